@@ -1,0 +1,27 @@
+---
+namespace: rayfleet
+name: cluster
+version: 0.1.0
+readme: README.md
+authors:
+  - The rayfleet maintainers
+description: Turn a laptop, SSH hosts or cloud VMs into a Ray cluster with one playbook run
+license:
+  - GPL-3.0-or-later
+tags: [ray, cluster, cloud, infrastructure, linux]
+repository: https://example.invalid/rayfleet
+dependencies: {}
+build_ignore:
+  - .*
+  - "*/__pycache__"
+  - Makefile
+  - ansible.cfg
+  - benchmarks
+  - collections
+  - dist
+  - extensions
+  - pyproject.toml
+  - requirements-dev.txt
+  - site.yml
+  - tests
+  - tools
