@@ -1,0 +1,65 @@
+"""The environment variables of the lab's command."""
+
+import os
+import sys
+
+from . import BRIDGE_ADDRESS, CHECKOUT, LAB_DIR, MIRROR_PORT, MIRROR_URL, access
+from .mirror_server import PRIVATE_LOGIN
+
+# The user's own package sources, cloud accounts, clusters and agents stay outside.
+DROPPED_PREFIXES = (
+    *("PIP_", "UV_", "CONDA_", "MAMBA_", "XDG_", "SSH_AUTH_SOCK", "KUBECONFIG", "RAY_", "RAYFLEET_"),
+    *("AZURE_", "ARM_", "MSI_", "IDENTITY_", "IMDS_", "GOOGLE_", "GCE_", "GCLOUD_", "CLOUDSDK_", "AWS_"),
+)
+
+RAY_OFFLINE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "disabled"}
+# Nothing listens on this port, so a call is refused at once. A stand-in overrides what it serves.
+CLOSED = f"{BRIDGE_ADDRESS}:9"
+NO_CLOUD = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AZURE_AUTHORITY_HOST": f"https://{CLOSED}",
+    "AZURE_POD_IDENTITY_AUTHORITY_HOST": f"http://{CLOSED}",
+    "GCE_METADATA_HOST": CLOSED,
+    "GCE_METADATA_IP": CLOSED,
+    "NO_GCE_CHECK": "true",
+    "RAYFLEET_AZURE_ENDPOINT": f"https://{CLOSED}",
+    "RAYFLEET_AZURE_PRICES_URL": f"https://{CLOSED}/api/retail/prices",
+    "RAYFLEET_GCP_ENDPOINT": f"https://{CLOSED}",
+}
+
+
+def for_command(outside, plan):
+    kept = {
+        name: value
+        for name, value in outside.items()
+        if not name.startswith(DROPPED_PREFIXES) and not name.lower().endswith("_proxy")
+    }
+    index = f"{MIRROR_URL}/simple"
+    path = [str(CHECKOUT / ".venv/bin"), str(CHECKOUT / "tests/lab/bin"), outside.get("PATH", os.defpath)]
+    return {
+        **kept,
+        **RAY_OFFLINE,
+        **NO_CLOUD,
+        "HOME": str(access.HOME),
+        "PATH": os.pathsep.join(path),
+        "PIP_CONFIG_FILE": os.devnull,
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+        "PIP_INDEX_URL": index,
+        "PIP_TRUSTED_HOST": BRIDGE_ADDRESS,
+        "UV_DEFAULT_INDEX": index,
+        "UV_PYTHON_DOWNLOADS": "never",
+        "LAB_BAKED": str(int(plan["baked"])),
+        "LAB_BOOT_DELAY": f"{plan['boot_delay']:g}",
+        "LAB_CLOUD": plan["cloud"] or "",
+        "LAB_CONDA_CHANNEL": access.CONDA_CHANNEL,
+        "LAB_DIR": str(LAB_DIR),
+        "LAB_INVENTORY": str(access.INVENTORY),
+        "LAB_KNOWN_HOSTS": str(access.KNOWN_HOSTS),
+        "LAB_PIP_INDEX": index,
+        "LAB_PIP_PRIVATE_INDEX": f"http://{PRIVATE_LOGIN}@{BRIDGE_ADDRESS}:{MIRROR_PORT}/private/simple",
+        "LAB_PYTHON": sys.executable,
+        "LAB_REQUESTS": str(LAB_DIR / "requests.jsonl"),
+        "LAB_SSH_CONFIG": str(access.SSH_CONFIG),
+        "LAB_SSH_KEY": str(access.KEY),
+        "LAB_WHEELS": f"{plan['folders']['wheels']}/wheels",
+    }

@@ -1,0 +1,170 @@
+"""All the hosts of a lab. The public methods are the operations of `lab.api`."""
+
+import itertools
+import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from ipaddress import IPv4Address, IPv4Interface
+
+from . import USER, LabError, access, images, network
+from .host import Host
+
+FIRST_STATIC = IPv4Address("10.77.0.10")
+USER_ID = 1000
+
+
+def in_parallel(function, items):
+    with ThreadPoolExecutor(max(len(items), 1)) as pool:
+        return list(pool.map(function, items))
+
+
+def parse_address(kind, text):
+    try:
+        return kind(text)
+    except ValueError as error:
+        raise LabError(f"{text!r} is not an IPv4 address: {error}") from None
+
+
+class Fleet:
+    def __init__(self, folders, baked):
+        self._folders, self._baked = folders, baked
+        self._hosts = {}
+        self._numbers = itertools.count()
+        self._lock = threading.Lock()
+        self._public_key = access.create_home()
+        self._publish()
+
+    def _publish(self):
+        access.publish([host for host in self._hosts.values() if not host.in_cloud])
+
+    def _find(self, name):
+        with self._lock:
+            if name not in self._hosts:
+                raise LabError(f"no host is named {name!r}; there are {', '.join(self._hosts) or 'none'}")
+            return self._hosts[name]
+
+    @contextmanager
+    def _changing(self, name):
+        host = self._find(name)
+        with host.lock:
+            if not host.folder.exists():
+                raise LabError(f"{name} has just been removed")
+            yield host
+
+    def _each(self, names, *steps):
+        def change(name):
+            with self._changing(name) as host:
+                for step in steps:
+                    step(host)
+
+        for name in names:
+            self._find(name)
+        in_parallel(change, list(dict.fromkeys(names)))
+
+    def _layers(self, image, baked):
+        if image not in images.IMAGES:
+            raise LabError(f"no image is named {image!r}; there are {', '.join(images.IMAGES)}")
+        if baked and image not in images.BAKED_IMAGES:
+            raise LabError(f"the Python of {image} is too old for Ray, so it cannot be baked")
+        if baked is None:
+            baked = self._baked and image in images.BAKED_IMAGES
+        return [self._folders[layer] for layer in (["baked", image] if baked else [image])]
+
+    def _interface(self, number, cloud_address, public_address):
+        taken = {address for host in self._hosts.values() for address in (host.address, host.public_address)}
+        if public_address and (not cloud_address or parse_address(IPv4Address, public_address) not in network.PUBLIC):
+            raise LabError(f"public address {public_address} must be in {network.PUBLIC}, and needs a cloud address")
+        if not cloud_address:
+            free = next(FIRST_STATIC + step for step in itertools.count() if str(FIRST_STATIC + step) not in taken)
+            return network.Interface(number, 0, IPv4Interface((free, network.STATIC.prefixlen)), "lab0")
+        address = parse_address(IPv4Interface, cloud_address)
+        if address.ip in network.STATIC:
+            raise LabError(f"{cloud_address} is in the lab's own network {network.STATIC}; pick another subnet")
+        for wanted in filter(None, (str(address.ip), public_address)):
+            if wanted in taken:
+                raise LabError(f"another host has the address {wanted}")
+        return network.Interface(number, 0, address, "cloud0")
+
+    def _register(self, name, image="debian12", baked=None, cloud_address=None, public_address=None, files=None):
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name):
+            raise LabError(f"{name!r} is not a host name; use up to 64 letters, digits, dots, dashes and underscores")
+        layers = self._layers(image, baked)
+        files = dict(files or {})
+        if not cloud_address:
+            key = {"text": f"{self._public_key}\n", "mode": 0o600, "owner": USER_ID}
+            files[f"/home/{USER}/.ssh/authorized_keys"] = key
+        with self._lock:
+            if name in self._hosts:
+                raise LabError(f"there is already a host named {name}")
+            number = next(self._numbers)
+            interface = self._interface(number, cloud_address, public_address)
+            self._hosts[name] = Host(name, number, image, layers, interface, public_address, files)
+            if public_address:
+                network.map_public(public_address, interface.address.ip)
+            self._publish()
+
+    def _unregister(self, host):
+        with self._lock:
+            if host.public_address:
+                network.unmap_public(host.public_address)
+            del self._hosts[host.name]
+            self._publish()
+
+    def add_all(self, images_by_name):
+        for name, image in images_by_name.items():
+            self._register(name, image)
+        self._each(list(images_by_name), Host.create_disk, Host.start)
+
+    def add(self, name, **settings):
+        self._register(name, **settings)
+        with self._changing(name) as host:
+            try:
+                host.create_disk()
+                host.start()
+            except Exception:
+                self.remove([name])
+                raise
+            return host.describe()
+
+    def hosts(self):
+        with self._lock:
+            return {name: host.describe() for name, host in self._hosts.items()}
+
+    def remove(self, names):
+        self._each(names, Host.destroy, self._unregister)
+
+    def start(self, names):
+        self._each(names, Host.start)
+
+    def stop(self, names):
+        self._each(names, Host.stop)
+
+    def power_off(self, names):
+        self._each(names, Host.power_off)
+
+    def reboot(self, names):
+        self._each(names, Host.stop, Host.start)
+
+    def crash(self, names):
+        self._each(names, Host.power_off, Host.start)
+
+    def reset(self, names):
+        # The link stays up while the host dies, so that the controller's shared SSH connections close.
+        self._each(names, Host.kill, Host.discard_disk, Host.create_disk, Host.start)
+
+    def link(self, name, up):
+        with self._changing(name) as host:
+            host.set_link(up)
+
+    def nic(self, name, address):
+        with self._changing(name) as host:
+            host.add_interface(parse_address(IPv4Interface, address))
+        with self._lock:
+            self._publish()
+
+    def disk(self, name, size):
+        if not re.fullmatch(r"\d+[kKmMgG]?", size):
+            raise LabError(f"{size!r} is not a disk size; give one such as 200M")
+        with self._changing(name) as host:
+            host.resize_disk(size)

@@ -1,0 +1,76 @@
+"""The first process in the lab's namespaces: set the lab up, then run the command."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from . import CHECKOUT, LAB_DIR, LabError, call, control, environment, mirror_server, network
+from .fleet import Fleet
+
+
+def mount_private_folders():
+    call("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", "/run")
+    call("mount", "-t", "tmpfs", "-o", "mode=1777", "tmpfs", "/dev/shm")
+    call("mount", "-t", "sysfs", "sysfs", "/sys")
+    call("mount", "-t", "cgroup2", "cgroup2", "/sys/fs/cgroup")
+    LAB_DIR.mkdir()
+    Path("/run/lock").mkdir()
+    # With no name server listed, a look-up asks the loopback address and is refused at once.
+    resolver = Path("/etc/resolv.conf")
+    if resolver.exists():
+        (LAB_DIR / "resolv.conf").touch()
+        call("mount", "--bind", LAB_DIR / "resolv.conf", resolver)
+
+
+def start_cloud(cloud, env):
+    """Start the stand-in and return the variables that it prints when it is ready."""
+    stand_in = subprocess.Popen(
+        [sys.executable, "-m", f"lab.clouds.{cloud}", "serve"],
+        env={**env, "PYTHONPATH": str(CHECKOUT / "tests")},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+    )
+    line = stand_in.stdout.readline()
+    if not line:
+        raise LabError(f"the {cloud} stand-in ended before it was ready")
+    return stand_in, json.loads(line)
+
+
+def supervise(plan):
+    folders = {name: Path(folder) for name, folder in plan["folders"].items()}
+    mount_private_folders()
+    network.create()
+    mirror_server.start(folders)
+    fleet = Fleet(folders, plan["baked"])
+    control.serve(fleet)
+    fleet.add_all(plan["hosts"])
+    env = environment.for_command(os.environ, plan)
+    if plan["cloud"]:
+        _stand_in, variables = start_cloud(plan["cloud"], env)
+        env.update(variables)
+    signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        status = subprocess.call(plan["command"], env=env)
+    except OSError as error:
+        print(f"lab: cannot run {plan['command'][0]}: {error.strerror}", file=sys.stderr)
+        return 127
+    return status if status >= 0 else 128 - status
+
+
+def main(argv):
+    if os.getpid() != 1:
+        raise LabError("only tests/lab/run may start this, in new namespaces")
+    supervisor = os.fork()
+    if not supervisor:
+        return supervise(json.loads(argv[0]))
+    # As process 1, adopt and reap the command's orphans. Returning ends every process in the lab.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    while True:
+        pid, status = os.wait()
+        if pid == supervisor:
+            code = os.waitstatus_to_exitcode(status)
+            return code if code >= 0 else 128 - code
