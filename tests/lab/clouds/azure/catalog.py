@@ -1,0 +1,173 @@
+"""What Azure offers: regions, VM sizes, marketplace images and prices. The prices are made up."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from ..web import ApiError
+
+REGIONS = {"westus2": ["1", "2", "3"], "eastus": ["1", "2", "3"], "westeurope": ["1", "2", "3"], "westus": []}
+
+
+@dataclass(frozen=True)
+class Size:
+    name: str
+    family: str
+    cores: int
+    memory: int
+    price: float
+    gpus: int = 0
+    spot: bool = True
+    architecture: str = "x64"
+    trusted_launch: bool = True
+
+    @property
+    def spot_price(self):
+        return round(self.price / 5, 6)
+
+    @property
+    def accelerated_networking(self):
+        return not self.name.startswith("Standard_B")
+
+
+SIZES = {
+    size.name.lower(): size
+    for size in [
+        *(Size(f"Standard_D{n}s_v3", "standardDSv3Family", n, 4 * n, 0.048 * n) for n in (2, 4, 8, 16)),
+        *(Size(f"Standard_D{n}s_v5", "standardDSv5Family", n, 4 * n, 0.048 * n) for n in (2, 4, 8)),
+        Size("Standard_D2ps_v5", "standardDPSv5Family", 2, 8, 0.077, architecture="Arm64", trusted_launch=False),
+        Size("Standard_E4s_v3", "standardESv3Family", 4, 32, 0.252),
+        Size("Standard_F4s_v2", "standardFSv2Family", 4, 8, 0.169),
+        Size("Standard_B2s", "standardBSFamily", 2, 4, 0.0416, spot=False),
+        Size("Standard_NC4as_T4_v3", "Standard NCASv3_T4 Family", 4, 28, 0.526, gpus=1),
+        Size("Standard_NC8as_T4_v3", "Standard NCASv3_T4 Family", 8, 56, 0.752, gpus=1),
+        Size("Standard_NC64as_T4_v3", "Standard NCASv3_T4 Family", 64, 440, 4.352, gpus=4),
+        Size("Standard_NC6s_v3", "standardNCSv3Family", 6, 112, 3.06, gpus=1),
+        Size("Standard_NC24ads_A100_v4", "StandardNCADSA100v4Family", 24, 220, 3.673, gpus=1),
+        Size("Standard_ND96asr_v4", "Standard NDASv4_A100 Family", 96, 900, 27.197, gpus=8, trusted_launch=False),
+    ]
+}
+
+
+@dataclass
+class Image:
+    versions: list = field(default_factory=list)  # oldest first
+    old_python: bool = False
+    disk_gb: int = 30
+    architecture: str = "x64"
+    plan: dict | None = None
+    trusted_launch: bool = True
+
+
+def marketplace():
+    """Images by publisher:offer:sku, in lower case."""
+
+    def ubuntu(release):
+        return [f"{release}.{date}0" for date in ("20260915", "20261020", "20261201")]
+
+    rocky_plan = {"publisher": "resf", "product": "rockylinux-x86_64", "name": "9-base"}
+    return {
+        "canonical:ubuntu-24_04-lts:server": Image(ubuntu("24.04")),
+        "canonical:ubuntu-24_04-lts:server-arm64": Image(ubuntu("24.04"), architecture="Arm64", trusted_launch=False),
+        "canonical:0001-com-ubuntu-server-jammy:22_04-lts-gen2": Image(ubuntu("22.04"), old_python=True),
+        "microsoft-dsvm:ubuntu-hpc:2404": Image(ubuntu("24.04"), disk_gb=64),
+        "microsoft-dsvm:ubuntu-hpc:2204": Image(ubuntu("22.04"), old_python=True, disk_gb=64),
+        "microsoft-dsvm:ubuntu-2204:2204-gen2": Image(["24.10.18", "25.02.13", "25.06.18"], True, disk_gb=150),
+        # Sorted as text, 9.10 would come first.
+        "resf:rockylinux-x86_64:9-base": Image(
+            ["9.6.20250531", "9.7.20251123", "9.10.20261118"], True, disk_gb=10, plan=rocky_plan
+        ),
+    }
+
+
+def version_order(version):
+    return [int(part) for part in version.split(".")]
+
+
+def image_properties(image):
+    security = "TrustedLaunchSupported" if image.trusted_launch else "None"
+    return {
+        "hyperVGeneration": "V2",
+        "architecture": image.architecture,
+        "osDiskImage": {"operatingSystem": "Linux", "sizeInGb": image.disk_gb},
+        "dataDiskImages": [],
+        "features": [
+            {"name": "SecurityType", "value": security},
+            {"name": "IsAcceleratedNetworkSupported", "value": "True"},
+            {"name": "DiskControllerTypes", "value": "SCSI, NVMe"},
+        ],
+        "imageDeprecationStatus": {"imageState": "Active"},
+        **({"plan": image.plan} if image.plan else {}),
+    }
+
+
+def resource_sku(size, region, restricted):
+    """One row of the resource SKU list. `restricted` is None, a list of zones, or [] for the whole region."""
+    capabilities = {
+        "vCPUs": size.cores,
+        "vCPUsAvailable": size.cores,
+        "MemoryGB": size.memory,
+        "HyperVGenerations": "V1,V2" if size.architecture == "x64" else "V2",
+        "LowPriorityCapable": size.spot,
+        "PremiumIO": True,
+        "CpuArchitectureType": size.architecture,
+        "AcceleratedNetworkingEnabled": size.accelerated_networking,
+        "RdmaEnabled": size.name.startswith("Standard_ND"),
+        **({"GPUs": size.gpus} if size.gpus else {}),
+        **({} if size.trusted_launch else {"TrustedLaunchDisabled": True}),
+    }
+    restriction = {
+        "type": "Zone" if restricted else "Location",
+        "values": [region],
+        "restrictionInfo": {"locations": [region], **({"zones": restricted} if restricted else {})},
+        "reasonCode": "NotAvailableForSubscription",
+    }
+    return {
+        "resourceType": "virtualMachines",
+        "name": size.name,
+        "tier": "Standard",
+        "size": size.name.removeprefix("Standard_"),
+        "family": size.family,
+        "locations": [region],
+        "locationInfo": [{"location": region, "zones": REGIONS[region], "zoneDetails": []}],
+        "capabilities": [{"name": name, "value": str(value)} for name, value in capabilities.items()],
+        "restrictions": [] if restricted is None else [restriction],
+    }
+
+
+def _price_rows():
+    for region in REGIONS:
+        for size in SIZES.values():
+            short = size.name.removeprefix("Standard_").replace("_", " ")
+            # The rows that a client must drop come first, so that taking the first match gives a wrong price.
+            for product, licence in ((" Windows", 0.046 * size.cores), ("", 0)):
+                offers = [(" Low Priority", size.price / 4), (" Spot", size.spot_price)] if size.spot else []
+                for suffix, price in [*offers, ("", size.price)]:
+                    yield {
+                        "currencyCode": "USD",
+                        "retailPrice": round(price + licence, 6),
+                        "unitPrice": round(price + licence, 6),
+                        "armRegionName": region,
+                        "meterName": short + suffix,
+                        "productName": f"Virtual Machines {size.family} Series{product}",
+                        "skuName": short + suffix,
+                        "serviceName": "Virtual Machines",
+                        "serviceFamily": "Compute",
+                        "unitOfMeasure": "1 Hour",
+                        "type": "Consumption",
+                        "isPrimaryMeterRegion": True,
+                        "armSkuName": size.name,
+                    }
+
+
+def prices(expression):
+    """The price rows that match a filter: `field eq 'value'` terms joined by `and`, with `or` inside parentheses."""
+    rows = list(_price_rows())
+    for clause in filter(None, re.split(r"\s+and\s+", expression.strip())):
+        terms = [re.fullmatch(r"(\w+) eq '([^']*)'", term) for term in re.split(r"\s+or\s+", clause.strip("() "))]
+        wanted = [("type" if term[1] == "priceType" else term[1], term[2]) for term in terms if term]
+        if len(wanted) < len(terms) or any(name not in next(_price_rows()) for name, _ in wanted):
+            raise ApiError(400, "BadRequest", "Invalid OData parameters supplied")
+        rows = [row for row in rows if any(row[name] == value for name, value in wanted)]
+    return rows

@@ -1,0 +1,121 @@
+"""What a VM is on any cloud: its state and times, its addresses, and the stock it is drawn from."""
+
+from __future__ import annotations
+
+import ipaddress
+import time
+import uuid
+from dataclasses import dataclass, field
+
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ed25519
+
+# Reserved for benchmarks (RFC 2544), so never somebody's real address.
+PUBLIC_RANGE = "198.18.0.0/15"
+
+
+@dataclass(eq=False)
+class Machine:
+    name: str
+    resource: str  # the key of the cloud's own record
+    size: str
+    region: str
+    zone: str | None
+    spot: bool
+    network: str  # machines with the same value share an address space
+    subnet: str  # CIDR
+    address: str
+    hostname: str
+    old_python: bool = False  # the real image's Python is 3.9 or 3.10
+    user_data: bytes = b""
+    id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    state: str = "starting"  # or running, stopped, failed (never allocated), gone
+    requested: float = field(default_factory=time.time)
+    running: float | None = None
+    ended: float | None = None
+    deadline: float | None = None  # set from an eviction notice until the eviction
+    boots: int = 0
+    host_key: ed25519.Ed25519PrivateKey | None = None
+
+    def public_host_key(self):
+        self.host_key = self.host_key or ed25519.Ed25519PrivateKey.generate()
+        openssh = serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH
+        return self.host_key.public_key().public_bytes(*openssh).decode()
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One line of a firewall. The first match decides; no match denies."""
+
+    allow: bool
+    sources: tuple  # CIDRs
+    protocol: str = "*"  # tcp, udp, icmp or *
+    ports: tuple = ()  # "22" or "1000-2000"; none means all
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """How a machine meets the network just now."""
+
+    public_address: str | None
+    outbound_address: str | None  # what the internet sees; None means no way out
+    firewalls: tuple  # of tuples of Rule; a packet must pass each
+
+
+@dataclass(frozen=True)
+class Guest:
+    """What the cloud's agent sets up inside a machine."""
+
+    keys: dict  # user name: public keys
+    startup_script: str = ""  # run at every boot
+
+
+class Records:
+    """The backend for VMs that are records only."""
+
+    def boot(self, machine, done):
+        done()
+
+    def halt(self, machine):
+        pass
+
+    def remove(self, machine):
+        pass
+
+    def refresh(self):
+        pass
+
+    def console(self, machine):
+        return console_keys([machine.public_host_key()])
+
+
+def console_keys(keys):
+    """The block that cloud-init prints on the serial console."""
+    return "\n".join(["-----BEGIN SSH HOST KEY KEYS-----", *keys, "-----END SSH HOST KEY KEYS-----", ""])
+
+
+class AddressPool:
+    """Hands out the lowest free address of a range, less those that the cloud reserves at each end."""
+
+    def __init__(self, cidr, head, tail):
+        self.network = ipaddress.ip_network(cidr)
+        self.usable = range(int(self.network.network_address) + head, int(self.network.broadcast_address) + 1 - tail)
+        self.owners = {}
+
+    def __contains__(self, address):
+        return int(ipaddress.ip_address(address)) in self.usable
+
+    def owner(self, address):
+        return self.owners.get(int(ipaddress.ip_address(address)))
+
+    @property
+    def free(self):
+        return len(self.usable) - len(self.owners)
+
+    def take(self, owner, address=None):
+        number = int(ipaddress.ip_address(address)) if address else next(n for n in self.usable if n not in self.owners)
+        self.owners[number] = owner
+        return str(ipaddress.ip_address(number))
+
+    def release(self, address):
+        self.owners.pop(int(ipaddress.ip_address(address)), None)
