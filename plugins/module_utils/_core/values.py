@@ -106,3 +106,18 @@ def mapping(setting: str, value: Any) -> dict[str, Any]:
     if not isinstance(value, Mapping):
         raise refuse(setting, value, 'Give a map, such as {"name": "value"}')
     return {str(key): item for key, item in value.items()}
+
+
+def variables(setting: str, value: Any) -> dict[str, str]:
+    """Environment variables. Their values may be secret, so no error shows one."""
+    found = _from_json(value or {}, "{")
+    if not isinstance(found, Mapping):
+        raise InputError(f'{setting} is not a map. Give one, such as {{"NAME": "value"}}.')
+    for key, item in found.items():
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", str(key)):
+            raise refuse(f"A key of {setting}", key, "Use letters, digits and underscores")
+        if str(key).startswith(("RAY_AUTH_TOKEN", "RAY_AUTH_MODE", "RAYFLEET_NODE")):
+            raise InputError(f"{setting} sets {key}, which rayfleet manages. Use ray_auth_token or ray_auth_mode.")
+        if not isinstance(item, (str, int, float)) or "\0" in str(item):
+            raise InputError(f"{setting}.{key} is not text. Put it in quotes.")
+    return {str(key): str(item).lower() if isinstance(item, bool) else str(item) for key, item in found.items()}

@@ -6,7 +6,7 @@ import json
 
 JOIN_PORT = 6389
 
-# The key itself never crosses the network: each side signs what it sends, and the nonce ties the answer to this request.
+# The key never crosses the network: each side signs what it sends, and the nonce ties the answer to this request.
 _SCRIPT = """\
 #!/usr/bin/env python3
 # rayfleet boot script, format 1

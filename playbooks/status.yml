@@ -1,0 +1,22 @@
+---
+- name: Check the inventory
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Require one head
+      rayfleet.cluster.ray_inventory:
+        head: true
+
+- name: Show the cluster's nodes
+  hosts: ray_head
+  gather_facts: false
+  tasks:
+    - name: Read the settings
+      rayfleet.cluster.ray_settings:
+      register: __ray
+
+    - name: Ask the head
+      rayfleet.cluster.ray_status:
+        settings: "{{ __ray.settings }}"
+        workers: "{{ groups.ray_workers | default([]) }}"
+      become: "{{ __ray.become }}"

@@ -1,0 +1,23 @@
+---
+- name: Check the inventory
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Require one head
+      rayfleet.cluster.ray_inventory:
+        head: true
+
+- name: Run a job
+  hosts: ray_head
+  gather_facts: false
+  tasks:
+    - name: Read the settings
+      rayfleet.cluster.ray_settings:
+      register: __ray
+
+    - name: Submit the job and wait for its end
+      rayfleet.cluster.ray_job:
+        settings: "{{ __ray.settings }}"
+        entrypoint: "{{ ray_entrypoint | default(none) }}"
+        runtime_env: "{{ ray_runtime_env | default(none) }}"
+      become: "{{ __ray.become }}"

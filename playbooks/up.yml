@@ -1,0 +1,24 @@
+---
+- name: Check the inventory
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Require one head
+      rayfleet.cluster.ray_inventory:
+
+- name: Bring up the cluster
+  hosts: ray_head:ray_workers
+  gather_facts: false
+  tasks:
+    - name: Install Python, Ray and the packages
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_env
+        rolespec_validate: false
+
+    - name: Start and prove the nodes
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_node
+        rolespec_validate: false
+
+    - name: Succeed without the workers that ray_min_workers lets go
+      ansible.builtin.meta: clear_host_errors

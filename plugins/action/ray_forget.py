@@ -1,0 +1,18 @@
+"""Empties the controller's cache of a cluster that is gone."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..plugin_utils._action import Action
+from ..plugin_utils._cache import Cache
+
+
+class ActionModule(Action):
+    _requires_connection = False
+
+    def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
+        cache = Cache(args["settings"], self._task.check_mode)
+        cache.forget()
+        return {"changed": bool(cache.changes.diff), **({"diff": cache.changes.diff} if self._task.diff else {})}

@@ -1,0 +1,67 @@
+"""Checks that the probed hosts make one cluster, before anything is changed on any of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ansible import context
+
+from ..module_utils._core.values import InputError, refuse
+from ..plugin_utils import _plan
+from ..plugin_utils._action import Action
+from ..plugin_utils._cache import Cache
+
+
+class ActionModule(Action):
+    def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
+        own = self.vars["__ray"]
+        head, common = own["head"], own["settings"]
+        workers = [host for host in self.vars["ansible_play_hosts_all"] if host != head]
+        if problem := _plan.shortfall(head, len(workers), self.lost(), common["min_workers"]):
+            raise InputError(f"{problem} Nothing was changed.")
+        listed = len({*workers, *self.vars["groups"].get("ray_workers", [])} - {head})
+        if "rayfleet_cloud" not in self.vars and workers and (common["min_workers"] or 0) > listed:
+            raise refuse("ray_min_workers", common["min_workers"], f"The inventory has {listed} workers; use no more")
+
+        results = self.registered("__ray")
+        settings = {host: result["settings"] for host, result in results.items()}
+        probes = self.registered("__ray_probe")
+        peer = None if not head or head in probes else self.vars["__ray_peer"]
+        plan = _plan.environment(head, settings, probes, peer)
+        at_head = peer or probes.get(head, {})
+        plan.update(
+            ids={host: result["id"] for host, result in results.items()},
+            workers=len(workers),
+            running=bool(at_head.get("running")),
+        )
+        if own["for_node"]:
+            plan["cluster"] = _plan.cluster(head, settings, probes, peer, self.vars["groups"]["all"])
+            plan["token"] = {"fingerprint": at_head.get("token"), "path": at_head.get("token_path")}
+            self._require_token(head, common)
+        for warning in self._slow_settings(len(probes)):
+            self._display.warning(warning)
+        return plan
+
+    def _require_token(self, head: str | None, settings: Mapping[str, Any]) -> None:
+        given = "ray_auth_token" in self.vars and self._templar.resolve_variable_expression("ray_auth_token")
+        if not head and settings["auth_mode"] == "token" and not given and not Cache(settings).read("token"):
+            raise InputError(
+                f"ray_head_address is {settings['head_address'][0]!r}, and its token is not known. Set ray_auth_token, "
+                f"put it in {settings['state_dir']}/token, or set ray_auth_mode to disabled if that head has none."
+            )
+
+    def _slow_settings(self, hosts: int) -> Iterator[str]:
+        forks = context.CLIARGS.get("forks", hosts)
+        if forks < min(hosts, 50):
+            yield f"forks is {forks}, so {hosts} hosts take turns. Set forks = 64 under [defaults] in ansible.cfg."
+        if self._connection.transport != "local" and not self._is_pipelining_enabled("new"):
+            more = (
+                f" forks is {forks}; raise it to the number of hosts as the cluster grows."
+                if hosts <= forks < 50
+                else ""
+            )
+            yield (
+                "pipelining is off, so each task makes five SSH calls for one. "
+                f"Set pipelining = true under [connection] in ansible.cfg.{more}"
+            )

@@ -1,0 +1,24 @@
+"""Ends the run if too many hosts have failed to go on; otherwise says in what order nodes start."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..module_utils._core.values import InputError
+from ..plugin_utils import _plan
+from ..plugin_utils._action import Action
+
+
+class ActionModule(Action):
+    _requires_connection = False
+
+    def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
+        own = self.vars["__ray"]
+        min_workers = own["settings"]["min_workers"] if args.get("workers") else 0
+        if problem := _plan.shortfall(own["head"], self.vars["__ray_plan"]["workers"], self.lost(), min_workers):
+            raise InputError(f"{problem} The other nodes were left as they are.")
+        if not args.get("batches"):
+            return {}
+        needs = {host: result["need"] for host, result in self.registered("__ray_node").items()}
+        return {"batches": _plan.batches(own["head"], needs, own["settings"]["batch_size"])}

@@ -1,0 +1,45 @@
+"""Reads and checks a host's `ray_*` variables, on the controller."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..module_utils._core.versions import fingerprint
+from ..plugin_utils import _inventory, _settings
+from ..plugin_utils._action import Action
+
+
+class ActionModule(Action):
+    _requires_connection = False
+
+    def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
+        given = {name: self._read(name) for name in self.vars if name.startswith("ray_") and not self._is_result(name)}
+        settings = _settings.parse(given)
+        groups, play_hosts = self.vars["groups"], self.vars["ansible_play_hosts_all"]
+        for_node = "rayfleet.cluster.ray_node" in self.vars["ansible_role_names"]
+        head = _inventory.find_head(settings, groups, required=for_node)
+        alone = len(play_hosts) == 1 and set(groups.get("ray_workers", [])) <= {head}
+        is_head = self.vars["inventory_hostname"] == head
+        settings = _inventory.place(settings, is_head=is_head, embedded=alone and is_head and self._is_local())
+        # ray_env alone, as for an image, asks nothing of a head that is not in the run.
+        if not for_node and head not in play_hosts:
+            head = None
+        return {
+            "settings": settings,
+            "head": head,
+            "for_node": for_node,
+            "become": settings["service"] == "systemd",
+            "id": fingerprint([settings, for_node, self._task.get_play()._uuid]),
+        }
+
+    def _read(self, name: str) -> Any:
+        """Only our own variables are templated: those of the user may not be ready yet."""
+        return self._templar.resolve_variable_expression(name) if name in _settings.SETTINGS else None
+
+    def _is_result(self, name: str) -> bool:
+        value = self.vars[name]
+        return name not in _settings.SETTINGS and isinstance(value, Mapping) and "changed" in value
+
+    def _is_local(self) -> bool:
+        return bool(self._connection.transport == "local")

@@ -1,0 +1,32 @@
+"""Asks the head for its nodes, sets them beside the inventory, and writes status.json."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..plugin_utils import _report
+from ..plugin_utils._action import Action, shown
+from ..plugin_utils._cache import Cache
+
+
+class ActionModule(Action):
+    def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
+        settings = args["settings"]
+        result = self.call("ray_status", settings=settings)
+        if result.get("failed"):
+            return result
+        head = self.vars["inventory_hostname"]
+        expected = {}
+        for name in dict.fromkeys([head, *args.get("workers", [])]):
+            host = self.vars["hostvars"][name]
+            address = host.get("rayfleet_address") or result["members"].get(name) or host.get("ansible_host", name)
+            expected[name] = {
+                "address": address,
+                "role": "head" if name == head else "worker",
+                "pool": host.get("rayfleet_pool") or host.get("ray_pool") or ("head" if name == head else "workers"),
+                "error": result["errors"].get(address),
+            }
+        nodes = _report.merge(result["nodes"], expected)
+        Cache(settings, self._task.check_mode).write_status(nodes)
+        return shown(_report.table(nodes))

@@ -1,0 +1,31 @@
+"""The cluster's token: the user's, else the head's, else a new one. Its task must have no_log."""
+
+from __future__ import annotations
+
+import base64
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+from ..module_utils._core.versions import fingerprint
+from ..plugin_utils._action import Action
+from ..plugin_utils._cache import Cache
+
+
+class ActionModule(Action):
+    def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
+        own, on_head = self.vars["__ray"], self.vars["__ray_plan"]["token"]
+        if own["settings"]["auth_mode"] == "disabled":
+            return {"token": ""}
+        cache = Cache(own["settings"], self._task.check_mode)
+        token = str(args.get("given") or "").strip()
+        if not token and (not own["head"] or fingerprint(cache.read("token")) == on_head["fingerprint"]):
+            token = cache.read("token")
+        elif not token and on_head["fingerprint"]:
+            answer = self._execute_module("ansible.builtin.slurp", {"src": on_head["path"]}, task_vars=self.vars)
+            if answer.get("failed"):
+                return dict(answer)
+            token = base64.b64decode(answer["content"]).decode().strip()
+        token = token or secrets.token_hex(32)
+        cache.write("token", token)
+        return {"token": token}

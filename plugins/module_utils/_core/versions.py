@@ -1,0 +1,33 @@
+"""The versions that this release was tested with, and how a cluster's are named."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+RAY = "2.61.0"
+OLDEST_RAY = "2.52.0"  # the first with tokens
+UV = "0.13.15"
+PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
+# The tested Ray has no wheel for 3.10, so a host's own 3.10 counts as too old.
+HOST_PYTHONS = PYTHONS[1:]
+DEFAULT_PYTHON = "3.12"
+
+
+def numbers(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in version.split(".") if part.isdigit())
+
+
+def minor(version: str) -> str:
+    return ".".join(version.split(".")[:2])
+
+
+def fingerprint(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def lock_inputs(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """What the user asked for. One lock is resolved for each distinct wish, and then kept."""
+    return {"ray": settings["version"], "python": settings["python_version"], "pip": sorted(settings["pip_packages"])}

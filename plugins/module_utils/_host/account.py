@@ -1,0 +1,71 @@
+"""Who runs Ray."""
+
+from __future__ import annotations
+
+import grp
+import os
+import pwd
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from .changes import Changes
+from .layout import Layout
+from .system import HostError, run
+
+
+def _entry(name: str) -> pwd.struct_passwd | None:
+    try:
+        return pwd.getpwnam(name)
+    except KeyError:
+        return None
+
+
+def _comment(layout: Layout) -> str:
+    """How we know an account as one that we made."""
+    return f"rayfleet cluster {layout.name}"
+
+
+def check(layout: Layout, settings: Mapping[str, Any]) -> str | None:
+    """The name of Ray's user; None for a detached node, which runs as whoever logs in."""
+    user: str | None = settings["user"]
+    if user and not _entry(user) and user != layout.account:
+        raise HostError(f"ray_user is {user!r}, and this host has no such account. Create it, or unset ray_user.")
+    if not layout.systemd:
+        if user and pwd.getpwnam(user).pw_uid != os.geteuid():
+            raise HostError(f"ray_user is {user!r}, but a detached node runs as the login user. Unset ray_user.")
+        return None
+    ours = _entry(layout.account)
+    if not user and ours and ours.pw_gecos != _comment(layout):
+        raise HostError(
+            f"The account {layout.account} exists, and rayfleet did not make it. "
+            "Set ray_user to it to use it, or choose another ray_cluster_name."
+        )
+    return user or layout.account
+
+
+def ensure(layout: Layout, user: str, changes: Changes) -> int | None:
+    """The user's id, once the account exists."""
+    if not _entry(user) and changes.note(f"add the system account {user}"):
+        try:
+            group = ["--gid", grp.getgrnam(user).gr_name]
+        except KeyError:
+            group = ["--user-group"]
+        home = ["--no-create-home", "--home-dir", layout.data / "home", "--shell", "/usr/sbin/nologin"]
+        run(
+            ["useradd", "--system", *group, *home, "--comment", _comment(layout), user],
+            f"Cannot add the account {user}",
+        )
+    entry = _entry(user)
+    return entry.pw_uid if entry else None
+
+
+def remove(layout: Layout, changes: Changes) -> None:
+    entry = _entry(layout.account)
+    if entry and entry.pw_gecos == _comment(layout) and changes.note(f"remove the account {layout.account}"):
+        # 8: one of its processes has been killed and is not yet gone.
+        deadline = time.monotonic() + 5
+        while (done := run(["userdel", layout.account])).returncode == 8 and time.monotonic() < deadline:
+            time.sleep(0.2)
+        if done.returncode:
+            raise HostError(f"Cannot remove the account {layout.account}: {done.stderr.strip()}")

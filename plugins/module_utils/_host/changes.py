@@ -1,0 +1,96 @@
+"""Makes a host's files what they should be, and keeps account of it for check mode and diffs."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import json
+import os
+import shutil
+import stat
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from .._launcher.config import FORMAT
+from .system import HostError
+
+
+def to_json(content: Mapping[str, Any]) -> str:
+    return json.dumps({"format": FORMAT, **content}, indent=2, sort_keys=True) + "\n"
+
+
+class Changes:
+    def __init__(self, check: bool = False) -> None:
+        self.check = check
+        self.diff: list[dict[str, str]] = []
+
+    def note(self, what: str) -> bool:
+        """Record a change that is no file's text. True if the caller should go on to make it."""
+        self.diff.append({"prepared": what + "\n"})
+        return not self.check
+
+    def folder(self, path: Path, mode: int = 0o755) -> None:
+        """Make a folder and its parents, whatever the umask. A private one must be ours."""
+        if not path.exists():
+            if self.check:
+                return
+            self.folder(path.parent, mode)
+            path.mkdir(mode, exist_ok=True)
+            path.chmod(mode)
+        if mode == 0o700 and path.stat().st_uid != os.geteuid() and not path.stat().st_mode & stat.S_ISVTX:
+            raise HostError(f"{path} belongs to another user. Remove it, or choose another ray_state_dir.")
+
+    def write(self, path: Path, text: str, mode: int = 0o644, owner: int | None = None, show: bool = True) -> bool:
+        """Replace a file in one step. Without `show`, its text stays out of the diff."""
+        data = text.encode()
+        try:
+            before, info = path.read_bytes(), path.stat()
+            if before == data and stat.S_IMODE(info.st_mode) == mode and owner in (None, info.st_uid):
+                return False
+        except FileNotFoundError:
+            before = b""
+        if show and before != data:
+            old = before.decode(errors="replace")
+            self.diff.append({"before_header": str(path), "after_header": str(path), "before": old, "after": text})
+        else:
+            self.note(f"write {path}")
+        if not self.check:
+            self.folder(path.parent)
+            draft = path.with_name(f".{path.name}.new")
+            draft.unlink(missing_ok=True)
+            with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                file.write(data)
+                file.flush()
+                os.fchmod(file.fileno(), mode)
+                if owner is not None:
+                    os.fchown(file.fileno(), owner, -1)
+                os.fsync(file.fileno())
+            draft.replace(path)
+        return True
+
+    def remove(self, path: Path) -> bool:
+        if not os.path.lexists(path):
+            return False
+        if self.note(f"remove {path}"):
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+        return True
+
+    def remove_if_empty(self, *paths: Path) -> None:
+        for path in () if self.check else paths:
+            with contextlib.suppress(OSError):
+                path.rmdir()
+
+    @contextlib.contextmanager
+    def alone(self, folder: Path, mode: int = 0o755) -> Iterator[None]:
+        """Wait until no other run works in this folder, such as one whose controller was interrupted."""
+        if self.check:
+            yield
+            return
+        self.folder(folder, mode)
+        with open(os.open(folder / ".lock", os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield

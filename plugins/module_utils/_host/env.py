@@ -1,0 +1,147 @@
+"""Builds a locked environment beside the one in use, so that a failure leaves that one whole."""
+
+from __future__ import annotations
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .._core import versions
+from .._launcher.config import MARKER
+from .changes import Changes, to_json
+from .conda import Conda, this_platform
+from .index import sources
+from .layout import Layout
+from .lock import covers, needs_conda
+from .system import HostError, run
+from .uv import Uv
+
+KEPT = 3
+_DONE = ".rayfleet-complete"
+_NEEDED_BYTES = 2**30
+
+# Proves that the environment works, and leaves the bytecode that a starting node reads.
+_WARM_UP = """
+import contextlib, importlib, ray.scripts.scripts, ray.dashboard.agent, ray.dashboard.utils as utils
+for name in ("ray._private.workers.default_worker", "ray._private.log_monitor", "ray.dashboard.http_server_agent"):
+    with contextlib.suppress(Exception):
+        importlib.import_module(name)
+with contextlib.suppress(Exception):
+    utils.get_all_modules(utils.DashboardAgentModule)
+"""
+
+
+def this_host() -> dict[str, str]:
+    glibc = os.confstr("CS_GNU_LIBC_VERSION") if platform.system() == "Linux" else None
+    return {"platform": this_platform(), "python": platform.python_version(), "glibc": (glibc or "0.0").split()[-1]}
+
+
+def base_python() -> str:
+    """The host's Python, outside any virtual environment, by a name that outlasts an upgrade where it has one."""
+    real = os.path.realpath(sys.executable)
+    return "/usr/bin/python3" if os.path.realpath("/usr/bin/python3") == real else real
+
+
+def require_space(path: Path, needed: int, purpose: str) -> None:
+    folder = next(folder for folder in (path, *path.parents) if folder.exists())
+    free = shutil.disk_usage(folder).free
+    if free < needed:
+        raise HostError(
+            f"The disk of {folder} is full: {free // 2**20} MiB are free, and {purpose} needs {needed // 2**20} MiB. "
+            "Free some space and run again."
+        )
+
+
+def _folder(layout: Layout, lock: Mapping[str, Any]) -> Path:
+    entry = lock["platforms"].get(this_platform(), {})
+    conda = entry.get("conda") if needs_conda(lock, platform.python_version()) else None
+    return layout.envs / versions.fingerprint([lock["python"], entry.get("pip"), conda])
+
+
+def installed(layout: Layout) -> str | None:
+    """The id of the lock whose environment is ready here. An upgrade of the host's Python undoes that."""
+    lock = layout.read("env.json").get("lock")
+    return lock["id"] if lock and (_folder(layout, lock) / _DONE).exists() else None
+
+
+def python_of(layout: Layout, settings: Mapping[str, Any]) -> str | None:
+    """The interpreter that Ray is to run with."""
+    if settings["env_path"]:
+        return str(Path(settings["env_path"], "bin", "python").expanduser())
+    return layout.read("env.json").get("python")
+
+
+def _build(layout: Layout, folder: Path, lock: Mapping[str, Any], uv: Uv, conda_channel: str | None) -> None:
+    entry = lock["platforms"][this_platform()]
+    python = folder / "bin" / "python"
+    if needs_conda(lock, platform.python_version()):
+        Conda(layout.cache, conda_channel).install(folder, entry["conda"])
+    else:
+        uv.run(["venv", "--no-project", "--python", base_python(), folder], "Cannot make a virtual environment")
+    install = ["pip", "install", "--python", python, "--no-deps", "--requirements", "-"]
+    uv.run(install, "Cannot install the locked packages", stdin=entry["pip"])
+    run([python, "-I", "-c", _WARM_UP], "Ray does not import in the new environment")
+    # After a power cut, the mark must not be there without the files.
+    if layout.systemd:
+        run(["sync", "--file-system", folder])
+    (folder / _DONE).touch()
+    # Ray's account cannot write bytecode here. The rest of it takes longer than the install, so nobody waits for it.
+    subprocess.Popen(
+        ["nice", "-n", "19", "sh", "-c", 'sleep 30; exec "$0" -I -m compileall -qq "$1"', python, folder / "lib"],
+        env={"PATH": os.defpath, MARKER: str(layout.envs)},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+        cwd="/",
+    )
+
+
+def _forget_old(layout: Layout, current: Path, changes: Changes) -> None:
+    in_use = {
+        layout.read("node.json").get("python"),
+        layout.launcher_state().get("python"),
+        str(current / "bin/python"),
+    }
+    folders = sorted(layout.envs.iterdir(), key=lambda folder: folder.stat().st_mtime)
+    for folder in folders[:-KEPT]:
+        if str(folder / "bin/python") not in in_use:
+            changes.remove(folder)
+            changes.remove(layout.cache / "uv")
+
+
+def install(
+    settings: Mapping[str, Any],
+    lock: Mapping[str, Any],
+    changes: Changes,
+    index_url: str | None = None,
+    conda_channel: str | None = None,
+) -> str:
+    """Make the lock's environment this node's, and return its interpreter."""
+    layout = Layout(settings)
+    if not covers(lock, this_host()):
+        raise HostError(f"The cluster's lock has no Python {lock['python']} for {this_platform()}. Run site.yml again.")
+    folder = _folder(layout, lock)
+    python = str(folder / "bin" / "python")
+    with changes.alone(layout.software, layout.mode):
+        if not (folder / _DONE).exists():
+            require_space(folder, _NEEDED_BYTES, "a new environment")
+            pins = lock["platforms"][this_platform()]["pip"]
+            if changes.note(f"build {folder} with Python {lock['python']} and\n{pins}"):
+                shutil.rmtree(folder, ignore_errors=True)
+                changes.folder(layout.envs)
+                try:
+                    _build(layout, folder, lock, Uv(layout.cache, sources(layout, settings, index_url)), conda_channel)
+                except BaseException:
+                    shutil.rmtree(folder, ignore_errors=True)
+                    raise
+        record = to_json({"python": python, "lock": lock})
+        if changes.write(layout.config / "env.json", record, show=False) and not changes.check:
+            os.utime(folder)
+            _forget_old(layout, folder, changes)
+    return python

@@ -1,0 +1,79 @@
+"""An environment that the user brings. It gets what it lacks, and nothing that it has is replaced."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .changes import Changes
+from .env import python_of
+from .index import sources
+from .layout import Layout
+from .system import HostError, run
+from .uv import Uv
+
+# Reads folder names, since importlib.metadata would cost more than the rest of a host's probe.
+_INSPECT = """
+import json, os, re, sys
+key = lambda name: re.sub(r"[-_.]+", "-", name).lower()
+have = {}
+for folder in filter(os.path.isdir, reversed(sys.path)):
+    for entry in os.listdir(folder):
+        if match := re.fullmatch(r"([^-]+)-([^-]+)(-py.*)?[.](dist|egg)-info", entry):
+            have[key(match[1])] = match[2]
+def lacks(text):
+    try:
+        from packaging.requirements import Requirement
+        wanted = Requirement(text)
+    except Exception:
+        return True
+    version = have.get(key(wanted.name))
+    applies = not wanted.marker or wanted.marker.evaluate()
+    return applies and not (version and wanted.specifier.contains(version, prereleases=True))
+missing = list(filter(lacks, json.load(sys.stdin)))
+json.dump({"python": sys.version.split()[0], "have": have, "missing": missing}, sys.stdout)
+"""
+_DASHBOARD = ("aiohttp", "aiohttp-cors", "grpcio", "opencensus", "prometheus-client")
+
+
+def _interpreter(settings: Mapping[str, Any]) -> tuple[str, int]:
+    """The environment's Python and its owner, as whom it is run: root does not run what a user can edit."""
+    python = python_of(Layout(settings), settings) or ""
+    if not os.path.exists(python):
+        raise HostError(f"ray_env_path is {settings['env_path']!r}, but {python} does not exist. Name an environment.")
+    return python, Path(python).parent.stat().st_uid
+
+
+def inspect(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Its `python` version, what packages it does `have`, its `ray` version, and whether it is `complete`."""
+    python, owner = _interpreter(settings)
+    failure = f"The Python of ray_env_path {settings['env_path']!r} does not run"
+    done = run([python, "-IB", "-c", _INSPECT], failure, stdin=json.dumps(settings["pip_packages"]), user=owner)
+    found: dict[str, Any] = json.loads(done.stdout)
+    found["ray"] = found["have"].get("ray")
+    found["complete"] = not found["missing"] and all(name in found["have"] for name in ("ray", *_DASHBOARD))
+    return found
+
+
+def complete(settings: Mapping[str, Any], ray_version: str, changes: Changes, index_url: str | None = None) -> str:
+    layout = Layout(settings)
+    python, owner = _interpreter(settings)
+    found = inspect(settings)
+    wanted = [f"ray[default]=={ray_version}", *found["missing"]]
+    if not found["complete"] and changes.note(f"add to {settings['env_path']} what it lacks of {', '.join(wanted)}"):
+        with changes.alone(layout.software, layout.mode), tempfile.NamedTemporaryFile("w", suffix=".txt") as held:
+            held.write("".join(f"{name}=={version}\n" for name, version in found["have"].items()))
+            held.flush()
+            os.chmod(held.name, 0o644)
+            options = ["--python", python, "--no-cache", "--compile-bytecode", "--constraints", held.name]
+            Uv(layout.cache, sources(layout, settings, index_url)).run(
+                ["pip", "install", *options, "--requirements", "-"],
+                f"Cannot add {', '.join(wanted)} to ray_env_path {settings['env_path']!r} and keep what it has",
+                stdin="\n".join(wanted),
+                user=owner,
+            )
+    return python

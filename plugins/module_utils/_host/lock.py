@@ -1,0 +1,114 @@
+"""Resolves a cluster's Python and packages once, for all of its nodes now and later."""
+
+from __future__ import annotations
+
+import re
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .._core import versions
+from .changes import Changes, to_json
+from .conda import Conda, this_platform
+from .index import sources
+from .layout import Layout
+from .system import HostError
+from .uv import Uv
+
+# The glibc versions that uv has a target for.
+_MANYLINUX = (17, 28, *range(31, 41))
+
+
+def file_name(settings: Mapping[str, Any]) -> str:
+    return f"locks/{versions.fingerprint(versions.lock_inputs(settings))}.json"
+
+
+def choose_python(asked: str | None, found: Sequence[str]) -> tuple[str, str]:
+    """The version and its source: the hosts' own if they agree and Ray runs on it."""
+    usable = [version for version in found if versions.minor(version) in versions.HOST_PYTHONS]
+    if asked:
+        return asked, "conda"
+    if usable and len(set(found)) == 1:
+        return found[0], "system"
+    return versions.minor(max(usable, key=versions.numbers, default=versions.DEFAULT_PYTHON)), "conda"
+
+
+def _begin(
+    settings: Mapping[str, Any], hosts: Sequence[Mapping[str, str]], current: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A new lock. What the user did not change stays as in the current one."""
+    inputs = versions.lock_inputs(settings)
+    lock = {"inputs": inputs, "ray": inputs["ray"] or versions.RAY, "platforms": {}}
+    lock["python"], lock["source"] = choose_python(inputs["python"], [host["python"] for host in hosts])
+    if current and current["inputs"]["ray"] == inputs["ray"]:
+        lock["ray"] = current["ray"]
+    if current and current["inputs"]["python"] == inputs["python"]:
+        lock.update(python=current["python"], source=current["source"])
+    return lock
+
+
+def _pin(uv: Uv, lock: Mapping[str, Any], target: str, glibc: str, preferred: str) -> str:
+    options = ["--no-header", "--no-annotate", "--python", sys.executable, "--python-version", lock["python"]]
+    if target.startswith("Linux"):
+        level = max(level for level in _MANYLINUX if level <= max(versions.numbers(glibc)[1], 17))
+        options += ["--python-platform", f"{target.partition('-')[2]}-manylinux_2_{level}"]
+    wanted = [f"ray[default]=={lock['ray']}", *lock["inputs"]["pip"]]
+    with tempfile.TemporaryDirectory() as folder:
+        pins = Path(folder, "pins.txt")
+        pins.write_text(preferred, "utf-8")
+        command = ["pip", "compile", "-", "--output-file", pins, *options]
+        # pip is for runtime environments and setup commands. A wheel folder without it still makes a cluster.
+        if uv.run(command, None, stdin="\n".join([*wanted, "pip"])).returncode:
+            failure = (
+                f"Cannot resolve {', '.join(wanted)} for Python {lock['python']} on {target}. "
+                "Check ray_pip_packages, ray_version and the package index"
+            )
+            uv.run(command, failure, stdin="\n".join(wanted))
+        text = pins.read_text("utf-8")
+    if re.search(r"://[^/\s]+:[^/\s]+@", text):
+        raise HostError("A package's URL holds a password, which the lock would store. Put it in ~/.netrc instead.")
+    return text
+
+
+def _extend(lock: dict[str, Any], hosts: Sequence[Mapping[str, str]], uv: Uv, channel: str | None, old: Any) -> None:
+    """Add what these hosts need and the lock lacks, and change nothing that it has."""
+    for target in sorted({host["platform"] for host in hosts}, key=lambda name: name != this_platform()):
+        group = [host for host in hosts if host["platform"] == target]
+        glibc = min((host["glibc"] for host in group), key=versions.numbers)
+        entry = lock["platforms"].setdefault(target, {})
+        if "conda" not in entry and any(needs_conda(lock, host["python"]) for host in group):
+            lock["python"], entry["conda"] = Conda(uv.cache, channel).solve(lock["python"], target, glibc)
+        if "pip" not in entry:
+            entries = [*lock["platforms"].values(), old.get(target, {})]
+            entry["pip"] = _pin(uv, lock, target, glibc, next((e["pip"] for e in entries if "pip" in e), ""))
+    lock.setdefault("id", versions.fingerprint(lock))
+
+
+def needs_conda(lock: Mapping[str, Any], host_python: str) -> bool:
+    return bool(lock["source"] == "conda" or lock["python"] != host_python)
+
+
+def covers(lock: Mapping[str, Any], host: Mapping[str, str]) -> bool:
+    entry = lock.get("platforms", {}).get(host["platform"], {})
+    return "pip" in entry and ("conda" in entry or not needs_conda(lock, host["python"]))
+
+
+def resolve(
+    settings: Mapping[str, Any],
+    hosts: Sequence[Mapping[str, str]],
+    changes: Changes,
+    index_url: str | None = None,
+    conda_channel: str | None = None,
+) -> dict[str, Any]:
+    """The lock for these settings, covering these hosts (each a `platform`, `python` and `glibc`)."""
+    layout = Layout(settings)
+    with changes.alone(layout.software, layout.mode), tempfile.TemporaryDirectory() as scratch:
+        current = layout.read("env.json").get("lock", {})
+        lock = layout.read(file_name(settings)) or _begin(settings, hosts, current)
+        if not all(covers(lock, host) for host in hosts):
+            uv = Uv(Path(scratch) if changes.check else layout.cache, sources(layout, settings, index_url))
+            _extend(lock, hosts, uv, conda_channel, current.get("platforms", {}))
+            changes.write(layout.config / file_name(settings), to_json(lock), show=False)
+    return lock

@@ -1,0 +1,85 @@
+"""A host's addresses and ports."""
+
+from __future__ import annotations
+
+import errno
+import ipaddress
+import json
+import re
+import socket
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from .system import HostError, run
+
+LOOPBACK = "127.0.0.1"
+
+
+def interfaces() -> list[tuple[str, str]]:
+    """Each IPv4 address with its interface, that of the default route first."""
+    listing = json.loads(run(["ip", "-json", "-4", "address"], "Cannot list addresses; install iproute2").stdout)
+    rows = [line.split() for line in Path("/proc/net/route").read_text().splitlines()[1:]]
+    defaults = [row[0] for row in rows if row[1] == row[7] == "00000000"]
+    found = [(link["ifname"], entry["local"]) for link in listing for entry in link.get("addr_info", [])]
+    return sorted((pair for pair in found if not pair[1].startswith("127.")), key=lambda pair: pair[0] not in defaults)
+
+
+def choose_address(network: str | None, ssh_address: str | None, found: Sequence[tuple[str, str]]) -> str:
+    """The address on `network`. Without one: where SSH comes in, else on the default route."""
+    if not network:
+        fitting = [address for _, address in found]
+    elif "/" in network:
+        fitting = [address for _, address in found if ipaddress.ip_address(address) in ipaddress.ip_network(network)]
+    else:
+        fitting = [address for name, address in found if name == network]
+    if not fitting:
+        listed = ", ".join(f"{name} {address}" for name, address in found) or "none"
+        raise HostError(f"ray_network is {network!r}, and this host has no IPv4 address there. Choose from: {listed}.")
+    return ssh_address if ssh_address and ssh_address in fitting else fitting[0]
+
+
+def node_address(network: str | None, ssh_address: str | None) -> str:
+    return LOOPBACK if network == "loopback" else choose_address(network, ssh_address, interfaces())
+
+
+def require_free(ports: Mapping[str, int], address: str) -> None:
+    for name, port in ports.items():
+        with socket.socket() as trial:
+            trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            try:
+                trial.bind((address if address == LOOPBACK else "", port))
+            except OSError as error:
+                if error.errno != errno.EADDRINUSE:
+                    raise
+                holder = re.search(r'"([^"]+)",pid=(\d+)', run(["ss", "-Htlnp", f"sport = :{port}"]).stdout)
+                setting = f"ray_{name}_port" if name in ("dashboard", "client") else "ray_port"
+                who = f" by {holder[1]} (process {holder[2]})" if holder else ""
+                raise HostError(
+                    f"Port {port}, Ray's {name} port, is in use{who}. Stop that program, or change {setting}."
+                ) from None
+
+
+def ssh_ports() -> set[int]:
+    """Where sshd listens, or systemd for it."""
+    listening = re.findall(r':(\d+)\s.*"sshd"', run(["ss", "-Htlnp"]).stdout)
+    return {int(port) for port in listening}
+
+
+def connect_error(address: str, port: int, timeout: float = 4) -> OSError | None:
+    try:
+        socket.create_connection((address, port), timeout).close()
+    except OSError as error:
+        return error
+    return None
+
+
+def blocked(targets: Sequence[tuple[str, int, bool]]) -> dict[tuple[str, int], OSError]:
+    """Which (address, port, listening) cannot be reached. A refusal counts only where something must be listening."""
+    with ThreadPoolExecutor(64) as pool:
+        errors = pool.map(lambda target: connect_error(*target[:2]), targets)
+    return {
+        (address, port): error
+        for (address, port, listening), error in zip(targets, errors)
+        if error and (listening or not isinstance(error, ConnectionRefusedError))
+    }

@@ -1,0 +1,110 @@
+"""Writes all that a node needs to start, and starts nothing."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from .._core.versions import fingerprint
+from .._launcher import config, driver, logs, main, processes, ray_start, watch
+from . import account, command, firewall, service, units
+from .changes import Changes, to_json
+from .env import base_python, python_of
+from .layout import SIGNATURE, Layout
+from .system import HostError, run, which
+
+NEEDRESTART = Path("/etc/needrestart/conf.d")
+
+
+def source(module: ModuleType) -> str:
+    """A module's text, also when it was imported from the zip file that Ansible sends."""
+    text: str = module.__loader__.get_source(module.__name__)  # type: ignore[union-attr]
+    return text
+
+
+def _install_launcher(layout: Layout, changes: Changes) -> None:
+    """New code is used from the next start on. It is no reason to restart a node."""
+    for module in (config, driver, logs, main, processes, ray_start, watch):
+        changes.write(layout.launcher / "node" / f"{module.__name__.rpartition('.')[2]}.py", source(module), show=False)
+    changes.write(layout.launcher / "node" / "ray_bootstrap_config.yaml", "{}\n", show=False)
+    changes.write(layout.launcher / "__main__.py", "from node.main import main\n\nmain()\n", show=False)
+
+
+def _check_before_restart(layout: Layout, node: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
+    """Have Ray read the user's start parameters, and its account run the environment, before a node depends on it."""
+    before = layout.read("node.json")
+    if (
+        node["user"]
+        and settings["env_path"]
+        and [before.get(key) for key in ("python", "user")] != [node["python"], node["user"]]
+    ):
+        failure = f"The account {node['user']} cannot run {node['python']}. Set ray_user to the environment's owner"
+        run([node["python"], "-IS", "-c", ""], failure, user=node["user"])
+    if settings["start_params"] and before.get("arguments") != node["arguments"]:
+        run(
+            [node["python"], layout.launcher / "node" / "ray_start.py", "--check", *node["arguments"]],
+            f"ray_start_params is {settings['start_params']!r}, and `ray start` refuses it",
+            user=node["user"],
+        )
+
+
+def _spare_from_needrestart(layout: Layout, changes: Changes) -> None:
+    """needrestart would restart Ray, and so end its jobs, after any unattended upgrade of a library."""
+    if which("apt-get"):
+        rule = f"{SIGNATURE}\n$nrconf{{override_rc}}{{qr(^ray-{layout.name}\\.service$)}} = 0;\n"
+        changes.write(NEEDRESTART / f"rayfleet-{layout.name}.conf", rule)
+
+
+def _relabel(layout: Layout) -> None:
+    """Give our files the SELinux labels that the policy has for their paths."""
+    if Path("/sys/fs/selinux/enforce").exists() and which("restorecon"):
+        run(
+            ["restorecon", "-R", layout.config, layout.software, units.UNITS / layout.unit], "Cannot set SELinux labels"
+        )
+
+
+def configure(
+    settings: Mapping[str, Any],
+    address: str,
+    cluster: Mapping[str, Any],
+    token: str,
+    variables: Mapping[str, str],
+    changes: Changes,
+    python: str | None = None,
+) -> str:
+    """Return what the node needs now: `start`, `restart`, `wait` (it is on its way up) or nothing.
+
+    `cluster` holds the `head` as [address, port], and the `members` as {name: address or CIDR}.
+    """
+    layout = Layout(settings)
+    python = python or python_of(layout, settings)
+    if not python:
+        raise HostError("This host has no environment for Ray. Apply the role ray_env first, or set ray_env_path.")
+    user = account.check(layout, settings)
+    node = {**command.describe(settings, layout, address, tuple(cluster["head"])), "python": python, "user": user}
+    unit = units.ray_unit(layout, user, base_python(), settings["drain_seconds"]) if user else ""
+    node["unit"] = fingerprint(unit)
+    files = [to_json(node), to_json({"variables": variables}), token]
+
+    with changes.alone(layout.software, layout.mode):
+        owner = account.ensure(layout, user, changes) if user else None
+        _install_launcher(layout, changes)
+        if not changes.check:
+            _check_before_restart(layout, node, settings)
+        firewall.apply(layout, settings, cluster["members"], changes)
+        changes.write(layout.config / "variables.json", files[1], 0o600, owner, show=False)
+        changes.write(layout.token, token, 0o600, owner, show=False)
+        changes.write(layout.config / "node.json", files[0], 0o600, owner)
+        if settings["role"] == "head":
+            changes.write(layout.config / "members.json", to_json({"members": cluster["members"]}))
+        if user:
+            _spare_from_needrestart(layout, changes)
+            units.install(layout.unit, unit, changes)
+            if changes.diff and not changes.check:
+                _relabel(layout)
+        else:
+            changes.folder(layout.data, 0o700)
+    return service.need(layout, config.digest(*map(os.fsencode, files)))

@@ -1,0 +1,79 @@
+"""One look at a host, which changes nothing: what the controller must know, and whether Ray can run here."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .._core import ports
+from .._core.versions import fingerprint
+from .._launcher import processes
+from . import account, env, existing_env, lock, network, service, setup, units
+from .layout import Layout
+from .system import HostError
+
+_RUNNING_BYTES = 100 * 2**20
+
+
+def _check_host(layout: Layout) -> None:
+    if sys.version_info < (3, 9):  # noqa: UP036
+        raise HostError(
+            "rayfleet needs Python 3.9 or newer on a host. Install one, and set ansible_python_interpreter."
+        )
+    if layout.systemd and not Path("/run/systemd/system").is_dir():
+        raise HostError("This host does not run systemd. Set ray_service to detached to run Ray as the login user.")
+    if layout.systemd and os.geteuid() != 0:
+        raise HostError("ray_service is 'systemd', which needs root. Allow sudo, or set ray_service to detached.")
+
+
+def _check_node(layout: Layout, settings: Mapping[str, Any], address: str, active: bool, ssh_port: int | None) -> None:
+    account.check(layout, settings)
+    if layout.systemd:
+        units.require_ours(layout.unit)
+    env.require_space(layout.data, _RUNNING_BYTES, "Ray's logs")
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if (settings["object_store_memory"] or 0) > memory:
+        raise HostError(
+            f"ray_object_store_memory is {settings['object_store_memory']} bytes; this host has {memory}. Lower it."
+        )
+    for port in {ssh_port or 22, *(network.ssh_ports() if settings["firewall"] else ())}:
+        if any(first <= port <= last for first, last in ports.ranges(settings, settings["role"])):
+            raise HostError(f"SSH's port {port} is among Ray's ports. Change ray_port or ray_worker_ports.")
+    held = [*layout.read("node.json").get("ports", {}).values(), *layout.launcher_state().get("ports", [])]
+    wanted = ports.named(settings, settings["role"])
+    # A detached launcher that was killed leaves Ray behind, which the next launcher ends.
+    ours = held if active or (held and not layout.systemd and processes.marked(str(layout.config))) else []
+    network.require_free({name: port for name, port in wanted.items() if port not in ours}, address)
+
+
+def look(settings: Mapping[str, Any], *, for_node: bool, ssh: Mapping[str, Any], peer: bool = False) -> dict[str, Any]:
+    """With `peer`, the host is a head outside this run, and is only asked what it has."""
+    layout = Layout(settings)
+    _check_host(layout)
+    node = layout.read("node.json")
+    active = bool(node) and service.is_active(layout)
+    found: dict[str, Any] = {
+        "host": env.this_host(),
+        "node": {key: node[key] for key in ("role", "address", "head", "ports", "worker_ports")} if node else None,
+        "running": active and layout.launcher_state().get("state") == "running",
+        "token": fingerprint(token) if (token := layout.read_token()) else None,
+        "token_path": str(layout.token),
+        "members": layout.read("members.json").get("members", {}),
+        "filters": bool(layout.read("firewall.json")),
+        "lock": layout.read(lock.file_name(settings)) or None,
+    }
+    if peer:
+        return found
+    found["installed"] = env.installed(layout)
+    found["setup_pending"] = setup.pending(layout, settings)
+    found["has_wheels"] = os.path.isabs(settings["wheel_dir"] or "") and os.path.isdir(settings["wheel_dir"])
+    if settings["env_path"]:
+        given = existing_env.inspect(settings)
+        found["given_env"] = {key: given[key] for key in ("python", "ray", "complete")}
+    if for_node:
+        found["address"] = network.node_address(settings["network"], ssh.get("address"))
+        _check_node(layout, settings, found["address"], active, ssh.get("port"))
+    return found

@@ -1,0 +1,60 @@
+"""Has every node run a task, and says why not of each that does not."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from .._launcher.config import Node
+from . import network, service
+from .dashboard import Dashboard
+from .layout import Layout
+from .system import run
+
+
+def call_driver(layout: Layout, request: Mapping[str, Any], timeout: float) -> Any:
+    """Run the launcher's driver as Ray's user."""
+    node = Node(str(layout.config))
+    settings = node.settings
+    where = {"head": "{}:{}".format(*settings["head"]), "address": settings["address"], "timeout": timeout}
+    done = run(
+        [settings["python"], layout.launcher / "node" / "driver.py"],
+        "A driver cannot use the cluster",
+        env=node.environment(),
+        clean=True,
+        stdin=json.dumps({**request, **where}),
+        user=settings["user"],
+        timeout=3 * timeout + 30,
+    )
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def _unreachable(nodes: Mapping[str, Mapping[str, Any]], origin: str) -> dict[str, str]:
+    """A node whose ports are blocked joins, and is dropped seconds later with no word of the reason."""
+    targets = [(node["address"], port, listening) for node in nodes.values() for port, listening in node["ports"]]
+    errors = network.blocked(targets)
+    found = {}
+    for name, node in nodes.items():
+        shut = [
+            f"{port} ({errors[node['address'], port]})"
+            for port, _ in node["ports"]
+            if (node["address"], port) in errors
+        ]
+        if shut:
+            found[name] = f"{origin} cannot reach {node['address']} on port {', '.join(shut)}. Open Ray's ports there."
+    return found
+
+
+def prove(settings: Mapping[str, Any], nodes: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """`nodes` gives each name's `address`, and its `ports` as [port, whether something listens there]."""
+    layout = Layout(settings)
+    timeout = settings["start_timeout"]
+    service.wait(layout, timeout)
+    origin = layout.read("node.json")["address"]
+    errors = _unreachable(nodes, f"The {settings['role']} at {origin}")
+    names = {node["address"]: name for name, node in nodes.items() if name not in errors}
+    found = call_driver(layout, {"prove": list(names)}, min(timeout, 60))
+    errors.update({names[address]: error for address, error in found["errors"].items()})
+    listed = Dashboard(layout).nodes() if settings["role"] == "head" else []
+    return {**found, "errors": errors, "nodes": listed, "python": layout.read("node.json")["python"]}

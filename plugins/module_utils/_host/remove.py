@@ -1,0 +1,61 @@
+"""Takes a cluster off a host. What jobs wrote to the account's home is the user's, and stays."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from .._launcher import processes
+from . import account, firewall, service, units
+from .changes import Changes
+from .layout import UNITS, Layout
+from .node import NEEDRESTART
+
+_CACHES = {".cache", ".config", ".nv", ".ray"}
+
+
+def _remove_data(layout: Layout, changes: Changes) -> str | None:
+    home = layout.data / "home"
+    if home.is_symlink() or not home.is_dir() or set(os.listdir(home)) <= _CACHES:
+        changes.remove(layout.data)
+        return None
+    for entry in layout.data.iterdir():
+        if entry != home:
+            changes.remove(entry)
+    # The next system account gets the same id. systemd hands the folder back when this cluster starts again.
+    if layout.systemd and not changes.check:
+        os.chown(layout.data, 0, 0)
+    return str(home)
+
+
+def remove(settings: Mapping[str, Any], changes: Changes) -> str | None:
+    """Return the folder that was kept, if any."""
+    layout = Layout(settings)
+    with Changes(changes.check or not layout.software.exists()).alone(layout.software, layout.mode):
+        running = units.is_ours(UNITS / layout.unit) if layout.systemd else bool(layout.read("node.json"))
+        if running and changes.note("stop the node"):
+            service.stop(layout, drain=False)
+        if not changes.check:
+            processes.kill_all(str(layout.envs))
+        if layout.systemd:
+            units.remove(layout.unit, changes)
+            firewall.remove(layout, changes)
+            changes.remove(NEEDRESTART / f"rayfleet-{layout.name}.conf")
+            account.remove(layout, changes)
+        kept = _remove_data(layout, changes)
+        for path in (
+            layout.config,
+            layout.launcher,
+            layout.envs,
+            layout.cache,
+            layout.wheels,
+            layout.software / ".lock",
+        ):
+            changes.remove(path)
+        changes.remove_if_empty(layout.software)
+    if layout.systemd:
+        changes.remove_if_empty(layout.config.parent, layout.software.parent, layout.data.parent)
+        if not os.path.exists("/usr/sbin/needrestart"):
+            changes.remove_if_empty(NEEDRESTART, NEEDRESTART.parent)
+    return kept

@@ -1,0 +1,139 @@
+"""Starts and stops a node's launcher, under systemd or detached."""
+
+from __future__ import annotations
+
+import signal
+import subprocess
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from .._launcher import processes
+from .._launcher.config import Node
+from . import network, units
+from .changes import Changes
+from .env import base_python
+from .layout import UNITS, Layout
+from .system import HostError, run
+
+# The head's port is open before a worker is started, so a longer silence is a firewall.
+_HEAD_SECONDS = 10
+
+
+def _detached_pid(layout: Layout) -> int | None:
+    """The launcher's id, unless that has passed to another process."""
+    pid = layout.launcher_state().get("pid")
+    if not pid:
+        return None
+    try:
+        with open(f"/proc/{pid}/cmdline", errors="replace") as file:
+            words = file.read()
+    except OSError:
+        words = run(["ps", "-ww", "-o", "command=", "-p", pid]).stdout
+    return int(pid) if str(layout.launcher) in words else None
+
+
+def is_active(layout: Layout) -> bool:
+    if layout.systemd:
+        return units.is_ours(UNITS / layout.unit) and units.show(layout.unit)["ActiveState"] in ("active", "activating")
+    return _detached_pid(layout) is not None
+
+
+def need(layout: Layout, digest: str) -> str:
+    if not is_active(layout):
+        return "start"
+    state = layout.launcher_state()
+    if state.get("digest") != digest:
+        return "restart"
+    return "" if state.get("state") == "running" else "wait"
+
+
+def stop(layout: Layout, drain: bool) -> None:
+    if layout.systemd:
+        if not drain:
+            run(["systemctl", "stop", "--no-block", layout.unit])
+            run(["systemctl", "kill", "--kill-who=main", "--signal=INT", layout.unit])
+        run(["systemctl", "stop", layout.unit], f"Cannot stop {layout.unit}")
+        return
+    if pid := _detached_pid(layout):
+        processes.send(pid, signal.SIGTERM if drain else signal.SIGINT)
+        deadline = time.monotonic() + layout.read("node.json").get("drain_seconds", 0) + 20
+        while _detached_pid(layout):
+            if time.monotonic() > deadline:
+                processes.send(pid, signal.SIGKILL)
+            time.sleep(0.05)
+    processes.kill_all(str(layout.config))
+
+
+def _launch(layout: Layout) -> None:
+    (layout.data / "launcher.json").unlink(missing_ok=True)
+    if layout.systemd:
+        run(["systemctl", "start", layout.unit], f"Cannot start {layout.unit}")
+        return
+    with open(layout.data / "launcher.log", "w") as log:
+        launcher = subprocess.Popen(
+            [base_python(), "-IBS", layout.launcher, layout.config],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+            cwd="/",
+        )
+    # Until it has reported, a second run would not find it and would start another.
+    while not layout.launcher_state() and launcher.poll() is None:
+        time.sleep(0.01)
+
+
+def _log_hint(layout: Layout) -> str:
+    where = f"journalctl -u {layout.unit}" if layout.systemd else str(layout.data / "launcher.log")
+    return f"More is in {where} and in {layout.data}/tmp/session_latest/logs."
+
+
+def wait(layout: Layout, timeout: float, *, port_only: bool = False, patience: float = _HEAD_SECONDS) -> None:
+    """Until the node runs, or only until a head takes workers. A start that fails raises Ray's own words."""
+    node = Node(str(layout.config)).settings
+    began = time.monotonic()
+    failures = layout.launcher_state().get("failures", 0)
+    while True:
+        state = layout.launcher_state()
+        waited = time.monotonic() - began
+        if state.get("state") == "running":
+            return
+        if port_only and state.get("state") == "starting" and not network.connect_error(*node["head"]):
+            return
+        if state.get("failures", 0) > failures and state.get("error", "").startswith(("`ray start`", "cannot run")):
+            raise HostError(f"Ray does not start: {state['error']}\n{_log_hint(layout)}")
+        if state.get("state") == "waiting" and waited > patience:
+            raise HostError(f"This node {state['error']}. Check that the head runs, and open that port to this host.")
+        if not state and waited > 15:
+            journal = run(["journalctl", "--no-pager", "-n", "15", "-u", layout.unit]).stdout if layout.systemd else ""
+            raise HostError(f"The launcher does not start. {_log_hint(layout)}\n{journal}")
+        if waited > timeout:
+            raise HostError(f"Ray did not start within ray_start_timeout, {timeout} s. {_log_hint(layout)}")
+        time.sleep(0.05)
+
+
+def _require_way_to_head(head: str, ports: list[int]) -> None:
+    if errors := network.blocked([(head, port, False) for port in ports]):
+        listed = ", ".join(f"{port} ({error})" for (_, port), error in errors.items())
+        raise HostError(f"This node cannot reach the head at {head} on port {listed}. Open Ray's ports to this host.")
+
+
+def start(
+    settings: Mapping[str, Any], changes: Changes, head_ports: list[int], patience: float = _HEAD_SECONDS
+) -> None:
+    """Run the node with its current files. A head counts as started once workers can join it."""
+    layout = Layout(settings)
+    if changes.check:
+        changes.note("start the node with its new settings")
+        return
+    with changes.alone(layout.software, layout.mode):
+        node = Node(str(layout.config))
+        action = need(layout, node.digest)
+        if action == "restart":
+            stop(layout, drain=True)
+        if action in ("start", "restart"):
+            changes.note(f"{action} the node")
+            _launch(layout)
+    _require_way_to_head(node.settings["head"][0], head_ports if settings["role"] == "worker" else [])
+    wait(layout, settings["start_timeout"], port_only=settings["role"] == "head", patience=patience)

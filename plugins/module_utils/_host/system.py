@@ -1,0 +1,99 @@
+"""Running programs on a host."""
+
+from __future__ import annotations
+
+import os
+import pwd
+import re
+import shutil
+import subprocess
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+APT_WAIT_SECONDS = 600
+_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class HostError(Exception):
+    """A failure whose message is meant for the user."""
+
+
+def which(program: str) -> str | None:
+    return shutil.which(program) or shutil.which(program, path=_SYSTEM_PATH)
+
+
+def without_credentials(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s]+@|(?<=/t/)[\w-]{16,}(?=/)", "********", text)
+
+
+def as_user(user: str | int | None, env: Mapping[str, str]) -> dict[str, Any]:
+    """Popen's arguments to run as `user` when we are root, and as ourselves otherwise."""
+    if not user or os.geteuid() != 0:
+        return {"env": dict(env)}
+    try:
+        entry = pwd.getpwuid(user) if isinstance(user, int) else pwd.getpwnam(user)
+    except KeyError:
+        return {"env": dict(env), "user": user, "group": user, "extra_groups": []}
+    return {
+        "env": {**env, "HOME": entry.pw_dir, "USER": entry.pw_name, "LOGNAME": entry.pw_name},
+        "user": entry.pw_uid,
+        "group": entry.pw_gid,
+        "extra_groups": os.getgrouplist(entry.pw_name, entry.pw_gid),
+    }
+
+
+def run(
+    command: Sequence[Any],
+    failure: str | None = None,
+    *,
+    env: Mapping[str, str] | None = None,
+    clean: bool = False,
+    stdin: str = "",
+    user: str | int | None = None,
+    timeout: float | None = None,
+) -> subprocess.CompletedProcess[str]:
+    """Run a program, with `env` added to our variables or, if `clean`, in place of them.
+
+    With `failure`, a non-zero exit raises that sentence and the program's own words.
+    """
+    argv = [str(word) for word in command]
+    argv[0] = which(argv[0]) or argv[0]
+    options = as_user(user, {**({} if clean else os.environ), **(env or {})})
+    try:
+        done = subprocess.run(
+            argv,
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            cwd="/",
+            timeout=timeout,
+            **options,
+        )
+    except subprocess.TimeoutExpired:
+        done = subprocess.CompletedProcess(argv, 124, "", f"no answer within {timeout} s")
+    except OSError as error:
+        done = subprocess.CompletedProcess(argv, 127, "", str(error))
+    if failure and done.returncode:
+        raise HostError(f"{failure}:\n{without_credentials(tail(done.stderr or done.stdout))}")
+    return done
+
+
+def tail(text: str, lines: int = 30) -> str:
+    return "\n".join(text.strip().splitlines()[-lines:])
+
+
+def install_package(name: str) -> None:
+    """Install one of the distribution's packages, waiting for whoever else is installing."""
+    failure = f"Cannot install the package {name}"
+    if not which("apt-get"):
+        run(["dnf", "install", "-y", name], failure)
+        return
+    env = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1", "LC_ALL": "C"}
+    deadline = time.monotonic() + APT_WAIT_SECONDS
+    # apt's own timeout covers dpkg's lock, but not that of the package lists.
+    while "Could not get lock" in run(["apt-get", "update"], env=env).stderr and time.monotonic() < deadline:
+        time.sleep(2)
+    wait = f"-oDPkg::Lock::Timeout={APT_WAIT_SECONDS}"
+    run(["apt-get", wait, "install", "-y", "--no-install-recommends", name], failure, env=env)

@@ -1,0 +1,63 @@
+"""The files that describe one node, and the state that its launcher reports."""
+
+from __future__ import annotations
+
+import json
+import os
+import zlib
+from typing import Any
+
+FORMAT = 1
+MARKER = "RAYFLEET_NODE"
+
+
+def read_json(path: str) -> dict[str, Any]:
+    """The file's content, or nothing if it is absent or torn."""
+    try:
+        with open(path, encoding="utf-8") as file:
+            content = json.load(file)
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return {}
+    return content if isinstance(content, dict) else {}
+
+
+def digest(*contents: bytes) -> str:
+    """Tells one version of a node's files from the next. Not hashlib, which costs 4 MB in a resident process."""
+    return "".join(f"{zlib.crc32(content):08x}" for content in contents)
+
+
+class Node:
+    """node.json, variables.json and the token, as they were when read."""
+
+    def __init__(self, folder: str) -> None:
+        contents = []
+        for name in ("node.json", "variables.json", "token"):
+            with open(os.path.join(folder, name), "rb") as file:
+                contents.append(file.read())
+        self.folder = folder
+        self.digest = digest(*contents)
+        self.settings: dict[str, Any] = json.loads(contents[0])
+        self.variables: dict[str, str] = json.loads(contents[1])["variables"]
+        self.token = contents[2].decode().strip()
+
+    def environment(self) -> dict[str, str]:
+        """What Ray's processes run with. Ray's settings in the caller's shell may be for another cluster."""
+        env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+        env.update(self.settings["environment"])
+        env.update(self.variables)
+        env["PATH"] = os.path.dirname(self.settings["python"]) + os.pathsep + env.get("PATH", os.defpath)
+        env[MARKER] = self.folder
+        return env
+
+
+def report(node: Node, **state: Any) -> None:
+    """Say what the launcher is doing. A full disk must not end the node, so a failed write is let go."""
+    path = os.path.join(node.settings["data"], "launcher.json")
+    state.update(format=FORMAT, pid=os.getpid(), digest=node.digest)
+    state.update(python=node.settings["python"], ports=list(node.settings["ports"].values()))
+    try:
+        with open(path + ".new", "w", encoding="utf-8") as file:
+            json.dump(state, file)
+        os.replace(path + ".new", path)
+    except OSError as error:
+        print(f"cannot write {path}: {error}", flush=True)

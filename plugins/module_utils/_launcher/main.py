@@ -1,0 +1,218 @@
+"""Runs one Ray node and keeps it in its cluster.
+
+SIGTERM drains the node and SIGINT ends it at once; both exit 0. Whatever else ends Ray, it is started again.
+"""
+
+from __future__ import annotations
+
+import collections
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from typing import Any
+
+from . import config, logs, processes
+from .watch import Connection
+
+_READY = "Ray runtime started."
+_PRUNE_SECONDS = 60
+
+
+class Launcher:
+    def __init__(self, node: config.Node) -> None:
+        self.node = node
+        self.settings = node.settings
+        self.stop_signal = 0
+        self.failures = 0
+        self.error = ""
+        self.output: collections.deque[str] = collections.deque(maxlen=25)
+        self.head: Connection | None = None
+        self.raylet: Connection | None = None
+        self.cluster_id: bytes | None = None
+        self.pruned = 0.0
+        self.wakeup, write_end = os.pipe()
+        os.set_blocking(write_end, False)
+        signal.set_wakeup_fd(write_end)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self.on_signal)
+
+    def on_signal(self, number: int, _frame: Any) -> None:
+        if self.stop_signal != signal.SIGINT:
+            self.stop_signal = number
+
+    def report(self, state: str) -> None:
+        config.report(self.node, state=state, failures=self.failures, error=self.error)
+
+    def pause(self, seconds: float, *sources: Any) -> list[Any]:
+        """Wait for a signal or for input, and return the sources that have some."""
+        ready = select.select([self.wakeup, *filter(None, sources)], [], [], seconds)[0]
+        if self.wakeup in ready:
+            os.read(self.wakeup, 64)
+        return ready
+
+    def run(self) -> None:
+        quick_failures = 0
+        self.report("waiting")
+        while not self.stop_signal:
+            processes.kill_all(self.node.folder)
+            self.wait_for_head()
+            if self.stop_signal:
+                break
+            began = time.monotonic()
+            self.error = self.run_ray()
+            if not self.stop_signal:
+                self.failures += 1
+                print(f"starting again: {self.error.splitlines()[0]}", flush=True)
+                self.report("failed")
+                quick_failures = quick_failures + 1 if time.monotonic() - began < 30 else 0
+                self.pause(min(quick_failures, 5))
+        self.report("stopped")
+
+    def ask_head(self) -> bytes | None:
+        """Connect to the head, keep the connection, and return its cluster id."""
+        self.head = Connection(*self.settings["head"])
+        if self.node.variables.get("RAY_USE_TLS", "0").lower() in ("1", "true"):
+            self.head.close()
+            self.head = None
+            return None
+        try:
+            return self.head.cluster_id(self.node.token)
+        except OSError:
+            self.head.close()
+            self.head = None
+            raise
+
+    def wait_for_head(self) -> None:
+        """A worker started before its head would sit in Ray's slow retries."""
+        began = time.monotonic()
+        while self.settings["role"] == "worker" and not self.stop_signal:
+            try:
+                self.cluster_id = self.ask_head()
+                return
+            except OSError as error:
+                problem = "cannot reach the head at {} port {}: {}".format(*self.settings["head"], error)
+                if problem != self.error:
+                    self.error = problem
+                    print(problem, flush=True)
+                    self.report("waiting")
+                self.pause(0.2 if time.monotonic() - began < 60 else 1)
+
+    def run_ray(self) -> str:
+        """Run Ray until it or its cluster ends, and say why it did."""
+        script = os.path.join(os.path.dirname(__file__), "ray_start.py")
+        self.output.clear()
+        try:
+            ray = subprocess.Popen(
+                [self.settings["python"], "-u", script, *self.settings["arguments"]],
+                env=self.node.environment(),
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+        except OSError as error:
+            return f"cannot run Ray: {error}"
+        with ray:
+            self.report("starting")
+            try:
+                cause = self.supervise(ray)
+                self.drain(ray)
+            finally:
+                processes.send(-ray.pid, signal.SIGKILL)
+                processes.kill_all(self.node.folder)
+                for connection in filter(None, (self.head, self.raylet)):
+                    connection.close()
+                self.head = self.raylet = None
+        return cause
+
+    def supervise(self, ray: subprocess.Popen[bytes]) -> str:
+        started = False
+        while not self.stop_signal:
+            ready = self.pause(1, ray.stdout, self.head, self.raylet)
+            if ray.stdout in ready:
+                self.relay(ray)
+            elif ray.poll() is not None:
+                break
+            if not started and any(_READY in line for line in self.output):
+                started, self.error = True, ""
+                self.output.clear()
+                self.report("running")
+            if ray.returncode is not None:
+                break
+            if self.head_is_new(self.head in ready):
+                return "the head was restarted"
+            if started and self.raylet_is_gone(self.raylet in ready):
+                return "the raylet is gone"
+            if started and (not self.pruned or time.monotonic() - self.pruned > _PRUNE_SECONDS):
+                self.prune()
+        if not started:
+            self.prune()
+        return "\n".join([f"`ray start` exited with {ray.returncode}", *self.output])
+
+    def prune(self) -> None:
+        self.pruned = time.monotonic()
+        logs.prune(self.settings["temp"], self.settings["log_size"], lambda: processes.open_files(self.node.folder))
+
+    def relay(self, ray: subprocess.Popen[bytes]) -> None:
+        text = os.read(ray.stdout.fileno(), 65536).decode(errors="replace") if ray.stdout else ""
+        if not text:
+            ray.wait()
+        if self.node.token:
+            text = text.replace(self.node.token, "********")
+        for line in filter(str.strip, text.splitlines()):
+            # Ray's chatter advises `ray stop`, which would end every cluster on the host.
+            if "\tINFO " not in line and not line.endswith("-----"):
+                self.output.append(line)
+                print(line, flush=True)
+
+    def head_is_new(self, readable: bool) -> bool:
+        """A head that is only out of reach is no reason to end running tasks: Ray has its own timeout for that."""
+        if self.head and readable and not _alive(self.head):
+            self.head = None
+        if self.head or not self.cluster_id:
+            return False
+        try:
+            return self.ask_head() != self.cluster_id
+        except OSError:
+            return False
+
+    def raylet_is_gone(self, readable: bool) -> bool:
+        if self.raylet and readable and not _alive(self.raylet):
+            self.raylet = None
+            self.pause(0.3)
+        try:
+            self.raylet = self.raylet or Connection(self.settings["address"], self.settings["ports"]["raylet"])
+        except OSError as error:
+            return isinstance(error, ConnectionRefusedError)
+        return False
+
+    def drain(self, ray: subprocess.Popen[bytes]) -> None:
+        if self.stop_signal != signal.SIGTERM:
+            return
+        self.report("draining")
+        ray.terminate()
+        deadline = time.monotonic() + self.settings["drain_seconds"] + 5
+        while ray.poll() is None and self.stop_signal == signal.SIGTERM and time.monotonic() < deadline:
+            if ray.stdout in self.pause(0.2, ray.stdout):
+                self.relay(ray)
+
+
+def _alive(connection: Connection) -> bool:
+    try:
+        connection.receive()
+    except OSError:
+        connection.close()
+        return False
+    return True
+
+
+def main() -> None:
+    node = config.Node(sys.argv[1])
+    home = os.path.expanduser("~")
+    if os.path.dirname(home) == node.settings["data"]:
+        os.makedirs(home, mode=0o700, exist_ok=True)
+    os.chdir(home if os.path.isdir(home) else node.settings["data"])
+    Launcher(node).run()

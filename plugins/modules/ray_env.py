@@ -1,0 +1,59 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: ray_env
+short_description: Install a node's environment
+description:
+  - Builds the locked environment beside the one in use, or adds to an existing environment what it lacks.
+author:
+  - The rayfleet maintainers
+options:
+  lock:
+    description: The lock to install.
+    type: dict
+  ray_version:
+    description: The Ray to add to an existing environment.
+    type: str
+extends_documentation_fragment:
+  - rayfleet.cluster.host
+  - rayfleet.cluster.host.settings
+  - rayfleet.cluster.host.sources
+"""
+
+EXAMPLES = """
+- name: Install a node's environment
+  rayfleet.cluster.ray_env:
+    settings: "{{ __ray.settings }}"
+    lock: "{{ __ray_lock.lock }}"
+"""
+
+RETURN = """
+python:
+  description: The environment's interpreter.
+  type: str
+  returned: success
+"""
+
+from typing import Any
+
+from ..module_utils._host import env, existing_env
+from ..module_utils._host.changes import Changes
+from ..module_utils._module import SOURCES, run_module
+
+
+def work(params: dict[str, Any], changes: Changes) -> dict[str, Any]:
+    settings, index_url = params["settings"], params["index_url"]
+    if settings["env_path"]:
+        return {"python": existing_env.complete(settings, params["ray_version"], changes, index_url)}
+    return {"python": env.install(settings, params["lock"], changes, index_url, params["conda_channel"])}
+
+
+def main() -> None:
+    run_module({"lock": {"type": "dict"}, "ray_version": {"type": "str"}, **SOURCES}, work)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,83 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: ray_node
+short_description: Write a node's account, token, settings, launcher, unit and firewall rules
+description:
+  - Starts and restarts nothing; M(rayfleet.cluster.ray_service) does.
+author:
+  - The rayfleet maintainers
+options:
+  address:
+    description: The node's address.
+    type: str
+    required: true
+  cluster:
+    description: The head and the members, as M(rayfleet.cluster.ray_plan) returns them.
+    type: dict
+    required: true
+  token:
+    description: The cluster's token.
+    type: str
+    required: true
+  env_vars:
+    description: The user's environment variables.
+    type: raw
+  python:
+    description: The interpreter that check mode would have installed.
+    type: str
+extends_documentation_fragment:
+  - rayfleet.cluster.host
+  - rayfleet.cluster.host.settings
+"""
+
+EXAMPLES = """
+- name: Write a node's account, token, settings, launcher, unit and firewall rules
+  rayfleet.cluster.ray_node:
+    settings: "{{ __ray.settings }}"
+    address: "{{ __ray_probe.address }}"
+    cluster: "{{ __ray_plan.cluster }}"
+    token: "{{ __ray_token.token }}"
+"""
+
+RETURN = """
+need:
+  description: C(start), C(restart), C(wait), or empty if the node runs with these settings.
+  type: str
+  returned: success
+"""
+
+from typing import Any
+
+from ..module_utils._core import values
+from ..module_utils._host import node
+from ..module_utils._host.changes import Changes
+from ..module_utils._module import run_module
+
+
+def work(params: dict[str, Any], changes: Changes) -> dict[str, Any]:
+    variables = values.variables("env_vars", params["env_vars"])
+    need = node.configure(
+        params["settings"], params["address"], params["cluster"], params["token"], variables, changes, params["python"]
+    )
+    return {"need": need}
+
+
+def main() -> None:
+    run_module(
+        {
+            "address": {"type": "str", "required": True},
+            "cluster": {"type": "dict", "required": True},
+            "token": {"type": "str", "required": True, "no_log": True},
+            "env_vars": {"type": "raw", "no_log": True},
+            "python": {"type": "str"},
+        },
+        work,
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,80 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: ray_probe
+short_description: Look at a host
+description:
+  - Changes nothing. Fails if Ray cannot run on the host, for instance because a port is busy or the disk is
+    full.
+author:
+  - The rayfleet maintainers
+options:
+  for_node:
+    description: Also choose the node's address and check its ports and account.
+    type: bool
+    default: true
+  ssh:
+    description: The C(address) and C(port) that the controller connects to.
+    type: dict
+    default: {}
+  peer:
+    description: The host is a head outside this run, and is only asked what it has.
+    type: bool
+    default: false
+extends_documentation_fragment:
+  - rayfleet.cluster.host
+  - rayfleet.cluster.host.settings
+"""
+
+EXAMPLES = """
+- name: Look at a host
+  rayfleet.cluster.ray_probe:
+    settings: "{{ __ray.settings }}"
+"""
+
+RETURN = """
+host:
+  description: The platform, and the versions of Python and glibc.
+  type: dict
+  returned: success
+address:
+  description: The node's address.
+  type: str
+  returned: success
+installed:
+  description: The id of the lock that is installed.
+  type: str
+  returned: success
+running:
+  description: Whether a node of this cluster runs here.
+  type: bool
+  returned: success
+"""
+
+from typing import Any
+
+from ..module_utils._host import probe
+from ..module_utils._host.changes import Changes
+from ..module_utils._module import run_module
+
+
+def work(params: dict[str, Any], changes: Changes) -> dict[str, Any]:
+    return probe.look(params["settings"], for_node=params["for_node"], ssh=params["ssh"], peer=params["peer"])
+
+
+def main() -> None:
+    run_module(
+        {
+            "for_node": {"type": "bool", "default": True},
+            "ssh": {"type": "dict", "default": {}},
+            "peer": {"type": "bool", "default": False},
+        },
+        work,
+    )
+
+
+if __name__ == "__main__":
+    main()

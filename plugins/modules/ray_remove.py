@@ -1,0 +1,47 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: ray_remove
+short_description: Take a cluster off a host
+description:
+  - Stops the node and removes what rayfleet made. Files that jobs wrote to the account's home stay.
+author:
+  - The rayfleet maintainers
+extends_documentation_fragment:
+  - rayfleet.cluster.host
+  - rayfleet.cluster.host.settings
+"""
+
+EXAMPLES = """
+- name: Take a cluster off a host
+  rayfleet.cluster.ray_remove:
+    settings: "{{ __ray.settings }}"
+"""
+
+RETURN = """
+kept:
+  description: The folder that was kept, if any.
+  type: str
+  returned: success
+"""
+
+from typing import Any
+
+from ..module_utils._host import remove
+from ..module_utils._host.changes import Changes
+from ..module_utils._module import run_module
+
+
+def work(params: dict[str, Any], changes: Changes) -> dict[str, Any]:
+    return {"kept": remove.remove(params["settings"], changes)}
+
+
+def main() -> None:
+    run_module({}, work)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: ray_service
+short_description: Start a node, or drain and restart it if its settings have changed
+description:
+  - Waits until a worker has joined, or until a head takes workers.
+author:
+  - The rayfleet maintainers
+options:
+  head_ports:
+    description: The head's ports that a worker must reach.
+    type: list
+    elements: int
+    default: []
+extends_documentation_fragment:
+  - rayfleet.cluster.host
+  - rayfleet.cluster.host.settings
+"""
+
+EXAMPLES = """
+- name: Start a node, or drain and restart it if its settings have changed
+  rayfleet.cluster.ray_service:
+    settings: "{{ __ray.settings }}"
+"""
+
+from typing import Any
+
+from ..module_utils._host import service
+from ..module_utils._host.changes import Changes
+from ..module_utils._module import run_module
+
+
+def work(params: dict[str, Any], changes: Changes) -> dict[str, Any]:
+    service.start(params["settings"], changes, params["head_ports"])
+    return {}
+
+
+def main() -> None:
+    run_module({"head_ports": {"type": "list", "elements": "int", "default": []}}, work)
+
+
+if __name__ == "__main__":
+    main()

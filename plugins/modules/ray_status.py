@@ -1,0 +1,46 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: ray_status
+short_description: List a cluster's nodes
+description:
+  - Runs on the head and talks to no other host. Prints a table, and writes status.json on the controller.
+author:
+  - The rayfleet maintainers
+options:
+  workers:
+    description: The inventory's workers. Those that Ray does not know are listed as missing.
+    type: list
+    elements: str
+    default: []
+extends_documentation_fragment:
+  - rayfleet.cluster.host
+  - rayfleet.cluster.host.settings
+"""
+
+EXAMPLES = """
+- name: List a cluster's nodes
+  rayfleet.cluster.ray_status:
+    settings: "{{ __ray.settings }}"
+"""
+
+from typing import Any
+
+from ..module_utils._host import status
+from ..module_utils._host.changes import Changes
+from ..module_utils._module import run_module
+
+
+def work(params: dict[str, Any], changes: Changes) -> dict[str, Any]:
+    return status.look(params["settings"])
+
+
+def main() -> None:
+    run_module({}, work)
+
+
+if __name__ == "__main__":
+    main()

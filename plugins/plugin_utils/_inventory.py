@@ -1,0 +1,65 @@
+"""A host's settings, once its place in the inventory is known."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from ..module_utils._core import versions
+from ..module_utils._core.values import InputError
+from ._plan import listed
+
+
+def find_head(settings: Mapping[str, Any], groups: Mapping[str, list[str]], required: bool) -> str | None:
+    """The head's name in the inventory; None if the cluster joins an existing one."""
+    if settings["head_address"]:
+        return None
+    group = settings["head_group"]
+    heads = list(groups.get(group, []))
+    if len(heads) > 1:
+        raise InputError(
+            f"The group {group} holds {len(heads)} hosts: {listed(heads)}. A cluster has one head; keep one."
+        )
+    if not heads and required:
+        raise InputError(
+            f"No head: the group {group} is empty or missing. "
+            + ("" if groups["all"] else "The inventory has no hosts at all, or could not be read; check -i. ")
+            + "Put one host in that group, name another in ray_head_group, or join a head with ray_head_address."
+        )
+    return str(heads[0]) if heads else None
+
+
+def _own_environment(settings: Mapping[str, Any]) -> str | None:
+    """The controller's own environment, where it already is what the settings ask for."""
+    if settings["pip_packages"] or settings["python_version"] or sys.prefix == sys.base_prefix:
+        return None
+    try:
+        return sys.prefix if importlib.metadata.version("ray") == (settings["version"] or versions.RAY) else None
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def place(settings: Mapping[str, Any], *, is_head: bool, embedded: bool) -> dict[str, Any]:
+    """Fill in the defaults that depend on the host's place. `embedded`: the cluster is the controller alone."""
+    default_dir = f"~/.rayfleet/{settings['cluster_name']}"
+    placed = {
+        **settings,
+        "role": "head" if is_head else "worker",
+        "pool": settings["pool"] or ("head" if is_head else "workers"),
+        "service": settings["service"] or ("detached" if embedded else "systemd"),
+        "state_dir": os.path.abspath(os.path.expanduser(settings["state_dir"] or default_dir)),
+        "node_dir": f"{default_dir}/node",
+    }
+    placed["embedded"] = embedded and placed["service"] == "detached"
+    if embedded:
+        placed["network"] = settings["network"] or "loopback"
+    if placed["embedded"]:
+        placed["node_dir"] = os.path.join(placed["state_dir"], "node")
+        given = settings["env_path"]
+        placed["env_path"] = os.path.abspath(os.path.expanduser(given)) if given else _own_environment(settings)
+    if settings["firewall"] and placed["service"] == "detached":
+        raise InputError("ray_firewall is true, which needs root. Unset it, or set ray_service to systemd.")
+    return placed

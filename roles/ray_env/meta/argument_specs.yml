@@ -1,0 +1,65 @@
+---
+# Made by `make generate` from plugins/plugin_utils/_settings.py.
+argument_specs:
+  main:
+    short_description: Python, Ray and your packages, identical on every node
+    options:
+      ray_cluster_name:
+        description: Names the unit, the account and the folders.
+        type: str
+        default: ray
+      ray_head_group:
+        description: The inventory group that holds the head.
+        type: str
+        default: ray_head
+      ray_head_address:
+        description: An existing head to join, as HOST or HOST:PORT. Every host becomes a worker.
+        type: str
+      ray_service:
+        description: C(systemd) needs root and survives reboots; C(detached) runs as the login user. By
+          default a cluster of the controller alone is detached, and any other uses systemd.
+        type: str
+      ray_state_dir:
+        description: The controller's cache, by default C(~/.rayfleet/NAME).
+        type: path
+      ray_min_workers:
+        description: Succeed with this many workers, and name the missing. By default all.
+        type: int
+      ray_env_path:
+        description: An existing environment. It gets what it lacks, and keeps what it has.
+        type: path
+      ray_env_vars:
+        description: Variables for Ray, its tasks and the setup commands. Never shown.
+        type: dict
+        default: {}
+      ray_other_variables:
+        description: Variables of yours that start with C(ray_); any other is an error.
+        type: list
+        elements: str
+        default: []
+      ray_version:
+        description: By default 2.61.0 for a new cluster, which then keeps its version.
+        type: str
+      ray_python_version:
+        description: A Python to install from conda-forge, such as C('3.12'). By default the hosts' own,
+          if they agree and Ray runs on it.
+        type: str
+      ray_pip_packages:
+        description: Requirements to install beside C(ray[default]).
+        type: list
+        elements: str
+        default: []
+      ray_pip_index_url:
+        description: The package index. By default, that of uv's or pip's settings on the host.
+        type: str
+      ray_wheel_dir:
+        description: A folder of wheels, on the hosts or the controller, to use in place of an index.
+        type: path
+      ray_conda_channel:
+        description: A mirror of conda-forge.
+        type: str
+      ray_setup_commands:
+        description: Bash commands, run after the install and again when they change.
+        type: list
+        elements: str
+        default: []

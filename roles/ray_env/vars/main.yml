@@ -1,0 +1,4 @@
+---
+__ray_env_lock: "{{ __ray_lock.lock if __ray_plan.resolve else __ray_plan.lock }}"
+__ray_env_lacking: >-
+  {{ not __ray_probe.given_env.complete if __ray.settings.env_path else __ray_probe.installed != __ray_env_lock.id }}

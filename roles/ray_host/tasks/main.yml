@@ -1,0 +1,7 @@
+---
+- name: Check the settings
+  ansible.builtin.import_tasks: settings.yml
+
+- name: Probe the hosts, unless another role just has
+  ansible.builtin.include_tasks: probe.yml
+  when: __ray_plan.ids[inventory_hostname] | default('') != __ray.id

@@ -1,0 +1,5 @@
+---
+- name: Read the settings
+  rayfleet.cluster.ray_settings:
+  register: __ray
+  any_errors_fatal: true

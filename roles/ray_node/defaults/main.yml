@@ -1,0 +1,34 @@
+---
+# Made by `make generate` from plugins/plugin_utils/_settings.py.
+ray_cluster_name: ray
+ray_head_group: ray_head
+ray_head_address: null
+ray_service: null
+ray_state_dir: null
+ray_min_workers: null
+ray_env_path: null
+ray_env_vars: {}
+ray_other_variables: []
+ray_user: null
+ray_pool: null
+ray_num_cpus: null
+ray_num_gpus: null
+ray_memory: null
+ray_object_store_memory: null
+ray_resources: {}
+ray_labels: {}
+ray_start_params: {}
+ray_network: null
+ray_port: 6379
+ray_worker_ports: 17000-18999
+ray_client_port: 10001
+ray_dashboard_host: 127.0.0.1
+ray_dashboard_port: 8265
+ray_firewall: false
+ray_allowed_cidrs: []
+ray_auth_mode: token
+ray_auth_token: null
+ray_batch_size: null
+ray_start_timeout: 180
+ray_drain_seconds: 30
+ray_log_size: 2GiB

@@ -1,0 +1,161 @@
+---
+# Made by `make generate` from plugins/plugin_utils/_settings.py.
+argument_specs:
+  main:
+    short_description: Make each host a node of a Ray cluster, and prove that it runs a task
+    options:
+      ray_cluster_name:
+        description: Names the unit, the account and the folders.
+        type: str
+        default: ray
+      ray_head_group:
+        description: The inventory group that holds the head.
+        type: str
+        default: ray_head
+      ray_head_address:
+        description: An existing head to join, as HOST or HOST:PORT. Every host becomes a worker.
+        type: str
+      ray_service:
+        description: C(systemd) needs root and survives reboots; C(detached) runs as the login user. By
+          default a cluster of the controller alone is detached, and any other uses systemd.
+        type: str
+      ray_state_dir:
+        description: The controller's cache, by default C(~/.rayfleet/NAME).
+        type: path
+      ray_min_workers:
+        description: Succeed with this many workers, and name the missing. By default all.
+        type: int
+      ray_env_path:
+        description: An existing environment. It gets what it lacks, and keeps what it has.
+        type: path
+      ray_env_vars:
+        description: Variables for Ray, its tasks and the setup commands. Never shown.
+        type: dict
+        default: {}
+      ray_other_variables:
+        description: Variables of yours that start with C(ray_); any other is an error.
+        type: list
+        elements: str
+        default: []
+      ray_user:
+        description: An existing account to run Ray. By default the system account C(ray-NAME) is made.
+        type: str
+      ray_pool:
+        description: 'The node''s pool in C(status) and in its label C(rayfleet/pool): by default C(head)
+          or C(workers).'
+        type: str
+      ray_num_cpus:
+        description: CPUs to offer. By default Ray detects them.
+        type: int
+      ray_num_gpus:
+        description: GPUs to offer. By default Ray detects them.
+        type: int
+      ray_memory:
+        description: Memory to offer, in bytes or as C(4GiB).
+        type: raw
+      ray_object_store_memory:
+        description: The object store, in bytes or as C(4GiB).
+        type: raw
+      ray_resources:
+        description: Custom resources, each a whole number.
+        type: dict
+        default: {}
+      ray_labels:
+        description: Labels for Ray's label selectors.
+        type: dict
+        default: {}
+      ray_start_params:
+        description: More flags for C(ray start). C(true) gives a bare flag.
+        type: dict
+        default: {}
+      ray_network:
+        description: The interface or CIDR for Ray's traffic, or C(loopback). By default the address that
+          SSH uses, if the host has it, else that of the default route.
+        type: str
+      ray_port:
+        description: The head's GCS port, and the first of each node's nine fixed ports.
+        type: int
+        default: 6379
+      ray_worker_ports:
+        description: Ports for worker processes and drivers, one each.
+        type: str
+        default: 17000-18999
+      ray_client_port:
+        description: The head's port for Ray Client.
+        type: int
+        default: 10001
+      ray_dashboard_host:
+        description: Where the dashboard and the Jobs API listen.
+        type: str
+        default: 127.0.0.1
+      ray_dashboard_port:
+        description: The port of the dashboard and the Jobs API.
+        type: int
+        default: 8265
+      ray_firewall:
+        description: Close Ray's ports to all but the cluster's members.
+        type: bool
+        default: false
+      ray_allowed_cidrs:
+        description: Who else passes C(ray_firewall), ufw and firewalld to Ray's ports.
+        type: list
+        elements: str
+        default: []
+      ray_auth_mode:
+        description: C(disabled) is for joining a head that has no token.
+        type: str
+        default: token
+      ray_auth_token:
+        description: A token of your own. By default one is made for each cluster.
+        type: str
+      ray_batch_size:
+        description: Workers to start at once, or a share. By default all when new, 25% when restarting.
+        type: raw
+      ray_start_timeout:
+        description: Seconds that Ray may take to start on a node.
+        type: int
+        default: 180
+      ray_drain_seconds:
+        description: Seconds that running tasks get when a node is stopped or restarted.
+        type: int
+        default: 30
+      ray_log_size:
+        description: The oldest closed logs are removed above this size.
+        type: raw
+        default: 2GiB
+  remove:
+    short_description: Take the cluster off each host
+    options:
+      ray_cluster_name:
+        description: Names the unit, the account and the folders.
+        type: str
+        default: ray
+      ray_head_group:
+        description: The inventory group that holds the head.
+        type: str
+        default: ray_head
+      ray_head_address:
+        description: An existing head to join, as HOST or HOST:PORT. Every host becomes a worker.
+        type: str
+      ray_service:
+        description: C(systemd) needs root and survives reboots; C(detached) runs as the login user. By
+          default a cluster of the controller alone is detached, and any other uses systemd.
+        type: str
+      ray_state_dir:
+        description: The controller's cache, by default C(~/.rayfleet/NAME).
+        type: path
+      ray_min_workers:
+        description: Succeed with this many workers, and name the missing. By default all.
+        type: int
+      ray_env_path:
+        description: An existing environment. It gets what it lacks, and keeps what it has.
+        type: path
+      ray_env_vars:
+        description: Variables for Ray, its tasks and the setup commands. Never shown.
+        type: dict
+        default: {}
+      ray_other_variables:
+        description: Variables of yours that start with C(ray_); any other is an error.
+        type: list
+        elements: str
+        default: []

@@ -1,0 +1,55 @@
+---
+- name: Check the settings and the hosts
+  ansible.builtin.import_role:
+    name: rayfleet.cluster.ray_host
+    rolespec_validate: false
+
+- name: Make each host a node
+  become: "{{ __ray.become }}"
+  block:
+    - name: Leave a running cluster alone unless its hosts are ready
+      rayfleet.cluster.ray_quorum:
+        workers: "{{ __ray_plan.running }}"
+      run_once: true
+
+    - name: Find the cluster's token
+      rayfleet.cluster.ray_token:
+        given: "{{ ray_auth_token }}"
+      delegate_to: "{{ __ray_plan.leader }}"
+      run_once: true
+      no_log: true
+      register: __ray_token
+
+    - name: Write the account, settings, launcher and unit
+      rayfleet.cluster.ray_node:
+        settings: "{{ __ray.settings }}"
+        address: "{{ __ray_probe.address }}"
+        cluster: "{{ __ray_plan.cluster }}"
+        token: "{{ __ray_token.token }}"
+        env_vars: "{{ ray_env_vars }}"
+        python: "{{ __ray_env.python | default(none) if ansible_check_mode else none }}"
+      register: __ray_node
+
+    - name: Plan the order of starts
+      rayfleet.cluster.ray_quorum:
+        batches: true
+      run_once: true
+      register: __ray_order
+
+    - name: Start the head, then the workers in batches
+      ansible.builtin.include_tasks: start.yml
+      loop: "{{ __ray_order.batches }}"
+      loop_control:
+        loop_var: __ray_batch
+        label: "{{ __ray_batch.hosts | length }} at once"
+
+    - name: Prove that every node runs a task
+      rayfleet.cluster.ray_proof:
+      delegate_to: "{{ __ray.head if __ray.head in ansible_play_batch else ansible_play_batch[0] }}"
+      run_once: true
+      when: not ansible_check_mode
+
+- name: Forget the probes, which this run has outdated
+  ansible.builtin.set_fact:
+    __ray_plan: {}
+  run_once: true

@@ -1,0 +1,22 @@
+---
+- name: Check the settings
+  ansible.builtin.import_role:
+    name: rayfleet.cluster.ray_host
+    tasks_from: settings
+    rolespec_validate: false
+
+- name: Stop the node and remove what rayfleet made
+  rayfleet.cluster.ray_remove:
+    settings: "{{ __ray.settings }}"
+  become: "{{ __ray.become }}"
+  register: __ray_removed
+
+- name: Say what was kept
+  ansible.builtin.debug:
+    msg: "{{ __ray_removed.kept }} holds files that jobs wrote, and was kept."
+  when: __ray_removed.kept is not none
+
+- name: Empty the controller's cache
+  rayfleet.cluster.ray_forget:
+    settings: "{{ __ray.settings }}"
+  when: inventory_hostname == __ray.head
