@@ -123,7 +123,8 @@ class Fleet:
                 host.create_disk()
                 host.start()
             except Exception:
-                self.remove([name])
+                host.destroy()
+                self._unregister(host)
                 raise
             return host.describe()
 
