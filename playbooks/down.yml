@@ -6,8 +6,12 @@
     - name: Require one head
       rayfleet.cluster.ray_inventory:
 
+    - name: Remove a cloud cluster
+      ansible.builtin.include_tasks: cloud/tasks/down.yml
+      when: rayfleet_cloud is defined
+
 - name: Take the cluster off its hosts
-  hosts: ray_head:ray_workers
+  hosts: "{{ '!all' if hostvars.localhost.rayfleet_cloud is defined else 'ray_head:ray_workers' }}"
   gather_facts: false
   tasks:
     - name: Remove the nodes

@@ -6,8 +6,11 @@
     - name: Require one head
       rayfleet.cluster.ray_inventory:
 
-- name: Bring up the cluster
-  hosts: ray_head:ray_workers
+- name: Bring up a cloud cluster
+  ansible.builtin.import_playbook: cloud/up.yml
+
+- name: Bring up the cluster on the inventory's hosts
+  hosts: "{{ '!all' if hostvars.localhost.rayfleet_cloud is defined else 'ray_head:ray_workers' }}"
   gather_facts: false
   tasks:
     - name: Install Python, Ray and the packages

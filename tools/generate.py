@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "collections"))
 
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import (  # noqa: E402
+    CLOUD,
     COMMON,
     ENV,
     NODE,
@@ -31,7 +32,7 @@ ROLES = {
         "remove": ("Take the cluster off each host", COMMON),
     },
 }
-SECTIONS = {"Every role": COMMON, "`ray_env`": ENV, "`ray_node`": NODE, "`submit`": SUBMIT}
+SECTIONS = {"Every role": COMMON, "`ray_env`": ENV, "`ray_node`": NODE, "Clouds": CLOUD, "`submit`": SUBMIT}
 
 
 class Dumper(yaml.SafeDumper):

@@ -36,7 +36,9 @@ class ActionModule(Action):
             running=bool(at_head.get("running")),
         )
         if own["for_node"]:
-            plan["cluster"] = _plan.cluster(head, settings, probes, peer, self.vars["groups"]["all"])
+            cloud = self.vars["hostvars"]["localhost"] if "rayfleet_cloud" in self.vars else {}
+            network = cloud.get("rayfleet_network_cidr")
+            plan["cluster"] = _plan.cluster(head, settings, probes, peer, self.vars["groups"]["all"], network)
             plan["token"] = {"fingerprint": at_head.get("token"), "path": at_head.get("token_path")}
             self._require_token(head, common)
         for warning in self._slow_settings(len(probes)):

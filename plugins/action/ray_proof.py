@@ -7,23 +7,20 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._core.values import InputError
-from ..plugin_utils import _plan, _report
+from ..plugin_utils import _plan, _pools, _report
 from ..plugin_utils._action import Action, shown
 from ..plugin_utils._cache import Cache
+
+_FAILED = "It failed or was unreachable; see above."
 
 
 class ActionModule(Action):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        head = self.vars["__ray"]["head"]
-        settings = {host: result["settings"] for host, result in self.registered("__ray").items()}
-        prover = settings[self._task.delegate_to]
-        nodes = {
-            host: _report.expected(settings[host], probe["address"])
-            for host, probe in self.registered("__ray_probe").items()
-        }
-        nodes.update(args.get("others") or {})
-        errors = dict.fromkeys(self.lost(), "It failed or was unreachable; see above.")
-        errors.update({name: node["error"] for name, node in nodes.items() if node.get("error")})
+        own = self.vars["hostvars"][self._task.delegate_to]["__ray"]
+        head, prover = own["head"], own["settings"]
+        nodes, errors = (
+            self._cloud_nodes(head, args["without"]) if "rayfleet_cloud" in self.vars else self._play_nodes()
+        )
         result = self.call(
             "ray_proof", settings=prover, nodes={name: nodes[name] for name in nodes if name not in errors}
         )
@@ -48,6 +45,27 @@ class ActionModule(Action):
             *(self._how_to_connect(prover, head) if prover["role"] == "head" else ()),
         ]
         return shown("\n".join(lines))
+
+    def _play_nodes(self) -> tuple[dict[str, Any], dict[str, str]]:
+        probes = self.registered("__ray_probe")
+        nodes = {
+            host: _report.expected(own["settings"], probes[host]["address"])
+            for host, own in self.registered("__ray").items()
+        }
+        return nodes, dict.fromkeys(self.lost(), _FAILED)
+
+    def _cloud_nodes(self, head: str, without: list[str]) -> tuple[dict[str, Any], dict[str, str]]:
+        hostvars = self.vars["hostvars"]
+        plans = _pools.plans(self._task, self._templar, self.vars["rayfleet_cloud"])
+        repair = hostvars[head]["__ray_join"]["repair"]
+        nodes, errors = {}, {}
+        for name in (head, *(name for name in self.vars["groups"]["ray_workers"] if name not in without)):
+            host = hostvars[name]
+            nodes[name] = _report.expected(plans[host["rayfleet_pool"]]["settings"], host["rayfleet_address"])
+            nodes[name].update(joins=name != head, repaired=name in repair)
+            if name in repair and not host.get("__ray_repaired"):
+                errors[name] = _FAILED
+        return nodes, errors
 
     def _how_to_connect(self, settings: Mapping[str, Any], head: str) -> list[str]:
         port, folder = settings["dashboard_port"], settings["state_dir"]

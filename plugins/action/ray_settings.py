@@ -14,8 +14,7 @@ class ActionModule(Action):
     _requires_connection = False
 
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        given = {name: self._read(name) for name in self.vars if name.startswith("ray_") and not self._is_result(name)}
-        settings = _settings.parse(given)
+        settings = _settings.parse(_inventory.read(self.vars, self._templar))
         groups, play_hosts = self.vars["groups"], self.vars["ansible_play_hosts_all"]
         for_node = "rayfleet.cluster.ray_node" in self.vars["ansible_role_names"]
         head = _inventory.find_head(settings, groups, required=for_node)
@@ -32,14 +31,6 @@ class ActionModule(Action):
             "become": settings["service"] == "systemd",
             "id": fingerprint([settings, for_node, self._task.get_play()._uuid]),
         }
-
-    def _read(self, name: str) -> Any:
-        """Only our own variables are templated: those of the user may not be ready yet."""
-        return self._templar.resolve_variable_expression(name) if name in _settings.SETTINGS else None
-
-    def _is_result(self, name: str) -> bool:
-        value = self.vars[name]
-        return name not in _settings.SETTINGS and isinstance(value, Mapping) and "changed" in value
 
     def _is_local(self) -> bool:
         return bool(self._connection.transport == "local")

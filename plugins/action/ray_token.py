@@ -18,7 +18,9 @@ class ActionModule(Action):
         if own["settings"]["auth_mode"] == "disabled":
             return {"token": ""}
         cache = Cache(own["settings"], self._task.check_mode)
-        token = str(args.get("given") or "").strip()
+        # Asked twice for one plan, it must not make two tokens.
+        earlier = self.vars.get("__ray_token", {})
+        token = str(args.get("given") or (earlier["token"] if earlier.get("id") == own["id"] else "")).strip()
         if not token and (not own["head"] or fingerprint(cache.read("token")) == on_head["fingerprint"]):
             token = cache.read("token")
         elif not token and on_head["fingerprint"]:
@@ -28,4 +30,4 @@ class ActionModule(Action):
             token = base64.b64decode(answer["content"]).decode().strip()
         token = token or secrets.token_hex(32)
         cache.write("token", token)
-        return {"token": token}
+        return {"token": token, "id": own["id"]}

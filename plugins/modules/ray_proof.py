@@ -12,9 +12,10 @@ description:
 author:
   - The rayfleet maintainers
 options:
-  others:
-    description: Nodes to prove besides the play's hosts.
-    type: dict
+  without:
+    description: On a cloud, the workers that have just been deleted.
+    type: list
+    elements: str
   nodes:
     description: Set by the action plugin to each node's address and ports.
     type: dict

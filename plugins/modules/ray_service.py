@@ -11,6 +11,11 @@ description:
 author:
   - The rayfleet maintainers
 options:
+  state:
+    description: With V(stopped), the node is drained and stays out of the cluster.
+    type: str
+    choices: [started, stopped]
+    default: started
   head_ports:
     description: The head's ports that a worker must reach.
     type: list
@@ -35,12 +40,21 @@ from ..module_utils._module import run_module
 
 
 def work(params: dict[str, Any], changes: Changes) -> dict[str, Any]:
-    service.start(params["settings"], changes, params["head_ports"])
+    if params["state"] == "stopped":
+        service.drain(params["settings"], changes)
+    else:
+        service.start(params["settings"], changes, params["head_ports"])
     return {}
 
 
 def main() -> None:
-    run_module({"head_ports": {"type": "list", "elements": "int", "default": []}}, work)
+    run_module(
+        {
+            "state": {"type": "str", "choices": ["started", "stopped"], "default": "started"},
+            "head_ports": {"type": "list", "elements": "int", "default": []},
+        },
+        work,
+    )
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ class Action(ActionBase):
 
     _supports_check_mode = True
 
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         result: dict[str, Any] = {**super().run(tmp, task_vars), "changed": False}
         self.vars: dict[str, Any] = task_vars or {}
         try:

@@ -10,7 +10,20 @@ from typing import Any
 
 from ..module_utils._core import versions
 from ..module_utils._core.values import InputError
+from . import _settings
 from ._plan import listed
+
+
+def read(variables: Mapping[str, Any], templar: Any) -> dict[str, Any]:
+    """A host's `ray_*` variables. Only ours are templated, since the user's own may not be ready yet."""
+    given = {"ray_pool": variables.get("rayfleet_pool")}
+    for name in variables:
+        if name in _settings.SETTINGS:
+            value = templar.resolve_variable_expression(name)
+            given[name] = given.get(name) if value is None else value
+        elif name.startswith("ray_") and not (isinstance(variables[name], Mapping) and "changed" in variables[name]):
+            given[name] = None
+    return given
 
 
 def find_head(settings: Mapping[str, Any], groups: Mapping[str, list[str]], required: bool) -> str | None:

@@ -58,12 +58,16 @@ def _given_environments(settings: Mapping[str, Any], probes: Hosts) -> str:
     return str(next(iter(rays.values()), settings["version"] or versions.RAY))
 
 
-def environment(head: str | None, settings: Hosts, probes: Hosts, peer: Mapping[str, Any] | None) -> dict[str, Any]:
-    """Who resolves the lock and for what kinds of host; and the lock, if that host has one that covers them."""
+def require_agreement(settings: Hosts) -> None:
     for key in _SAME_EVERYWHERE:
         _require_one(f"ray_{key}", {host: own[key] for host, own in settings.items()}, "Set it once for all hosts")
     given = {host: "set" if own["env_path"] else "unset" for host, own in settings.items()}
     _require_one("ray_env_path", given, "Set it for all hosts or for none")
+
+
+def environment(head: str | None, settings: Hosts, probes: Hosts, peer: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Who resolves the lock and for what kinds of host; and the lock, if that host has one that covers them."""
+    require_agreement(settings)
     leader = head or next(iter(probes))
     common = next(iter(settings.values()))
     if common["env_path"]:
@@ -93,9 +97,14 @@ def _head_of(
 
 
 def cluster(
-    head: str | None, settings: Hosts, probes: Hosts, peer: Mapping[str, Any] | None, inventory: Sequence[str]
+    head: str | None,
+    settings: Hosts,
+    probes: Hosts,
+    peer: Mapping[str, Any] | None,
+    inventory: Sequence[str],
+    network: str | None = None,
 ) -> dict[str, Any]:
-    """Where the head is and who the members are."""
+    """Where the head is and who the members are: on a cloud, whoever is in the cluster's `network`."""
     gcs, head_ports = _head_of(head, settings, probes, peer)
     at_head = peer or (probes[head] if head else {})
     owners: dict[str, str] = {gcs[0]: head} if head else {}
@@ -120,6 +129,8 @@ def cluster(
     known = at_head.get("members") or {}
     members = {host: known[host] for host in inventory if host in known}
     members.update({host: address for address, host in owners.items()})
+    if network:
+        return {"head": gcs, "head_ports": head_ports, "members": {"(network)": network}}
     if not head:
         members["(head)"] = gcs[0]
     if peer and peer["filters"] and not set(members.values()) <= set(known.values()):

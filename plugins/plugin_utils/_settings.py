@@ -161,6 +161,13 @@ NODE = (
         "ray_start_timeout", partial(values.count, low=1), "Seconds that Ray may take to start on a node.", 180, "int"
     ),
     Setting(
+        "ray_join_timeout",
+        partial(values.count, low=1),
+        "Seconds that a cloud's VM may take to boot, install and join.",
+        1200,
+        "int",
+    ),
+    Setting(
         "ray_drain_seconds",
         values.count,
         "Seconds that running tasks get when a node is stopped or restarted.",
@@ -187,7 +194,16 @@ SUBMIT = (
         "ray_runtime_env", checks.runtime_env, "The job's runtime environment, as Ray defines it.", {}, "dict", True
     ),
 )
-SETTINGS = {setting.name: setting for setting in (*COMMON, *ENV, *NODE, *SUBMIT)}
+CLOUD = (
+    Setting(
+        "ray_allow_replace",
+        values.flag,
+        "The go-ahead for a change that replaces VMs, and so ends their work.",
+        False,
+        "bool",
+    ),
+)
+SETTINGS = {setting.name: setting for setting in (*COMMON, *ENV, *NODE, *CLOUD, *SUBMIT)}
 
 
 def refuse_unknown(names: Iterable[str], allowed: Iterable[str]) -> None:
@@ -217,7 +233,7 @@ def _refuse_overlap(settings: Mapping[str, Any]) -> None:
 
 def parse(given: Mapping[str, Any]) -> dict[str, Any]:
     """Check every variable, and return the typed values of all but the secret ones, named without `ray_`."""
-    settings = {}
+    settings: dict[str, Any] = {}
     for name, setting in SETTINGS.items():
         value = given.get(name)
         if value is None or value == "":

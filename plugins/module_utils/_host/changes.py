@@ -41,9 +41,11 @@ class Changes:
         if mode == 0o700 and path.stat().st_uid != os.geteuid() and not path.stat().st_mode & stat.S_ISVTX:
             raise HostError(f"{path} belongs to another user. Remove it, or choose another ray_state_dir.")
 
-    def write(self, path: Path, text: str, mode: int = 0o644, owner: int | None = None, show: bool = True) -> bool:
+    def write(
+        self, path: Path, text: str | bytes, mode: int = 0o644, owner: int | None = None, show: bool = True
+    ) -> bool:
         """Replace a file in one step. Without `show`, its text stays out of the diff."""
-        data = text.encode()
+        data = text.encode() if isinstance(text, str) else text
         try:
             before, info = path.read_bytes(), path.stat()
             if before == data and stat.S_IMODE(info.st_mode) == mode and owner in (None, info.st_uid):
@@ -52,7 +54,9 @@ class Changes:
             before = b""
         if show and before != data:
             old = before.decode(errors="replace")
-            self.diff.append({"before_header": str(path), "after_header": str(path), "before": old, "after": text})
+            self.diff.append(
+                {"before_header": str(path), "after_header": str(path), "before": old, "after": data.decode()}
+            )
         else:
             self.note(f"write {path}")
         if not self.check:

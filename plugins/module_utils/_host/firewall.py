@@ -13,6 +13,7 @@ from typing import Any
 
 from .._core import ports
 from . import units
+from .boot import JOIN_PORT
 from .changes import Changes, to_json
 from .layout import SIGNATURE, Layout
 from .system import install_package, run, which
@@ -169,7 +170,7 @@ def _resolved(member: str) -> str:
 def apply(layout: Layout, settings: Mapping[str, Any], members: Mapping[str, str], changes: Changes) -> None:
     if not layout.systemd:
         return
-    pairs = ports.ranges(settings, settings["role"])
+    pairs = ports.ranges(settings, settings["role"]) + [[JOIN_PORT, JOIN_PORT]] * layout.bundle.exists()
     if not (settings["firewall"] or which("ufw") or which("firewall-cmd") or layout.read("firewall.json")):
         return
     sources = sorted({*map(_resolved, members.values()), *settings["allowed_cidrs"]})

@@ -43,6 +43,8 @@ class Layout:
         self.envs = self.software / "envs"
         self.cache = self.software / "cache"
         self.wheels = self.software / "wheels"
+        self.bundle = self.software / "bundle.zip"
+        self.join_unit = f"rayfleet-{self.name}-join"
         self.token = self.config / "token"
 
     def read(self, name: str) -> dict[str, Any]:

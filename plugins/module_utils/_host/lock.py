@@ -112,3 +112,17 @@ def resolve(
             _extend(lock, hosts, uv, conda_channel, current.get("platforms", {}))
             changes.write(layout.config / file_name(settings), to_json(lock), show=False)
     return lock
+
+
+def extend(
+    settings: Mapping[str, Any],
+    lock: dict[str, Any],
+    host: Mapping[str, str],
+    index_url: str | None,
+    channel: str | None,
+) -> dict[str, Any]:
+    """The head's lock, for a worker whose image the head has not seen: the same Python and the same pins."""
+    if not covers(lock, host):
+        layout = Layout(settings)
+        _extend(lock, [host], Uv(layout.cache, sources(layout, settings, index_url)), channel, {})
+    return lock

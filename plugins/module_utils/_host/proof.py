@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._launcher.config import Node
-from . import network, service
+from . import joins, network, service
 from .dashboard import Dashboard
 from .layout import Layout
 from .system import run
@@ -47,12 +47,18 @@ def _unreachable(nodes: Mapping[str, Mapping[str, Any]], origin: str) -> dict[st
 
 
 def prove(settings: Mapping[str, Any], nodes: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    """`nodes` gives each name's `address`, and its `ports` as [port, whether something listens there]."""
+    """`nodes` gives each name's `address`, and its `ports` as [port, whether something listens there].
+
+    One that `joins` by itself is waited for.
+    """
     layout = Layout(settings)
     timeout = settings["start_timeout"]
     service.wait(layout, timeout)
     origin = layout.read("node.json")["address"]
-    errors = _unreachable(nodes, f"The {settings['role']} at {origin}")
+    joining = {name: node for name, node in nodes.items() if node.get("joins")}
+    errors = joins.await_workers(layout, settings, joining) if joining else {}
+    present = {name: node for name, node in nodes.items() if name not in errors}
+    errors.update(_unreachable(present, f"The {settings['role']} at {origin}"))
     names = {node["address"]: name for name, node in nodes.items() if name not in errors}
     found = call_driver(layout, {"prove": list(names)}, min(timeout, 60))
     errors.update({names[address]: error for address, error in found["errors"].items()})

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._launcher import processes
-from . import account, firewall, service, units
+from . import account, firewall, joins, service, units
 from .changes import Changes
 from .layout import UNITS, Layout
 from .node import NEEDRESTART
@@ -40,6 +40,7 @@ def remove(settings: Mapping[str, Any], changes: Changes) -> str | None:
             processes.kill_all(str(layout.envs))
         if layout.systemd:
             units.remove(layout.unit, changes)
+            joins.remove(layout, changes)
             firewall.remove(layout, changes)
             changes.remove(NEEDRESTART / f"rayfleet-{layout.name}.conf")
             account.remove(layout, changes)

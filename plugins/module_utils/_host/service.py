@@ -119,6 +119,13 @@ def _require_way_to_head(head: str, ports: list[int]) -> None:
         raise HostError(f"This node cannot reach the head at {head} on port {listed}. Open Ray's ports to this host.")
 
 
+def drain(settings: Mapping[str, Any], changes: Changes) -> None:
+    """Let running tasks end, and keep the node from rejoining."""
+    layout = Layout(settings)
+    if is_active(layout) and changes.note("drain and stop the node"):
+        stop(layout, drain=True)
+
+
 def start(
     settings: Mapping[str, Any], changes: Changes, head_ports: list[int], patience: float = _HEAD_SECONDS
 ) -> None:

@@ -6,6 +6,7 @@ It reads its request as JSON from standard input, and prints its findings as one
 from __future__ import annotations
 
 import json
+import logging
 import os
 import sys
 import time
@@ -19,7 +20,9 @@ def prove(request: dict[str, Any]) -> dict[str, Any]:
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    ray.init(address=request["head"], _node_ip_address=request["address"], log_to_driver=False, logging_level="ERROR")
+    ray.init(
+        address=request["head"], _node_ip_address=request["address"], log_to_driver=False, logging_level=logging.ERROR
+    )
     timeout = request["timeout"]
 
     # No CPU is asked for, so that the proof does not queue behind the users' work.

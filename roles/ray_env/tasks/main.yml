@@ -1,43 +1,6 @@
 ---
-- name: Check the settings and the hosts
-  ansible.builtin.import_role:
-    name: rayfleet.cluster.ray_host
-    rolespec_validate: false
+- name: Resolve the environment
+  ansible.builtin.import_tasks: lock.yml
 
-- name: Give every node the same Python and packages
-  become: "{{ __ray.become }}"
-  block:
-    - name: Send the wheel folder
-      rayfleet.cluster.ray_wheels:
-        settings: "{{ __ray.settings }}"
-      when:
-        - __ray.settings.wheel_dir is not none and not __ray_probe.has_wheels
-        - __ray_plan.resolve or __ray_env_lacking
-
-    - name: Resolve one lock for all nodes
-      rayfleet.cluster.ray_lock:
-        settings: "{{ __ray.settings }}"
-        hosts: "{{ __ray_plan.hosts }}"
-        index_url: "{{ ray_pip_index_url }}"
-        conda_channel: "{{ ray_conda_channel }}"
-      delegate_to: "{{ __ray_plan.leader }}"
-      run_once: true
-      register: __ray_lock
-      when: __ray_plan.resolve
-
-    - name: Install the environment
-      rayfleet.cluster.ray_env:
-        settings: "{{ __ray.settings }}"
-        lock: "{{ __ray_env_lock }}"
-        ray_version: "{{ __ray_plan.ray }}"
-        index_url: "{{ ray_pip_index_url }}"
-        conda_channel: "{{ ray_conda_channel }}"
-      register: __ray_env
-      when: __ray_env_lacking
-
-    - name: Run the setup commands
-      rayfleet.cluster.ray_setup:
-        settings: "{{ __ray.settings }}"
-        env_vars: "{{ ray_env_vars }}"
-        python: "{{ __ray_env.python | default(none) }}"
-      when: __ray.settings.setup_commands | length > 0 and (__ray_probe.setup_pending or __ray_env is changed)
+- name: Install it
+  ansible.builtin.import_tasks: install.yml

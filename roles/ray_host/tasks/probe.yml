@@ -4,7 +4,7 @@
     settings: "{{ __ray.settings }}"
     for_node: "{{ __ray.for_node }}"
     ssh:
-      address: "{{ ansible_host | default(inventory_hostname) }}"
+      address: "{{ rayfleet_address | default(ansible_host) | default(inventory_hostname) }}"
       port: "{{ ansible_port | default(22, true) | int }}"
   become: "{{ __ray.become }}"
   register: __ray_probe

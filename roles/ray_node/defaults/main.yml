@@ -30,5 +30,6 @@ ray_auth_mode: token
 ray_auth_token: null
 ray_batch_size: null
 ray_start_timeout: 180
+ray_join_timeout: 1200
 ray_drain_seconds: 30
 ray_log_size: 2GiB

@@ -115,6 +115,10 @@ argument_specs:
         description: Seconds that Ray may take to start on a node.
         type: int
         default: 180
+      ray_join_timeout:
+        description: Seconds that a cloud's VM may take to boot, install and join.
+        type: int
+        default: 1200
       ray_drain_seconds:
         description: Seconds that running tasks get when a node is stopped or restarted.
         type: int

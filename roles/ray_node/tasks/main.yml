@@ -12,13 +12,8 @@
         workers: "{{ __ray_plan.running }}"
       run_once: true
 
-    - name: Find the cluster's token
-      rayfleet.cluster.ray_token:
-        given: "{{ ray_auth_token }}"
-      delegate_to: "{{ __ray_plan.leader }}"
-      run_once: true
-      no_log: true
-      register: __ray_token
+    - name: Settle on a token
+      ansible.builtin.import_tasks: token.yml
 
     - name: Write the account, settings, launcher and unit
       rayfleet.cluster.ray_node:
@@ -47,7 +42,7 @@
       rayfleet.cluster.ray_proof:
       delegate_to: "{{ __ray.head if __ray.head in ansible_play_batch else ansible_play_batch[0] }}"
       run_once: true
-      when: not ansible_check_mode
+      when: not ansible_check_mode and rayfleet_cloud is undefined  # a cloud's workers are proved later
 
 - name: Forget the probes, which this run has outdated
   ansible.builtin.set_fact:

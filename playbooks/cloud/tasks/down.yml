@@ -1,0 +1,10 @@
+---
+- name: Delete what was made for the cluster
+  ansible.builtin.include_role:
+    name: rayfleet.cluster.ray_{{ rayfleet_cloud.provider }}
+    tasks_from: destroy
+
+- name: Empty the controller's cache
+  rayfleet.cluster.ray_forget:
+    settings:
+      state_dir: "{{ rayfleet_cloud.state_dir }}"

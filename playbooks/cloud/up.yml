@@ -1,0 +1,127 @@
+---
+# Each play matches no host unless the inventory is a cluster file.
+- name: Ask the cloud for the head and every pool at once
+  hosts: "{{ 'localhost' if hostvars.localhost.rayfleet_cloud is defined else '!all' }}"
+  gather_facts: false
+  vars:
+    rayfleet_join_key: >-
+      {{ lookup('ansible.builtin.file', rayfleet_cloud.state_dir ~ '/join_key', errors='ignore') or 'check mode' }}
+  tasks:
+    - name: Check the settings of the head and each pool
+      rayfleet.cluster.ray_pools:
+      register: __ray_pools
+
+    - name: Create the network and the VMs
+      ansible.builtin.include_role:
+        name: rayfleet.cluster.ray_{{ rayfleet_cloud.provider }}
+        tasks_from: create
+
+    - name: List the VMs
+      ansible.builtin.meta: refresh_inventory
+
+- name: Set up the cloud's head while its workers boot
+  hosts: "{{ 'ray_head' if hostvars.localhost.rayfleet_cloud is defined else '!all' }}"
+  gather_facts: false
+  tasks:
+    - name: Wait for SSH
+      rayfleet.cluster.ray_login:
+        timeout: "{{ hostvars.localhost.__ray_pools.settings.join_timeout }}"
+
+    - name: Resolve the environment
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_env
+        tasks_from: lock
+        rolespec_validate: false
+
+    - name: Settle on a token
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_node
+        tasks_from: token
+        rolespec_validate: false
+
+    - name: Serve the workers their code and settings, before installing anything here
+      rayfleet.cluster.ray_join:
+        settings: "{{ __ray.settings }}"
+        lock: "{{ __ray_env_lock }}"
+        known: "{{ hostvars.localhost.__ray_pools.known }}"
+      become: true
+      register: __ray_join
+
+    - name: Install the environment
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_env
+        tasks_from: install
+        rolespec_validate: false
+
+    - name: Start the head
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_node
+        rolespec_validate: false
+
+- name: Wait for the cloud's pools
+  hosts: "{{ 'localhost' if hostvars.localhost.rayfleet_cloud is defined else '!all' }}"
+  gather_facts: false
+  vars:
+    rayfleet_join_key: >-
+      {{ lookup('ansible.builtin.file', rayfleet_cloud.state_dir ~ '/join_key', errors='ignore') or 'check mode' }}
+  tasks:
+    - name: Fill each pool, from its fallbacks if need be
+      ansible.builtin.include_role:
+        name: rayfleet.cluster.ray_{{ rayfleet_cloud.provider }}
+        tasks_from: settle
+
+    - name: List the VMs
+      ansible.builtin.meta: refresh_inventory
+
+    - name: Sort out the workers that need a visit
+      rayfleet.cluster.ray_visits:
+        surplus: "{{ rayfleet_surplus | default([]) }}"
+      register: __ray_visits
+
+- name: Drain the workers that a shrink removes
+  hosts: "{{ hostvars.localhost.__ray_visits.drain | default('!all', true) }}"
+  gather_facts: false
+  ignore_unreachable: true
+  tasks:
+    - name: Let running tasks end
+      rayfleet.cluster.ray_service:
+        settings: "{{ hostvars.localhost.__ray_pools.settings }}"
+        state: stopped
+      become: true
+
+- name: Bring the cloud's older workers in line
+  hosts: "{{ hostvars.localhost.__ray_visits.repair | default('!all', true) }}"
+  gather_facts: false
+  tasks:
+    - name: Install Python, Ray and the packages
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_env
+        rolespec_validate: false
+
+    - name: Restart the nodes that have changed
+      ansible.builtin.import_role:
+        name: rayfleet.cluster.ray_node
+        rolespec_validate: false
+
+    - name: Note the success
+      ansible.builtin.set_fact:
+        __ray_repaired: true
+
+    - name: Leave the verdict to the proof
+      ansible.builtin.meta: clear_host_errors
+
+- name: Prove the cloud cluster
+  hosts: "{{ 'localhost' if hostvars.localhost.rayfleet_cloud is defined else '!all' }}"
+  gather_facts: false
+  tasks:
+    - name: Delete the drained workers
+      ansible.builtin.include_role:
+        name: rayfleet.cluster.ray_{{ rayfleet_cloud.provider }}
+        tasks_from: shrink
+
+    - name: Prove that every node runs a task
+      rayfleet.cluster.ray_proof:
+        without: "{{ __ray_visits.drain }}"
+      become: true
+      delegate_to: "{{ groups.ray_head[0] | default('localhost') }}"
+      when: not ansible_check_mode

@@ -1,0 +1,35 @@
+"""Hands the head all that a worker of each pool needs to configure itself."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from ..plugin_utils import _pools
+from ..plugin_utils._action import Action
+from ..plugin_utils._cache import Cache
+
+
+class ActionModule(Action):
+    def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
+        settings, plan = args["settings"], self.vars["__ray_plan"]
+        pools = _pools.plans(self._task, self._templar, self.vars["rayfleet_cloud"])
+        del pools["head"]
+        common = {
+            "cluster": plan["cluster"],
+            "token": self.vars["__ray_token"]["token"],
+            "lock": args.get("lock"),
+            "ray": plan["ray"],
+            "python": self.vars["__ray_probe"].get("given_env", {}).get("python"),
+        }
+        offer = {"network": plan["cluster"]["members"]["(network)"], "pools": pools, "common": common}
+        key = Cache(settings).read("join_key") or "check mode"
+        result = self.call("ray_join", settings=settings, offer=json.dumps(offer), key=key, known=args["known"])
+        if not result.get("failed"):
+            hostvars, addresses = self.vars["hostvars"], set(result["repair"])
+            workers = self.vars["groups"]["ray_workers"]
+            result["repair"] = [
+                host for host in workers if addresses and hostvars[host]["rayfleet_address"] in addresses
+            ]
+        return result

@@ -1,0 +1,33 @@
+"""Checks the settings of a cloud cluster's head and pools before any VM exists, and readies the join key."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Mapping
+from typing import Any
+
+from ..module_utils._core.values import InputError
+from ..plugin_utils import _pools
+from ..plugin_utils._action import Action
+from ..plugin_utils._cache import Cache
+
+
+class ActionModule(Action):
+    _requires_connection = False
+
+    def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
+        plans = _pools.plans(self._task, self._templar, self.vars["rayfleet_cloud"])
+        head = plans["head"]["settings"]
+        if head["service"] != "systemd" or head["head_address"] or head["network"] == "loopback":
+            raise InputError(
+                "A cloud cluster has its own head, under systemd. Unset ray_service, ray_head_address and ray_network."
+            )
+        cache = Cache(head, self._task.check_mode)
+        if not cache.read("join_key"):
+            cache.write("join_key", secrets.token_hex(32))
+        hostvars = self.vars["hostvars"]
+        known = {
+            hostvars[host]["rayfleet_address"]: hostvars[host]["rayfleet_pool"]
+            for host in self.vars["groups"]["ray_workers"]
+        }
+        return {"settings": head, "known": known}

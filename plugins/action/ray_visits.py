@@ -1,0 +1,19 @@
+"""Names the workers of a cloud cluster that the controller must log in to."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..plugin_utils._action import Action
+
+
+class ActionModule(Action):
+    _requires_connection = False
+
+    def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
+        hostvars, groups = self.vars["hostvars"], self.vars["groups"]
+        surplus = set(args["surplus"])
+        drain = [host for host in groups["ray_workers"] if surplus and hostvars[host]["rayfleet_address"] in surplus]
+        stale = [host for head in groups["ray_head"] for host in hostvars[head]["__ray_join"]["repair"]]
+        return {"drain": drain, "repair": sorted(set(stale) & set(groups["ray_workers"]) - set(drain))}

@@ -1,0 +1,77 @@
+"""What workers that configure themselves have reported to the head."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Container, Mapping
+from pathlib import Path
+from typing import Any
+
+from .._launcher.config import read_json
+from . import units
+from .changes import Changes, to_json
+from .dashboard import Dashboard
+from .layout import Layout
+
+# Once enough workers have joined, the rest get this long.
+_GRACE_SECONDS = 120
+
+
+def _folder(layout: Layout) -> Path:
+    return Path("/var/lib/private", layout.join_unit)
+
+
+def reports(layout: Layout) -> dict[str, dict[str, Any]]:
+    """By address: the `state` (configuring, joined or failed), and the `plan` applied or the `error`."""
+    if not layout.read("join.json"):
+        return {}
+    return {path.stem: report for path in _folder(layout).glob("*.json") if (report := read_json(str(path)))}
+
+
+def errors(layout: Layout) -> dict[str, str]:
+    failed = {address: report for address, report in reports(layout).items() if report["state"] == "failed"}
+    return {address: f"It could not configure itself. {report['error']}" for address, report in failed.items()}
+
+
+def forget_failures(layout: Layout, keep: Container[str]) -> None:
+    """An address passes to the next VM, which must not inherit its error."""
+    for address in errors(layout):
+        if address not in keep:
+            (_folder(layout) / f"{address}.json").unlink(missing_ok=True)
+
+
+def await_workers(
+    layout: Layout, settings: Mapping[str, Any], nodes: Mapping[str, Mapping[str, Any]]
+) -> dict[str, str]:
+    """Wait until each of these workers has joined or given up, and say why of those that have not joined."""
+    pools = layout.read("join.json").get("pools", {})
+    for node in nodes.values():
+        if node.get("repaired"):
+            report = to_json({"state": "joined", "plan": pools[node["pool"]]["id"]})
+            Changes().write(_folder(layout) / f"{node['address']}.json", report)
+    deadline = time.monotonic() + settings["join_timeout"]
+    dashboard = Dashboard(layout)
+    while True:
+        alive = {node["address"] for node in dashboard.nodes() if node["state"] == "alive"}
+        failed = errors(layout)
+        absent = {name: node["address"] for name, node in nodes.items() if node["address"] not in alive}
+        if settings["min_workers"] is not None and len(nodes) - len(absent) >= settings["min_workers"]:
+            deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
+        if set(absent.values()) <= set(failed) or time.monotonic() > deadline:
+            break
+        time.sleep(0.5 + len(nodes) / 200)
+    heard = reports(layout)
+    late = "It did not join in time (ray_join_timeout), and {}. See its boot log."
+    return {
+        name: failed.get(address) or late.format("is still installing" if address in heard else "never called the head")
+        for name, address in absent.items()
+    }
+
+
+def remove(layout: Layout, changes: Changes) -> None:
+    if units.is_ours(units.UNITS / f"{layout.join_unit}.service"):
+        changes.remove(_folder(layout))
+        changes.remove(Path("/var/lib", layout.join_unit))
+    for kind in ("socket", "service"):
+        units.remove(f"{layout.join_unit}.{kind}", changes)
+    changes.remove(layout.bundle)

@@ -1,0 +1,81 @@
+"""Sets up the head's service for workers that configure themselves."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+from .._core.versions import fingerprint
+from .._host import joins, units
+from .._host.boot import JOIN_PORT
+from .._host.changes import Changes, to_json
+from .._host.dashboard import Dashboard
+from .._host.env import base_python
+from .._host.layout import SIGNATURE, Layout
+from .._host.system import HostError, run
+from . import bundle
+
+
+def _install_units(layout: Layout, address: str, changes: Changes) -> None:
+    service = f"""{SIGNATURE}
+[Unit]
+Description=Code and settings for new workers of the Ray cluster {layout.name}
+StartLimitIntervalSec=0
+
+[Service]
+ExecStart={base_python()} -IBS {layout.bundle}
+DynamicUser=yes
+StateDirectory={layout.join_unit}
+LoadCredential=join.json:{layout.config / "join.json"}
+"""
+    socket = f"""{SIGNATURE}
+[Unit]
+Description=Where new workers of the Ray cluster {layout.name} call
+
+[Socket]
+ListenStream={address}:{JOIN_PORT}
+FreeBind=yes
+
+[Install]
+WantedBy=sockets.target
+"""
+    changes.write(units.UNITS / f"{layout.join_unit}.service", service)
+    units.install(f"{layout.join_unit}.socket", socket, changes)
+
+
+def _to_repair(layout: Layout, pools: Mapping[str, Any], known: Mapping[str, str]) -> list[str]:
+    """Of the workers that were there before this run: those that failed, have old settings, or have left."""
+    alive = None
+    with contextlib.suppress(HostError):
+        alive = {node["address"] for node in Dashboard(layout).nodes() if node["state"] == "alive"}
+    found = []
+    for address, report in joins.reports(layout).items():
+        if address in known and known[address] in pools:
+            has_left = report["state"] == "joined" and alive is not None and address not in alive
+            if has_left or report.get("plan") != pools[known[address]]["id"]:
+                found.append(address)
+    return found
+
+
+def publish(
+    settings: Mapping[str, Any], offer: Mapping[str, Any], key: str, known: Mapping[str, str], changes: Changes
+) -> dict[str, Any]:
+    """`offer` has the `network`, the `pools`' plans and what is `common` to them. `known` is {address: pool}."""
+    layout = Layout(settings)
+    common = offer["common"]
+    same_for_all = {**common, "lock": common["lock"] and common["lock"]["id"]}
+    pools = {name: {**plan, "id": fingerprint([plan, same_for_all])} for name, plan in offer["pools"].items()}
+    with changes.alone(layout.software):
+        # Each controller has its own key, and a pool keeps the one that it was made with.
+        keys = sorted({key, *layout.read("join.json").get("keys", [])})
+        stale = changes.write(layout.bundle, bundle.build(), show=False)
+        text = to_json({**offer, "pools": pools, "keys": keys})
+        stale |= changes.write(layout.config / "join.json", text, 0o600, show=False)
+        _install_units(layout, common["cluster"]["head"][0], changes)
+        if not changes.check:
+            joins.forget_failures(layout, keep=known)
+            if stale:
+                run(["systemctl", "stop", f"{layout.join_unit}.service"])
+            run(["systemctl", "start", f"{layout.join_unit}.socket"], f"Cannot listen on port {JOIN_PORT}")
+    return {"repair": _to_repair(layout, pools, known)}

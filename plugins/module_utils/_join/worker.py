@@ -1,0 +1,94 @@
+"""A worker that configures itself, with the code that the roles' modules run over SSH."""
+
+from __future__ import annotations
+
+import contextlib
+import http.client
+import json
+import os
+import socket
+import sys
+import time
+import traceback
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from .._host import env, existing_env, lock, node, probe, service, setup
+from .._host.changes import Changes
+from .._host.system import HostError
+from . import wire
+
+# A package index or a mirror can fail for a moment.
+_PAUSES = (3, 10)
+
+
+def _ask(join: Mapping[str, str], kind: str, request: Mapping[str, Any]) -> bytes:
+    """Until the head answers: it may be restarting."""
+    body = json.dumps(request).encode()
+    while True:
+        path = f"/{kind}/{os.urandom(16).hex()}"
+        link = http.client.HTTPConnection(urlsplit(join["url"]).netloc, timeout=30)
+        with contextlib.suppress(OSError, http.client.HTTPException), contextlib.closing(link):
+            link.request("POST", path, body, {"Signature": wire.sign(join["key"], path, body)})
+            answer = link.getresponse()
+            data = answer.read()
+            if wire.is_signed(join["key"], path, data, answer.headers.get("Signature", "")):
+                return data
+        time.sleep(1)
+
+
+def _address_toward(url: str) -> str:
+    with socket.socket(type=socket.SOCK_DGRAM) as route:
+        route.connect((urlsplit(url).hostname, 9))
+        return str(route.getsockname()[0])
+
+
+def _install(plan: Mapping[str, Any], found: Mapping[str, Any], changes: Changes) -> None:
+    settings, sources = plan["settings"], (plan["index_url"], plan["conda_channel"])
+    if not settings["env_path"]:
+        env.install(settings, lock.extend(settings, plan["lock"], found["host"], *sources), changes, *sources)
+        return
+    given = found["given_env"]
+    if given["python"] != plan["python"] or given["ray"] not in (None, plan["ray"]):
+        raise HostError(
+            f"ray_env_path has Python {given['python']} and Ray {given['ray']} here, and Python {plan['python']} and "
+            f"Ray {plan['ray']} on the head. Give both the same image."
+        )
+    if not given["complete"]:
+        existing_env.complete(settings, plan["ray"], changes, plan["index_url"])
+
+
+def _configure(plan: Mapping[str, Any], address: str) -> None:
+    settings, changes = plan["settings"], Changes()
+    found = probe.look(settings, for_node=True, ssh={"address": address})
+    _install(plan, found, changes)
+    setup.run_pending(settings, plan["variables"], changes)
+    node.configure(settings, found["address"], plan["cluster"], plan["token"], plan["variables"], changes)
+    # The head may still be installing.
+    patient = {**settings, "start_timeout": settings["join_timeout"]}
+    service.start(patient, changes, [], patience=settings["join_timeout"])
+
+
+def main(join: Mapping[str, str]) -> None:
+    os.umask(0o022)
+    os.environ.setdefault("HOME", "/root")
+    for pause in (*_PAUSES, None):
+        plan = json.loads(wire.unseal(join["key"], _ask(join, "plan", {"pool": join["pool"]})))
+        try:
+            if not plan:
+                raise HostError(f"The head knows no pool named {join['pool']}. Run site.yml.")
+            _ask(join, "report", {"state": "configuring", "plan": plan["id"]})
+            _configure(plan, _address_toward(join["url"]))
+        except Exception as error:
+            message = str(error) if isinstance(error, (HostError, OSError)) else traceback.format_exc()
+            for secret in plan["variables"].values() if plan else ():
+                message = message.replace(secret, "********") if len(secret) >= 8 else message
+            print(f"rayfleet: {message}", file=sys.stderr, flush=True)
+            if pause is None:
+                _ask(join, "report", {"state": "failed", "error": message[-4000:]})
+                sys.exit(1)
+            time.sleep(pause)
+        else:
+            _ask(join, "report", {"state": "joined", "plan": plan["id"]})
+            return

@@ -1,0 +1,20 @@
+---
+- name: Give the node its Python and packages
+  become: "{{ __ray.become }}"
+  block:
+    - name: Install the environment
+      rayfleet.cluster.ray_env:
+        settings: "{{ __ray.settings }}"
+        lock: "{{ __ray_env_lock }}"
+        ray_version: "{{ __ray_plan.ray }}"
+        index_url: "{{ ray_pip_index_url }}"
+        conda_channel: "{{ ray_conda_channel }}"
+      register: __ray_env
+      when: __ray_env_lacking
+
+    - name: Run the setup commands
+      rayfleet.cluster.ray_setup:
+        settings: "{{ __ray.settings }}"
+        env_vars: "{{ ray_env_vars }}"
+        python: "{{ __ray_env.python | default(none) }}"
+      when: __ray.settings.setup_commands | length > 0 and (__ray_probe.setup_pending or __ray_env is changed)
