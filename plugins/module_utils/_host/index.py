@@ -63,8 +63,7 @@ def wheel_folder(layout: Layout, settings: Mapping[str, Any]) -> Path:
     return own if own.is_absolute() and own.is_dir() else layout.wheels
 
 
-def sources(layout: Layout, settings: Mapping[str, Any], index_url: str | None) -> Sources:
-    pip = pip_settings()
+def _connection(pip: Mapping[str, str]) -> Sources:
     found = Sources()
     if "cert" in pip:
         found.env["SSL_CERT_FILE"] = pip["cert"]
@@ -72,13 +71,12 @@ def sources(layout: Layout, settings: Mapping[str, Any], index_url: str | None) 
         found.env["UV_INSECURE_HOST"] = " ".join(pip["trusted-host"].split())
     if "proxy" in pip:
         found.env.update(http_proxy=pip["proxy"], https_proxy=pip["proxy"])
-    if settings["wheel_dir"]:
-        found.links = [str(wheel_folder(layout, settings))]
-    if index_url:
-        found.indexes = [index_url]
-        found.env["UV_DEFAULT_INDEX"] = index_url
-    if index_url or found.links:
-        return found
+    return found
+
+
+def host_sources() -> Sources:
+    pip = pip_settings()
+    found = _connection(pip)
     found.indexes = _uv_indexes()
     if found.indexes:
         found.indexes.append(PYPI)
@@ -92,4 +90,16 @@ def sources(layout: Layout, settings: Mapping[str, Any], index_url: str | None) 
         found.env["UV_DEFAULT_INDEX"] = found.indexes[0]
         if extra:
             found.env.update(UV_INDEX=" ".join(extra), UV_INDEX_STRATEGY="unsafe-best-match")
+    return found
+
+
+def sources(layout: Layout, settings: Mapping[str, Any], index_url: str | None) -> Sources:
+    if not (index_url or settings["wheel_dir"]):
+        return host_sources()
+    found = _connection(pip_settings())
+    if settings["wheel_dir"]:
+        found.links = [str(wheel_folder(layout, settings))]
+    if index_url:
+        found.indexes = [index_url]
+        found.env["UV_DEFAULT_INDEX"] = index_url
     return found

@@ -1,0 +1,6 @@
+---
+# The playbooks, on stock SSH hosts.
+ansible:
+  playbooks:
+    verify: ../shared/verify.yml
+    cleanup: ../shared/down.yml
