@@ -1,0 +1,94 @@
+"""What is measured, and the targets that the figures are held against."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+FLOOR, RAY_UP, OURS, NO_CONFIG = "floor", "ray-up", "rayfleet", "rayfleet-no-cfg"
+FEW_WORKERS = 10
+
+
+@dataclass(frozen=True)
+class Target:
+    """A limit on a figure, or on its ratio to `base`. A figure is a contender and a field of its samples."""
+
+    title: str
+    figure: tuple[str, str]
+    base: tuple[str, str] | None = None
+    must: float | None = None
+    aim: float | None = None
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    title: str
+    workers: int
+    contenders: tuple[str, ...]
+    targets: tuple[Target, ...]
+    runs: int = 3
+    baked: bool = True
+    cloud: str = ""
+    boot_delay: float = 0
+    records_only: bool = False
+
+
+def versus(other: str, contender: str = OURS, must: float | None = None, aim: float | None = None) -> Target:
+    return Target(f"{contender} / {other}", (contender, "alive_s"), (other, "alive_s"), must, aim)
+
+
+def rerun(contender: str, must: float | None = None, aim: float | None = None) -> Target:
+    return Target(f"{contender}: rerun / first run", (contender, "rerun_s"), (contender, "alive_s"), must, aim)
+
+
+def growth(title: str, field: str, must: float | None = None) -> Target:
+    return Target(f"{title}: many workers / few", ("many", field), ("few", field), must)
+
+
+EXECUTIONS = Target("Remote executions per worker", (OURS, "executions"), must=6)
+ON_HOSTS = (
+    Case(
+        "installed",
+        "SSH hosts with Ray installed",
+        workers=4,
+        contenders=(FLOOR, RAY_UP, OURS, NO_CONFIG),
+        targets=(
+            versus(RAY_UP, must=0.9),
+            versus(FLOOR, aim=1.15),
+            rerun(OURS, must=0.5, aim=0.3),
+            EXECUTIONS,
+            Target("Our memory on a node, MB", (OURS, "node_memory_mb"), must=25),
+            versus(RAY_UP, NO_CONFIG),
+            rerun(NO_CONFIG),
+        ),
+    ),
+    Case(
+        "stock",
+        "Stock SSH hosts",
+        workers=4,
+        contenders=(FLOOR, RAY_UP, OURS),
+        targets=(versus(RAY_UP, must=0.6, aim=0.4), versus(FLOOR, aim=1), EXECUTIONS),
+        baked=False,
+    ),
+)
+
+CLOUD_TARGETS = (versus(FLOOR, must=1.25), versus(RAY_UP, must=0.7))
+CREATES_TOGETHER = Target("First to last create call, s", (OURS, "create_spread_s"), must=5)
+LAUNCHES = tuple(
+    Case(cloud, f"{title}, Ray installed", workers, (FLOOR, RAY_UP, OURS), targets, runs=1, cloud=cloud, boot_delay=45)
+    for cloud, title, workers, targets in (
+        ("azure", "The Azure stand-in", 8, CLOUD_TARGETS),
+        ("gcp", "The GCP stand-in", 15, (*CLOUD_TARGETS, CREATES_TOGETHER)),
+    )
+)
+
+CONTROLLER_MEMORY = Target("Controller memory with many workers, MB", ("many", "controller_memory_mb"), must=500)
+SCALES = tuple(
+    Case(f"{cloud}-scale", f"{title}, records only", 1000, ("few", "many"), targets, 1, cloud=cloud, records_only=True)
+    for cloud, title, targets in (
+        ("azure", "The Azure stand-in", (growth("Listing", "list_s", must=5), CONTROLLER_MEMORY)),
+        ("gcp", "The GCP stand-in", (growth("Writing calls", "writes", must=1), growth("Listing", "list_s"))),
+    )
+)
+
+CASES = {case.name: case for case in (*ON_HOSTS, *LAUNCHES, *SCALES)}

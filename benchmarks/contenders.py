@@ -1,0 +1,56 @@
+"""Start each contender. The caller's clock runs from the returned command's start."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+import shlex
+from typing import Any
+
+from lab.mirrors import ray_requirement
+
+from . import ray_commands
+from .trial import Command, Trial
+
+OUR_TOKEN_PATH = "/etc/rayfleet/ray/token"
+
+
+def floor(trial: Trial, baked: bool, addresses: list[str]) -> Command:
+    """One SSH command for each host, all at once. A worker starts Ray as soon as the head's port opens."""
+    head = addresses[0]
+    common = [
+        f"mkdir -p ~/.ray; echo {secrets.token_hex(32)} > {ray_commands.TOKEN_PATH}",
+        # With this file, the head does not ask the clouds' metadata addresses where it is.
+        "echo {} > ~/ray_bootstrap_config.yaml",
+    ]
+    if not baked:
+        index = os.environ["LAB_PIP_INDEX"]
+        common += [
+            "python3 -m venv ~/env; ~/env/bin/pip install uv",
+            f"~/env/bin/uv pip install --python ~/env --default-index {index} {shlex.quote(ray_requirement())}",
+        ]
+    on_head = [ray_commands.start(baked, "--head --port=6379")]
+    on_worker = [
+        f"until (: < /dev/tcp/{head}/6379) 2> /dev/null; do sleep 0.1; done",
+        ray_commands.start(baked, f"--address={head}:6379"),
+    ]
+    lines = []
+    for address in addresses:
+        script = trial.write(address, "\n".join([*common, *(on_head if address == head else on_worker), ""]))
+        lines.append(f'ssh -F "$LAB_SSH_CONFIG" {address} bash -e < {script} &')
+    return trial.start("bash", "-ec", "\n".join([*lines, *["wait -n"] * len(addresses)]))
+
+
+def ray_up(trial: Trial, baked: bool, settings: dict[str, Any]) -> Command:
+    install = f"python3 -m venv ~/env && ~/env/bin/pip install {shlex.quote(ray_requirement())}"
+    config = {**ray_commands.ray_up_config(baked, [] if baked else [install]), **settings}
+    # With autoscaler v2, its default, `ray up` can leave a worker of the local provider unstarted.
+    trial.env["RAY_UP_enable_autoscaler_v2"] = "0"
+    return trial.start("ray", "up", "--yes", "--no-config-cache", trial.write("ray-up.yaml", json.dumps(config)))
+
+
+def rayfleet(trial: Trial, inventory: object, with_config: bool = True) -> Command:
+    if not with_config:
+        trial.env["ANSIBLE_CONFIG"] = str(trial.write("empty.cfg", ""))
+    return trial.start("ansible-playbook", "site.yml", "-i", inventory)
