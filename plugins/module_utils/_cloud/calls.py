@@ -1,0 +1,61 @@
+"""Calling a cloud several times at once, and waiting for it."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, wait
+from typing import Any, TypeVar
+
+from .model import CloudError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# How long any one wait for a cloud may last.
+PATIENCE = 1800.0
+
+
+def start(call: Callable[..., R], *arguments: Any) -> Future[R]:
+    """Run `call` on a thread of its own, which holds up neither Ctrl-C nor the end of the process."""
+    future: Future[R] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(call(*arguments))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def each(call: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Results in order. Every call has ended before the first error is raised, so none is left writing."""
+    futures = [start(call, item) for item in items]
+    wait(futures)
+    return [future.result() for future in futures]
+
+
+def together(*calls: Callable[[], Any]) -> list[Any]:
+    return each(lambda call: call(), calls)
+
+
+def pause(age: float) -> float:
+    """Seconds until the next look at an operation of this age.
+
+    Quick at first, then within Azure's allowance for one resource: 45 looks, and one more every 4 seconds.
+    """
+    return min(max(age / 2, 0.05), 1.1) if age < 50 else 4.0
+
+
+def until(done: Callable[[], bool], what: str) -> None:
+    began = time.monotonic()
+    while not done():
+        age = time.monotonic() - began
+        if age > PATIENCE:
+            raise CloudError(
+                f"Gave up waiting for {what} after {PATIENCE / 60:.0f} minutes. A rerun picks up from here."
+            )
+        time.sleep(pause(age))

@@ -1,0 +1,151 @@
+"""What a cloud reports, and the two interfaces that it implements."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol
+
+from .spec import Cluster, Placement
+
+PENDING, RUNNING, STOPPED, FAILED, DELETING = "pending", "running", "stopped", "failed", "deleting"
+SOLD_OUT, NO_QUOTA, NOT_OFFERED, REJECTED = "sold out", "out of quota", "not offered", "rejected"
+
+
+class CloudError(Exception):
+    """A failure that the user can act on. The text holds the cloud's own code and message, if it gave any."""
+
+
+class Refusal(CloudError):
+    """The cloud will not supply these VMs. Every reason but REJECTED makes it worth trying another placement."""
+
+    def __init__(self, reason: str, message: str, room: int = 0) -> None:
+        super().__init__(message)
+        self.reason = reason
+        # How many VMs would still fit, where the cloud refuses a request as a whole.
+        self.room = room
+
+
+class Change(NamedTuple):
+    subject: str
+    setting: str
+    old: Any
+    new: Any
+
+    def __str__(self) -> str:
+        if not self.setting:
+            return f"{self.subject}: {'create' if self.old is None else 'delete'}"
+        old, new = ("none" if value in (None, "", [], {}) else value for value in (self.old, self.new))
+        return f"{self.subject}: {self.setting} from {old} to {new}"
+
+
+def differences(subject: str, have: Mapping[str, Any], want: Mapping[str, Any]) -> list[Change]:
+    return [Change(subject, key, have.get(key), value) for key, value in want.items() if have.get(key) != value]
+
+
+@dataclass(frozen=True)
+class Vm:
+    name: str
+    pool: str
+    placement: Placement
+    state: str
+    # The cloud's id of this very machine. A later VM with the same name or address has another.
+    identity: str = ""
+    address: str = ""
+    public_address: str = ""
+    # An ISO 8601 time.
+    created: str = ""
+    # Whatever the cloud needs, besides the name, to delete it.
+    parent: str = ""
+    # The cloud's words on why it failed.
+    error: str = ""
+    # Settings other than the placement that differ from the file and cannot be changed on a live VM.
+    drift: tuple[Change, ...] = ()
+
+
+class Request(NamedTuple):
+    """A create that is under way. Once it has succeeded, its placement holds `total` live VMs of the pool."""
+
+    placement: Placement
+    total: int
+    handle: str
+    sent: float
+
+
+class Pools(Protocol):
+    """All that it takes to scale. Different pools are handled from different threads."""
+
+    def members(self, pool: str) -> list[Vm]:
+        """The pool's VMs in any state. Addresses may be left out."""
+
+    def grow(self, pool: str, placement: Placement, count: int) -> tuple[str, int]:
+        """Ask for `count` more VMs and do not wait. Returns a handle and the number asked for; raises Refusal."""
+
+    def delete(self, vms: Sequence[Vm]) -> list[str]:
+        """Ask for exactly these VMs to go, and return handles. A VM that is gone already is no error."""
+
+    def done(self, handle: str) -> bool:
+        """Whether the call has finished; raises Refusal if it failed. A handle works in another process too."""
+
+
+@dataclass
+class Survey:
+    vms: list[Vm]
+    # Pools whose INITIAL tag agrees with the file.
+    started: set[str] = field(default_factory=set)
+    # Creates that an earlier run or a scaler left under way, by pool.
+    requests: dict[str, list[Request]] = field(default_factory=dict)
+    # What `prepare` and `finish` will do: harmless to a running cluster.
+    changes: list[Change] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    # Whether anything of this cluster exists.
+    exists: bool = False
+    # The range of the cluster's subnet, whether or not it exists yet.
+    cidr: str = ""
+
+
+@dataclass
+class Supply:
+    """What the cloud can give, as far as it says beforehand."""
+
+    # By quota name: what is left, and what one VM of a pool and placement takes.
+    quota: dict[str, float] = field(default_factory=dict)
+    needs: dict[tuple[str, Placement], dict[str, float]] = field(default_factory=dict)
+    # Why a pool cannot have a placement at all.
+    barred: dict[tuple[str, Placement], str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+class Cloud(Pools, Protocol):
+    """One cluster on one cloud, from first check to removal."""
+
+    cluster: Cluster
+    # Plain data that the cloud keeps from one stage to the next, such as pinned images. Never a secret.
+    memo: dict[str, Any]
+
+    def vms(self) -> list[Vm]:
+        """Every VM of the cluster, with addresses, in calls that grow with pools and pages only."""
+
+    def survey(self) -> Survey:
+        """Read only. Raises InputError for what only the cloud can show to be wrong."""
+
+    def supply(self, pools: Sequence[str]) -> Supply:
+        """Read only, after `survey`: check sizes, images and quota for pools that are new or about to grow."""
+
+    def prices(self) -> dict[tuple[str, Placement], float]:
+        """US dollars an hour, by pool and placement; raises CloudError if the list cannot be had."""
+
+    def prepare(self) -> str:
+        """Make or update the network, and return the private address that is now reserved for the head."""
+
+    def equip(self, public_keys: Sequence[str], boot_scripts: Mapping[str, str]) -> None:
+        """Take what `grow` gives to new VMs. Neither may ever count as a change to what exists."""
+
+    def renew_head(self, head: Vm) -> None:
+        """Bring a stopped or outdated head back as the file wants it, or delete it so that it is made anew."""
+
+    def finish(self, full: Collection[str]) -> None:
+        """Remove what holds no VM and is not needed. Record `initial` for the pools in `full`, and for no other."""
+
+    def destroy(self, check: bool) -> tuple[list[str], list[str]]:
+        """Delete all that is ours and list again to prove it. Returns what went, and notes on what stays."""

@@ -1,0 +1,219 @@
+"""What a run will do, found with reading calls only, and refused if it cannot work."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, TimeoutError
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._core.values import InputError
+from . import calls, resize
+from .fill import Progress
+from .model import DELETING, FAILED, NOT_OFFERED, PENDING, RUNNING, STOPPED, Change, Cloud, CloudError, Supply, Vm
+from .spec import HEAD, Cluster, Placement, path_of
+
+# Seconds that the price list may hold up a run, once everything else is known.
+PRICE_WAIT = 3.0
+
+Prices = Mapping[tuple[str, Placement], float]
+
+
+@dataclass
+class Plan:
+    progress: dict[str, Progress]
+    # What the cloud keeps between stages.
+    memo: dict[str, Any] = field(default_factory=dict)
+    # Nothing of the cluster existed, so a failure may take everything back.
+    fresh: bool = False
+    changed: bool = False
+    # The fewest workers that count as success; None for all.
+    min_workers: int | None = None
+    renew_head: bool = False
+    # The names of the workers that `shrink` deletes.
+    surplus: list[str] = field(default_factory=list)
+    # The pools that `settle` found at their target.
+    full: list[str] = field(default_factory=list)
+    head_address: str = ""
+    cidr: str = ""
+    diff: dict[str, Any] = field(default_factory=dict)
+
+    def plain(self) -> dict[str, Any]:
+        return {**vars(self), "progress": {pool: progress.plain() for pool, progress in self.progress.items()}}
+
+    @classmethod
+    def load(cls, data: Mapping[str, Any]) -> Plan:
+        return cls(**{**data, "progress": {pool: Progress.load(item) for pool, item in data["progress"].items()}})
+
+
+def by_pool(cluster: Cluster, vms: Sequence[Vm]) -> dict[str, list[Vm]]:
+    """Every pool of the file, then those that only the cloud still knows."""
+    pools: dict[str, list[Vm]] = {pool: [] for pool in cluster.machines}
+    for vm in vms:
+        if vm.state != DELETING:
+            pools.setdefault(vm.pool, []).append(vm)
+    return pools
+
+
+def make(
+    cloud: Cloud, allow_replace: bool, min_workers: int | None, check: bool
+) -> tuple[Plan, list[str], float | None]:
+    """The plan, the lines that describe it, and the hourly price if that is known."""
+    cluster = cloud.cluster
+    pricing = calls.start(cloud.prices)
+    survey = cloud.survey()
+    pools = by_pool(cluster, survey.vms)
+    replacements = _replacements(cluster, pools)
+    if replacements and not (allow_replace or check):
+        raise InputError(_needs_consent(replacements))
+
+    plan = Plan({}, fresh=not survey.exists, min_workers=min_workers, cidr=survey.cidr)
+    missing = {}
+    for pool, machine in cluster.machines.items():
+        requests = survey.requests.get(pool, [])
+        target = resize.target(machine, pools[pool], requests, pool in survey.started)
+        plan.progress[pool] = Progress(target, list(requests))
+        missing[pool] = target - resize.expected(machine, pools[pool], requests)
+    plan.renew_head = bool(pools[HEAD]) and missing[HEAD] > 0
+    growing = [pool for pool, count in missing.items() if count > 0]
+    # A pool that starts empty is checked too, or its first scale-out would be the one to find a misspelt size.
+    idle = [pool for pool in cluster.pools if pool not in survey.started and pool not in growing]
+    supply = cloud.supply(growing + idle) if growing or idle else Supply()
+    for (pool, placement), why in supply.barred.items():
+        plan.progress[pool].refusals[placement] = (NOT_OFFERED, why)
+    for pool, progress in plan.progress.items():
+        if progress.refusals and len(progress.refusals) == len(cluster.machines[pool].placements):
+            raise InputError("\n  ".join([f"{path_of(pool)} lists no size that can be used:", *progress.explain()]))
+    shares, shortages = _allot(cluster, {pool: missing[pool] for pool in growing}, supply)
+    _require(plan, shortages, sum(missing[pool] - sum(shares[pool].values()) for pool in growing))
+
+    before = {pool: len(vms) for pool, vms in pools.items()}
+    after = {pool: plan.progress[pool].target if pool in plan.progress else 0 for pool in pools}
+    plan.memo = cloud.memo
+    plan.changed = bool(survey.changes or growing or replacements or before != after)
+    prices, price_notes = _await_prices(pricing)
+    lines, total = _describe(cluster, pools, after, shares, prices)
+    lines += [*price_notes, *map(str, survey.changes), *(f"Replace {change}" for change in replacements)]
+    lines += [f"{path_of(pool)}: {line}" for pool, progress in plan.progress.items() for line in progress.explain()]
+    lines += [*shortages.values(), *survey.notes, *supply.notes]
+    if replacements and not allow_replace:
+        lines.append("The replacements need a go-ahead: -e ray_allow_replace=true")
+    plan.diff = _diff(before, after, survey.changes + replacements)
+    return plan, lines, total
+
+
+def _replacements(cluster: Cluster, pools: Mapping[str, list[Vm]]) -> list[Change]:
+    found = {}
+    for pool, machine in cluster.machines.items():
+        for vm in pools[pool]:
+            if vm.state != FAILED:
+                found.update({str(change): change for change in resize.outdated(machine, vm)})
+            elif pool == HEAD:
+                # It may have run before, and then its disk holds the user's work.
+                found[HEAD] = Change(HEAD, "state", f"failed ({vm.error})", RUNNING)
+    return list(found.values())
+
+
+def _needs_consent(replacements: Sequence[Change]) -> str:
+    return "\n".join(
+        [
+            "These changes cannot be made on running VMs, so nothing was changed:",
+            *(f"  {change}" for change in replacements),
+            "Workers would be drained and replaced. The head would be restarted for a new size, and for anything else"
+            " rebuilt with an empty disk. To go ahead, rerun with -e ray_allow_replace=true.",
+        ]
+    )
+
+
+def _allot(
+    cluster: Cluster, missing: Mapping[str, int], supply: Supply
+) -> tuple[dict[str, Counter[Placement]], dict[str, str]]:
+    """Share out the quota in the order of trying. Returns the shares, and why a pool stays short."""
+    left = dict(supply.quota)
+    shares: dict[str, Counter[Placement]] = {}
+    shortages = {}
+    for pool, wanted in missing.items():
+        share = shares[pool] = Counter()
+        causes = []
+        for placement in cluster.machines[pool].placements:
+            count = wanted - sum(share.values())
+            if (pool, placement) in supply.barred:
+                causes.append(f"{placement}: {NOT_OFFERED}. {supply.barred[pool, placement]}")
+                continue
+            needs = {
+                name: each for name, each in supply.needs.get((pool, placement), {}).items() if name in left and each
+            }
+            for name, each in needs.items():
+                if count * each > left[name]:
+                    causes.append(
+                        f"{placement}: needs {count * each:g} of the quota {name}, and {left[name]:g} is left."
+                    )
+                    count = max(int(left[name] // each), 0)
+            for name, each in needs.items():
+                left[name] -= count * each
+            share[placement] = count
+        if sum(share.values()) < wanted:
+            heading = f"{path_of(pool)} can get only {sum(share.values())} of {wanted} new VMs:"
+            shortages[pool] = "\n  ".join([heading, *causes])
+    return shares, shortages
+
+
+def _require(plan: Plan, shortages: Mapping[str, str], short: int) -> None:
+    workers = sum(progress.target for pool, progress in plan.progress.items() if pool != HEAD)
+    if shortages and (HEAD in shortages or plan.min_workers is None or workers - short < plan.min_workers):
+        advice = "Nothing was changed. Ask for more quota, list other sizes or zones, or lower the count."
+        raise CloudError("\n".join([*shortages.values(), advice]))
+
+
+def _await_prices(pricing: Future[dict[tuple[str, Placement], float]]) -> tuple[Prices, list[str]]:
+    try:
+        return pricing.result(PRICE_WAIT), []
+    except (CloudError, TimeoutError) as error:
+        return {}, [f"The price list could not be reached ({str(error) or 'no answer in time'}); going on without it."]
+
+
+def _describe(
+    cluster: Cluster,
+    pools: Mapping[str, list[Vm]],
+    after: Mapping[str, int],
+    shares: Mapping[str, Counter[Placement]],
+    prices: Prices,
+) -> tuple[list[str], float | None]:
+    lines, costs = [], []
+    for pool, vms in pools.items():
+        machine = cluster.machines.get(pool)
+        usable = resize.usable(machine, vms) if machine else []
+        going = {vm.name for vm in resize.surplus(machine, usable, after[pool])}
+        result = Counter(vm.placement for vm in usable if vm.name not in going) + shares.get(pool, Counter())
+        parts = []
+        for placement, count in result.items():
+            price = prices.get((pool, placement))
+            costs.append(None if price is None else price * count)
+            parts.append(f"{count} x {placement}" + ("" if price is None else f" at ${price:.4f}/h"))
+        now = sum(vm.state in (PENDING, RUNNING) for vm in vms)
+        size = str(now) if now == after[pool] else f"{now} -> {after[pool]}"
+        stopped = sum(vm.state == STOPPED for vm in vms)
+        lines.append(
+            f"{path_of(pool)}: {size}"
+            + (f" ({', '.join(parts)})" if parts else "")
+            + (f"; {stopped} stopped now" if stopped else "")
+        )
+        if machine and prices and pool in shares and len(machine.placements) > 1:
+            dearest = max(machine.placements, key=lambda way: prices.get((pool, way), 0))
+            if (pool, dearest) in prices and dearest not in result:
+                lines.append(f"  dearest fallback: {dearest} at ${prices[pool, dearest]:.4f}/h")
+    known = round(sum(cost for cost in costs if cost is not None), 6)
+    if prices:
+        gap = ", and without the sizes that have no listed price" if None in costs else ""
+        lines.append(f"Price: ${known:.4f} an hour for the VMs, without disks and network{gap}.")
+    return lines, known if prices and None not in costs else None
+
+
+def _diff(before: Mapping[str, int], after: Mapping[str, int], changes: Sequence[Change]) -> dict[str, Any]:
+    old: dict[str, Any] = {f"{path_of(pool)} VMs": count for pool, count in before.items()}
+    new: dict[str, Any] = {f"{path_of(pool)} VMs": count for pool, count in after.items()}
+    for change in changes:
+        key = f"{change.subject} {change.setting}".strip()
+        old[key], new[key] = change.old, change.new
+    return {"before": old, "after": new}

@@ -1,0 +1,31 @@
+"""The marks on what we make. Keys and values are valid as Azure tags and as GCP labels."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from .model import CloudError
+
+PREFIX = "rayfleet-"
+OWNER = "rayfleet-owner"
+POOL = "rayfleet-pool"
+FORMAT = "rayfleet-format"
+# The `initial` that a pool was last brought to. While the file agrees, the pool's size belongs to its scaler.
+INITIAL = "rayfleet-initial"
+CURRENT_FORMAT = "1"
+
+
+def make(owner: str, user: Mapping[str, str], pool: str | None = None) -> dict[str, str]:
+    return {**user, OWNER: owner, FORMAT: CURRENT_FORMAT, **({POOL: pool} if pool else {})}
+
+
+def owned(found: Mapping[str, str] | None, owner: str) -> bool:
+    """Whether a resource with these tags is ours to change and delete."""
+    if not found or found.get(OWNER) != owner:
+        return False
+    if found.get(FORMAT, CURRENT_FORMAT) != CURRENT_FORMAT:
+        raise CloudError(
+            f"The resources of {owner} are in format {found[FORMAT]}, and this rayfleet reads format {CURRENT_FORMAT}."
+            " Upgrade the collection."
+        )
+    return True

@@ -1,0 +1,80 @@
+"""The action that runs one stage of a cluster's life on any cloud.
+
+It runs in Ansible's own process, where the inventory plugin has already imported the SDK and signed in.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from ..module_utils._cloud import plan as planning
+from ..module_utils._cloud import stages
+from ..module_utils._cloud.model import CloudError
+from ..module_utils._cloud.spec import Cluster
+from ..module_utils._core import values
+from . import _cloud_ssh
+from ._action import Action, shown
+from ._cloud_inventory import ANSIBLE_KEYS
+
+_STAGES = {"create": stages.create, "settle": stages.settle, "shrink": stages.shrink}
+_OPTIONS = {
+    "stage": {"type": "str", "required": True, "choices": ["plan", *_STAGES, "destroy"]},
+    "cluster": {"type": "dict", "required": True},
+    "plan": {"type": "dict"},
+    "join_key": {"type": "str", "no_log": True},
+    "allow_replace": {"type": "raw", "default": False},
+    "min_workers": {"type": "raw"},
+    "state_dir": {"type": "path"},
+}
+
+
+class CloudAction(Action):
+    """A subclass sets `spec`, and `cloud` to a class that takes the cluster and a memo and implements model.Cloud."""
+
+    spec: ClassVar[type[Cluster]]
+    cloud: ClassVar[type]
+
+    _requires_connection = False
+
+    def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
+        required = [("stage", stage, ("plan", "join_key")) for stage in _STAGES]
+        _, options = self.validate_argument_spec(_OPTIONS, required_if=required)
+        cluster = self.spec.parse(options["cluster"], also_known=ANSIBLE_KEYS)
+        run = {"plan": self._plan, "destroy": self._destroy}.get(options["stage"], self._carry_out)
+        try:
+            result = run(cluster, options, bool(self._task.check_mode))
+        except CloudError as error:
+            return {"failed": True, "msg": str(error)}
+        return {**result, **shown("\n".join(result["notices"]))} if result["notices"] else result
+
+    def _plan(self, cluster: Cluster, options: dict[str, Any], check: bool) -> dict[str, Any]:
+        _public_keys(cluster, options, make=False)
+        allow_replace = values.flag("ray_allow_replace", options["allow_replace"])
+        fewest = options["min_workers"]
+        fewest = None if fewest in (None, "", "all") else values.count("ray_min_workers", fewest)
+        plan, lines, price = planning.make(self.cloud(cluster), allow_replace, fewest, check)
+        return {"plan": plan.plain(), "notices": lines, "hourly_price": price, "network_cidr": plan.cidr}
+
+    def _carry_out(self, cluster: Cluster, options: dict[str, Any], check: bool) -> dict[str, Any]:
+        stage, plan = options["stage"], planning.Plan.load(options["plan"])
+        result: dict[str, Any] = {"notices": [], "surplus": []}
+        if stage == "create":
+            result.update(changed=plan.changed, diff=plan.diff)
+        if not check:
+            cloud = self.cloud(cluster, plan.memo)
+            keys = stages.Keys(_public_keys(cluster, options, make=True), options["join_key"])
+            result.update(_STAGES[stage](cloud, plan, keys))
+            plan.memo = cloud.memo
+        return {**result, "plan": plan.plain()}
+
+    def _destroy(self, cluster: Cluster, options: dict[str, Any], check: bool) -> dict[str, Any]:
+        deleted, notices = self.cloud(cluster).destroy(check)
+        diff = {"before": {"resources": deleted}, "after": {"resources": []}}
+        return {"changed": bool(deleted), "deleted": deleted, "notices": notices, "diff": diff}
+
+
+def _public_keys(cluster: Cluster, options: Mapping[str, Any], make: bool) -> list[str]:
+    state_dir = Path(options["state_dir"] or f"~/.rayfleet/{cluster.name}").expanduser().absolute()
+    return _cloud_ssh.public_keys(cluster.ssh, state_dir, make)

@@ -1,0 +1,132 @@
+"""The inventory plugin of any cloud: a cluster file in, groups and hosts out."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from ansible.errors import AnsibleError, AnsibleParserError
+from ansible.plugins.inventory import BaseInventoryPlugin, Cacheable, Constructable, get_cache_plugin
+from ansible.utils.vars import load_extra_vars
+
+from ..module_utils._cloud.model import PENDING, RUNNING, CloudError, Vm
+from ..module_utils._cloud.spec import HEAD, Cluster, Placement, group_name
+from ..module_utils._core.values import InputError, mapping, refuse
+from . import _cloud_ssh
+
+_CONSTRUCTED = ("strict", "compose", "groups", "keyed_groups", "leading_separator", "use_extra_vars")
+_CACHE = ("cache", "cache_plugin", "cache_timeout", "cache_connection", "cache_prefix")
+ANSIBLE_KEYS = ("plugin", *_CONSTRUCTED, *_CACHE)
+_CACHED = ("name", "pool", "placement", "state", "identity", "address", "public_address")
+
+
+class CloudInventory(BaseInventoryPlugin, Constructable, Cacheable):
+    """A subclass sets the four class variables; `cloud` takes the cluster and implements model.Cloud."""
+
+    NAME: ClassVar[str]
+    provider: ClassVar[str]
+    spec: ClassVar[type[Cluster]]
+    cloud: ClassVar[type]
+    inventory: Any
+    loader: Any
+
+    def verify_file(self, path: str) -> bool:
+        return super().verify_file(path) and path.endswith(("rayfleet.yml", "rayfleet.yaml"))
+
+    def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
+        super().parse(inventory, loader, path, cache)
+        try:
+            raw = mapping(path, loader.load_from_file(path, cache="none", trusted_as_template=True))
+            if raw.get("plugin") != self.NAME:
+                raise refuse("plugin", raw.get("plugin"), f"Use {self.NAME}")
+            cluster = self.spec.parse(raw, also_known=ANSIBLE_KEYS)
+            self.set_options(direct={key: raw[key] for key in ANSIBLE_KEYS if raw.get(key) is not None})
+            state_dir = self._state_dir(cluster)
+            self._populate(cluster, state_dir, self._vms(cluster, path, cache))
+        except (InputError, CloudError) as error:
+            raise AnsibleParserError(f"{path}: {error}") from None
+
+    def _state_dir(self, cluster: Cluster) -> Path:
+        variables = {"ray_cluster_name": cluster.name, **cluster.vars, **load_extra_vars(self.loader)}
+        if variables["ray_cluster_name"] != cluster.name:
+            raise refuse("ray_cluster_name", variables["ray_cluster_name"], "Remove it: the file's key name sets it")
+        given = variables.get("ray_state_dir") or f"~/.rayfleet/{cluster.name}"
+        try:
+            return (
+                Path(str(self.templar.copy_with_new_env(available_variables=variables).template(given)))
+                .expanduser()
+                .absolute()
+            )
+        except AnsibleError as error:
+            raise refuse(
+                "ray_state_dir", str(given), f"It is needed before any play runs, and fails: {error}"
+            ) from None
+
+    def _vms(self, cluster: Cluster, path: str, may_read_cache: bool) -> list[Vm]:
+        if not self.get_option("cache"):
+            return self.cloud(cluster).vms()
+        options = {"_uri": "cache_connection", "_timeout": "cache_timeout", "_prefix": "cache_prefix"}
+        given = {key: value for key, option in options.items() if (value := self.get_option(option)) is not None}
+        self._cache = get_cache_plugin(self.get_option("cache_plugin"), **given)
+        described = json.dumps(cluster.plain(), default=str)
+        key = f"{self.get_cache_key(path)}_{hashlib.sha256(described.encode()).hexdigest()[:12]}"
+        rows = self._cache.get(key) if may_read_cache else None
+        if rows is None:
+            vms = self.cloud(cluster).vms()
+            rows = [{**{name: getattr(vm, name) for name in _CACHED}, "placement": list(vm.placement)} for vm in vms]
+            self._cache[key] = rows
+        return [Vm(**{**row, "placement": Placement(*row["placement"])}) for row in rows]
+
+    def _populate(self, cluster: Cluster, state_dir: Path, vms: list[Vm]) -> None:
+        key = _cloud_ssh.private_key(cluster.ssh, state_dir)
+        description = {
+            "provider": self.provider,
+            "cluster": cluster.plain(),
+            "state_dir": str(state_dir),
+        }
+        self._set("all", {**cluster.vars, "ray_cluster_name": cluster.name, "rayfleet_cloud": description})
+        hosts = sorted((vm for vm in vms if vm.state in (PENDING, RUNNING) and vm.address), key=lambda vm: vm.name)
+        # A pool that has left the file keeps its group until its workers are gone.
+        pool_vars: dict[str, dict[str, Any]] = {vm.pool: {} for vm in hosts}
+        pool_vars.update({pool: machine.vars for pool, machine in cluster.machines.items()})
+        self.inventory.add_group("ray_workers")
+        for pool, variables in pool_vars.items():
+            self._set(self.inventory.add_group(_group(pool)), {**variables, "rayfleet_pool": pool})
+            if pool != HEAD:
+                self.inventory.add_child("ray_workers", _group(pool))
+        if hosts:
+            _cloud_ssh.make_private(state_dir)
+        route = _cloud_ssh.Route(cluster.ssh, key, state_dir, next((vm for vm in hosts if vm.pool == HEAD), None))
+        for vm in hosts:
+            self.inventory.add_host(vm.name, _group(vm.pool))
+            variables = {**route.variables(vm), **_facts(vm)}
+            self._set(vm.name, variables)
+            self._construct(vm.name, {**cluster.vars, **pool_vars[vm.pool], **variables})
+
+    def _set(self, entity: str, variables: Mapping[str, Any]) -> None:
+        for name, value in variables.items():
+            self.inventory.set_variable(entity, name, value)
+
+    def _construct(self, host: str, variables: dict[str, Any]) -> None:
+        strict = self.get_option("strict")
+        self._set_composite_vars(self.get_option("compose"), variables, host, strict)
+        self._add_host_to_composed_groups(self.get_option("groups"), variables, host, strict)
+        self._add_host_to_keyed_groups(self.get_option("keyed_groups"), variables, host, strict)
+
+
+def _group(pool: str) -> str:
+    return "ray_head" if pool == HEAD else group_name(pool)
+
+
+def _facts(vm: Vm) -> dict[str, Any]:
+    return {
+        "rayfleet_address": vm.address,
+        "rayfleet_pool": vm.pool,
+        "rayfleet_size": vm.placement.size,
+        "rayfleet_zone": vm.placement.zone,
+        "rayfleet_spot": vm.placement.spot,
+        "rayfleet_state": vm.state,
+    }
