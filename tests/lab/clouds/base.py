@@ -13,8 +13,10 @@ import traceback
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
-from .machines import PUBLIC_RANGE, AddressPool, Machine, Records
+from .machines import PUBLIC_RANGE, AddressPool, Machine, Records, serial_log
 from .web import ApiError, Request, Server, make_tls
+
+INTERRUPTED = ApiError(409, "OperationPreempted", "Operation execution has been preempted by a more recent operation.")
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Settings:
     page_size: int = 100
     records_only: bool = True
     rate_limits: bool = False  # enforce the cloud's documented request rates
+    peered: bool = False  # the controller reaches private addresses, as over a company's VPN
 
 
 @dataclass
@@ -64,11 +67,17 @@ class StandIn:
     """A cloud's API. One lock guards all state: handlers, timers and the methods that tests call all hold it.
 
     A cloud supplies `env`, `resources`, `call`, `throttle` and `add_caller` for its users, and for this class
-    `_open`, `_authenticate`, `_route`, `_render`, `_is_write`, `_evicted`, `exposure`, `guest` and `metadata`.
+    `_open`, `_authenticate`, `_route`, `_render`, `_is_write`, `_evicted`, and for the lab's
+    hosts `exposure`, `guest`, `guest_env` and `metadata`.
     """
 
     settings = Settings()
     default_notice = 30
+    # The methods that other processes in the lab may call.
+    controls = (
+        *("resources", "vms", "console", "evict", "configure", "set_quota", "set_stock", "add_caller", "call"),
+        *("fail", "throttle", "clear_faults", "requests", "writes", "clear_requests"),
+    )
 
     def __init__(self, folder, address="127.0.0.1", log=None, **settings):
         self.folder = Path(folder)
@@ -88,12 +97,13 @@ class StandIn:
         self.configure(**settings)
         tls, self.certificate = make_tls(self.folder, address)
         self._server = Server(address, self._answer, tls=tls)
-        self._metadata_server = Server(address, lambda request: self.metadata(None, request))
+        self._metadata_server = Server(address, self._answer_metadata)
         self.url, self.metadata_host = self._server.url, self._metadata_server.host
         self._shared_env = {
             "REQUESTS_CA_BUNDLE": str(self.certificate),
             "SSL_CERT_FILE": str(self.certificate),
             "NO_PROXY": f"{address},localhost",
+            "LAB_METADATA_URL": self._metadata_server.url,
             "LAB_REQUESTS": str(self.log_path),
         }
         threading.Thread(target=self._run_timers, daemon=True).start()
@@ -118,7 +128,9 @@ class StandIn:
         known = [field.name for field in fields(self.settings)]
         for name in settings.keys() - known:
             raise ValueError(f"unknown setting {name}; the settings are {', '.join(known)}")
-        self.settings = replace(self.settings, **settings)
+        with self.lock:
+            self.settings = replace(self.settings, **settings)
+            self.changed()
         return vars(self.settings)
 
     def requests(self):
@@ -168,7 +180,7 @@ class StandIn:
             return [
                 {
                     **{name: getattr(machine, name) for name in shown},
-                    "public_address": None if machine.state == "gone" else self.exposure(machine).public_address,
+                    "public_address": None if machine.state == "gone" else self.public_address(machine),
                     "user_data": machine.user_data.decode(errors="replace"),
                 }
                 for machine in self.machines
@@ -203,6 +215,9 @@ class StandIn:
             raise ValueError(f"{len(found)} VMs are named {name}")
         return found[0]
 
+    def public_address(self, machine):
+        return self.exposure(machine).public_address
+
     def later(self, delay, action):
         if delay <= 0:
             action()
@@ -223,7 +238,7 @@ class StandIn:
             if its_size == size.lower() and its_zone in (None, zone) and its_spot in (None, spot):
                 used = sum(
                     machine.state in ("starting", "running")
-                    and machine.size.lower() == its_size
+                    and its_size in (machine.size.lower(), *machine.gpus)
                     and its_zone in (None, machine.zone)
                     and its_spot in (None, machine.spot)
                     for machine in self.live.values()
@@ -239,7 +254,7 @@ class StandIn:
         return machine
 
     def start_machine(self, machine, done):
-        """Boot after the boot delay. `done(True)` once it runs; `done(False)` if it was stopped or deleted first."""
+        """Boot after the boot delay, then call `done(error or None)`. A stop or a delete makes it INTERRUPTED."""
         machine.state, machine.ended = "starting", None
         machine.boots += 1
         boot = machine.boots
@@ -247,12 +262,15 @@ class StandIn:
         def wanted():
             return machine.state == "starting" and machine.boots == boot
 
-        def booted():
+        def booted(error=None):
             with self.lock:
-                running = wanted()
-                if running:
+                if not wanted():
+                    error = INTERRUPTED
+                elif error:
+                    machine.state = "failed"
+                else:
                     machine.state, machine.running = "running", time.time()
-                done(running)
+                done(error)
                 self.lock.notify_all()
 
         self.later(
@@ -269,7 +287,11 @@ class StandIn:
         self._backends[machine].remove(machine)
 
     def serial_log(self, machine):
-        return self._backends[machine].console(machine) if machine.running else ""
+        key = self.host_key(machine)
+        return serial_log(machine, key, *self._backends[machine].output(machine)) if key else ""
+
+    def host_key(self, machine):
+        return self._backends[machine].host_key(machine) if machine.running else None
 
     def spend(self, bucket, size, per_second):
         """Take one token from a bucket. Return 0, or the seconds until there is one."""
@@ -324,6 +346,11 @@ class StandIn:
             if self._is_write(request.method, request.path):
                 self.changed()
             return response.freeze()
+
+    def _answer_metadata(self, request):
+        with self.lock:
+            asking = [each for each in self.live.values() if each.address == request.source]
+            return self.metadata(asking[0] if asking else None, request)
 
     def _run_timers(self):
         with self.lock:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import hashlib
 import ipaddress
 import time
 import uuid
@@ -28,6 +30,7 @@ class Machine:
     hostname: str
     old_python: bool = False  # the real image's Python is 3.9 or 3.10
     user_data: bytes = b""
+    gpus: dict = field(default_factory=dict)  # by type, where the cloud stocks them apart from sizes
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
     state: str = "starting"  # or running, stopped, failed (never allocated), gone
     requested: float = field(default_factory=time.time)
@@ -35,12 +38,6 @@ class Machine:
     ended: float | None = None
     deadline: float | None = None  # set from an eviction notice until the eviction
     boots: int = 0
-    host_key: ed25519.Ed25519PrivateKey | None = None
-
-    def public_host_key(self):
-        self.host_key = self.host_key or ed25519.Ed25519PrivateKey.generate()
-        openssh = serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH
-        return self.host_key.public_key().public_bytes(*openssh).decode()
 
 
 @dataclass(frozen=True)
@@ -67,14 +64,14 @@ class Guest:
     """What the cloud's agent sets up inside a machine."""
 
     keys: dict  # user name: public keys
-    startup_script: str = ""  # run at every boot
+    files: dict = field(default_factory=dict)  # the agent itself
 
 
 class Records:
-    """The backend for VMs that are records only."""
+    """The backend for a VM that is a record only. `hosts.Hosts` has the same methods."""
 
     def boot(self, machine, done):
-        done()
+        done(None)
 
     def halt(self, machine):
         pass
@@ -82,16 +79,24 @@ class Records:
     def remove(self, machine):
         pass
 
-    def refresh(self):
-        pass
+    def host_key(self, machine):
+        key = ed25519.Ed25519PrivateKey.from_private_bytes(uuid.UUID(machine.id).bytes * 2).public_key()
+        return key.public_bytes(serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH).decode()
 
-    def console(self, machine):
-        return console_keys([machine.public_host_key()])
+    def output(self, machine):
+        """What the boot scripts have printed, and whether cloud-init has finished."""
+        return "", True
 
 
-def console_keys(keys):
-    """The block that cloud-init prints on the serial console."""
-    return "\n".join(["-----BEGIN SSH HOST KEY KEYS-----", *keys, "-----END SSH HOST KEY KEYS-----", ""])
+def serial_log(machine, host_key, output, finished):
+    """What cloud-init shows on the console: the key's fingerprint early, the key itself after the user's script."""
+    fingerprint = base64.b64encode(hashlib.sha256(base64.b64decode(host_key.split()[1])).digest()).decode().rstrip("=")
+    owner = f"root@{machine.hostname}"
+    text = (
+        f"Generating public/private ed25519 key pair.\nThe key fingerprint is:\nSHA256:{fingerprint} {owner}\n{output}"
+    )
+    keys = f"-----BEGIN SSH HOST KEY KEYS-----\n{host_key} {owner}\n-----END SSH HOST KEY KEYS-----\n"
+    return text + keys if finished else text
 
 
 class AddressPool:

@@ -29,6 +29,7 @@ class AzureSettings(Settings):
 class Azure(StandIn):
     name = "azure"
     settings = AzureSettings()
+    controls = (*StandIn.controls, "restrict", "publish_image", "accept_terms")
 
     def __init__(self, folder, **options):
         super().__init__(folder, **options)
@@ -68,7 +69,7 @@ class Azure(StandIn):
             "AZURE_AUTHORITY_HOST": self.url,
             "AZURE_CONFIG_DIR": str(self.folder / "azure-cli"),
             "RAYFLEET_AZURE_PRICES_URL": self.url + _PRICES,
-            **self.guest_env(self.metadata_host),
+            **self.guest_env(),
         }
 
     def _add(self, kind):
@@ -87,7 +88,7 @@ class Azure(StandIn):
                 {
                     "type": kind.type,
                     "name": record["name"],
-                    "spot": profiles.is_spot(dig(record, "properties.virtualMachineProfile", record["properties"])),
+                    "spot": profiles.is_spot(record["properties"]),
                     "id": record["id"],
                 }
                 for kind in reversed(self.kinds.values())
@@ -139,6 +140,10 @@ class Azure(StandIn):
 
     # For the lab's hosts.
 
+    def example_cluster(self):
+        size = {"size": "Standard_D2s_v3"}
+        return {"location": "westus2", "head": size, "pools": {"cpu": {**size, "count": 2}}}
+
     def exposure(self, machine):
         reference = self.vm_kind.find(machine.resource)["properties"]["networkProfile"]["networkInterfaces"][0]
         return self.nics.exposure(self.nics.find(reference["id"]))
@@ -148,8 +153,11 @@ class Azure(StandIn):
         keys = dig(profile, "linuxConfiguration.ssh.publicKeys", [])
         return Guest({profile["adminUsername"]: [key["keyData"].strip() for key in keys]})
 
-    def guest_env(self, metadata_host):
-        return {"RAYFLEET_AZURE_ENDPOINT": self.url, "AZURE_POD_IDENTITY_AUTHORITY_HOST": f"http://{metadata_host}"}
+    def guest_env(self):
+        return {
+            "RAYFLEET_AZURE_ENDPOINT": self.url,
+            "AZURE_POD_IDENTITY_AUTHORITY_HOST": f"http://{self.metadata_host}",
+        }
 
     def metadata(self, machine, request):
         with self.lock:

@@ -4,6 +4,7 @@ import ipaddress
 import re
 import time
 
+from ... import BRIDGE_ADDRESS
 from ..base import dig
 from ..machines import PUBLIC_RANGE, AddressPool, Exposure, Rule
 from ..web import ApiError
@@ -377,6 +378,7 @@ class Interfaces(Kind):
         cloud, body = self.cloud, primary_configuration(nic)["properties"]
         subnet = cloud.subnets.find(body["subnet"]["id"])
         space = cloud.find(parent_of(subnet["id"]))["properties"]["addressSpace"]["addressPrefixes"]
+        space = [*space, f"{BRIDGE_ADDRESS}/32"] if cloud.settings.peered else space
         public = dig(cloud.addresses.find(dig(body, "publicIPAddress.id")), "properties.ipAddress")
         gateway = cloud.gateways.find(dig(subnet, "properties.natGateway.id"))
         shared = [cloud.addresses.find(each["id"]) for each in dig(gateway, "properties.publicIpAddresses", [])]

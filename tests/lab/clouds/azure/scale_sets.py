@@ -4,7 +4,7 @@ import collections
 import json
 import re
 
-from ..base import dig, timestamp
+from ..base import INTERRUPTED, dig, timestamp
 from ..web import ApiError
 from . import profiles
 from .access import new_id
@@ -139,7 +139,7 @@ class ScaleSets(Kind):
         def done(error):
             if vm["properties"]["provisioningState"] == "Creating":
                 vm["properties"]["provisioningState"] = "Failed" if error else "Succeeded"
-            if error and error.code != "OperationPreempted":
+            if error and error is not INTERRUPTED:
                 failures.append({**error_body(error), "target": vm["name"]})
                 operation.end(ApiError(error.status, error.code, error.message, details=failures))
             else:

@@ -217,8 +217,7 @@ class VirtualMachines(Kind):
         if error:
             done(error)
             return
-        preempted = ApiError(409, "OperationPreempted", "Operation execution has been preempted by a more recent one.")
-        self.cloud.start_machine(machine, lambda running: done(None if running else preempted))
+        self.cloud.start_machine(machine, done)
 
     def release(self, record):
         cloud, body = self.cloud, record["properties"]

@@ -1,0 +1,138 @@
+"""Who calls and what they may do: service-account sign-in and IAM permissions on a project."""
+
+from __future__ import annotations
+
+import base64
+import functools
+import json
+import secrets
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import padding, rsa
+
+from ..base import dig
+from ..web import ApiError, Response, private_pem, write_private
+
+_READ = ["compute.*.get*", "compute.*.list"]
+_USE_NETWORK = [
+    "compute.subnetworks.use*",
+    "compute.networks.use*",
+    "compute.addresses.use*",
+    "compute.addresses.*Internal",
+]
+# The predefined roles, less their permissions on what is not modelled.
+ROLES = {
+    "roles/owner": ["*"],
+    "roles/editor": ["compute.*", "iam.serviceAccounts.actAs"],
+    "roles/viewer": _READ,
+    "roles/compute.admin": ["compute.*"],
+    "roles/compute.viewer": _READ,
+    "roles/compute.instanceAdmin.v1": [
+        *(f"compute.{kind}.*" for kind in ("instances", "disks", "images")),
+        "compute.projects.setCommonInstanceMetadata",
+        *_USE_NETWORK,
+        *_READ,
+    ],
+    "roles/compute.networkAdmin": [
+        *(f"compute.{kind}.*" for kind in ("networks", "subnetworks", "routers", "addresses")),
+        *_READ,
+    ],
+    "roles/compute.securityAdmin": ["compute.firewalls.*", "compute.networks.updatePolicy", *_READ],
+    "roles/compute.networkUser": [
+        *(
+            f"compute.{kind}.{verb}"
+            for kind in ("networks", "subnetworks", "firewalls", "routers")
+            for verb in ("get", "list")
+        ),
+        "compute.projects.get",
+        *_USE_NETWORK,
+    ],
+    "roles/compute.imageUser": ["compute.images.get*", "compute.images.list", "compute.images.useReadOnly"],
+    "roles/iam.serviceAccountUser": ["iam.serviceAccounts.actAs"],
+}
+_SCOPES = {f"https://www.googleapis.com/auth/{name}" for name in ("cloud-platform", "compute")}
+
+
+@functools.cache
+def _key():
+    return rsa.generate_private_key(65537, 2048)
+
+
+def _decode(part):
+    return base64.urlsafe_b64decode(part + "==")
+
+
+@dataclass
+class Caller:
+    name: str
+    email: str
+    grants: dict  # project: roles and single permissions
+
+    def allows(self, permission, project):
+        granted = self.grants.get(project, ())
+        return any(fnmatchcase(permission, pattern) for role in granted for pattern in ROLES.get(role, [role]))
+
+    def require(self, permission, path):
+        if not self.allows(permission, path.split("/")[1]):
+            raise ApiError(403, "forbidden", f"Required '{permission}' permission for '{path}'")
+
+
+class Access:
+    def __init__(self, cloud):
+        self.cloud = cloud
+        self.callers, self.tokens = {}, {}
+
+    def add(self, name, grants, email=None):
+        for role in (role for roles in grants.values() for role in roles):
+            if role.startswith("roles/") and role not in ROLES:
+                raise ValueError(f"unknown role {role}; give single permissions, or any of {', '.join(ROLES)}")
+        email = email or f"{name}@{self.cloud.project}.iam.gserviceaccount.com"
+        self.callers[email] = Caller(name, email, grants)
+        return self.callers[email]
+
+    def key_file(self, caller):
+        account = {
+            "type": "service_account",
+            "project_id": self.cloud.project,
+            "private_key_id": secrets.token_hex(20),
+            "private_key": private_pem(_key()).decode(),
+            "client_email": caller.email,
+            "token_uri": f"{self.cloud.url}/token",
+        }
+        path = self.cloud.folder / f"{caller.name}.json"
+        write_private(path, json.dumps(account).encode())
+        return path
+
+    def issue(self, caller, scopes):
+        token = f"ya29.{secrets.token_urlsafe()}"
+        self.tokens[token] = caller, set(scopes)
+        return {"access_token": token, "expires_in": 3599, "token_type": "Bearer"}
+
+    def authenticate(self, request):
+        caller, scopes = self.tokens.get(request.headers.get("authorization", "").removeprefix("Bearer "), (None, None))
+        if not caller:
+            raise ApiError(401, "authError", "Request had invalid authentication credentials.")
+        if not scopes & _SCOPES:
+            raise ApiError(403, "insufficientPermissions", "Request had insufficient authentication scopes.")
+        return caller
+
+    def sign_in(self, request):
+        def refuse(error, description):
+            return Response(400, {"error": error, "error_description": description})
+
+        if dig(request.body, "grant_type") != "urn:ietf:params:oauth:grant-type:jwt-bearer":
+            return refuse("unsupported_grant_type", "Invalid grant_type.")
+        try:
+            signed, signature = dig(request.body, "assertion", "").rsplit(".", 1)
+            _key().public_key().verify(_decode(signature), signed.encode(), padding.PKCS1v15(), hashes.SHA256())
+        except (ValueError, InvalidSignature):
+            return refuse("invalid_grant", "Invalid JWT Signature.")
+        claims = json.loads(_decode(signed.split(".")[1]))
+        if claims.get("iss") not in self.callers:
+            return refuse("invalid_grant", "Invalid grant: account not found")
+        if not claims.get("scope"):
+            return refuse("invalid_scope", "Invalid OAuth scope or ID token audience provided.")
+        return Response(200, self.issue(self.callers[claims["iss"]], claims["scope"].split()))

@@ -1,0 +1,66 @@
+"""Disks and images."""
+
+from ..web import ApiError
+from . import catalog
+from .resources import LINK, Kind, labelled, not_found, path_of
+
+
+class Disks(Kind):
+    collection, singular = "disks", "disk"
+
+    def view(self, record):
+        return labelled(record, status="READY")
+
+    def users(self, record):
+        return [link.removeprefix(LINK) for link in record.get("users", [])]
+
+
+class Images(Kind):
+    collection, singular = "images", "image"
+
+    def publish(self, project, family, name, disk_gb=10):
+        """Add a public image, which deprecates the rest of its family."""
+        for other in self.under(f"projects/{project}"):
+            if other.get("family") == family:
+                other["deprecated"] = {
+                    "state": "DEPRECATED",
+                    "replacement": f"{LINK}projects/{project}/global/images/{name}",
+                }
+        body = {
+            "family": family,
+            "diskSizeGb": str(disk_gb),
+            "architecture": "ARM64" if "arm64" in family else "X86_64",
+        }
+        self.save(f"projects/{project}/global/images/{name}", body)
+
+    def check(self, new, old, call):
+        if "sourceDisk" in new and not old:
+            disk = self.cloud.disks.linked(call, new["sourceDisk"], "sourceDisk", "useReadOnly")
+            running = [user for user in self.cloud.disks.users(disk) if self.cloud.live[user].state != "stopped"]
+            if running and call.request.query.get("forceCreate") != "true":
+                message = f"The disk resource '{path_of(disk)}' is already being used by '{running[0]}'"
+                raise ApiError(400, "resourceInUseByAnotherResource", message)
+            new.setdefault("diskSizeGb", disk.get("sizeGb", "10"))
+        new.setdefault("diskSizeGb", "10")
+
+    def view(self, record):
+        return labelled(record, status="PENDING" if path_of(record) in self.unready else "READY")
+
+    def fetch(self, path):
+        scope, _, family = path.partition("/images/family/")
+        if not family:
+            return super().fetch(path)
+        current = [each for each in self.under(scope) if each.get("family") == family and "deprecated" not in each]
+        if not current:
+            raise not_found(path)
+        return current[-1]
+
+    def linked(self, call, link, field, permission):
+        path = call.resolve(link, self.collection, field)
+        return (
+            self.fetch(path)
+            if path.split("/")[1] in catalog.IMAGE_PROJECTS
+            else super().linked(call, link, field, permission)
+        )
+
+    api_getfromfamily = Kind.api_get
