@@ -1,2 +1,8 @@
 ---
 requires_ansible: ">=2.19.0"
+action_groups:
+  azure:
+    - azure_autoscale
+    - azure_network
+    - azure_scale_set
+    - azure_vm

@@ -1,0 +1,229 @@
+"""The only file that touches Azure's management SDKs. Wire JSON goes in and comes out, and errors are AzureError."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+from .._cloud import calls
+from .._cloud.model import CloudError
+from .._core.values import InputError
+from . import login
+from .errors import AzureError
+
+Json = dict[str, Any]
+
+_CLIENTS = {
+    "compute": ("azure.mgmt.compute", "ComputeManagementClient"),
+    "network": ("azure.mgmt.network", "NetworkManagementClient"),
+    "resource": ("azure.mgmt.resource.resources", "ResourceManagementClient"),
+    "monitor": ("azure.mgmt.monitor", "MonitorManagementClient"),
+}
+# Azure says "not now" with these. A NIC stays reserved for 180 seconds after a refused VM.
+_BUSY = {"AnotherOperationInProgress", "NicReservedForAnotherVm", "ReferencedResourceNotProvisioned", "RetryableError"}
+_BUSY_SECONDS = 240
+
+
+class Kind(NamedTuple):
+    type: str
+    client: str
+    operations: str
+    noun: str
+
+
+VM = Kind("Microsoft.Compute/virtualMachines", "compute", "virtual_machines", "VM")
+SET = Kind("Microsoft.Compute/virtualMachineScaleSets", "compute", "virtual_machine_scale_sets", "scale set")
+DISK = Kind("Microsoft.Compute/disks", "compute", "disks", "disk")
+VNET = Kind("Microsoft.Network/virtualNetworks", "network", "virtual_networks", "virtual network")
+NSG = Kind("Microsoft.Network/networkSecurityGroups", "network", "network_security_groups", "security group")
+NAT = Kind("Microsoft.Network/natGateways", "network", "nat_gateways", "NAT gateway")
+IP = Kind("Microsoft.Network/publicIPAddresses", "network", "public_ip_addresses", "public address")
+NIC = Kind("Microsoft.Network/networkInterfaces", "network", "network_interfaces", "network interface")
+AUTOSCALE = Kind("Microsoft.Insights/autoscalesettings", "monitor", "autoscale_settings", "autoscale setting")
+
+
+def require_sdk() -> None:
+    for module in ("azure.identity", *(module for module, _ in _CLIENTS.values())):
+        try:
+            found = importlib.util.find_spec(module)
+        except ImportError:
+            found = None
+        if not found:
+            raise InputError(
+                f"The Azure SDK is missing: {sys.executable} cannot import {module}."
+                " Install it with `pip install -r requirements-azure.txt`; that file is in the collection's folder."
+            )
+
+
+def _wire(model: Any) -> Any:
+    if isinstance(model, list):
+        return [_wire(item) for item in model]
+    return model.serialize(keep_readonly=True) if hasattr(model, "serialize") else model.as_dict()
+
+
+@contextmanager
+def _translated(doing: str) -> Iterator[None]:
+    from azure.core.exceptions import AzureError as SdkError
+
+    try:
+        yield
+    except SdkError as error:
+        response = getattr(error, "response", None)
+        if response is None:
+            raise CloudError(f"Azure could not be reached to {doing}: {error}") from error
+        raise _error(doing, response) from error
+
+
+def _error(doing: str, response: Any) -> AzureError:
+    try:
+        body = response.json()
+        return AzureError(doing, body.get("error") or body, response.status_code)
+    except (ValueError, AttributeError):
+        return AzureError(doing, {"code": response.status_code, "message": response.reason}, response.status_code)
+
+
+class Arm:
+    """Resource Manager, for one resource group. Safe to share between threads."""
+
+    def __init__(self, group: str, subscription: str | None = None, auth: str = "auto") -> None:
+        require_sdk()
+        self._credential = login.Credential(login.method(auth))
+        self.subscription = login.subscription(subscription)
+        self.group = group
+        self._clients: dict[str, Any] = {}
+        self._lock = threading.Lock()
+        self._transport: Any = None
+        # The SDK would print each failure that we report.
+        if not logging.getLogger("azure").handlers:
+            logging.getLogger("azure").addHandler(logging.NullHandler())
+
+    def client(self, name: str, subscription: str | None = None) -> Any:
+        """An SDK client, imported when first needed. All share their connections."""
+        subscription = subscription or self.subscription
+        with self._lock:
+            if (key := f"{name} {subscription}") not in self._clients:
+                if self._transport is None:
+                    from azure.core.pipeline.transport import RequestsTransport
+
+                    self._transport = RequestsTransport(connection_timeout=20, read_timeout=120)
+                    self._transport.open()
+                endpoint = (os.environ.get("RAYFLEET_AZURE_ENDPOINT") or "https://management.azure.com").rstrip("/")
+                module, class_name = _CLIENTS[name]
+                self._clients[key] = getattr(importlib.import_module(module), class_name)(
+                    self._credential,
+                    subscription,
+                    base_url=endpoint,
+                    credential_scopes=[f"{endpoint}/.default"],
+                    transport=self._transport,
+                    retry_status=6,
+                )
+            return self._clients[key]
+
+    def operations(self, kind: Kind) -> Any:
+        return getattr(self.client(kind.client), kind.operations)
+
+    def id(self, kind: Kind, name: str) -> str:
+        return f"/subscriptions/{self.subscription}/resourceGroups/{self.group}/providers/{kind.type}/{name}"
+
+    def read(self, what: str, call: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """One resource, or every page of a list; None if it does not exist."""
+        try:
+            with _translated(f"read {what}"):
+                result = call(*arguments, **options)
+                return _wire(list(result) if hasattr(result, "by_page") else result)
+        except AzureError as error:
+            if error.status == 404 and "SubscriptionNotFound" not in error.codes:
+                return None
+            raise
+
+    def get(self, kind: Kind, name: str, **options: Any) -> Json | None:
+        return self.read(f"the {kind.noun} {name}", self.operations(kind).get, self.group, name, **options)
+
+    def list(self, kind: Kind, **options: Any) -> list[Json]:
+        operations = self.operations(kind)
+        call = operations.list_by_resource_group if kind in (DISK, AUTOSCALE) else operations.list
+        return self.read(f"the {kind.noun} list of {self.group}", call, self.group, **options) or []
+
+    def send(self, doing: str, call: Callable[..., Any], *arguments: Any, **options: Any) -> str:
+        """Start a write. Returns the address of its operation, which is empty if it has finished."""
+        answers: list[Any] = []
+        if call.__name__.startswith("begin_"):
+            options["polling"] = False
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while True:
+            try:
+                with _translated(doing):
+                    call(*arguments, raw_response_hook=answers.append, **options)
+                break
+            except AzureError as error:
+                if not error.codes & _BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(min(0.25 * len(answers), 5))
+        answer = answers[-1].http_response
+        location = answer.headers.get("Location") if answer.status_code == 202 else None
+        return str(answer.headers.get("Azure-AsyncOperation") or location or "")
+
+    def act(self, verb: str, kind: Kind, method: str, name: str, *arguments: Any, **options: Any) -> str:
+        call = getattr(self.operations(kind), method)
+        return self.send(f"{verb} the {kind.noun} {name}", call, self.group, name, *arguments, **options)
+
+    def done(self, handle: str, doing: str) -> bool:
+        if not handle:
+            return True
+        from azure.core.rest import HttpRequest
+
+        with _translated(doing):
+            answer = self.client("compute").send_request(HttpRequest("GET", handle))
+        if answer.status_code >= 400:
+            raise _error(doing, answer)
+        body = answer.json() if answer.content else {}
+        status = str(body.get("status", "InProgress" if answer.status_code == 202 else "Succeeded")).lower()
+        if status in ("failed", "canceled"):
+            raise AzureError(doing, body.get("error") or {"code": status})
+        return status == "succeeded"
+
+    def wait(self, handle: str, doing: str) -> None:
+        calls.until(partial(self.done, handle, doing), f"Azure to {doing}")
+
+    def put(self, kind: Kind, name: str, body: Json) -> None:
+        method = "create_or_update" if kind is AUTOSCALE else "begin_create_or_update"
+        self.wait(self.act("write", kind, method, name, body), f"write the {kind.noun} {name}")
+
+    def patch(self, kind: Kind, name: str, body: Json) -> None:
+        self.wait(self.act("update", kind, "begin_update", name, body), f"update the {kind.noun} {name}")
+
+    def begin_delete(self, kind: Kind, name: str) -> str:
+        try:
+            return self.act("delete", kind, "delete" if kind is AUTOSCALE else "begin_delete", name)
+        except AzureError as error:
+            if error.status == 404:
+                return ""
+            raise
+
+    def delete(self, kind: Kind, name: str) -> None:
+        self.wait(self.begin_delete(kind, name), f"delete the {kind.noun} {name}")
+
+    def get_group(self) -> Json | None:
+        return self.read(f"the resource group {self.group}", self.client("resource").resource_groups.get, self.group)
+
+    def put_group(self, body: Json) -> None:
+        call = self.client("resource").resource_groups.create_or_update
+        self.send(f"write the resource group {self.group}", call, self.group, body)
+
+    def delete_group(self) -> None:
+        doing = f"delete the resource group {self.group}"
+        self.wait(self.send(doing, self.client("resource").resource_groups.begin_delete, self.group), doing)
+
+    def everything(self) -> Any:
+        """Resources of every type. Azure may take a while to show a change here."""
+        call = self.client("resource").resources.list_by_resource_group
+        return self.read(f"the contents of {self.group}", call, self.group) or []

@@ -1,0 +1,161 @@
+"""What Azure has on offer: images, sizes, quota and prices. Reading calls only."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import urllib.parse
+import urllib.request
+from collections.abc import Collection, Iterable, Mapping
+from http.client import HTTPException
+from typing import Any
+
+from .._cloud.model import CloudError
+from .._cloud.spec import Placement
+from .._core.values import nearest, refuse
+from . import wire
+from .arm import Arm, Json
+from .spec import IMAGES, AzureMachine
+from .wire import dig
+
+_PRICES_URL = "https://prices.azure.com/api/retail/prices"
+
+
+def _newest(names: Iterable[str]) -> str | None:
+    return max(names, key=lambda name: [int(number) for number in re.findall(r"\d+", name)], default=None)
+
+
+def unresolved(image: str) -> Json:
+    """The reference as the user gave it, for a caller that may not read the catalogue."""
+    image = IMAGES.get(image, image)
+    urn = dict(zip(("publisher", "offer", "sku", "version"), image.split(":")))
+    return {"reference": {"id": image} if image.startswith("/") else urn}
+
+
+def image(arm: Arm, location: str, path: str, wanted: str) -> Json:
+    """One exact version: its `reference`, its Marketplace `plan`, and what it needs from a size."""
+    wanted = IMAGES.get(wanted, wanted)
+    found = _own_image(arm, location, wanted) if wanted.startswith("/") else _marketplace(arm, location, wanted)
+    if not found:
+        raise refuse(path, wanted, f"Azure has no such image in {location}: check it, or name another version")
+    return found
+
+
+def _marketplace(arm: Arm, location: str, urn: str) -> Json | None:
+    *names, version = urn.split(":")
+    images = arm.client("compute").virtual_machine_images
+    if version.lower() == "latest":
+        versions = arm.read(f"the versions of {urn}", images.list, location, *names) or []
+        version = _newest(item["name"] for item in versions) or ""
+    found = version and arm.read(f"the image {urn}", images.get, location, *names, version)
+    if not found:
+        return None
+    facts = found.get("properties") or {}
+    return {**unresolved(":".join([*names, version])), **_needs(facts), "plan": facts.get("plan")}
+
+
+def _own_image(arm: Arm, location: str, image_id: str) -> Json | None:
+    compute, what = arm.client("compute", wire.part(image_id, "subscriptions")), f"the image {image_id}"
+    group, gallery, name, version = (
+        wire.part(image_id, key) for key in ("resourceGroups", "galleries", "images", "versions")
+    )
+    if not gallery:
+        found = arm.read(what, compute.images.get, group, name)
+        here = found and found["location"].replace(" ", "").lower() == location
+        return {**unresolved(image_id), **_needs(found["properties"])} if here else None
+    definition = arm.read(what, compute.gallery_images.get, group, gallery, name)
+    if not definition:
+        return None
+    usable = []
+    for item in arm.read(what, compute.gallery_image_versions.list_by_gallery_image, group, gallery, name) or []:
+        profile = dig(item, "properties", "publishingProfile") or {}
+        regions = [region["name"] for region in profile.get("targetRegions") or []] or [item["location"]]
+        chosen = not profile.get("excludeFromLatest") if version in ("", "latest") else item["name"] == version
+        ready = dig(item, "properties", "provisioningState") == "Succeeded"
+        if chosen and ready and location in (region.replace(" ", "").lower() for region in regions):
+            usable.append(item["name"])
+    if not usable:
+        return None
+    facts = definition["properties"]
+    exact = f"{definition['id']}/versions/{_newest(usable)}"
+    return {**unresolved(exact), **_needs(facts), "plan": facts.get("purchasePlan")}
+
+
+def _needs(facts: Mapping[str, Any]) -> Json:
+    disk = dig(facts, "osDiskImage", "sizeInGb") or dig(facts, "storageProfile", "osDisk", "diskSizeGB")
+    return {"architecture": facts.get("architecture"), "generation": facts.get("hyperVGeneration"), "disk_gb": disk}
+
+
+def sizes(arm: Arm, location: str) -> dict[str, Json]:
+    """By lower-case name."""
+    skus = arm.read("the VM sizes", arm.client("compute").resource_skus.list, filter=f"location eq '{location}'")
+    found = {sku["name"].lower(): sku for sku in skus or [] if sku.get("resourceType") == "virtualMachines"}
+    if not found:
+        raise refuse("location", location, "Azure offers no VMs there: `az account list-locations` lists the regions")
+    return found
+
+
+def _capabilities(sku: Json) -> dict[str, str]:
+    return {item["name"]: item["value"] for item in sku.get("capabilities") or []}
+
+
+def obstacle(skus: Mapping[str, Json], machine: AzureMachine, placement: Placement, resolved: Json) -> str | None:
+    """Why this machine can never be placed like this, if Azure's list shows a reason. Pure."""
+    size, zone, spot = placement
+    sku = skus.get(size.lower())
+    if not sku:
+        close = nearest(size.lower(), skus)
+        return "The region has no such size." + (f" Did you mean {skus[close]['name']}?" if close else "")
+    for restriction in sku.get("restrictions") or []:
+        if restriction.get("type") == "Location" or zone in (dig(restriction, "restrictionInfo", "zones") or []):
+            return f"{restriction.get('reasonCode')}: ask Azure support for access, or choose another."
+    zones = dig(sku, "locationInfo", 0, "zones") or []
+    can = _capabilities(sku)
+    generations = can.get("HyperVGenerations", "V1,V2").split(",")
+    architecture = can.get("CpuArchitectureType", "x64")
+    premium = any(kind.startswith("Premium") for kind in (machine.disk_type, *(d.type for d in machine.data_disks)))
+    faults = {
+        f"Its zones here are: {', '.join(sorted(zones)) or 'none'}.": zone and zone not in zones,
+        "It cannot be a Spot VM: set spot: false.": spot and can.get("LowPriorityCapable") == "False",
+        f"It needs an {architecture} image.": resolved.get("architecture") not in (None, architecture),
+        f"It needs a {generations[0]} image.": resolved.get("generation") not in (None, *generations),
+        "It has no Trusted Launch.": machine.trusted_launch and can.get("TrustedLaunchDisabled") == "True",
+        "It takes no Premium disks.": premium and can.get("PremiumIO") == "False",
+    }
+    return next((why for why, applies in faults.items() if applies), None)
+
+
+def needs(sku: Json, spot: bool) -> dict[str, float]:
+    """What one VM takes from each quota. Spot has a quota of its own, and takes nothing from the others."""
+    cores = float(_capabilities(sku).get("vCPUs", 0))
+    return {
+        "virtualMachines": 1,
+        **dict.fromkeys(["lowPriorityCores"] if spot else ["cores", sku.get("family", "")], cores),
+    }
+
+
+def quota(arm: Arm, location: str) -> dict[str, float]:
+    usages = arm.read("the quota", arm.client("compute").usage.list, location) or []
+    return {usage["name"]["value"]: usage["limit"] - usage["currentValue"] for usage in usages}
+
+
+def prices(location: str, wanted: Collection[str]) -> dict[tuple[str, bool], float]:
+    """Linux retail prices in US dollars an hour, by lower-case size and by whether it is Spot."""
+    names = " or ".join(f"armSkuName eq '{size}'" for size in sorted(set(wanted)))
+    where = f"serviceName eq 'Virtual Machines' and armRegionName eq '{location}' and priceType eq 'Consumption'"
+    query = urllib.parse.urlencode(
+        {"api-version": "2023-01-01-preview", "$filter": f"{where} and ({names})"}, quote_via=urllib.parse.quote
+    )
+    url, found = f"{os.environ.get('RAYFLEET_AZURE_PRICES_URL') or _PRICES_URL}?{query}", {}
+    try:
+        while url:
+            with urllib.request.urlopen(url, timeout=10) as answer:
+                page = json.load(answer)
+            for item in page["Items"]:
+                if not re.search("Windows|Cloud ?Services|Low Priority", f"{item['productName']} {item['skuName']}"):
+                    found[item["armSkuName"].lower(), "Spot" in item["skuName"]] = float(item["retailPrice"])
+            url = page.get("NextPageLink")
+    except (OSError, HTTPException, ValueError, KeyError, TypeError) as error:
+        raise CloudError(str(error)) from error
+    return found

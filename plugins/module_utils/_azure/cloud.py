@@ -1,0 +1,208 @@
+"""One cluster on Azure, from the first check to its removal."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import Any
+
+from .._cloud import calls, resize, tags
+from .._cloud.model import FAILED, Change, Request, Supply, Survey, Vm
+from .._cloud.spec import HEAD, Placement, path_of
+from .._core.values import refuse
+from . import bodies, catalogue, compute, teardown, wire
+from .arm import AUTOSCALE, SET, VM, Json
+from .errors import AzureError
+from .network import NetworkState, address_of, claim
+from .pools import BUSY, SCALER, AzurePools
+from .wire import dig
+
+# Changes, and the call that makes them.
+Step = tuple[list[Change], Callable[[], None]]
+
+
+class AzureCloud(AzurePools):
+    def survey(self) -> Survey:
+        cluster = self.cluster
+        network, head, filled = calls.together(partial(NetworkState, self.layout), self.head, self.filled)
+        claim(VM, head, cluster.name, cluster.location)
+        survey = Survey([], changes=network.changes(), exists=bool(network.exists or head or filled), cidr=network.cidr)
+        self.memo["head_address"] = None if survey.changes else address_of(network.nic)
+        self.memo["keys"] = bodies.keys_of(head) if head else []
+        for parent, members in ([(head, [head])] if head else []) + filled:
+            survey.vms += self.describe(parent, members, {})
+            model = self.model(parent)
+            wanted = cluster.machine(model.pool).image if model.pool in cluster.machines else None
+            if wanted and bodies.image_fits(wanted, bodies.image_of(parent)):
+                self.memo["pins"].setdefault(wanted, bodies.image_of(parent))
+            if parent is not head and dig(parent, "properties", "provisioningState") in BUSY and self.current(parent):
+                request = Request(model.placement, parent["sku"]["capacity"], parent["id"], time.time())
+                survey.requests.setdefault(model.pool, []).append(request)
+        for pool, machine in cluster.pools.items():
+            marks = {found["tags"].get(tags.INITIAL) for found, _ in filled if found["tags"][tags.POOL] == pool}
+            if marks == {str(machine.bounds[1])}:
+                survey.started.add(pool)
+        growing = {pool for pool, machine in cluster.pools.items() if pool not in survey.started and machine.bounds[1]}
+        survey.changes += [
+            change for changes, _ in self._chores(head, filled, cluster.pools, growing) for change in changes
+        ]
+        if cluster.network.has_public_ip and "0.0.0.0/0" in cluster.ssh.allowed_cidrs:
+            survey.notes.append(
+                "SSH to the head (keys only) is open to every address. Narrow it with ssh.allowed_cidrs."
+            )
+        return survey
+
+    def supply(self, pools: Sequence[str]) -> Supply:
+        cluster, supply = self.cluster, Supply()
+
+        def optional(what: str, call: Callable[[], Any]) -> Any:
+            """These are read at the subscription, which a caller with rights on one resource group may not do."""
+            try:
+                return call()
+            except AzureError as error:
+                if error.status != 403:
+                    raise
+                supply.notes.append(f"{what} could not be checked; going on. {error.words}")
+                return {}
+
+        machines = {pool: cluster.machine(pool) for pool in pools}
+        skus, supply.quota, *_ = calls.together(
+            partial(optional, "The sizes", partial(catalogue.sizes, self.arm, cluster.location)),
+            partial(optional, "The quota", partial(catalogue.quota, self.arm, cluster.location)),
+            *(
+                partial(self.image, pool)
+                for pool in {machine.image: pool for pool, machine in machines.items()}.values()
+            ),
+            *(
+                partial(optional, "The identity", partial(self._check_identity, identity))
+                for identity in {machine.identity for machine in machines.values() if machine.identity}
+            ),
+        )
+        for pool, machine in machines.items():
+            image = self.image(pool)
+            if machine.disk_gb and machine.disk_gb < (image.get("disk_gb") or 0):
+                raise refuse(f"{path_of(pool)}.disk_gb", machine.disk_gb, f"The image needs {image['disk_gb']} or more")
+            for placement in machine.placements if skus else []:
+                if why := catalogue.obstacle(skus, machine, placement, image):
+                    supply.barred[pool, placement] = why
+                else:
+                    supply.needs[pool, placement] = catalogue.needs(skus[placement.size.lower()], placement.spot)
+        supply.notes += [_image_note(image) for image in self.memo["images"].values()]
+        return supply
+
+    def _check_identity(self, identity: str) -> None:
+        if not self.arm.read(
+            "your identity", self.arm.client("resource").resources.get_by_id, identity, api_version="2023-01-31"
+        ):
+            raise refuse("identity", identity, "There is no such identity: check the id")
+
+    def prices(self) -> dict[tuple[str, Placement], float]:
+        ways = [(pool, way) for pool, machine in self.cluster.machines.items() for way in machine.placements]
+        listed = catalogue.prices(self.cluster.location, [way.size for _, way in ways])
+        return {(pool, way): listed[key] for pool, way in ways if (key := (way.size.lower(), way.spot)) in listed}
+
+    def prepare(self) -> str:
+        if not self.memo.get("head_address"):
+            network = NetworkState(self.layout)
+            network.apply()
+            self.memo["head_address"] = address_of(network.nic)
+        return str(self.memo["head_address"])
+
+    def renew_head(self, head: Vm) -> None:
+        machine = self.cluster.head
+        changes = {change.setting for change in resize.outdated(machine, head)}
+        if head.state == FAILED or changes - {"size"}:
+            self.arm.delete(VM, head.name)
+            return
+        if changes:
+            self.arm.patch(VM, head.name, {"properties": {"hardwareProfile": {"vmSize": machine.size[0]}}})
+        self.arm.wait(self.arm.act("start", VM, "begin_start", head.name), f"start the VM {head.name}")
+
+    def finish(self, full: Collection[str]) -> None:
+        head, filled = calls.together(self.head, self.filled)
+        calls.each(lambda step: step[1](), self._chores(head, filled, full))
+
+    def _chores(
+        self,
+        head: Json | None,
+        filled: list[tuple[Json, list[Json]]],
+        full: Collection[str],
+        growing: Collection[str] = (),
+    ) -> list[Step]:
+        """What is left to do once the pools have their VMs. `growing` pools are about to get a scale set anyway."""
+        steps: list[Step] = []
+        if head and self.ours(head):
+            changes, body = compute.vm_update(HEAD, head, self.tags_of(HEAD), self.cluster.machine(HEAD).identity)
+            steps.append((changes, partial(self.arm.patch, VM, self.head_name, body)))
+        kept = set()
+        for found, members in filled:
+            pool, state = found["tags"][tags.POOL], dig(found, "properties", "provisioningState")
+            if members or state in BUSY or (pool in full and self.current(found) and state != "Failed"):
+                kept.add(pool)
+                steps += [self._upkeep(found, pool in full)] if self.current(found) else []
+            else:
+                steps.append(([Change(f"scale set {found['name']}", "", "present", None)], partial(self._drop, found)))
+        for pool in self.cluster.pools:
+            if pool in full and pool not in kept and pool not in growing:
+                steps.append(([Change(f"{path_of(pool)} scale set", "", None, "present")], partial(self._seed, pool)))
+        return [step for step in steps if step[0]]
+
+    def _upkeep(self, found: Json, full: bool) -> Step:
+        name, pool = found["name"], found["tags"][tags.POOL]
+        settings, scaled = self.cluster.pools[pool], found["tags"].get(SCALER) == "azure"
+        # A pool that fell short has not started, so the next run tries again for `initial`.
+        marks = {**self.tags_of(pool), tags.INITIAL: str(settings.bounds[1]) if full else "unmet"}
+        if scaled or settings.autoscale_rules:
+            marks[SCALER] = "azure" if settings.autoscale_rules else "none"
+        retag = compute.tag_changes(f"scale set {name}", found, marks)
+        subject, rules, body = f"autoscale setting {name}", [], None
+        if settings.autoscale_rules:
+            body = bodies.autoscale(
+                self.cluster.location, self.tags_of(pool), found["id"], settings.bounds, settings.autoscale_rules
+            )
+            setting = self.arm.get(AUTOSCALE, name)
+            claim(AUTOSCALE, setting, self.cluster.name)
+            rules, body = wire.changes(subject, setting, body), wire.merged(setting, body)
+        elif scaled:
+            rules = [Change(subject, "", "present", None)]
+
+        def apply() -> None:
+            # The tag is there for as long as the setting is, so an interrupted run cannot lose track of it.
+            if rules and not body:
+                self.arm.delete(AUTOSCALE, name)
+            if retag:
+                self.arm.patch(SET, name, {"tags": {**found["tags"], **marks}})
+            if rules and body:
+                self.arm.put(AUTOSCALE, name, body)
+
+        return retag + rules, apply
+
+    def _drop(self, found: Json) -> None:
+        if found["tags"].get(SCALER) == "azure":
+            self.arm.delete(AUTOSCALE, found["name"])
+        self.arm.delete(SET, found["name"])
+
+    def _seed(self, pool: str) -> None:
+        """An empty scale set costs nothing, and holds the image and boot script for whoever scales the pool out."""
+        taken = {found["name"] for found in self.arm.list(SET)}
+        for placement in (placements := self.cluster.pools[pool].placements):
+            name = bodies.set_name(self.cluster.name, pool, placement, taken)
+            try:
+                return self.arm.put(
+                    SET, name, bodies.scale_set(self.blueprint(pool, placement), name, self.layout.subnet_id, 0)
+                )
+            except AzureError as error:
+                if "SkuNotAvailable" not in error.codes or placement == placements[-1]:
+                    raise
+
+    def destroy(self, check: bool) -> tuple[list[str], list[str]]:
+        return teardown.destroy(self.arm, self.cluster.name, check)
+
+
+def _image_note(image: Json) -> str:
+    name = ":".join(image["reference"].values())
+    if "unchecked" in image:
+        return f"The image {name} could not be checked or pinned; going on. {image['unchecked']}"
+    terms = f" It needs its terms accepted once: az vm image terms accept --urn {name}" if image.get("plan") else ""
+    return f"Image: {name}.{terms}"

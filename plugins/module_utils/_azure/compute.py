@@ -1,0 +1,73 @@
+"""Calls on VMs and scale sets that the cluster and the single-resource modules share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from .._cloud.model import DELETING, Change
+from . import bodies, wire
+from .arm import SET, VM, Arm, Json
+from .errors import AzureError
+from .network import address_of
+
+
+def set_members(arm: Arm, scale_set: Json) -> list[Json]:
+    """A Flexible scale set's VMs are ordinary VMs, and only this filter lets a list show their power state."""
+    return arm.list(VM, filter=f"'virtualMachineScaleSet/id' eq '{scale_set['id']}'", expand="instanceView")
+
+
+def present(members: Sequence[Json]) -> list[Json]:
+    return [vm for vm in members if bodies.state_of(vm)[0] != DELETING]
+
+
+def addresses(nics: Sequence[Json]) -> dict[str, str]:
+    """Private addresses by lower-case VM id."""
+    return {
+        owner.lower(): address_of(nic)
+        for nic in nics
+        if (owner := wire.dig(nic, "properties", "virtualMachine", "id"))
+        and wire.dig(nic, "properties", "primary") is not False
+    }
+
+
+def begin_resize(arm: Arm, scale_set: Json, capacity: int) -> str:
+    """Fails with status 412 if somebody else has changed the set since it was read."""
+    from azure.core import MatchConditions
+
+    guard = (
+        {"etag": scale_set["etag"], "match_condition": MatchConditions.IfNotModified} if scale_set.get("etag") else {}
+    )
+    return arm.act("resize", SET, "begin_update", scale_set["name"], {"sku": {"capacity": capacity}}, **guard)
+
+
+def begin_remove(arm: Arm, set_name: str, names: Sequence[str]) -> str:
+    """Delete these VMs of a set in one call. One that is gone spoils the call, so it is sent again without."""
+    try:
+        return arm.act("delete VMs of", SET, "begin_delete_instances", set_name, {"instanceIds": list(names)})
+    except AzureError as error:
+        if error.status not in (400, 404):
+            raise
+        left = {vm["name"] for vm in set_members(arm, {"id": arm.id(SET, set_name)})}.intersection(names)
+        if len(left) == len(names):
+            raise
+        return begin_remove(arm, set_name, sorted(left)) if left else ""
+
+
+def vm_update(subject: str, vm: Json, tags: Mapping[str, str], identity: str | None) -> tuple[list[Change], Json]:
+    """What can be changed on a running VM, and the PATCH that does it. Identities that others added stay."""
+    changes = tag_changes(subject, vm, tags)
+    body: Json = {"tags": {**vm["tags"], **tags}}
+    if identity and identity.lower() not in bodies.identities_of(vm):
+        changes.append(Change(subject, "identity", bodies.identities_of(vm), identity))
+        system = "SystemAssigned" in (wire.dig(vm, "identity", "type") or "")
+        identities: Json = {key: {} for key in (*bodies.identities_of(vm), identity)}
+        kind = "SystemAssigned, UserAssigned" if system else "UserAssigned"
+        body["identity"] = {"type": kind, "userAssignedIdentities": identities}
+    return changes, body
+
+
+def tag_changes(subject: str, resource: Json, tags: Mapping[str, str]) -> list[Change]:
+    have = resource.get("tags") or {}
+    return [
+        Change(subject, f"tags.{key}", have.get(key), value) for key, value in tags.items() if have.get(key) != value
+    ]

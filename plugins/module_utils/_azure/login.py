@@ -1,0 +1,84 @@
+"""Credentials, chosen by rule rather than by probing: a metadata address is called only for managed_identity."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from .._cloud.model import CloudError
+from .._core.values import InputError
+
+# Ansible forks a process for each task, so a token that the inventory plugin got serves the whole run.
+_TOKENS: dict[tuple[Any, ...], Any] = {}
+
+
+def method(auth: str) -> str:
+    """Turn `auto` into a method, and refuse a method that has nothing to work with."""
+    env = os.environ
+    named = bool(env.get("AZURE_TENANT_ID") and env.get("AZURE_CLIENT_ID"))
+    ready = {
+        "environment": named and bool(env.get("AZURE_CLIENT_SECRET") or env.get("AZURE_CLIENT_CERTIFICATE_PATH")),
+        "workload_identity": named and bool(env.get("AZURE_FEDERATED_TOKEN_FILE")),
+        "cli": bool(shutil.which("az")),
+    }
+    if auth == "managed_identity" or ready.get(auth):
+        return auth
+    if auth == "auto" and any(ready.values()):
+        return next(name for name in ready if ready[name])
+    raise InputError(
+        f"No Azure credentials were found (auth is {auth!r}). Run `az login`; or set AZURE_TENANT_ID, AZURE_CLIENT_ID"
+        " and AZURE_CLIENT_SECRET (or AZURE_FEDERATED_TOKEN_FILE); or, on an Azure VM, set auth: managed_identity."
+    )
+
+
+def subscription(given: str | None) -> str:
+    found = given or os.environ.get("AZURE_SUBSCRIPTION_ID")
+    if found:
+        return found
+    profile = Path(os.environ.get("AZURE_CONFIG_DIR") or "~/.azure").expanduser() / "azureProfile.json"
+    try:
+        accounts = json.loads(profile.read_text("utf-8-sig"))["subscriptions"]
+        return str(next(account["id"] for account in accounts if account.get("isDefault")))
+    except (OSError, ValueError, KeyError, StopIteration):
+        raise InputError(
+            "No Azure subscription is chosen. Set subscription or AZURE_SUBSCRIPTION_ID, or run `az account set`."
+        ) from None
+
+
+class Credential:
+    """One sign-in for all clients and threads."""
+
+    def __init__(self, how: str) -> None:
+        self._how = how
+        self._lock = threading.Lock()
+        self._failure: CloudError | None = None
+        self._who = (how, *sorted(item for item in os.environ.items() if item[0].startswith("AZURE_")))
+
+    def get_token(self, *scopes: str, claims: str | None = None, **_: Any) -> Any:
+        key = (self._who, scopes)
+        with self._lock:
+            if self._failure:
+                raise self._failure
+            if claims or key not in _TOKENS or _TOKENS[key].expires_on < time.time() + 300:
+                try:
+                    _TOKENS[key] = self._source().get_token(*scopes, claims=claims)
+                except Exception as error:
+                    self._failure = CloudError(f"Signing in to Azure ({self._how}) failed: {error}")
+                    raise self._failure from error
+            return _TOKENS[key]
+
+    def _source(self) -> Any:
+        import azure.identity as identity
+
+        if self._how == "cli":
+            return identity.AzureCliCredential(process_timeout=30)
+        if self._how == "managed_identity":
+            return identity.ManagedIdentityCredential(client_id=os.environ.get("AZURE_CLIENT_ID"))
+        source = identity.EnvironmentCredential if self._how == "environment" else identity.WorkloadIdentityCredential
+        # Discovery asks the public cloud about the authority, which a private one is not known to.
+        return source(disable_instance_discovery=bool(os.environ.get("AZURE_AUTHORITY_HOST")))

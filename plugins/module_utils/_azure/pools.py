@@ -1,0 +1,199 @@
+"""The pool interface on Azure. A pool owns one Flexible scale set for each placement that it uses."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._cloud import calls, resize, tags
+from .._cloud.model import DELETING, REJECTED, STOPPED, Change, Refusal, Vm
+from .._cloud.spec import HEAD, Placement, path_of
+from . import bodies, catalogue, compute
+from .arm import IP, NIC, SET, VM, Arm, Json
+from .errors import AzureError
+from .network import Layout
+from .spec import AzureCluster
+from .wire import dig
+
+# Marks a scale set whose size belongs to an Azure autoscale setting of the same name.
+SCALER = tags.PREFIX + "scaler"
+BUSY = ("Creating", "Updating")
+
+
+class AzurePools:
+    def __init__(self, cluster: AzureCluster, memo: dict[str, Any] | None = None) -> None:
+        self.cluster = cluster
+        self.memo: dict[str, Any] = {"images": {}, "pins": {}, "keys": [], **(memo or {})}
+        self.arm = Arm(cluster.group, cluster.subscription, cluster.auth)
+        self.layout = Layout(
+            self.arm,
+            cluster.name,
+            cluster.name,
+            cluster.location,
+            cluster.network,
+            cluster.ssh.allowed_cidrs,
+            cluster.tags,
+        )
+        self.head_name = f"{cluster.name}-head"
+        self._public_keys: Sequence[str] = ()
+        self._boot_scripts: Mapping[str, str] = {}
+
+    def equip(self, public_keys: Sequence[str], boot_scripts: Mapping[str, str]) -> None:
+        # Whoever may log in to the head may log in to new workers too, whichever controller makes them.
+        keys = {dig(key.split(), 1): key for key in (*self.memo["keys"], *public_keys)}
+        self._public_keys, self._boot_scripts = list(keys.values()), boot_scripts
+
+    def ours(self, resource: Json | None) -> bool:
+        return bool(resource and tags.owned(resource.get("tags"), self.cluster.name))
+
+    def sets(self, pool: str | None = None) -> list[Json]:
+        return self._of_pool(self.arm.list(SET), pool)
+
+    def _of_pool(self, sets: Sequence[Json], pool: str | None) -> list[Json]:
+        marked = (found for found in sets if self.ours(found) and tags.POOL in found["tags"])
+        return [found for found in marked if pool in (None, found["tags"][tags.POOL])]
+
+    def head(self) -> Json | None:
+        return self.arm.get(VM, self.head_name, expand="instanceView")
+
+    def model(self, resource: Json) -> Vm:
+        """What the head, or every VM of a scale set, is like."""
+        pool, cluster = resource["tags"].get(tags.POOL, HEAD), self.cluster
+        if pool not in cluster.machines:
+            return Vm("", pool, bodies.placement_of(resource), STOPPED)
+        machine = cluster.machine(pool)
+        drift: list[Change] = bodies.drift(path_of(pool), resource, machine, cluster.ssh.user, cluster.ssh.public_keys)
+        return Vm("", pool, bodies.placement_of(resource, machine.size), STOPPED, drift=tuple(drift))
+
+    def current(self, scale_set: Json) -> bool:
+        """Whether the file still describes this set's VMs."""
+        model = self.model(scale_set)
+        machine = self.cluster.pools.get(model.pool)
+        return bool(machine and not resize.outdated(machine, model))
+
+    def describe(
+        self, parent: Json, members: Sequence[Json], addresses: Mapping[str, str], public: str = ""
+    ) -> list[Vm]:
+        model, vms = self.model(parent), []
+        going = dig(parent, "properties", "provisioningState") == "Deleting"
+        for member in members:
+            state, error = bodies.state_of(member)
+            vms.append(
+                Vm(
+                    name=member["name"],
+                    pool=model.pool,
+                    placement=model.placement,
+                    state=DELETING if going else state,
+                    identity=member["properties"].get("vmId", ""),
+                    address=addresses.get(member["id"].lower(), ""),
+                    public_address=public,
+                    created=member["properties"].get("timeCreated", ""),
+                    parent=parent["name"],
+                    error=error,
+                    drift=model.drift,
+                )
+            )
+        return vms
+
+    def filled(self, pool: str | None = None) -> list[tuple[Json, list[Json]]]:
+        """Scale sets, each with its VMs."""
+        sets = self.sets(pool)
+        return list(zip(sets, calls.each(lambda found: compute.set_members(self.arm, found), sets)))
+
+    def members(self, pool: str) -> list[Vm]:
+        if pool == HEAD:
+            head = self.head()
+            return self.describe(head, [head], {}) if head and self.ours(head) else []
+        return [vm for found, members in self.filled(pool) for vm in self.describe(found, members, {})]
+
+    def vms(self) -> list[Vm]:
+        head, filled, nics, public = calls.together(
+            self.head, self.filled, lambda: self.arm.list(NIC), lambda: self.arm.get(IP, self.layout.ip_name)
+        )
+        addresses = compute.addresses(nics)
+        vms = [vm for found, members in filled for vm in self.describe(found, members, addresses)]
+        if not self.ours(head):
+            return vms
+        attached = self.ours(public) and dig(public, "properties", "ipConfiguration")
+        return self.describe(head, [head], addresses, dig(public, "properties", "ipAddress") if attached else "") + vms
+
+    def image(self, pool: str) -> Json:
+        """Resolved once. A cluster that runs one version of an image gives that to its new pools too."""
+        wanted = self.cluster.machine(pool).image or self.cluster.image
+        if wanted not in self.memo["images"]:
+            exact = self.memo["pins"].get(wanted, wanted)
+            path = "image" if wanted == self.cluster.image else f"{path_of(pool)}.image"
+            try:
+                self.memo["images"][wanted] = catalogue.image(self.arm, self.cluster.location, path, exact)
+            except AzureError as error:
+                if error.status != 403:
+                    raise
+                self.memo["images"][wanted] = {**catalogue.unresolved(exact), "unchecked": error.words}
+        return dict(self.memo["images"][wanted])
+
+    def tags_of(self, pool: str) -> dict[str, str]:
+        return tags.make(self.cluster.name, self.cluster.machine(pool).tags, pool)
+
+    def blueprint(self, pool: str, placement: Placement) -> bodies.Blueprint:
+        cluster, machine = self.cluster, self.cluster.machine(pool)
+        marks = {**self.tags_of(pool), **({} if pool == HEAD else {tags.INITIAL: str(machine.bounds[1])})}
+        script = self._boot_scripts.get(pool)
+        return bodies.Blueprint(
+            cluster.location, machine, placement, self.image(pool), cluster.ssh.user, self._public_keys, marks, script
+        )
+
+    def grow(self, pool: str, placement: Placement, count: int) -> tuple[str, int]:
+        try:
+            if pool == HEAD:
+                body = bodies.vm(
+                    self.blueprint(HEAD, placement), self.head_name, self.arm.id(NIC, self.layout.nic_name)
+                )
+                return self.arm.act("create", VM, "begin_create_or_update", self.head_name, body), 1
+            return self._grow_set(pool, placement, count)
+        except AzureError as error:
+            raise error.refusal(count) from error
+
+    def _grow_set(self, pool: str, placement: Placement, count: int) -> tuple[str, int]:
+        sets = self.arm.list(SET)
+        for found in self._of_pool(sets, pool):
+            state = dig(found, "properties", "provisioningState")
+            if self.current(found) and self.model(found).placement == placement and state != "Deleting":
+                break
+        else:
+            name = bodies.set_name(self.cluster.name, pool, placement, {found["name"] for found in sets})
+            body = bodies.scale_set(self.blueprint(pool, placement), name, self.layout.subnet_id, count)
+            return self.arm.act("create", SET, "begin_create_or_update", name, body), count
+        if state in BUSY:
+            return found["id"], 0
+        members = compute.present(compute.set_members(self.arm, found))
+        if stopped := [vm["name"] for vm in members if bodies.state_of(vm)[0] == STOPPED][:count]:
+            return self.arm.act("start VMs of", SET, "begin_start", found["name"], {"instanceIds": stopped}), len(
+                stopped
+            )
+        try:
+            # Counted from the VMs, because evictions and failures leave `capacity` saying something else.
+            return compute.begin_resize(self.arm, found, len(members) + count), count
+        except AzureError as error:
+            if error.status != 412:
+                raise
+            return found["id"], 0
+
+    def delete(self, vms: Sequence[Vm]) -> list[str]:
+        def remove(parent: str) -> str:
+            if parent == self.head_name:
+                return self.arm.begin_delete(VM, parent)
+            return compute.begin_remove(self.arm, parent, [vm.name for vm in vms if vm.parent == parent])
+
+        return calls.each(remove, sorted({vm.parent for vm in vms}))
+
+    def done(self, handle: str) -> bool:
+        """A handle is the address of an operation, or the id of a scale set that somebody else is changing."""
+        if handle.startswith("/"):
+            return dig(self.arm.get(SET, handle.rpartition("/")[2]), "properties", "provisioningState") not in BUSY
+        try:
+            return self.arm.done(handle, "finish an operation")
+        except AzureError as error:
+            # A later call on the same resource took over, or Azure has forgotten the operation: the listing will tell.
+            if error.status == 404 or "OperationPreempted" in error.codes:
+                return True
+            raise (error.refusal() if error.status == 200 else Refusal(REJECTED, error.words)) from error

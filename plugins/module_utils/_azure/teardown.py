@@ -1,0 +1,108 @@
+"""Delete what carries our owner tag, in the order that Azure needs, and list again to prove it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from .._cloud import calls, tags
+from .._cloud.model import CloudError
+from .arm import AUTOSCALE, DISK, IP, NAT, NIC, NSG, SET, VM, VNET, Arm, Json, Kind
+from .pools import SCALER
+from .wire import dig
+
+_TIERS = ((SET, VM), (NIC, DISK), (VNET,), (NAT, NSG), (IP,))
+_KINDS = tuple(kind for tier in _TIERS for kind in tier)
+# An interrupted run may have left a create under way, whose result only a later pass sees.
+_PASSES = 3
+
+Found = list[tuple[Kind, Json]]
+
+
+def destroy(arm: Arm, owner: str, check: bool) -> tuple[list[str], list[str]]:
+    """Returns what was deleted, and notes on what stays."""
+    group = arm.get_group()
+    if group is None:
+        return [], []
+    sets: set[str] = set()
+
+    def mine(resource: Json) -> bool:
+        # Azure names the VMs, interfaces and disks of a scale set after it, and may not copy its tags to them.
+        made_by_set = resource["name"].startswith(tuple(name + joint for name in sets for joint in ("_", "-nic")))
+        return made_by_set or tags.owned(resource.get("tags"), owner)
+
+    def listing(kinds: Sequence[Kind]) -> Found:
+        found = [(kind, item) for kind, items in zip(kinds, calls.each(arm.list, kinds)) for item in items]
+        sets.update(item["name"] for kind, item in found if kind is SET and tags.owned(item.get("tags"), owner))
+        return [(kind, item) for kind, item in found if mine(item)]
+
+    everything, left = calls.together(arm.everything, lambda: listing(_KINDS))
+    scalers = {item["name"] for item in everything if item["type"].lower() == AUTOSCALE.type.lower() and mine(item)}
+    scalers |= {item["name"] for kind, item in left if kind is SET and item["tags"].get(SCALER) == "azure"}
+    deleted = [f"{AUTOSCALE.noun} {name}" for name in sorted(scalers)] + _names(left)
+    gone = {item["id"].lower() for _, item in left} | {arm.id(AUTOSCALE, name).lower() for name in scalers}
+    if not check:
+        calls.each(lambda name: arm.delete(AUTOSCALE, name), scalers)
+        _delete(arm, left, listing)
+        everything = arm.everything()
+    if not tags.owned(group.get("tags"), owner):
+        return deleted, []
+
+    # This list may still show what has just been deleted, and the disks and extensions that went with a VM.
+    foreign = [
+        f"{item['type']} {item['name']}"
+        for item in everything
+        if not mine(item)
+        and not {item["id"].lower(), item["id"].lower().partition("/extensions/")[0]} & gone
+        and not (check and str(item.get("managedBy")).lower() in gone)
+    ]
+    if foreign:
+        return deleted, [
+            f"The resource group {arm.group} stays, because it holds what we did not make: {_some(foreign)}."
+        ]
+    if not check:
+        arm.delete_group()
+        if arm.get_group() is not None:
+            raise CloudError(f"The resource group {arm.group} is still there after its deletion. Run this again.")
+    return [*deleted, f"resource group {arm.group}"], []
+
+
+def _delete(arm: Arm, left: Found, listing: Callable[[Sequence[Kind]], Found]) -> None:
+    errors: dict[str, None] = {}
+
+    def delete(item: tuple[Kind, Json]) -> None:
+        # One resource that is locked or in use must not keep the others billing.
+        try:
+            arm.delete(item[0], item[1]["name"])
+        except CloudError as error:
+            errors[str(error)] = None
+
+    for _ in range(_PASSES):
+        if not left:
+            return
+        errors.clear()
+        parents = {item["id"].lower() for kind, item in left if kind is SET}
+        for tier in _TIERS:
+            # Most interfaces and disks went with their VMs, which only a new listing shows.
+            items = listing(tier) if NIC in tier else [(kind, item) for kind, item in left if kind in tier]
+            loose = [
+                (kind, item)
+                for kind, item in items
+                if str(dig(item, "properties", "virtualMachineScaleSet", "id")).lower() not in parents
+                and not dig(item, "properties", "virtualMachine")
+                and not item.get("managedBy")
+            ]
+            for start in range(0, len(loose), 32):
+                calls.each(delete, loose[start : start + 32])
+        left = listing(_KINDS)
+    if left:
+        raise CloudError(
+            "\n".join([f"These are still there, and may be billed: {_some(_names(left))}.", *list(errors)[:5]])
+        )
+
+
+def _names(found: Found) -> list[str]:
+    return [f"{kind.noun} {item['name']}" for kind, item in found]
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")

@@ -1,0 +1,92 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: azure_cluster
+short_description: One stage in the life of a whole Ray cluster on Azure
+description:
+  - The steps of the role C(rayfleet.cluster.ray_azure). They run on the controller, with calls made side by side.
+  - V(plan) only reads. It checks quota, sizes and images, and prints the plan and the price.
+  - V(create) makes the network, asks for the head and all pools together, and returns when the head runs.
+  - V(settle) waits for the pools, and names the workers to remove. V(shrink) deletes those.
+  - V(destroy) deletes all that carries the cluster's owner tag.
+author:
+  - The rayfleet maintainers
+requirements:
+  - The packages in C(requirements-azure.txt)
+options:
+  stage:
+    description: What to do.
+    type: str
+    required: true
+    choices: [plan, create, settle, shrink, destroy]
+  cluster:
+    description: The content of a cluster file.
+    type: dict
+    required: true
+  plan:
+    description: RV(plan) from the stage before. Required by V(create), V(settle) and V(shrink).
+    type: dict
+  join_key:
+    description: The secret in a new scale set's boot script. Required where O(plan) is. It never counts as a change.
+    type: str
+  allow_replace:
+    description: For V(plan), accept changes that replace workers, or that restart or rebuild the head.
+    type: raw
+    default: false
+  min_workers:
+    description: For V(plan), the fewest workers that count as success. By default, all.
+    type: raw
+  state_dir:
+    description: Where an SSH key is made if you have none. By default C(~/.rayfleet/NAME).
+    type: path
+attributes:
+  check_mode:
+    description: Predicts changes with reading calls only.
+    support: full
+  diff_mode:
+    description: V(create) shows all that the plan changes, and V(destroy) what goes.
+    support: full
+"""
+
+EXAMPLES = """
+- name: Price a cluster
+  rayfleet.cluster.azure_cluster:
+    stage: plan
+    cluster: {name: research, location: westus2, pools: {gpu: {size: Standard_NC4as_T4_v3, count: 16}}}
+"""
+
+RETURN = """
+notices:
+  description: The lines that were printed, such as the plan and any fallback that was used.
+  type: list
+  elements: str
+  returned: success
+plan:
+  description: What the next stage needs. Its form may change between releases.
+  type: dict
+  returned: except for V(destroy)
+hourly_price:
+  description: US dollars an hour for the VMs, or null if a price is not known.
+  type: float
+  returned: for V(plan)
+network_cidr:
+  description: The subnet's range.
+  type: str
+  returned: for V(plan)
+head_address:
+  description: The head's private address.
+  type: str
+  returned: for V(create), except in check mode
+surplus:
+  description: The private addresses of the running workers that V(shrink) will delete.
+  type: list
+  elements: str
+  returned: for V(settle)
+deleted:
+  description: What was deleted.
+  type: list
+  elements: str
+  returned: for V(shrink) and V(destroy)
+"""

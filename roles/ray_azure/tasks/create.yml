@@ -1,0 +1,22 @@
+---
+- name: Check quota, sizes and images, and show the plan and its price
+  rayfleet.cluster.azure_cluster:
+    stage: plan
+    cluster: "{{ rayfleet_cloud.cluster }}"
+    state_dir: "{{ rayfleet_cloud.state_dir | default(omit) }}"
+    allow_replace: "{{ ray_allow_replace | default(false) }}"
+    min_workers: "{{ ray_min_workers | default(omit) }}"
+  register: __ray_azure
+
+- name: Note the network's range
+  ansible.builtin.set_fact:
+    rayfleet_network_cidr: "{{ __ray_azure.network_cidr }}"
+
+- name: Make the network, ask for the head and all pools, and wait for the head
+  rayfleet.cluster.azure_cluster:
+    stage: create
+    cluster: "{{ rayfleet_cloud.cluster }}"
+    state_dir: "{{ rayfleet_cloud.state_dir | default(omit) }}"
+    plan: "{{ __ray_azure.plan }}"
+    join_key: "{{ rayfleet_join_key }}"
+  register: __ray_azure

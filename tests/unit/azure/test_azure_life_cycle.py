@@ -1,0 +1,276 @@
+"""Up, rerun, resize, replace and down, with the real SDKs against the stand-in."""
+
+import base64
+import json
+
+import pytest
+from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import CloudError
+from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
+from cloud_driver import JOIN_KEY, OTHER_KEY, PUBLIC_KEY
+
+GROUP = "/resourceGroups/rayfleet-demo"
+HEAD = f"{GROUP}/providers/Microsoft.Compute/virtualMachines/demo-head"
+SETS = f"{GROUP}/providers/Microsoft.Compute/virtualMachineScaleSets"
+NETWORK = f"{GROUP}/providers/Microsoft.Network"
+
+
+def puts(azure, kind):
+    return [call for call in azure.writes() if call["method"] == "PUT" and f"/{kind}/".lower() in call["path"].lower()]
+
+
+def names(azure, kind):
+    return sorted(item["name"] for item in azure.resources() if item["type"].lower().endswith(kind.lower()))
+
+
+def cpu(**keys):
+    return {"cpu": keys}
+
+
+def test_default_cluster_goes_up_reruns_without_writing_and_leaves_nothing(azure, fleet):
+    assert fleet.up().changed
+    assert sorted((vm["size"], vm["spot"], vm["state"]) for vm in azure.vms()) == [
+        ("Standard_D2s_v3", False, "running"),
+        ("Standard_D2s_v3", True, "running"),
+        ("Standard_D2s_v3", True, "running"),
+    ]
+    azure.clear_requests()
+    assert not fleet.up().changed
+    assert azure.writes() == []
+    assert "resource group rayfleet-demo" in fleet.down()[0]
+    assert azure.resources() == []
+    assert fleet.down() == ([], [])
+
+
+def test_only_the_head_is_public_and_only_ssh_with_keys_reaches_it(azure, fleet):
+    fleet.up(ssh={"allowed_cidrs": ["203.0.113.0/24"]})
+    assert [vm["name"] for vm in azure.vms() if vm["public_address"]] == ["demo-head"]
+    (rule,) = azure.call("GET", f"{NETWORK}/networkSecurityGroups/demo-nsg")["properties"]["securityRules"]
+    assert rule["properties"]["destinationPortRange"] == "22"
+    assert rule["properties"]["sourceAddressPrefixes"] == ["203.0.113.0/24"]
+    (subnet,) = azure.call("GET", f"{NETWORK}/virtualNetworks/demo-vnet")["properties"]["subnets"]
+    assert subnet["properties"]["networkSecurityGroup"]["id"].endswith("demo-nsg")
+    assert subnet["properties"]["natGateway"]["id"].endswith("demo-nat")
+    assert azure.call("GET", HEAD)["properties"]["osProfile"]["linuxConfiguration"]["disablePasswordAuthentication"]
+
+
+def test_head_and_all_pools_are_requested_before_any_vm_runs(azure, fleet):
+    azure.configure(boot_delay=1.5)
+    run = fleet.up(pools={"a": {"count": 3}, "b": {"count": 12, "size": "Standard_NC4as_T4_v3"}})
+    vms = azure.vms()
+    assert len(vms) == 16
+    assert max(vm["requested"] for vm in vms) < min(vm["running"] for vm in vms)
+    assert len(puts(azure, "virtualMachineScaleSets")) == 2
+    for vm in vms:
+        if vm["name"] == "demo-head":
+            assert vm["address"] == run.results["head_address"] and not vm["user_data"]
+        else:
+            assert f"http://{run.results['head_address']}:6389" in vm["user_data"]
+
+
+def test_a_second_controller_changes_nothing_and_its_new_pool_admits_both(azure, fleet):
+    run = fleet.up()
+    assert JOIN_KEY not in json.dumps([run.plan.plain(), run.lines, run.results])
+    azure.clear_requests()
+    second = ([OTHER_KEY], "another-join-key")
+    assert not fleet.up(keys=second).changed
+    assert azure.writes() == []
+    fleet.up(keys=second, pools={"cpu": {}, "more": {"count": 1}})
+    (made,) = puts(azure, "virtualMachineScaleSets")
+    profile = made["body"]["properties"]["virtualMachineProfile"]["osProfile"]
+    assert [key["keyData"] for key in profile["linuxConfiguration"]["ssh"]["publicKeys"]] == [PUBLIC_KEY, OTHER_KEY]
+    assert b"another-join-key" in base64.b64decode(profile["customData"])
+
+
+def test_shrink_names_the_newest_workers_and_deletes_only_those(fleet):
+    fleet.up(pools=cpu(count=2))
+    old = {vm.address for vm in fleet.workers()}
+    fleet.up(pools=cpu(count=4))
+    new = {vm.address for vm in fleet.workers()} - old
+    run = fleet.plan(pools=cpu(count=2)).stage("create").stage("settle")
+    assert set(run.results["surplus"]) == new and len(new) == 2
+    assert len(fleet.workers()) == 4
+    run.stage("shrink")
+    assert {vm.address for vm in fleet.workers()} == old
+
+
+def test_shrink_goes_on_when_a_chosen_worker_was_evicted_meanwhile(azure, fleet):
+    fleet.up(pools=cpu(count=3))
+    run = fleet.plan(pools=cpu(count=1)).stage("create").stage("settle")
+    azure.evict(run.plan.surplus[0], notice=0)
+    run.stage("shrink")
+    assert len(fleet.workers()) == 1
+
+
+def test_a_rerun_keeps_the_size_that_a_scaler_chose_until_initial_is_edited(azure, fleet):
+    fleet.up(pools=cpu(min=1, initial=2, max=6))
+    azure.call("PATCH", f"{SETS}/{names(azure, 'ScaleSets')[0]}", {"sku": {"capacity": 5}})
+    assert not fleet.up(pools=cpu(min=1, initial=2, max=6)).changed
+    for pool, count in ((cpu(min=1, initial=2, max=4), 4), (cpu(min=1, initial=3, max=4), 3)):
+        fleet.up(pools=pool)
+        assert len(fleet.workers()) == count
+        assert not fleet.plan(pools=pool).plan.changed
+
+
+def test_a_pool_that_starts_empty_has_a_scale_set_ready(azure, fleet):
+    fleet.up(pools=cpu(max=4))
+    assert len(names(azure, "ScaleSets")) == 1 and fleet.workers() == []
+    assert not fleet.plan(pools=cpu(max=4)).plan.changed
+
+
+def test_a_pool_that_leaves_the_file_is_drained_and_removed(azure, fleet):
+    fleet.up(pools={"a": {"count": 1}, "b": {"count": 2}})
+    run = fleet.up(pools={"a": {"count": 1}})
+    assert len(run.results["surplus"]) == 2
+    assert [vm.pool for vm in fleet.workers()] == ["a"] and len(names(azure, "ScaleSets")) == 1
+
+
+@pytest.mark.parametrize("policy", ["Delete", "Deallocate"])
+def test_a_rerun_restores_evicted_workers(azure, fleet, policy):
+    pools = cpu(count=2, eviction_policy=policy)
+    fleet.up(pools=pools)
+    victim = fleet.workers()[0]
+    azure.evict(victim.name, notice=0)
+    assert fleet.up(pools=pools).changed
+    workers = fleet.workers()
+    assert [vm.state for vm in workers] == ["running", "running"]
+    assert (victim.identity in {vm.identity for vm in workers}) == (policy == "Deallocate")
+
+
+def test_latest_is_pinned_for_later_pools_too(azure, fleet):
+    fleet.up()
+    pinned = azure.call("GET", HEAD)["properties"]["storageProfile"]["imageReference"]["version"]
+    assert pinned != "latest"
+    azure.publish_image("Canonical:ubuntu-24_04-lts:server:99.0.0")
+    assert not fleet.plan().plan.changed
+    fleet.up(pools={"cpu": {}, "late": {"count": 1}})
+    profiles = [call["body"]["properties"]["virtualMachineProfile"] for call in puts(azure, "virtualMachineScaleSets")]
+    assert [profile["storageProfile"]["imageReference"]["version"] for profile in profiles] == [pinned, pinned]
+
+
+def test_every_pool_setting_reaches_azure_and_reads_back_unchanged(azure, fleet):
+    file = {
+        "tags": {"team": "vision"},
+        "head": {"spot": True, "zones": 1, "image": "dsvm", "data_disks": [{"size_gb": 64}], "trusted_launch": True},
+        "pools": cpu(
+            size="standard_nc4as_t4_v3",
+            zones=[2],
+            count=1,
+            image="hpc",
+            max_price=0.9,
+            disk_gb=256,
+            disk_type="Premium_LRS",
+            data_disks=[{"size_gb": 512, "type": "Premium_LRS"}],
+            tags={"use": "training"},
+        ),
+    }
+    fleet.up(**file)
+    (found,) = azure.call("GET", SETS)["value"]
+    profile = found["properties"]["virtualMachineProfile"]
+    assert found["zones"] == ["2"] and found["tags"].items() >= {"team": "vision", "use": "training"}.items()
+    assert (profile["evictionPolicy"], profile["billingProfile"]) == ("Delete", {"maxPrice": 0.9})
+    assert profile["storageProfile"]["imageReference"]["offer"] == "ubuntu-hpc"
+    assert profile["storageProfile"]["osDisk"]["diskSizeGB"] == 256
+    assert profile["storageProfile"]["dataDisks"][0]["diskSizeGB"] == 512
+    assert not fleet.plan(**file).plan.changed
+    fleet.down()
+    assert azure.resources() == []
+
+
+def test_tags_and_network_switches_change_in_place_and_keep_what_others_added(azure, fleet):
+    fleet.up()
+    vnet = azure.call("GET", f"{NETWORK}/virtualNetworks/demo-vnet")
+    vnet["properties"]["subnets"][0]["properties"].pop("ipConfigurations", None)
+    vnet["tags"]["policy"] = "added"
+    azure.call("PUT", f"{NETWORK}/virtualNetworks/demo-vnet", vnet)
+    before = {(vm.identity, vm.address) for vm in fleet.vms()}
+    file = {
+        "tags": {"team": "a"},
+        "ssh": {"allowed_cidrs": "10.0.0.0/8"},
+        "network": {"nat": False, "public_ip": False},
+    }
+    assert fleet.up(**file).changed
+    assert {(vm.identity, vm.address) for vm in fleet.vms()} == before
+    assert names(azure, "publicIPAddresses") == names(azure, "natGateways") == []
+    assert azure.call("GET", HEAD)["tags"]["team"] == "a"
+    assert azure.call("GET", f"{NETWORK}/virtualNetworks/demo-vnet")["tags"]["policy"] == "added"
+    assert not fleet.plan(**file).plan.changed
+
+
+def test_a_change_that_replaces_workers_is_named_and_waits_for_a_go_ahead(azure, fleet):
+    fleet.up(pools=cpu(count=2))
+    old = {vm.address for vm in fleet.workers()}
+    azure.clear_requests()
+    pools = cpu(count=2, size="Standard_D4s_v3", image="ubuntu-22.04", max_price=0.5)
+    with pytest.raises(InputError, match="ray_allow_replace=true") as refused:
+        fleet.up(pools=pools)
+    for named in ("size from Standard_D2s_v3 to Standard_D4s_v3", "image from Canonical", "max_price from -1"):
+        assert f"pools.cpu: {named}" in str(refused.value)
+    assert "need a go-ahead" in fleet.plan(pools=pools, check=True).text
+    assert azure.writes() == []
+    assert set(fleet.up(pools=pools, allow_replace=True).results["surplus"]) == old
+    assert [vm.placement.size for vm in fleet.workers()] == ["Standard_D4s_v3"] * 2
+    assert len(names(azure, "ScaleSets")) == 1
+
+
+def test_old_workers_stay_when_their_replacements_cannot_be_had(azure, fleet):
+    fleet.up(pools=cpu(count=2))
+    azure.set_stock("Standard_D4s_v3", 0)
+    with pytest.raises(CloudError, match="SkuNotAvailable"):
+        fleet.up(pools=cpu(count=2, size="Standard_D4s_v3"), allow_replace=True)
+    assert [vm.state for vm in fleet.workers()] == ["running", "running"]
+
+
+def test_the_head_keeps_its_disk_for_a_restart_or_a_new_size_and_its_address_always(azure, fleet):
+    fleet.up(pools={})
+    (first,) = fleet.vms()
+    azure.call("POST", f"{HEAD}/deallocate")
+    assert fleet.up(pools={}).changed
+    fleet.up(pools={}, head={"size": "Standard_D4s_v3"}, allow_replace=True)
+    (resized,) = fleet.vms()
+    assert (resized.identity, resized.placement.size, resized.state) == (first.identity, "Standard_D4s_v3", "running")
+    fleet.up(pools={}, head={"image": "ubuntu-22.04"}, allow_replace=True)
+    (rebuilt,) = fleet.vms()
+    assert rebuilt.identity != first.identity
+    assert (rebuilt.address, rebuilt.public_address) == (first.address, first.public_address)
+
+
+def test_a_cluster_cannot_move(fleet):
+    fleet.up(pools={})
+    for keys in ({"location": "eastus"}, {"network": {"cidr": "10.9.0.0/24"}}):
+        with pytest.raises(InputError, match="remove the cluster first"):
+            fleet.plan(allow_replace=True, **keys)
+
+
+def test_autoscale_rules_come_change_and_go(azure, fleet):
+    rules = [{"above": 80, "change": 1}, {"metric": "free_memory", "above": 70, "minutes": 90, "change": -2}]
+    for high in (4, 6):
+        assert fleet.up(pools=cpu(min=1, max=high, autoscale_rules=rules)).changed
+        (name,) = names(azure, "autoscalesettings")
+        setting = azure.call("GET", f"{GROUP}/providers/Microsoft.Insights/autoscalesettings/{name}")["properties"]
+        assert setting["enabled"] and setting["profiles"][0]["capacity"]["maximum"] == str(high)
+        assert not fleet.plan(pools=cpu(min=1, max=high, autoscale_rules=rules)).plan.changed
+    assert setting["profiles"][0]["rules"][1]["scaleAction"]["direction"] == "Decrease"
+    fleet.up(pools=cpu(min=1, max=6))
+    assert names(azure, "autoscalesettings") == []
+    fleet.up(pools=cpu(min=1, max=6, autoscale_rules=rules))
+    fleet.down()
+    assert azure.resources() == []
+
+
+def test_calls_grow_with_pools_and_pages_and_not_with_vms(azure, fleet):
+    def measure(name, count):
+        file = {"name": name, "pools": cpu(count=count)}
+        azure.clear_requests()
+        fleet.up(**file)
+        writes = len(azure.writes())
+        azure.clear_requests()
+        assert len(fleet.workers(**file)) == count
+        reads = len(azure.requests())
+        fleet.down(**file)
+        return writes, reads, len(azure.writes())
+
+    azure.configure(page_size=1000)
+    assert measure("few", 2) == measure("many", 120)
+    azure.configure(page_size=2)
+    fleet.up(pools=cpu(count=7))
+    assert len({vm.address for vm in fleet.workers()}) == 7

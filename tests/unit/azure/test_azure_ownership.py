@@ -1,0 +1,200 @@
+"""We change and delete only what we made, whatever interrupts a run, and with no more rights than documented."""
+
+import importlib.util
+
+import pytest
+from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import CloudError
+from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
+
+HERE = {"location": "westus2"}
+
+
+def make(azure, group, path=None, **body):
+    azure.call("PUT", f"/resourceGroups/{group}", HERE)
+    return azure.call("PUT", f"/resourceGroups/{group}/providers/{path}", {**HERE, **body})["id"] if path else None
+
+
+def company(azure):
+    subnet = {"name": "apps", "properties": {"addressPrefix": "10.200.1.0/24"}}
+    space = {"addressSpace": {"addressPrefixes": ["10.200.0.0/16"]}, "subnets": [subnet]}
+    vnet = make(azure, "net", "Microsoft.Network/virtualNetworks/corp", properties=space)
+    identity = make(azure, "net", "Microsoft.ManagedIdentity/userAssignedIdentities/ray")
+    make(azure, "team", "Microsoft.Network/networkSecurityGroups/theirs")
+    return {"resource_group": "team", "network": {"subnet": f"{vnet}/subnets/apps"}, "identity": identity}
+
+
+def test_own_subnet_identity_and_group_are_used_with_no_public_address_and_left_alone(azure, fleet):
+    file = company(azure)
+    before = azure.resources()
+    run = fleet.up(**file)
+    assert run.plan.cidr == "10.200.1.0/24"
+    assert all(vm["address"].startswith("10.200.1.") and not vm["public_address"] for vm in azure.vms())
+    assert not any("publicIP" in item["type"] for item in azure.resources())
+    machines = [call["body"] for call in azure.writes() if "Microsoft.Compute" in call["path"]]
+    assert [list(body["identity"]["userAssignedIdentities"]) for body in machines] == [[file["identity"]]] * 2
+    assert not fleet.up(**file).changed
+    fleet.down(**file)
+    assert azure.resources() == before
+    assert all("/team/providers/" in call["path"] and "/demo-" in call["path"] for call in azure.writes())
+
+
+def test_a_public_head_in_the_users_subnet_is_guarded_on_its_own_interface(azure, fleet):
+    file = company(azure)
+    file["network"]["public_ip"] = True
+    fleet.up(**file, pools={})
+    nic = azure.call("GET", "/resourceGroups/team/providers/Microsoft.Network/networkInterfaces/demo-head-nic")
+    assert nic["properties"]["networkSecurityGroup"]["id"].endswith("/demo-nsg")
+
+
+@pytest.mark.parametrize("key", ["identity", "subnet"])
+def test_a_missing_subnet_or_identity_is_refused_before_any_write(azure, fleet, key):
+    file = company(azure)
+    (file["network"] if key == "subnet" else file)[key] += "x"
+    with pytest.raises(InputError, match=f"no such {key}"):
+        fleet.up(**file)
+    assert azure.writes() == []
+
+
+def test_own_gallery_image_is_pinned_to_its_newest_version(azure, fleet):
+    gallery = "Microsoft.Compute/galleries/ours"
+    make(azure, "images", gallery)
+    facts = {"osType": "Linux", "osState": "Generalized", "hyperVGeneration": "V2"}
+    facts["identifier"] = {"publisher": "us", "offer": "ray", "sku": "gpu"}
+    image = make(azure, "images", f"{gallery}/images/ray", properties=facts)
+    for version, hidden in (("1.9.0", False), ("1.10.0", False), ("2.0.0", True)):
+        profile = {"excludeFromLatest": hidden, "targetRegions": [{"name": "West US 2"}]}
+        properties = {"publishingProfile": profile, "storageProfile": {}}
+        make(azure, "images", f"{gallery}/images/ray/versions/{version}", properties=properties)
+    assert f"Image: {image}/versions/1.10.0." in fleet.up(image=image).text
+    assert not fleet.plan(image=image).plan.changed
+
+
+def test_a_name_that_is_somebody_elses_is_neither_changed_nor_deleted(azure, fleet):
+    make(azure, "team", "Microsoft.Network/networkSecurityGroups/demo-nsg")
+    with pytest.raises(InputError, match="demo-nsg exists without the tag"):
+        fleet.up(resource_group="team")
+    assert fleet.down(resource_group="team") == ([], [])
+    assert azure.writes() == []
+
+
+def test_down_spares_a_neighbour_and_the_group_that_it_lives_in(azure, fleet):
+    fleet.up()
+    neighbour = {"name": "demo-2", "resource_group": "rayfleet-demo"}
+    fleet.up(**neighbour)
+    _, (note,) = fleet.down()
+    assert "rayfleet-demo stays" in note
+    assert [vm.state for vm in fleet.vms(**neighbour)] == ["running"] * 3
+    assert not fleet.plan(**neighbour).plan.changed
+    fleet.down(**neighbour)
+    fleet.down()
+    assert azure.resources() == []
+
+
+def test_down_under_check_predicts_what_goes(azure, fleet):
+    azure.configure(inherit_tags=True)
+    fleet.up()
+    azure.clear_requests()
+    predicted = fleet.down(check=True)
+    assert azure.writes() == []
+    assert fleet.down() == predicted
+
+
+def test_down_fails_naming_what_is_left_and_still_deletes_the_rest(azure, fleet):
+    fleet.up()
+    azure.fail("DELETE", "natGateways", status=409, code="ScopeLocked", message="It is locked.", times=None)
+    with pytest.raises(CloudError, match=r"(?s)still there.*NAT gateway demo-nat.*ScopeLocked: It is locked"):
+        fleet.down()
+    assert {vm["state"] for vm in azure.vms()} == {"gone"}
+    azure.clear_faults()
+    fleet.down()
+    assert azure.resources() == []
+
+
+class Interrupted(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("writes", [1, 4, 6, 8])
+@pytest.mark.parametrize("then", ["down", "up"])
+def test_a_run_interrupted_after_any_write_is_removed_or_completed(azure, fleet, monkeypatch, writes, then):
+    arm = type(fleet.cloud(fleet.cluster()).arm)
+    send, allowance = arm.send, iter(range(writes))
+
+    def limited(*arguments, **options):
+        if next(allowance, None) is None:
+            raise Interrupted
+        return send(*arguments, **options)
+
+    with monkeypatch.context() as patch, pytest.raises(Interrupted):
+        patch.setattr(arm, "send", limited)
+        fleet.up()
+    if then == "up":
+        fleet.up()
+        assert [vm["state"] for vm in azure.vms()] == ["running"] * 3
+    fleet.down()
+    assert azure.resources() == []
+
+
+def test_a_rerun_waits_for_vms_that_an_interrupted_run_asked_for(azure, fleet):
+    fleet.up(pools={})
+    azure.configure(boot_delay=1)
+    fleet.plan().stage("create")
+    fleet.up()
+    assert [vm["state"] for vm in azure.vms()] == ["running"] * 3
+
+
+def test_a_newer_tag_format_is_refused(azure, fleet):
+    marks = {"rayfleet-owner": "demo", "rayfleet-format": "2"}
+    make(azure, "rayfleet-demo", "Microsoft.Network/networkSecurityGroups/demo-nsg", tags=marks)
+    for command in (fleet.up, fleet.down):
+        with pytest.raises(CloudError, match="Upgrade the collection"):
+            command()
+    assert azure.writes() == []
+
+
+def become(azure, monkeypatch, roles):
+    for name, value in azure.add_caller("colleague", roles).items():
+        monkeypatch.setenv(name, value)
+
+
+def test_contributor_on_one_resource_group_is_enough(azure, fleet, monkeypatch):
+    make(azure, "team")
+    become(azure, monkeypatch, {"Contributor": f"/subscriptions/{azure.subscription}/resourceGroups/team"})
+    assert "The quota could not be checked" in fleet.up(resource_group="team").text
+    assert len(fleet.vms(resource_group="team")) == 3
+    fleet.down(resource_group="team")
+    assert [item["name"] for item in azure.resources()] == ["team"]
+
+
+def test_a_reader_can_plan_and_is_told_why_it_cannot_create(azure, fleet, monkeypatch):
+    become(azure, monkeypatch, ["Reader"])
+    run = fleet.plan()
+    with pytest.raises(CloudError, match="AuthorizationFailed"):
+        run.finish()
+
+
+def test_a_wrong_secret_gives_the_sign_in_error_without_the_secret(fleet, monkeypatch):
+    monkeypatch.setenv("AZURE_CLIENT_SECRET", "not-the-secret")
+    with pytest.raises(CloudError, match=r"(?s)Signing in to Azure.*AADSTS") as failure:
+        fleet.plan()
+    assert "not-the-secret" not in str(failure.value)
+
+
+@pytest.mark.parametrize(
+    ("variable", "message"), [("AZURE_CLIENT_SECRET", "az login"), ("AZURE_SUBSCRIPTION_ID", "No Azure subscription")]
+)
+def test_missing_credentials_are_named_before_any_call(azure, fleet, monkeypatch, tmp_path, variable, message):
+    monkeypatch.delenv(variable)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with pytest.raises(InputError, match=message):
+        fleet.plan()
+    assert azure.requests() == []
+
+
+def test_a_missing_sdk_is_named_before_any_call(azure, fleet, monkeypatch):
+    find = importlib.util.find_spec
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None if name == "azure.mgmt.network" else find(name))
+    with pytest.raises(InputError, match=r"azure\.mgmt\.network.*requirements-azure\.txt"):
+        fleet.plan()
+    assert azure.requests() == []
