@@ -65,7 +65,8 @@ def _write_cluster_file(cloud):
     }
     path = LAB_DIR / "inventory" / f"{cloud.name}.rayfleet.yml"
     path.parent.mkdir(exist_ok=True)
-    cluster = {"plugin": f"rayfleet.cluster.{cloud.name}", "name": "lab", **cloud.example_cluster(), "vars": variables}
+    cluster = {"plugin": f"rayfleet.cluster.{cloud.name}", "name": "lab", **cloud.example_cluster()}
+    cluster.update(ssh={"allowed_cidrs": [f"{BRIDGE_ADDRESS}/32"]}, vars=variables)
     path.write_text(yaml.safe_dump(cluster, sort_keys=False))
     return path
 
