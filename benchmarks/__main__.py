@@ -1,4 +1,4 @@
-"""python -m benchmarks: run each case in a lab of its own, then print the tables and write the samples."""
+"""python -m benchmarks: run the cases in the lab, then print the tables and write the samples."""
 
 from __future__ import annotations
 
@@ -47,14 +47,16 @@ def parse() -> tuple[list[Case], Path]:
 def measure(case: Case, output: Path) -> list[report.Sample]:
     samples = output / f"{case.name}.jsonl"
     samples.write_text("")
-    settings = {name: value for name, value in dataclasses.asdict(case).items() if name != "targets"}
-    inside = [sys.executable, "-m", "benchmarks.runner", json.dumps(settings), str(samples)]
+    settings = json.dumps({name: value for name, value in dataclasses.asdict(case).items() if name != "targets"})
     lab = [str(CHECKOUT / "tests/lab/run"), "--hosts=0"]
     if case.cloud:
         lab += ["--baked", f"--cloud={case.cloud}", f"--boot-delay={case.boot_delay}"]
-    status = subprocess.call([*lab, "--", "env", "PYTHONPATH=tests", *inside], cwd=CHECKOUT)
-    found = [json.loads(line) for line in samples.read_text().splitlines()]
-    return found + ([{"contender": "the lab", "run": 0, "error": f"exited with {status}"}] if status else [])
+    runner = [*lab, "--", "env", "PYTHONPATH=tests", sys.executable, "-m", "benchmarks.runner", settings]
+    failures = []
+    for turns in [[turn] for turn in case.turns()] if case.cloud else [case.turns()]:
+        if status := subprocess.call([*runner, json.dumps(turns), str(samples)], cwd=CHECKOUT):
+            failures.append({"contender": "the lab", "run": turns[0][0], "error": f"exited with {status}"})
+    return [*map(json.loads, samples.read_text().splitlines()), *failures]
 
 
 def main() -> int:

@@ -32,6 +32,11 @@ class Case:
     boot_delay: float = 0
     records_only: bool = False
 
+    def turns(self) -> list[tuple[int, str]]:
+        """Run and contender. Each run starts with another one, so that a drift in the machine's speed favours none."""
+        count = len(self.contenders)
+        return [(run + 1, self.contenders[(run + step) % count]) for run in range(self.runs) for step in range(count)]
+
 
 def versus(other: str, contender: str = OURS, must: float | None = None, aim: float | None = None) -> Target:
     return Target(f"{contender} / {other}", (contender, "alive_s"), (other, "alive_s"), must, aim)
@@ -73,12 +78,15 @@ ON_HOSTS = (
 )
 
 CLOUD_TARGETS = (versus(FLOOR, must=1.25), versus(RAY_UP, must=0.7))
-CREATES_TOGETHER = Target("First to last create call, s", (OURS, "create_spread_s"), must=5)
+CREATES_TOGETHER = (
+    Target("First to last create call, s", (OURS, "create_spread_s"), must=5),
+    Target("VMs requested after the first had booted", (OURS, "late_creates"), must=0),
+)
 LAUNCHES = tuple(
     Case(cloud, f"{title}, Ray installed", workers, (FLOOR, RAY_UP, OURS), targets, runs=1, cloud=cloud, boot_delay=45)
     for cloud, title, workers, targets in (
         ("azure", "The Azure stand-in", 8, CLOUD_TARGETS),
-        ("gcp", "The GCP stand-in", 15, (*CLOUD_TARGETS, CREATES_TOGETHER)),
+        ("gcp", "The GCP stand-in", 15, (*CLOUD_TARGETS, *CREATES_TOGETHER)),
     )
 )
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from lab import api
@@ -18,12 +17,6 @@ from .trial import Trial
 LOG_SESSIONS = {"/etc/ssh/sshd_config.d/benchmark.conf": "LogLevel VERBOSE\n"}
 
 
-def warm_caches() -> None:
-    """Read the programs once, so that the first contender does not pay for the machine's cold disk."""
-    api.execute("head", "tar c /usr /opt | wc -c")
-    subprocess.run(["sh", "-c", 'cat "$LAB_WHEELS"/*; ray --version; ansible --version'], capture_output=True)
-
-
 def fresh_hosts(case: Case) -> list[str]:
     """Their addresses, the head's first."""
     names = host_names(1 + case.workers)
@@ -32,7 +25,6 @@ def fresh_hosts(case: Case) -> list[str]:
     else:
         for name in names:
             api.add(name, baked=case.baked, files=LOG_SESSIONS)
-        warm_caches()
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda name: api.execute(name, "systemctl is-system-running --wait"), names))
     return [api.hosts()[name]["address"] for name in names]

@@ -23,6 +23,7 @@ COLUMNS = {
     "node_memory_mb": "Our memory on a node, MB",
     "billed_idle_s": "Billed idle time, s",
     "create_spread_s": "First to last create call, s",
+    "late_creates": "VMs requested after the first boot",
     "workers": "Workers",
     "create_s": "Create, s",
     "writes": "Writing calls",

@@ -1,35 +1,41 @@
-"""Inside the lab: run a case's contenders in turn, and append each sample to a JSON Lines file."""
+"""Inside the lab: run some of a case's trials, and append each sample to a JSON Lines file."""
 
 from __future__ import annotations
 
 import json
+import subprocess
 import sys
 from pathlib import Path
 
-from lab import LabError
+from lab import LabError, api
 
-from . import BenchmarkError, on_hosts
+from . import BenchmarkError, on_clouds, on_hosts
 from .cases import Case
 from .trial import Trial
 
 
-def main(settings: str, samples: Path) -> None:
-    case = Case(**json.loads(settings), targets=())
-    measure = on_hosts.measure
-    for run in range(case.runs):
-        # A different contender goes first in each run, so that a drift in the machine's speed favours none.
-        first = run % len(case.contenders)
-        for contender in (*case.contenders[first:], *case.contenders[:first]):
-            sample = {"contender": contender, "run": run + 1}
-            with Trial(samples.with_name(f"{case.name}-{contender}-{run + 1}.log")) as trial:
-                try:
-                    sample.update(measure(case, contender, trial))
-                except (BenchmarkError, LabError) as error:
-                    sample["error"] = f"{error} (see {trial.log.name})"
-            print(f"{case.name}: {json.dumps(sample)}", file=sys.stderr)
-            with samples.open("a") as file:
-                file.write(json.dumps(sample) + "\n")
+def warm_caches() -> None:
+    """Read the programs once, so that the first contender does not pay for the machine's cold disk."""
+    api.add("warm", baked=True)
+    api.execute("warm", "tar c /usr /opt | wc -c")
+    api.remove("warm")
+    subprocess.run('cat "$LAB_WHEELS"/* | wc -c; ray --version; ansible --version', shell=True, capture_output=True)
+
+
+def main(case: Case, turns: list[tuple[int, str]], samples: Path) -> None:
+    measure = on_clouds.scale if case.records_only else on_clouds.launch if case.cloud else on_hosts.measure
+    warm_caches()
+    for run, contender in turns:
+        sample: dict[str, object] = {"contender": contender, "run": run}
+        with Trial(samples.with_name(f"{case.name}-{contender}-{run}.log")) as trial:
+            try:
+                sample.update({name: round(value, 2) for name, value in measure(case, contender, trial).items()})
+            except (BenchmarkError, LabError) as error:
+                sample["error"] = f"{error} (see {trial.log.name})"
+        print(f"{case.name}: {json.dumps(sample)}", file=sys.stderr)
+        with samples.open("a") as file:
+            file.write(json.dumps(sample) + "\n")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], Path(sys.argv[2]))
+    main(Case(**json.loads(sys.argv[1]), targets=()), json.loads(sys.argv[2]), Path(sys.argv[3]))

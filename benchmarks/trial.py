@@ -15,7 +15,7 @@ from pathlib import Path
 
 from . import BenchmarkError
 
-TIME_LIMIT = 1500
+TIME_LIMIT = 900
 
 
 class Command:

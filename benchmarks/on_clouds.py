@@ -1,0 +1,76 @@
+"""The cases on a cloud's stand-in. Each trial has a new lab, and so an empty cloud."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+from pathlib import Path
+
+import yaml
+from lab import api
+from lab.clouds import control
+
+from . import BenchmarkError, contenders, on_hosts, poller, ray_commands, ray_up_clouds
+from .cases import FEW_WORKERS, FLOOR, RAY_UP, Case
+from .trial import Trial
+
+
+def cluster_file(trial: Trial, workers: int) -> Path:
+    """The lab's example cluster, with one pool of this size."""
+    cluster = yaml.safe_load(Path(os.environ["LAB_INVENTORY"]).read_text())
+    name, pool = next(iter(cluster["pools"].items()))
+    cluster.update(name="ray", pools={name: {**pool, "count": workers}})
+    return trial.write("bench.rayfleet.yml", yaml.safe_dump(cluster))
+
+
+def head_pid() -> int | None:
+    """The head is the only VM with a public address."""
+    heads = {vm["address"] for vm in control.connect().vms() if vm["public_address"] and vm["state"] == "running"}
+    return next((host["pid"] for host in api.hosts().values() if host["address"] in heads), None)
+
+
+def launch(case: Case, contender: str, trial: Trial) -> dict[str, float]:
+    if contender == FLOOR:
+        return {"alive_s": case.boot_delay + on_hosts.measure(case, FLOOR, trial)["alive_s"]}
+    if contender == RAY_UP:
+        command = contenders.ray_up(trial, case.baked, ray_up_clouds.settings(case, trial))
+        token_path = ray_commands.TOKEN_PATH
+    else:
+        command = contenders.rayfleet(trial, cluster_file(trial, case.workers))
+        token_path = contenders.OUR_TOKEN_PATH
+    joined = poller.await_nodes(command, 1 + case.workers, head_pid, token_path)
+    vms = control.connect().vms()
+    if len(vms) != len(joined):
+        raise BenchmarkError(f"{len(vms)} VMs were made for {len(joined)} nodes")
+    requested, first_boot = [vm["requested"] for vm in vms], min(vm["running"] for vm in vms)
+    return {
+        "alive_s": max(joined.values()) - command.started,
+        "exit_s": command.finish(),
+        "billed_idle_s": sum(joined[vm["address"]] - vm["running"] for vm in vms),
+        "create_spread_s": max(requested) - min(requested),
+        "late_creates": sum(moment > first_boot for moment in requested),
+    }
+
+
+def scale(case: Case, contender: str, trial: Trial) -> dict[str, float]:
+    """Create VMs that are only records, with the cloud's role alone, and list them."""
+    workers = FEW_WORKERS if contender == "few" else case.workers
+    cloud, inventory = control.connect(), cluster_file(trial, workers)
+    cloud.configure(records_only=True)
+    play = {
+        "hosts": "localhost",
+        "gather_facts": False,
+        "vars": {"rayfleet_join_key": secrets.token_hex(32)},
+        "roles": [f"rayfleet.cluster.ray_{case.cloud}"],
+    }
+    create = trial.start("ansible-playbook", "-i", inventory, trial.write("create.yml", yaml.safe_dump([play])))
+    figures = {"workers": workers, "create_s": create.finish(), "writes": len(cloud.writes())}
+    cloud.clear_requests()
+    output = trial.home / "inventory.json"
+    listing = trial.start("ansible-inventory", "-i", inventory, "--list", "--output", output)
+    figures.update(list_s=listing.finish(), list_calls=len(cloud.requests()))
+    listed = len(json.loads(output.read_text())["_meta"]["hostvars"])
+    if listed != 1 + workers:
+        raise BenchmarkError(f"the inventory lists {listed} of {1 + workers} VMs")
+    return {**figures, "controller_memory_mb": max(create.peak_memory_mb, listing.peak_memory_mb)}
