@@ -37,6 +37,7 @@ class Request:
     body: Any = None  # parsed JSON or form; text if it is neither
     source: str = ""
     caller: Any = None
+    paged: bool = True
     doom: ApiError | None = None  # an injected fault that the request's operation ends with
 
     @classmethod

@@ -191,6 +191,8 @@ class Kind:
                 target = ".".join(path.removeprefix("properties.").split(".")[-3:])
                 message = f"Changing property '{target}' is not allowed."
                 raise ApiError(409, "PropertyChangeNotAllowed", message, target=target)
+        if request.doom and not self.long:
+            raise request.doom
         self.save(new)
         if not self.long:
             self.apply(new, old, None)

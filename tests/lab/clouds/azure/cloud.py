@@ -97,10 +97,11 @@ class Azure(StandIn):
             ]
 
     def call(self, method, path, body=None):
-        """Call the API as the owner, past the log, faults and throttles, and wait for the result."""
+        """Call the API as the owner, past the log, faults, throttles and paging, and wait for the result."""
         path = path if path.lower().startswith("/subscriptions/") else self.root + path
         with self.lock:
-            response = self._dispatch(Request.parse(method.upper(), path, body=body, caller=self.owner)).freeze()
+            request = Request.parse(method.upper(), path, body=body, caller=self.owner, paged=False)
+            response = self._dispatch(request).freeze()
             self.changed()
             if link := response.headers.get("Azure-AsyncOperation") or response.headers.get("Location"):
                 operation = self.operations[link.split("?")[0].rsplit("/", 1)[1]]
@@ -108,10 +109,7 @@ class Azure(StandIn):
                 if operation.error:
                     raise operation.error
                 return self.call("GET", path) if method.upper() in ("PUT", "PATCH") else None
-            result = json.loads(response.body or "null")
-            if link := dig(result, "nextLink"):
-                return {"value": result["value"] + self.call("GET", link.removeprefix(self.url))["value"]}
-            return result
+            return json.loads(response.body or "null")
 
     def throttle(self, method, path, times=1, retry_after=1):
         """Answer the next matching calls with 429."""
@@ -173,7 +171,7 @@ class Azure(StandIn):
 
     def page(self, rows, request, view=lambda row: row, key=lambda row: row["id"].lower()):
         rows = sorted((row for row in rows if key(row) > request.query.get("$skiptoken", "")), key=key)
-        size = self.settings.page_size
+        size = self.settings.page_size if request.paged else len(rows)
         answer = {"value": [view(row) for row in rows[:size]]}
         if len(rows) > size:
             query = urlencode({**request.query, "$skiptoken": key(rows[size - 1])}, quote_via=quote, safe="$")

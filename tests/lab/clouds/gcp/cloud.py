@@ -105,11 +105,12 @@ class Gcp(StandIn):
             ]
 
     def call(self, method, path, body=None):
-        """Call the API as the owner, past the log, faults and throttles, and wait for the result."""
+        """Call the API as the owner, past the log, faults, throttles and paging, and wait for the result."""
         path = path.removeprefix(LINK).removeprefix(_ROOT).lstrip("/")
         path = path if path.startswith("projects/") else f"projects/{self.project}/{path}".rstrip("/")
         with self.lock:
-            result = self._dispatch(Request.parse(method.upper(), _ROOT + path, body=body, caller=self.owner))
+            request = Request.parse(method.upper(), _ROOT + path, body=body, caller=self.owner, paged=False)
+            result = self._dispatch(request)
             self.changed()
             if method.upper() != "GET" and result.get("kind") == "compute#operation":
                 result = self.operations.fetch(result["selfLink"].removeprefix(LINK))
@@ -191,7 +192,7 @@ class Gcp(StandIn):
         )
         rows = list(filter(query.predicate(asked.get("filter", "")), map(view, rows)))
         answer = {"kind": f"compute#{singular}{'Aggregated' if aggregated else ''}List"}
-        if len(rows) > size:
+        if len(rows) > size and call.request.paged:
             rows = rows[:size]
             answer["nextPageToken"] = rows[-1]["selfLink"].removeprefix(LINK)
         if not aggregated:
