@@ -4,10 +4,12 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import pytest
 import yaml
-from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud import plan, stages
+from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud import calls, model, plan, stages
 
 ROOT = Path(__file__).parents[1]
 PUBLIC_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIGs1Q0TxdBqSNBtPmwXK9OePvIxPT0G6PqN8HcHh2p0K first"
@@ -33,6 +35,17 @@ class Run:
         self.results.update(result)
         self.lines += result.get("notices", [])
         return self
+
+    def create_until(self, condition):
+        """For VMs that never boot: run `create` until `condition` holds, then have it give up waiting."""
+        creating, deadline = calls.start(self.stage, "create"), time.monotonic() + 60
+        while not condition():
+            assert not creating.done(), creating.result()
+            assert time.monotonic() < deadline, "create never got that far"
+            time.sleep(0.02)
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(model.CloudError, match="Gave up waiting"):
+            patch.setattr(calls, "PATIENCE", 0)
+            creating.result()
 
     def finish(self):
         return self.stage("create").stage("settle").stage("shrink")

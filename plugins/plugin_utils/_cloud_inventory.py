@@ -92,6 +92,7 @@ class CloudInventory(BaseInventoryPlugin, Constructable, Cacheable):
         # A pool that has left the file keeps its group until its workers are gone.
         pool_vars: dict[str, dict[str, Any]] = {vm.pool: {} for vm in hosts}
         pool_vars.update({pool: machine.vars for pool, machine in cluster.machines.items()})
+        self._set("all", {"rayfleet_pool_vars": pool_vars})
         self.inventory.add_group("ray_workers")
         for pool, variables in pool_vars.items():
             self._set(self.inventory.add_group(_group(pool)), {**variables, "rayfleet_pool": pool})

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._cloud.model import NO_QUOTA, REJECTED, SOLD_OUT, CloudError, Refusal
 
-_SOLD_OUT = {
+SOLD_OUT_CODES = {
     "SkuNotAvailable",
     "AllocationFailed",
     "ZonalAllocationFailed",
@@ -37,7 +37,7 @@ class AzureError(CloudError):
 
     def refusal(self, count: int = 0) -> Refusal:
         """What this means for a request for `count` VMs."""
-        if self.codes & _SOLD_OUT:
+        if self.codes & SOLD_OUT_CODES:
             return Refusal(SOLD_OUT, self.words)
         if "QuotaExceeded" in self.codes or ("OperationNotAllowed" in self.codes and "quota" in self.words.lower()):
             figures = re.search(r"Limit: (\d+), Current Usage: (\d+), Additional Required: ([1-9]\d*)", self.words)

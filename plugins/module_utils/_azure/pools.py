@@ -10,7 +10,7 @@ from .._cloud.model import DELETING, REJECTED, STOPPED, Change, Refusal, Vm
 from .._cloud.spec import HEAD, Placement, path_of
 from . import bodies, catalogue, compute
 from .arm import IP, NIC, SET, VM, Arm, Json
-from .errors import AzureError
+from .errors import SOLD_OUT_CODES, AzureError
 from .network import Layout
 from .spec import AzureCluster
 from .wire import dig
@@ -90,6 +90,7 @@ class AzurePools:
                     created=member["properties"].get("timeCreated", ""),
                     parent=parent["name"],
                     error=error,
+                    sold_out=error.partition(":")[0] in SOLD_OUT_CODES,
                     drift=model.drift,
                 )
             )

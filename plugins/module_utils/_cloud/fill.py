@@ -12,7 +12,7 @@ from . import calls, resize
 from .model import FAILED, NO_QUOTA, PENDING, REJECTED, SOLD_OUT, CloudError, Pools, Refusal, Request, Vm
 from .spec import HEAD, Machine, Placement, path_of
 
-# While a request is open, the pool is listed this often, to fall back before the VMs that did start have booted.
+# While a request is open, the pool is listed at least this often, to fall back before its other VMs have booted.
 LIST_EVERY = 3.0
 # A placement whose VMs vanish this often, with no error, counts as sold out.
 MAX_REQUESTS = 4
@@ -64,6 +64,7 @@ class Fill:
         """
         stop = stop or threading.Event()
         began = listed = time.time()
+        self.collect()
         vms = self.cloud.members(self.pool) if known is None else known
         while not self.step(vms):
             while True:
@@ -74,7 +75,7 @@ class Fill:
                     raise CloudError(
                         f"Gave up waiting for the VMs of {path_of(self.pool)}. A rerun picks up from here."
                     )
-                if self.collect() or time.time() - listed > LIST_EVERY:
+                if self.collect() or time.time() - listed > min(listed - began + 0.3, LIST_EVERY):
                     break
             listed, vms = time.time(), self.cloud.members(self.pool)
 
@@ -91,7 +92,7 @@ class Fill:
         progress = self.progress
         failed = [vm for vm in vms if vm.state == FAILED]
         for vm in failed:
-            if vm.placement in self._open():
+            if vm.sold_out and vm.placement in self._open():
                 progress.refusals.setdefault(vm.placement, (SOLD_OUT, vm.error))
         while (missing := progress.target - resize.expected(self.machine, vms, progress.requests)) > 0:
             placement = self._next()

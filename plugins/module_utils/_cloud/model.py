@@ -59,6 +59,8 @@ class Vm:
     parent: str = ""
     # The cloud's words on why it failed.
     error: str = ""
+    # It failed for want of capacity, so another placement is worth trying at once.
+    sold_out: bool = False
     # Settings other than the placement that differ from the file and cannot be changed on a live VM.
     drift: tuple[Change, ...] = ()
 

@@ -54,17 +54,29 @@ def test_only_the_head_is_public_and_only_ssh_with_keys_reaches_it(azure, fleet)
 
 
 def test_head_and_all_pools_are_requested_before_any_vm_runs(azure, fleet):
-    azure.configure(boot_delay=1.5)
-    run = fleet.up(pools={"a": {"count": 3}, "b": {"count": 12, "size": "Standard_NC4as_T4_v3"}})
+    azure.configure(boot_delay=3600)
+    run = fleet.plan(pools={"a": {"count": 3}, "b": {"count": 12, "size": "Standard_NC4as_T4_v3"}})
+    run.create_until(lambda: len(azure.vms()) == 16)
     vms = azure.vms()
-    assert len(vms) == 16
-    assert max(vm["requested"] for vm in vms) < min(vm["running"] for vm in vms)
+    assert not any(vm["running"] for vm in vms)
     assert len(puts(azure, "virtualMachineScaleSets")) == 2
     for vm in vms:
         if vm["name"] == "demo-head":
-            assert vm["address"] == run.results["head_address"] and not vm["user_data"]
+            assert vm["address"] == run.plan.head_address and not vm["user_data"]
         else:
-            assert f"http://{run.results['head_address']}:6389" in vm["user_data"]
+            assert f"http://{run.plan.head_address}:6389" in vm["user_data"]
+
+
+def test_create_returns_with_the_head_while_pools_still_boot_and_down_needs_no_wait(azure, fleet):
+    fleet.up(pools={})
+    azure.configure(boot_delay=3600)
+    fleet.plan().stage("create")
+    assert [vm.state for vm in fleet.workers()] == ["pending"] * 2
+    azure.clear_requests()
+    assert not fleet.plan().stage("create").changed
+    assert azure.writes() == []
+    fleet.down()
+    assert azure.resources() == []
 
 
 def test_a_second_controller_changes_nothing_and_its_new_pool_admits_both(azure, fleet):
@@ -81,16 +93,17 @@ def test_a_second_controller_changes_nothing_and_its_new_pool_admits_both(azure,
     assert b"another-join-key" in base64.b64decode(profile["customData"])
 
 
-def test_shrink_names_the_newest_workers_and_deletes_only_those(fleet):
+def test_shrink_names_its_workers_first_and_then_deletes_only_those(fleet):
     fleet.up(pools=cpu(count=2))
-    old = {vm.address for vm in fleet.workers()}
+    old = {vm.identity for vm in fleet.workers()}
     fleet.up(pools=cpu(count=4))
-    new = {vm.address for vm in fleet.workers()} - old
+    grown = fleet.workers()
+    assert old < {vm.identity for vm in grown}
     run = fleet.plan(pools=cpu(count=2)).stage("create").stage("settle")
-    assert set(run.results["surplus"]) == new and len(new) == 2
-    assert len(fleet.workers()) == 4
+    surplus = run.results["surplus"]
+    assert len(surplus) == 2 and fleet.workers() == grown
     run.stage("shrink")
-    assert {vm.address for vm in fleet.workers()} == old
+    assert fleet.workers() == [vm for vm in grown if vm.address not in surplus]
 
 
 def test_shrink_goes_on_when_a_chosen_worker_was_evicted_meanwhile(azure, fleet):

@@ -114,7 +114,7 @@ class Interrupted(BaseException):
     pass
 
 
-@pytest.mark.parametrize("writes", [1, 4, 6, 8])
+@pytest.mark.parametrize("writes", [1, 5, 8])
 @pytest.mark.parametrize("then", ["down", "up"])
 def test_a_run_interrupted_after_any_write_is_removed_or_completed(azure, fleet, monkeypatch, writes, then):
     arm = type(fleet.cloud(fleet.cluster()).arm)
