@@ -7,7 +7,7 @@ module: azure_cluster
 short_description: One stage in the life of a whole Ray cluster on Azure
 description:
   - The steps of the role C(rayfleet.cluster.ray_azure). They run on the controller, with calls made side by side.
-  - V(plan) only reads. It checks quota, sizes and images, and prints the plan and the price.
+  - V(plan) only reads. It checks quota, sizes and images, and describes the plan and the price.
   - V(create) makes the network, asks for the head and all pools together, and returns when the head runs.
   - V(settle) waits for the pools, and names the workers to remove. V(shrink) deletes those.
   - V(destroy) deletes all that carries the cluster's owner tag.
@@ -59,7 +59,7 @@ EXAMPLES = """
 
 RETURN = """
 notices:
-  description: The lines that were printed, such as the plan and any fallback that was used.
+  description: Lines to show the user, such as the plan and any fallback that was used.
   type: list
   elements: str
   returned: success

@@ -15,7 +15,7 @@ from ..module_utils._cloud.model import CloudError
 from ..module_utils._cloud.spec import Cluster
 from ..module_utils._core import values
 from . import _cloud_ssh
-from ._action import Action, shown
+from ._action import Action
 from ._cloud_inventory import ANSIBLE_KEYS
 
 _STAGES = {"create": stages.create, "settle": stages.settle, "shrink": stages.shrink}
@@ -44,10 +44,9 @@ class CloudAction(Action):
         cluster = self.spec.parse(options["cluster"], also_known=ANSIBLE_KEYS)
         run = {"plan": self._plan, "destroy": self._destroy}.get(options["stage"], self._carry_out)
         try:
-            result = run(cluster, options, bool(self._task.check_mode))
+            return run(cluster, options, bool(self._task.check_mode))
         except CloudError as error:
             return {"failed": True, "msg": str(error)}
-        return {**result, **shown("\n".join(result["notices"]))} if result["notices"] else result
 
     def _plan(self, cluster: Cluster, options: dict[str, Any], check: bool) -> dict[str, Any]:
         _public_keys(cluster, options, make=False)

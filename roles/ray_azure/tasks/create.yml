@@ -1,5 +1,5 @@
 ---
-- name: Check quota, sizes and images, and show the plan and its price
+- name: Check quota, sizes and images
   rayfleet.cluster.azure_cluster:
     stage: plan
     cluster: "{{ rayfleet_cloud.cluster }}"
@@ -7,6 +7,10 @@
     allow_replace: "{{ ray_allow_replace | default(false) }}"
     min_workers: "{{ ray_min_workers | default(omit) }}"
   register: __ray_azure
+
+- name: Show the plan and its price
+  ansible.builtin.debug:
+    msg: "{{ __ray_azure.notices }}"
 
 - name: Note the network's range
   ansible.builtin.set_fact:

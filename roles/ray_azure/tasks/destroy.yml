@@ -3,3 +3,9 @@
   rayfleet.cluster.azure_cluster:
     stage: destroy
     cluster: "{{ rayfleet_cloud.cluster }}"
+  register: __ray_azure
+
+- name: Say what stays
+  ansible.builtin.debug:
+    msg: "{{ __ray_azure.notices }}"
+  when: __ray_azure.notices | length > 0

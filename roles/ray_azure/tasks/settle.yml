@@ -8,6 +8,11 @@
     join_key: "{{ rayfleet_join_key }}"
   register: __ray_azure
 
+- name: Say which fallbacks were needed
+  ansible.builtin.debug:
+    msg: "{{ __ray_azure.notices }}"
+  when: __ray_azure.notices | length > 0
+
 - name: Note the workers to drain
   ansible.builtin.set_fact:
     rayfleet_surplus: "{{ __ray_azure.surplus }}"
