@@ -11,6 +11,7 @@ import threading
 import time
 import traceback
 from dataclasses import dataclass, fields, replace
+from datetime import datetime, timezone
 from pathlib import Path
 
 from .machines import PUBLIC_RANGE, AddressPool, Machine, Records, serial_log
@@ -39,8 +40,8 @@ class Fault:
     after: bool
 
 
-def timestamp(seconds=None):
-    return time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime(seconds))
+def timestamp(seconds=None, precision="milliseconds"):
+    return datetime.fromtimestamp(seconds or time.time(), timezone.utc).isoformat(timespec=precision)
 
 
 def dig(value, path, default=None):

@@ -105,7 +105,8 @@ class Hosts:
                 raise LabError(f"{other.name} has {machine.address} too; in the lab, give each network its own range")
 
     def _add(self, machine, files):
-        name = f"{machine.name[:55]}-{machine.id[:8]}" if machine.name in self._names.values() else machine.name
+        name = machine.name.replace("_", "-")  # a scale set's VMs have underscores, which a host name cannot
+        name = f"{name[:55]}-{machine.id[:8]}" if name in self._names.values() else name
         image = "debian11-cloud" if machine.old_python else "debian12-cloud"
         host = api.add(name, image, cloud_address=f"{machine.address}/32", files=files)
         self._names[machine], self._keys[machine] = name, host["host_key"].strip()

@@ -6,7 +6,7 @@ import os
 import pytest
 import requests
 from azure.core.exceptions import ClientAuthenticationError, HttpResponseError
-from azure.identity import ClientSecretCredential
+from azure.identity import ClientSecretCredential, ManagedIdentityCredential
 from azure.mgmt.authorization import AuthorizationManagementClient
 from azure.mgmt.compute import ComputeManagementClient
 from azure.mgmt.monitor import MonitorManagementClient
@@ -272,3 +272,34 @@ def test_a_scale_set_has_one_autoscale_setting(sdk):
     assert sdk.monitor.autoscale_settings.create_or_update("rg", "one", body).enabled is False
     with pytest.raises(HttpResponseError, match="already exists"):
         sdk.monitor.autoscale_settings.create_or_update("rg", "two", body)
+
+
+def test_a_gallery_image_resolves_to_its_newest_version(azure, sdk):
+    gallery = "/resourceGroups/rg/providers/Microsoft.Compute/galleries/mine"
+    for path in ("", "/images/ray", "/images/ray/versions/1.9.0", "/images/ray/versions/1.10.0"):
+        azure.call("PUT", gallery + path, WHERE)
+    vm = sdk.vm("head", sdk.nic("head"), image={"id": f"{azure.root}{gallery}/images/ray"}).result()
+    assert vm.storage_profile.image_reference.exact_version == "1.10.0"
+
+
+def test_a_vm_is_resized_deallocated_and_started(sdk):
+    vms = sdk.compute.virtual_machines
+    sdk.vm("head", sdk.nic("head")).result()
+    vms.begin_update("rg", "head", {"properties": {"hardwareProfile": {"vmSize": "Standard_D4s_v3"}}}).result()
+    vms.begin_deallocate("rg", "head").result()
+    assert vms.instance_view("rg", "head").statuses[1].code == "PowerState/deallocated"
+    vms.begin_start("rg", "head").result()
+    assert vms.instance_view("rg", "head").statuses[1].code == "PowerState/running"
+    assert {row.name.value: row.current_value for row in sdk.compute.usage.list("westus2")}["cores"] == 4
+
+
+def test_a_managed_identity_signs_in_with_its_own_rights(azure, sdk):
+    identity = azure.call(
+        "PUT", "/resourceGroups/rg/providers/Microsoft.ManagedIdentity/userAssignedIdentities/own", WHERE
+    )
+    top = {"identity": {"type": "UserAssigned", "userAssignedIdentities": {identity["id"]: {}}}}
+    sdk.vm("head", sdk.nic("head"), top).result()
+    azure.machine("head").address = "127.0.0.1"  # the metadata service knows a VM by its address
+    credential = ManagedIdentityCredential(client_id=identity["properties"]["clientId"])
+    compute = ComputeManagementClient(credential, azure.subscription, base_url=azure.url)
+    assert refusal(lambda: compute.virtual_machines.get("rg", "head")).code == "AuthorizationFailed"

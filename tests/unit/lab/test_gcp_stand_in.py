@@ -233,3 +233,49 @@ def test_a_preemption_ends_a_long_poll_and_then_stops_the_instance(gcp, api):
     assert (before.body, ask(f"wait_for_change=true&last_etag={before.headers['ETag']}").body) == (b"FALSE", b"TRUE")
     gcp.evict("head", notice=0)
     assert api.names(filter="status = TERMINATED") == ["head"]
+
+
+def test_a_stopped_instance_gives_up_its_address_and_can_become_an_image(gcp, api):
+    metadata = {"items": [{"key": "enable-guest-attributes", "value": "TRUE"}]}
+    api.do("POST", f"{ZONE}/instances", instance(metadata=metadata, networkInterfaces=[{"accessConfigs": [{}]}]))
+    head, image = f"{ZONE}/instances/head", {"name": "baked", "family": "ray", "sourceDisk": f"{ZONE}/disks/head"}
+    (key,) = api.send("GET", f"{head}/getGuestAttributes", queryPath="hostkeys/")["queryValue"]["items"]
+    assert key["value"] in api.send("GET", f"{head}/serialPort")["contents"]
+    with pytest.raises(ApiError, match="already being used"):
+        api.send("POST", "global/images", image)
+    api.do("POST", f"{head}/stop")
+    assert gcp.vms()[0]["public_address"] is None
+    api.do("POST", "global/images", image)
+    api.do("POST", f"{head}/start")
+    assert gcp.vms()[0]["public_address"] and api.send("GET", "global/images/family/ray")["name"] == "baked"
+
+
+def test_labels_change_only_with_the_current_fingerprint(api):
+    api.do("POST", f"{ZONE}/instances", instance())
+    change = {"labels": {"a": "b"}, "labelFingerprint": api.send("GET", f"{ZONE}/instances/head")["labelFingerprint"]}
+    api.do("POST", f"{ZONE}/instances/head/setLabels", change)
+    assert api.names(filter="labels.a = b") == ["head"]
+    with pytest.raises(ApiError, match="412"):
+        api.send("POST", f"{ZONE}/instances/head/setLabels", change)
+
+
+def test_zones_differ_in_their_gpus_and_machine_types(api):
+    found = api.send("GET", "aggregated/acceleratorTypes", filter="name = nvidia-tesla-t4")["items"]
+    assert "acceleratorTypes" in found[ZONE] and "warning" in found["zones/us-central1-c"]
+    assert api.send("GET", f"{ZONE}/machineTypes/a2-highgpu-2g")["accelerators"][0]["guestAcceleratorCount"] == 2
+    with pytest.raises(ApiError, match="404"):
+        api.send("GET", "zones/us-central1-c/machineTypes/a2-highgpu-2g")
+    assert api.send("GET", "projects/lab-project")["quotas"][1]["metric"] == "GPUS_ALL_REGIONS"
+
+
+def test_only_a_stopped_instance_changes_its_machine_type(gcp, api):
+    api.do("POST", f"{ZONE}/instances", instance())
+    change = "POST", f"{ZONE}/instances/head/setMachineType", {"machineType": f"{ZONE}/machineTypes/n2-standard-4"}
+    with pytest.raises(ApiError, match="resourceNotReady"):
+        api.send(*change)
+    api.do("POST", f"{ZONE}/instances/head/stop")
+    request_id = str(uuid.uuid4())
+    name = api.do(*change, requestId=request_id)["name"]
+    assert gcp.vms()[0]["size"] == "n2-standard-4"
+    found = api.send("GET", "aggregated/operations", filter=f'(name = "{name}") OR (status != DONE)')["items"]
+    assert [operation["clientOperationId"] for operation in found[ZONE]["operations"]] == [request_id]

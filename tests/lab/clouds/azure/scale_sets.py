@@ -115,7 +115,7 @@ class ScaleSets(Kind):
     def apply(self, new, old, operation):
         fill_identity(self.cloud, new, old)
         new["properties"]["uniqueId"] = dig(old, "properties.uniqueId") or new_id()
-        new["properties"]["timeCreated"] = dig(old, "properties.timeCreated") or timestamp()
+        new["properties"]["timeCreated"] = dig(old, "properties.timeCreated") or timestamp(precision="microseconds")
         if operation.error and old:  # an injected failure: the model changed and the VMs did not
             new["sku"]["capacity"] = len(self.members(new))
             return

@@ -164,7 +164,7 @@ class VirtualMachines(Kind):
             user_data=base64.b64decode(body["osProfile"].get("customData", "")),
             state="failed",
         )
-        body.update(vmId=machine.id, timeCreated=timestamp())
+        body.update(vmId=machine.id, timeCreated=timestamp(precision="microseconds"))
         return machine
 
     def _disk_id(self, record, name):

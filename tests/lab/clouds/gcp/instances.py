@@ -191,6 +191,18 @@ class Instances(Kind):
 
         return self.operate(call, path_of(record), reset)
 
+    def api_setmachinetype(self, call):
+        record = self.target(call)
+        if self.machine(record).state in ("starting", "running"):
+            raise ApiError(400, "resourceNotReady", f"The resource '{path_of(record)}' is not ready")
+        change = templates.with_machine_type(record, required(call.body, "machineType"), call)
+
+        def resize(operation):
+            record.update(change)
+            self.machine(record).size, self.machine(record).gpus = last(record["machineType"]), templates.gpus(record)
+
+        return self.operate(call, path_of(record), resize)
+
     def api_simulatemaintenanceevent(self, call):
         machine = self.machine(self.target(call))
         return self.operate(call, machine.resource, lambda _: machine.spot and self.cloud.evict(machine.resource))

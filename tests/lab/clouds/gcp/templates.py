@@ -1,6 +1,7 @@
 """Checks on the description of an instance, which insert and bulkInsert share."""
 
 import collections
+import copy
 import re
 
 from ..base import dig
@@ -50,6 +51,19 @@ def check(cloud, body, call):
     _check_disks(cloud, body, call, shape)
     _check_network(cloud, body, call)
     _check_account(cloud, body, call)
+
+
+def with_machine_type(record, link, call):
+    """A copy of a stopped instance with another machine type, if its GPUs and scheduling allow that."""
+    body = {**copy.deepcopy(record), "machineType": _zonal(call, link, "machineType", catalog.machine_type)}
+    before, after = (catalog.machine_type(last(each["machineType"]), call.values["zone"]) for each in (record, body))
+    if before["architecture"] != after["architecture"]:
+        raise invalid("resource.machineType", link, f"The boot disk is for {before['architecture']}.")
+    if "accelerators" in before and "accelerators" in after:
+        del body["guestAccelerators"]
+    _check_gpus(body, call, after)
+    _check_scheduling(body)
+    return body
 
 
 def _zonal(call, link, field, lookup):
