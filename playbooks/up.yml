@@ -23,5 +23,11 @@
         name: rayfleet.cluster.ray_node
         rolespec_validate: false
 
+# Reached only if the proof held. In the play above, clearing would send an unreachable host on from where it stopped.
+- name: Done
+  hosts: ray_head:ray_workers
+  gather_facts: false
+  tasks:
     - name: Succeed without the workers that ray_min_workers lets go
       ansible.builtin.meta: clear_host_errors
+      when: not ansible_check_mode

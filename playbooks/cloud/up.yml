@@ -107,9 +107,6 @@
       ansible.builtin.set_fact:
         __ray_repaired: true
 
-    - name: Leave the verdict to the proof
-      ansible.builtin.meta: clear_host_errors
-
 - name: Prove the cloud cluster
   hosts: "{{ 'localhost' if hostvars.localhost.rayfleet_cloud is defined else '!all' }}"
   gather_facts: false

@@ -1,0 +1,172 @@
+"""What a cluster is like once it is up, and that reruns and bad input leave it so."""
+
+import json
+import re
+import resource
+import shutil
+import subprocess
+
+import pytest
+
+from lab import api
+from ssh_cluster import HOSTS, STATE, address, alive, can_connect, node_ids, sh, until
+
+
+def test_up_proves_every_node_with_few_remote_executions(brought_up):
+    assert "3 of 3 nodes ran a task" in brought_up.output
+    assert "[0, 1, 4, 9]" in brought_up.output
+    assert 0 < len(re.findall(rf"<{address('worker1')}> SSH: EXEC", brought_up.output)) <= 6
+
+
+def test_ray_runs_unprivileged_with_raised_limits_and_a_small_launcher(running):
+    raylet = sh("worker1", "pgrep -x raylet")
+    assert sh("worker1", f"ps -o user:32= -p {raylet}") == "ray-ray"
+    # A lab host cannot go above the limit of the machine that it runs on.
+    limit = min(65536, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+    assert re.search(rf"Max open files +{limit} ", sh("worker1", f"cat /proc/{raylet}/limits"))
+    launcher = sh("worker1", "systemctl show -p MainPID --value ray-ray")
+    assert int(sh("worker1", f"ps -o rss= -p {launcher}")) * 1024 < 25_000_000
+
+
+@pytest.mark.parametrize("host", ["head", "worker1"])
+def test_every_port_is_a_documented_one(running, host):
+    rows = [row.split() for row in sh(host, "ss -Htlnp").splitlines() if "sshd" not in row]
+    ports = {int(row[3].rpartition(":")[2]) for row in rows}
+    assert 6380 in ports
+    assert ports <= {*range(6379, 6388), 8265, 10001, *range(17000, 19000)}
+
+
+def test_jobs_need_the_token_and_the_dashboard_is_on_loopback(running):
+    post = "curl -s -o /dev/null -w '%{http_code}' -d '{\"entrypoint\": \"true\"}' http://127.0.0.1:8265/api/jobs/"
+    assert sh("head", post) == "401"
+    assert not can_connect("worker1", address("head"), 8265)
+
+
+def test_secrets_reach_no_output_log_command_line_or_open_file(running, brought_up):
+    token = (STATE / "token").read_text()
+    assert len(token) == 64
+    shutil.rmtree(STATE)
+    running.hosts["worker2"] = {"ray_env_vars": {"API_KEY": "hunter2-hunter2", "ONE": 1}}
+    run = running.up("-vvvv", "--diff")
+    assert run.changed == {"worker2"}
+    for secret in (token, "hunter2-hunter2"):
+        assert secret not in brought_up.output + run.output
+        for host in HOSTS:
+            assert secret not in sh(host, "ps axww; journalctl --no-pager")
+            places = "/etc /opt/rayfleet /var/lib/rayfleet /var/log /tmp /home"
+            holders = api.execute(host, f"grep -rlsFf - {places}", input=secret, check=False).stdout.split()
+            assert set(holders) <= {"/etc/rayfleet/ray/token", "/etc/rayfleet/ray/variables.json"}
+    assert sh("worker2", "stat -c %a /etc/rayfleet/ray/token /etc/rayfleet/ray/variables.json").split() == ["600"] * 2
+    assert STATE.stat().st_mode & 0o777 == 0o700
+    running.hosts["worker2"] = {}
+    running.up()
+
+
+def test_a_second_controller_takes_over_and_changes_and_reloads_nothing(running):
+    before, token = node_ids(), sh("head", "cat /etc/rayfleet/ray/token")
+    reloads = "journalctl --no-pager | grep -c Reloading"
+    count = sh("worker1", reloads)
+    shutil.rmtree(STATE)
+    assert running.up("-e", "ray_firewall=false ray_num_cpus=1").changed == set()
+    assert (STATE / "token").read_text() == token
+    assert node_ids() == before
+    assert sh("worker1", reloads) == count
+
+
+def test_check_mode_shows_a_change_and_makes_none(running):
+    before = node_ids(), sh("worker1", "cat /etc/rayfleet/ray/node.json")
+    running.hosts["worker1"] = {"ray_num_cpus": 4}
+    run = running.up("--check", "--diff")
+    assert run.changed == {"worker1"}
+    assert '+    "--num-cpus=4",' in run.output
+    assert running.play("down", "--check").changed == set(HOSTS)
+    assert (node_ids(), sh("worker1", "cat /etc/rayfleet/ray/node.json")) == before
+
+
+def test_submit_sends_the_folder_and_runtime_env_and_fails_with_the_job(running, tmp_path):
+    (tmp_path / "job.py").write_text("import os, sys\nprint('got', os.environ['WORD'], os.listdir())\nsys.exit(3)\n")
+    runtime_env = {"env_vars": {"WORD": "grüß $ %n"}, "excludes": ["*.yml"]}
+    run = running.play(
+        "submit", ok=False, ray_entrypoint="python job.py", ray_working_dir=str(tmp_path), ray_runtime_env=runtime_env
+    )
+    assert "got grüß $ %n ['job.py']" in run.output
+    assert "exit code 3" in run.text
+
+
+@pytest.mark.parametrize(
+    ("host", "own", "words"),
+    [
+        ("worker2", {"ansible_host": "10.77.0.250", "ansible_timeout": 2}, ["1 of 2 workers failed: worker2"]),
+        ("worker1", {"ray_memory": "4 gigs"}, ["[worker1]", "ray_memory is '4 gigs'", "4GiB"]),
+        ("worker1", {"ray_num_cpu": 4}, ["[worker1]", "Did you mean ray_num_cpus?"]),
+        ("worker1", {"ray_network": "192.168.9.0/24"}, ["[worker1]", "no IPv4 address there", "10.77.0.11"]),
+        ("worker1", {"ray_user": "nobody-here"}, ["[worker1]", "no such account"]),
+        ("worker1", {"ray_start_params": {"num-cpu": 1}}, ["[worker1]", "ray_start_params", "--num-cpu"]),
+        ("worker1", {"ray_setup_commands": ["echo broke >&2; exit 7"]}, ["[worker1]", "exited with 7: broke"]),
+    ],
+)
+def test_bad_input_names_host_and_cause_and_leaves_the_cluster_running(running, host, own, words):
+    before = node_ids()
+    running.hosts[host] = own
+    running.hosts["head"] = {"ray_num_cpus": 2} if "ray_start_params" not in own else {}
+    run = running.up(ok=False)
+    for word in words:
+        assert word in run.text
+    assert run.changed == set()
+    assert node_ids() == before
+
+
+def test_a_busy_port_is_named_with_its_holder(running):
+    before = node_ids()
+    sh("head", "systemd-run --unit squatter python3 -m http.server 9000")
+    until(lambda: can_connect("head", "127.0.0.1", 9000))
+    run = running.up(ok=False, ray_dashboard_port=9000)
+    assert "Port 9000, Ray's dashboard port, is in use by python3" in run.text
+    assert node_ids() == before
+
+
+def test_min_workers_accepts_a_missing_worker_and_names_it(running):
+    running.hosts["ghost"] = {"ansible_host": "10.77.0.250", "ansible_timeout": 2}
+    run = running.up("-e", "ray_min_workers=2")
+    assert "3 of 4 nodes ran a task" in run.text
+    assert "Missing ghost" in run.text
+    states = {name: node["state"] for name, node in running.status().items()}
+    assert states == {"head": "alive", "worker1": "alive", "worker2": "alive", "ghost": "missing"}
+
+
+def test_a_host_is_added_and_taken_out_without_disturbing_the_others(running):
+    before = node_ids()
+    api.add("worker3")
+    own = {"ray_pool": "gpu", "ray_resources": {"it's 100%": 2}, "ray_labels": {"team": "vision"}, "ray_memory": "1GiB"}
+    running.hosts["worker3"] = {**own, "ray_user": "lab", "ray_start_params": {"node_name": "a $b"}}
+    running.up("--limit", "worker3")
+    node = alive()[address("worker3")]
+    assert (node["node_name"], node["labels"]["team"]) == ("a $b", "vision")
+    listed = running.status()["worker3"]
+    assert (listed["role"], listed["pool"], listed["state"]) == ("worker", "gpu", "alive")
+    assert (listed["resources"]["it's 100%"], listed["resources"]["memory"]) == (2, 2**30)
+
+    running.play("down", "--limit", "worker3")
+    assert sh("worker3", "id -un lab; pgrep -c raylet || true").split() == ["lab", "0"]
+    del running.hosts["worker3"]
+    assert running.up().changed <= {"head"}
+    assert before.items() <= node_ids().items()
+    assert (STATE / "token").exists()
+
+
+def test_a_stopped_node_drains_and_status_says_so(running):
+    pin = {f"node:{address('worker2')}": 0.01}
+    wait = "import os, time; open('/tmp/began', 'w'); [time.sleep(0.2) for _ in iter(lambda: os.path.exists('/tmp/go'), True)]"
+    code = f"import ray; ray.get(ray.remote(resources={pin!r}, max_retries=0)(lambda: exec({wait!r}, {{}})).remote())"
+    command = running.command("submit", ray_entrypoint=f"python -c {json.dumps(code)}")
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as job:
+        until(lambda: sh("worker2", "ls /tmp/began 2>/dev/null || true"))
+        sh("worker2", "systemctl stop --no-block ray-ray")
+        try:
+            until(lambda: running.status()["worker2"]["state"] == "draining", 20)
+        finally:
+            sh("worker2", "touch /tmp/go")
+        assert b"SUCCEEDED" in job.communicate()[0]
+    until(lambda: sh("worker2", "systemctl is-active ray-ray || true") == "inactive")
+    assert running.status()["worker2"]["state"] == "dead"
+    assert running.up().changed == {"worker2"}
