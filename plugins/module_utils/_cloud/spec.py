@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ipaddress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -109,6 +110,47 @@ class Ssh(Settings):
     jump_host: str | None = setting(
         Text(r"\w[\w.@:,\[\]-]*", "Use [user@]host[:port], as for ssh -J"), "A bastion on the way to the head."
     )
+
+
+@dataclass(frozen=True)
+class Network(Settings):
+    """A cloud declares `subnet` again, in its own spelling."""
+
+    cidr: str | None = setting(Cidr(), "The range of the network that we make.")
+    subnet: str | None = setting(Text(), "Your own subnet, which is never changed.")
+    public_ip: bool | None = setting(Flag(), "Give the head a public address; by default, unless subnet is set.")
+    nat: bool | None = setting(Flag(), "Make a NAT gateway, which is the workers' way to the internet.")
+
+    @property
+    def range(self) -> str:
+        return self.cidr or "10.32.0.0/20"
+
+    @property
+    def has_public_ip(self) -> bool:
+        return not self.subnet if self.public_ip is None else self.public_ip
+
+    @property
+    def has_nat(self) -> bool:
+        return not self.subnet and self.nat is not False
+
+    def check(self, path: str) -> None:
+        for key, value in (("cidr", self.cidr), ("nat", self.nat)):
+            if self.subnet and value:
+                raise refuse(child(path, key), value, "Remove it: your own subnet is used as it is")
+        if not 8 <= ipaddress.IPv4Network(self.range).prefixlen <= 29:
+            raise refuse(child(path, "cidr"), self.cidr, "Use a range from /8 to /29")
+
+    def check_room(self, cluster: Cluster, reserved: int) -> None:
+        """`reserved` is how many addresses of a subnet the cloud keeps for itself."""
+        most = sum(machine.bounds[2] for machine in cluster.machines.values())
+        room = ipaddress.IPv4Network(self.range).num_addresses - reserved
+        if not self.subnet and most > room:
+            raise refuse("network.cidr", self.range, f"It holds {room} VMs, not {most}: use a larger range")
+
+    def notes(self, ssh: Ssh) -> list[str]:
+        if self.has_public_ip and "0.0.0.0/0" in ssh.allowed_cidrs:
+            return ["SSH to the head (keys only) is open to every address. Narrow it with ssh.allowed_cidrs."]
+        return []
 
 
 @dataclass(frozen=True)
