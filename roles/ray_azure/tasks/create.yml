@@ -12,9 +12,11 @@
   ansible.builtin.debug:
     msg: "{{ __ray_azure.notices }}"
 
-- name: Note the network's range
+- name: Note the network's range, and the join key for the later stages
   ansible.builtin.set_fact:
     rayfleet_network_cidr: "{{ __ray_azure.network_cidr }}"
+    __rayfleet_join_key: "{{ rayfleet_join_key }}"
+  no_log: true
 
 - name: Make the network, ask for the head and all pools, and wait for the head
   rayfleet.cluster.azure_cluster:

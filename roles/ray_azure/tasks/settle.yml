@@ -5,7 +5,7 @@
     cluster: "{{ rayfleet_cloud.cluster }}"
     state_dir: "{{ rayfleet_cloud.state_dir | default(omit) }}"
     plan: "{{ __ray_azure.plan }}"
-    join_key: "{{ rayfleet_join_key }}"
+    join_key: "{{ __rayfleet_join_key }}"
   register: __ray_azure
 
 - name: Say which fallbacks were needed
