@@ -15,39 +15,8 @@ author:
   - The rayfleet maintainers
 requirements:
   - The packages in C(requirements-azure.txt)
-options:
-  stage:
-    description: What to do.
-    type: str
-    required: true
-    choices: [plan, create, settle, shrink, destroy]
-  cluster:
-    description: The content of a cluster file.
-    type: dict
-    required: true
-  plan:
-    description: RV(plan) from the stage before. Required by V(create), V(settle) and V(shrink).
-    type: dict
-  join_key:
-    description: The secret in a new scale set's boot script. Required where O(plan) is. It never counts as a change.
-    type: str
-  allow_replace:
-    description: For V(plan), accept changes that replace workers, or that restart or rebuild the head.
-    type: raw
-    default: false
-  min_workers:
-    description: For V(plan), the fewest workers that count as success. By default, all.
-    type: raw
-  state_dir:
-    description: Where an SSH key is made if you have none. By default C(~/.rayfleet/NAME).
-    type: path
-attributes:
-  check_mode:
-    description: Predicts changes with reading calls only.
-    support: full
-  diff_mode:
-    description: V(create) shows all that the plan changes, and V(destroy) what goes.
-    support: full
+extends_documentation_fragment:
+  - rayfleet.cluster.cloud
 """
 
 EXAMPLES = """

@@ -76,8 +76,8 @@ from ..module_utils._azure import spec
 from ..module_utils._azure.arm import IP, NIC
 from ..module_utils._azure.module import Task, run_module
 from ..module_utils._azure.network import Layout, NetworkState, address_of
-from ..module_utils._azure.wire import dig
 from ..module_utils._cloud import tags
+from ..module_utils._cloud.data import dig
 from ..module_utils._cloud.model import Change
 from ..module_utils._cloud.schema import Cidr, ListOf
 
@@ -101,7 +101,7 @@ def remove(task: Task, layout: Layout) -> None:
 
 
 def work(task: Task) -> dict[str, Any]:
-    settings = spec.Network.parse({key: task.params[key] for key in ("cidr", "subnet", "public_ip", "nat")})
+    settings = spec.AzureNetwork.parse({key: task.params[key] for key in ("cidr", "subnet", "public_ip", "nat")})
     cidrs = ListOf(Cidr(), may_be_empty=not task.present).parse("ssh_cidrs", task.params["ssh_cidrs"] or [])
     layout = Layout(task.arm, task.name, task.owner, task.location, settings, cidrs, task.user_tags)
     if not task.present:

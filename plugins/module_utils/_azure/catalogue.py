@@ -11,13 +11,13 @@ from collections.abc import Collection, Iterable, Mapping
 from http.client import HTTPException
 from typing import Any
 
+from .._cloud.data import dig
 from .._cloud.model import CloudError
 from .._cloud.spec import Placement
 from .._core.values import nearest, refuse
 from . import wire
 from .arm import Arm, Json
 from .spec import IMAGES, AzureMachine
-from .wire import dig
 
 _PRICES_URL = "https://prices.azure.com/api/retail/prices"
 

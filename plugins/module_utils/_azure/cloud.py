@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from .._cloud import calls, resize, tags
+from .._cloud.data import dig
 from .._cloud.model import FAILED, Change, Request, Supply, Survey, Vm
 from .._cloud.spec import HEAD, Placement, path_of
 from .._core.values import refuse
@@ -16,7 +17,6 @@ from .arm import AUTOSCALE, SET, VM, Json
 from .errors import AzureError
 from .network import NetworkState, address_of, claim
 from .pools import BUSY, SCALER, AzurePools
-from .wire import dig
 
 # Changes, and the call that makes them.
 Step = tuple[list[Change], Callable[[], None]]
@@ -47,10 +47,7 @@ class AzureCloud(AzurePools):
         survey.changes += [
             change for changes, _ in self._chores(head, filled, cluster.pools, growing) for change in changes
         ]
-        if cluster.network.has_public_ip and "0.0.0.0/0" in cluster.ssh.allowed_cidrs:
-            survey.notes.append(
-                "SSH to the head (keys only) is open to every address. Narrow it with ssh.allowed_cidrs."
-            )
+        survey.notes += cluster.network.notes(cluster.ssh)
         return survey
 
     def supply(self, pools: Sequence[str]) -> Supply:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from .._cloud.data import dig
 from .._cloud.model import DELETING, Change
-from . import bodies, wire
+from . import bodies
 from .arm import SET, VM, Arm, Json
 from .errors import AzureError
 from .network import address_of
@@ -25,8 +26,7 @@ def addresses(nics: Sequence[Json]) -> dict[str, str]:
     return {
         owner.lower(): address_of(nic)
         for nic in nics
-        if (owner := wire.dig(nic, "properties", "virtualMachine", "id"))
-        and wire.dig(nic, "properties", "primary") is not False
+        if (owner := dig(nic, "properties", "virtualMachine", "id")) and dig(nic, "properties", "primary") is not False
     }
 
 
@@ -59,7 +59,7 @@ def vm_update(subject: str, vm: Json, tags: Mapping[str, str], identity: str | N
     body: Json = {"tags": {**vm["tags"], **tags}}
     if identity and identity.lower() not in bodies.identities_of(vm):
         changes.append(Change(subject, "identity", bodies.identities_of(vm), identity))
-        system = "SystemAssigned" in (wire.dig(vm, "identity", "type") or "")
+        system = "SystemAssigned" in (dig(vm, "identity", "type") or "")
         identities: Json = {key: {} for key in (*bodies.identities_of(vm), identity)}
         kind = "SystemAssigned, UserAssigned" if system else "UserAssigned"
         body["identity"] = {"type": kind, "userAssignedIdentities": identities}

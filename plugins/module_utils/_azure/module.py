@@ -4,29 +4,25 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
+from .._cloud import module as shared
 from .._cloud import resize, tags
 from .._cloud.model import RUNNING, Change, CloudError, Vm
 from .._cloud.schema import ListOf, Text
 from .._cloud.spec import PUBLIC_KEY, Ssh
-from .._core.values import InputError
 from . import bodies, catalogue, spec
 from .arm import Arm, Json, Kind
 from .network import claim
 
 COMMON: dict[str, Any] = {
-    "name": {"type": "str", "required": True},
+    **shared.OPTIONS,
     "resource_group": {"type": "str", "required": True},
     "location": {"type": "str"},
     "subscription": {"type": "str"},
     "auth": {"type": "str", "choices": list(spec.AUTH), "default": "auto"},
-    # No cluster can have this name.
-    "owner": {"type": "str", "default": "ansible_module"},
     "tags": {"type": "dict"},
-    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
 }
 MACHINE: dict[str, Any] = {
     "size": {"type": "str", "default": "Standard_D2s_v3"},
@@ -47,28 +43,21 @@ MACHINE: dict[str, Any] = {
 }
 
 
-class Task:
+class Task(shared.BaseTask):
     """One run of a module: its checked parameters, the way to Azure, and the changes so far."""
 
     def __init__(self, params: Mapping[str, Any], check: bool, longest_name: int) -> None:
-        self.params, self.check = params, check
+        super().__init__(params, check)
         self.name = Text(
             rf"[A-Za-z0-9]([A-Za-z0-9-]{{0,{longest_name - 2}}}[A-Za-z0-9])?",
             f"Use up to {longest_name} letters, digits and inner hyphens",
         ).parse("name", params["name"])
-        self.present = params["state"] == "present"
         self.location = spec.LOCATION.parse("location", params["location"]) if self.present else ""
         self.owner = params["owner"]
         self.user_tags = spec.TAGS.parse("tags", params["tags"] or {})
         self.tags = tags.make(self.owner, self.user_tags)
         group = spec.GROUP.parse("resource_group", params["resource_group"])
         self.arm = Arm(group, params["subscription"], params["auth"])
-        self.changes: list[Change] = []
-
-    def will(self, changes: Sequence[Change]) -> bool:
-        """Record changes, and say whether to make them now."""
-        self.changes += changes
-        return bool(changes) and not self.check
 
     def find(self, kind: Kind, name: str | None = None, **options: Any) -> Json | None:
         found = self.arm.get(kind, name or self.name, **options)
@@ -95,11 +84,7 @@ class Task:
             drift = tuple(bodies.drift(subject, found, machine, user, keys))
             model = Vm(self.name, "", bodies.placement_of(found, machine.size), RUNNING, drift=drift)
             fixed = [change._replace(subject=subject) for change in resize.outdated(machine, model)]
-        if fixed and not params["allow_replace"]:
-            listed = "; ".join(map(str, fixed))
-            raise InputError(
-                f"This cannot change in place: {listed}. Set allow_replace to delete it and make it again."
-            )
+        self.consent(fixed)
         anew = bool(fixed) or not found
         self.changes += fixed if found else [Change(subject, "", None, "present")]
         image = catalogue.image(self.arm, self.location, "image", params["image"]) if anew else {}
@@ -119,15 +104,4 @@ def run_module(
     options: Mapping[str, Any], work: Callable[[Task], Mapping[str, Any]], needs: Sequence[str], longest_name: int = 64
 ) -> None:
     """`needs` are the options that state=present requires."""
-    required = [("state", "present", ("location", *needs))]
-    module = AnsibleModule({**COMMON, **options}, supports_check_mode=True, required_if=required)
-    try:
-        task = Task(module.params, module.check_mode, longest_name)
-        result = work(task)
-    except (InputError, CloudError) as error:
-        module.fail_json(msg=str(error), exception=None)
-    before, after = (
-        {f"{change.subject} {change.setting}".strip(): getattr(change, side) for change in task.changes}
-        for side in ("old", "new")
-    )
-    module.exit_json(changed=bool(task.changes), diff={"before": before, "after": after}, **result)
+    shared.run({**COMMON, **options}, ("location", *needs), partial(Task, longest_name=longest_name), work)

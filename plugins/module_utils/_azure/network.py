@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from .._cloud import calls, tags
+from .._cloud.data import dig
 from .._cloud.model import Change
 from .._core.values import InputError, refuse
 from . import spec, wire
 from .arm import IP, NAT, NIC, NSG, VNET, Arm, Json, Kind
-from .wire import dig
 
 
 class Part(NamedTuple):
@@ -63,7 +63,7 @@ class Layout:
     name: str
     owner: str
     location: str
-    settings: spec.Network
+    settings: spec.AzureNetwork
     ssh_cidrs: Sequence[str]
     user_tags: Mapping[str, str]
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._cloud import calls, resize, tags
+from .._cloud.data import dig
 from .._cloud.model import DELETING, REJECTED, STOPPED, Change, Refusal, Vm
 from .._cloud.spec import HEAD, Placement, path_of
 from . import bodies, catalogue, compute
@@ -13,7 +14,6 @@ from .arm import IP, NIC, SET, VM, Arm, Json
 from .errors import SOLD_OUT_CODES, AzureError
 from .network import Layout
 from .spec import AzureCluster
-from .wire import dig
 
 # Marks a scale set whose size belongs to an Azure autoscale setting of the same name.
 SCALER = tags.PREFIX + "scaler"

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-import ipaddress
 from dataclasses import dataclass
 
 from .._cloud import tags
-from .._cloud.schema import Choice, Cidr, Count, Flag, ListOf, MapOf, Number, Section, Settings, Text, child, setting
-from .._cloud.spec import POOL_NAME, Cluster, Counted, Machine
+from .._cloud.schema import Choice, Count, Flag, ListOf, MapOf, Number, Section, Settings, Text, child, setting
+from .._cloud.spec import POOL_NAME, Cluster, Counted, Machine, Network
 from .._core.values import InputError, refuse
 
 IMAGES = {
@@ -121,30 +120,8 @@ class AzurePool(Counted, AzureMachine):
 
 
 @dataclass(frozen=True)
-class Network(Settings):
-    cidr: str | None = setting(Cidr(), "The range of the network that we make.")
+class AzureNetwork(Network):
     subnet: str | None = setting(SUBNET, "Your own subnet, which is never changed.")
-    public_ip: bool | None = setting(Flag(), "Give the head a public address; by default, unless subnet is set.")
-    nat: bool | None = setting(Flag(), "Make a NAT gateway, which is the workers' way to the internet.")
-
-    @property
-    def range(self) -> str:
-        return self.cidr or "10.32.0.0/20"
-
-    @property
-    def has_public_ip(self) -> bool:
-        return not self.subnet if self.public_ip is None else self.public_ip
-
-    @property
-    def has_nat(self) -> bool:
-        return not self.subnet and self.nat is not False
-
-    def check(self, path: str) -> None:
-        for key, value in (("cidr", self.cidr), ("nat", self.nat)):
-            if self.subnet and value:
-                raise refuse(child(path, key), value, "Remove it: your own subnet is used as it is")
-        if not 8 <= ipaddress.IPv4Network(self.range).prefixlen <= 29:
-            raise refuse(child(path, "cidr"), self.cidr, "Use a range from /8 to /29")
 
 
 @dataclass(frozen=True)
@@ -153,7 +130,7 @@ class AzureCluster(Cluster):
     subscription: str | None = setting(Text(r"[0-9a-fA-F-]{36}", "Give the subscription's id"), "The subscription.")
     auth: str = setting(Choice(AUTH), "Where credentials come from.", "auto")
     resource_group: str | None = setting(GROUP, "The resource group; it is made if it does not exist.")
-    network: Network = setting(Section(Network), "The network.", {})
+    network: AzureNetwork = setting(Section(AzureNetwork), "The network.", {})
     image: str = setting(IMAGE, "The image of every VM.", "ubuntu")
     identity: str | None = setting(IDENTITY, "A user-assigned identity for every VM.")
     tags: dict[str, str] = setting(TAGS, "Tags for all that we make.", {})
@@ -177,10 +154,7 @@ class AzureCluster(Cluster):
         for pool in self.machines:
             if (count := len(self.machine(pool).tags)) > MAX_TAGS:
                 raise InputError(f"tags gives {pool} {count} tags. Use up to {MAX_TAGS}: Azure allows 50 with ours.")
-        most = sum(machine.bounds[2] for machine in self.machines.values())
-        room = ipaddress.IPv4Network(self.network.range).num_addresses - 5
-        if not self.network.subnet and most > room:
-            raise refuse("network.cidr", self.network.range, f"It holds {room} VMs, not {most}: use a larger range")
+        self.network.check_room(self, reserved=5)
 
 
 def check_user(path: str, user: str) -> None:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from .._cloud import calls, tags
+from .._cloud.data import dig, some
 from .._cloud.model import CloudError
 from .arm import AUTOSCALE, DISK, IP, NAT, NIC, NSG, SET, VM, VNET, Arm, Json, Kind
 from .pools import SCALER
-from .wire import dig
 
 _TIERS = ((SET, VM), (NIC, DISK), (VNET,), (NAT, NSG), (IP,))
 _KINDS = tuple(kind for tier in _TIERS for kind in tier)
@@ -57,7 +57,7 @@ def destroy(arm: Arm, owner: str, check: bool) -> tuple[list[str], list[str]]:
     ]
     if foreign:
         return deleted, [
-            f"The resource group {arm.group} stays, because it holds what we did not make: {_some(foreign)}."
+            f"The resource group {arm.group} stays, because it holds what we did not make: {some(foreign)}."
         ]
     if not check:
         arm.delete_group()
@@ -96,13 +96,9 @@ def _delete(arm: Arm, left: Found, listing: Callable[[Sequence[Kind]], Found]) -
         left = listing(_KINDS)
     if left:
         raise CloudError(
-            "\n".join([f"These are still there, and may be billed: {_some(_names(left))}.", *list(errors)[:5]])
+            "\n".join([f"These are still there, and may be billed: {some(_names(left))}.", *list(errors)[:5]])
         )
 
 
 def _names(found: Found) -> list[str]:
     return [f"{kind.noun} {item['name']}" for kind, item in found]
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")

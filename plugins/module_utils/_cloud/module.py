@@ -51,7 +51,7 @@ def run(
 ) -> None:
     """`needs` are the options that state=present requires."""
     required = [("state", "present", tuple(needs))]
-    module = AnsibleModule({**OPTIONS, **options}, supports_check_mode=True, required_if=required)
+    module = AnsibleModule(dict(options), supports_check_mode=True, required_if=required)
     try:
         task = begin(module.params, module.check_mode)
         result = work(task)
