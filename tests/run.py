@@ -17,6 +17,9 @@ SUITES = {
     "roles": [*LAB, "--hosts", "2", "--baked", "--", *MOLECULE, "roles"],
     "hosts": [*LAB, "--hosts", "3", "--baked", "--", *PYTEST, "tests/integration"],
 }
+SUITES |= {
+    f"{cloud}-stand-in": [*LAB, "--cloud", cloud, "--", *PYTEST, "tests/lab/clouds"] for cloud in ("azure", "gcp")
+}
 SOAKS = {
     "soak": [*LAB, "--hosts", "3", "--baked", "--", *PYTEST, "tests/soak"],
 }

@@ -59,7 +59,7 @@ def test_secrets_reach_no_output_log_command_line_or_open_file(running, brought_
     assert sh("worker2", "stat -c %a /etc/rayfleet/ray/token /etc/rayfleet/ray/variables.json").split() == ["600"] * 2
     assert STATE.stat().st_mode & 0o777 == 0o700
     running.hosts["worker2"] = {}
-    running.up()
+    assert running.up().changed == {"worker2"}
 
 
 def test_a_second_controller_takes_over_and_changes_and_reloads_nothing(running):

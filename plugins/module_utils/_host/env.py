@@ -103,14 +103,11 @@ def _build(layout: Layout, folder: Path, lock: Mapping[str, Any], uv: Uv, conda_
 
 
 def _forget_old(layout: Layout, current: Path, changes: Changes) -> None:
-    in_use = {
-        layout.read("node.json").get("python"),
-        layout.launcher_state().get("python"),
-        str(current / "bin/python"),
-    }
+    pythons = filter(None, (layout.read("node.json").get("python"), layout.launcher_state().get("python")))
+    in_use = {current.resolve(), *(Path(python).parent.parent.resolve() for python in pythons)}
     folders = sorted(layout.envs.iterdir(), key=lambda folder: folder.stat().st_mtime)
     for folder in folders[:-KEPT]:
-        if str(folder / "bin/python") not in in_use:
+        if folder.resolve() not in in_use:
             changes.remove(folder)
             changes.remove(layout.cache / "uv")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,11 @@ SIGNATURE = "# Written by rayfleet; the next run overwrites edits."
 
 # Ray appends up to 67 bytes to its temp dir for a socket's path, and Linux allows 107.
 _MAX_DATA = 40 - len("/tmp")
+
+
+def is_plain(path: Path | str) -> bool:
+    """Ray puts its own paths into shell commands without quotes."""
+    return shlex.quote(str(path)) == str(path)
 
 
 class Layout:
@@ -34,7 +40,7 @@ class Layout:
             self.config = self.software / "config"
             self.data = self.software / "data"
             short = Path(f"/tmp/rayfleet-{os.getuid()}-{fingerprint(str(self.software))[:8]}")
-        if len(os.fsencode(self.data)) > _MAX_DATA:
+        if len(os.fsencode(self.data)) > _MAX_DATA or not is_plain(self.data):
             self.data = short
         self.mode = 0o755 if self.systemd else 0o700
         self.account = f"ray-{self.name}"
@@ -45,6 +51,7 @@ class Layout:
         self.wheels = self.software / "wheels"
         self.bundle = self.software / "bundle.zip"
         self.join_unit = f"rayfleet-{self.name}-join"
+        self.links = self.software / "links" if self.systemd else self.data / "links"
         self.token = self.config / "token"
 
     def read(self, name: str) -> dict[str, Any]:

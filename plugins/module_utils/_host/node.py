@@ -13,7 +13,7 @@ from .._launcher import config, driver, logs, main, processes, ray_start, watch
 from . import account, command, firewall, service, units
 from .changes import Changes, to_json
 from .env import base_python, python_of
-from .layout import SIGNATURE, Layout
+from .layout import SIGNATURE, Layout, is_plain
 from .system import HostError, run, which
 
 NEEDRESTART = Path("/etc/needrestart/conf.d")
@@ -31,6 +31,17 @@ def _install_launcher(layout: Layout, changes: Changes) -> None:
         changes.write(layout.launcher / "node" / f"{module.__name__.rpartition('.')[2]}.py", source(module), show=False)
     changes.write(layout.launcher / "node" / "ray_bootstrap_config.yaml", "{}\n", show=False)
     changes.write(layout.launcher / "__main__.py", "from node.main import main\n\nmain()\n", show=False)
+
+
+def _by_a_plain_path(layout: Layout, python: str, changes: Changes) -> str:
+    """The same interpreter through a link, if its own path has a space or the like."""
+    if is_plain(python):
+        return python
+    link = layout.links / fingerprint(python)[:8]
+    if not link.is_symlink() and changes.note(f"link {link} to the environment"):
+        changes.folder(layout.links)
+        link.symlink_to(Path(python).parent.parent)
+    return str(link / "bin" / "python")
 
 
 def _check_before_restart(layout: Layout, node: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
@@ -84,6 +95,9 @@ def configure(
     if not python:
         raise HostError("This host has no environment for Ray. Apply the role ray_env first, or set ray_env_path.")
     user = account.check(layout, settings)
+    if not user:
+        changes.folder(layout.data, 0o700)
+    python = _by_a_plain_path(layout, python, changes)
     node = {**command.describe(settings, layout, address, tuple(cluster["head"])), "python": python, "user": user}
     unit = units.ray_unit(layout, user, base_python(), settings["drain_seconds"]) if user else ""
     node["unit"] = fingerprint(unit)
@@ -105,6 +119,4 @@ def configure(
             units.install(layout.unit, unit, changes)
             if changes.diff and not changes.check:
                 _relabel(layout)
-        else:
-            changes.folder(layout.data, 0o700)
     return service.need(layout, config.digest(*map(os.fsencode, files)))

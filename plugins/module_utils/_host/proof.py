@@ -10,7 +10,7 @@ from .._launcher.config import Node
 from . import joins, network, service
 from .dashboard import Dashboard
 from .layout import Layout
-from .system import run
+from .system import HostError, run, tail
 
 
 def call_driver(layout: Layout, request: Mapping[str, Any], timeout: float) -> Any:
@@ -20,13 +20,16 @@ def call_driver(layout: Layout, request: Mapping[str, Any], timeout: float) -> A
     where = {"head": "{}:{}".format(*settings["head"]), "address": settings["address"], "timeout": timeout}
     done = run(
         [settings["python"], layout.launcher / "node" / "driver.py"],
-        "A driver cannot use the cluster",
         env=node.environment(),
         clean=True,
         stdin=json.dumps({**request, **where}),
         user=settings["user"],
         timeout=3 * timeout + 30,
     )
+    if done.returncode:
+        raise HostError(
+            f"A driver cannot use the cluster:\n{tail(done.stderr)}\n{layout.launcher_state().get('error', '')}"
+        )
     return json.loads(done.stdout.splitlines()[-1])
 
 

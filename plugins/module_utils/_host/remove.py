@@ -51,6 +51,7 @@ def remove(settings: Mapping[str, Any], changes: Changes) -> str | None:
             layout.envs,
             layout.cache,
             layout.wheels,
+            layout.links,
             layout.software / ".lock",
         ):
             changes.remove(path)

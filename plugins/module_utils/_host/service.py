@@ -10,6 +10,7 @@ from typing import Any
 
 from .._launcher import processes
 from .._launcher.config import Node
+from .._launcher.main import NEW_HEAD
 from . import network, units
 from .changes import Changes
 from .env import base_python
@@ -101,7 +102,7 @@ def wait(layout: Layout, timeout: float, *, port_only: bool = False, patience: f
             return
         if port_only and state.get("state") == "starting" and not network.connect_error(*node["head"]):
             return
-        if state.get("failures", 0) > failures and state.get("error", "").startswith(("`ray start`", "cannot run")):
+        if state.get("failures", 0) > failures and state["state"] == "failed" and state["error"] != NEW_HEAD:
             raise HostError(f"Ray does not start: {state['error']}\n{_log_hint(layout)}")
         if state.get("state") == "waiting" and waited > patience:
             raise HostError(f"This node {state['error']}. Check that the head runs, and open that port to this host.")

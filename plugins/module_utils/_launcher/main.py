@@ -19,6 +19,7 @@ from .watch import Connection
 
 _READY = "Ray runtime started."
 _PRUNE_SECONDS = 60
+NEW_HEAD = "the head was restarted"
 
 
 class Launcher:
@@ -68,7 +69,7 @@ class Launcher:
                 print(f"starting again: {self.error.splitlines()[0]}", flush=True)
                 self.report("failed")
                 quick_failures = quick_failures + 1 if time.monotonic() - began < 30 else 0
-                self.pause(min(quick_failures, 5))
+                self.pause(0 if self.error == NEW_HEAD else 1 + min(quick_failures, 4))
         self.report("stopped")
 
     def ask_head(self) -> bytes | None:
@@ -143,9 +144,9 @@ class Launcher:
             if ray.returncode is not None:
                 break
             if self.head_is_new(self.head in ready):
-                return "the head was restarted"
+                return NEW_HEAD
             if started and self.raylet_is_gone(self.raylet in ready):
-                return "the raylet is gone"
+                return "\n".join(["the raylet is gone", *self.output])
             if started and (not self.pruned or time.monotonic() - self.pruned > _PRUNE_SECONDS):
                 self.prune()
         if not started:
