@@ -62,7 +62,7 @@ def test_the_firewall_admits_members_only_waits_for_apt_and_never_touches_ssh(pa
 
 def test_ufw_and_firewalld_are_opened_to_members_and_put_back(pair):
     sh("head", f"{APT} ufw && ufw allow 22/tcp && ufw --force enable")
-    sh("worker1", f"{APT} firewalld needrestart && systemctl start firewalld")
+    sh("worker1", f"{APT} netbase firewalld needrestart && systemctl start firewalld")
     until(lambda: sh("worker1", "firewall-cmd --state || true") == "running", 30)
     rules = {"head": "ufw show added", "worker1": "firewall-cmd --list-all; firewall-cmd --permanent --list-all"}
     before = {host: sh(host, command) for host, command in rules.items()}

@@ -20,7 +20,7 @@ PLATFORMS = ["manylinux1_x86_64", "manylinux2014_x86_64", *(f"manylinux_2_{minor
 CONDA_CHANNEL = "https://conda.anaconda.org/conda-forge"
 CONDA_ENVIRONMENTS = [["python 3.11.2.*", "pip"], ["python 3.11.*", "pip"], ["python 3.12.*", "pip"]]
 CONDA_FILES = ["linux-64/micromamba-2.9.0-0.tar.bz2"]
-DEBIAN_PACKAGES = ["nftables", "ufw", "firewalld", "needrestart"]
+DEBIAN_PACKAGES = ["nftables", "ufw", "firewalld", "needrestart", "netbase"]
 
 
 def requirements():

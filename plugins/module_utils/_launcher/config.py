@@ -46,7 +46,8 @@ class Node:
         env.update(self.settings["environment"])
         env.update(self.variables)
         env["PATH"] = os.path.dirname(self.settings["python"]) + os.pathsep + env.get("PATH", os.defpath)
-        env[MARKER] = self.folder
+        # Without SPT_NOENV, a process that sets its title writes over its variables, and so over the marker.
+        env.update({MARKER: self.folder, "SPT_NOENV": "1"})
         return env
 
 
