@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from ansible.errors import AnsibleError, AnsibleParserError
+from ansible.errors import AnsibleError
 from ansible.plugins.inventory import BaseInventoryPlugin, Cacheable, Constructable, get_cache_plugin
 from ansible.utils.vars import load_extra_vars
 
@@ -47,7 +47,10 @@ class CloudInventory(BaseInventoryPlugin, Constructable, Cacheable):
             state_dir = self._state_dir(cluster)
             self._populate(cluster, state_dir, self._vms(cluster, path, cache))
         except (InputError, CloudError) as error:
-            raise AnsibleParserError(f"{path}: {error}") from None
+            # Given an error, Ansible would try the file as YAML and INI, bury the cause under those two failures,
+            # and by default go on with no hosts. Nothing can work without this inventory, so the command ends here.
+            self.display.error(f"{path}: {error}")
+            raise SystemExit(1) from None
 
     def _state_dir(self, cluster: Cluster) -> Path:
         variables = {"ray_cluster_name": cluster.name, **cluster.vars, **load_extra_vars(self.loader)}

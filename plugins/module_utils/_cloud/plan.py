@@ -33,6 +33,8 @@ class Plan:
     renew_head: bool = False
     # The names of the workers that `shrink` deletes.
     surplus: list[str] = field(default_factory=list)
+    # The pools that this run leaves at whatever size their scaler gives them meanwhile.
+    following: list[str] = field(default_factory=list)
     # The pools that `settle` found at their target.
     full: list[str] = field(default_factory=list)
     head_address: str = ""
@@ -75,6 +77,7 @@ def make(
         target = resize.target(machine, pools[pool], requests, pool in survey.started)
         plan.progress[pool] = Progress(target, list(requests))
         missing[pool] = target - resize.expected(machine, pools[pool], requests)
+    plan.following = [pool for pool in cluster.pools if pool in survey.started and missing[pool] <= 0]
     plan.renew_head = bool(pools[HEAD]) and missing[HEAD] > 0
     growing = [pool for pool, count in missing.items() if count > 0]
     # A pool that starts empty is checked too, or its first scale-out would be the one to find a misspelt size.

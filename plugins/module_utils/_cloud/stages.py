@@ -68,11 +68,18 @@ def _start_all(cloud: Cloud, plan: Plan) -> None:
         raise CloudError("\n  ".join(["The head could not be started:", *plan.progress[HEAD].explain()]))
 
 
+def _fill(cloud: Cloud, plan: Plan, pool: str) -> None:
+    machine, progress = cloud.cluster.pools[pool], plan.progress[pool]
+    if pool in plan.following:
+        progress.target = resize.target(machine, cloud.members(pool), progress.requests, started=True)
+    Fill(cloud, pool, machine, progress).run()
+
+
 def settle(cloud: Cloud, plan: Plan, keys: Keys) -> dict[str, Any]:
     """Wait for the pools, fall back where needed, and name the workers that `shrink` will delete."""
     cluster = cloud.cluster
     _equip(cloud, plan, keys)
-    calls.each(lambda pool: Fill(cloud, pool, cluster.pools[pool], plan.progress[pool]).run(), cluster.pools)
+    calls.each(partial(_fill, cloud, plan), cluster.pools)
 
     lines, short, surplus, running = [], [], [], 0
     plan.full = []

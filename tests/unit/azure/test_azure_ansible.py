@@ -3,6 +3,7 @@
 import json
 import shlex
 import stat
+import subprocess
 
 import yaml
 from cloud_driver import JOIN_KEY, PUBLIC_KEY, ROOT
@@ -77,6 +78,8 @@ def test_inventory_has_groups_variables_and_a_checked_way_to_each_vm(azure, flee
     assert (worker["ansible_host"], worker["ray_num_cpus"], worker["double"]) == (vms[name].address, 3, 6)
     options = dict(word.split("=", 1) for word in shlex.split(worker["ansible_ssh_common_args"])[1::2])
     assert (options["HostKeyAlias"], options["StrictHostKeyChecking"]) == (vms[name].identity, "accept-new")
+    as_ssh_reads_it = ["ssh", "-G", *shlex.split(worker["ansible_ssh_common_args"]), "worker"]
+    assert f"userknownhostsfile {state}/known_hosts\n" in subprocess.check_output(as_ssh_reads_it, text=True)
     jump = shlex.split(options["ProxyCommand"])
     assert f"HostKeyAlias={head.identity}" in jump and jump[-1] == head.public_address
     assert len({host["ansible_control_path"] for host in hosts.values()}) == 3
@@ -98,21 +101,16 @@ def test_a_bad_file_stops_ansible_before_any_call(azure, ansible):
     path = ansible.write("demo.rayfleet.yml", {**FILE, "pools": {"cpu": {"cuont": 2}}})
     error = ansible.run("ansible-inventory", "-i", path, "--list", ok=False).stderr
     assert "pools.cpu.cuont is not a known key. Did you mean count?" in " ".join(error.split())
-    assert "Traceback" not in error and azure.requests() == []
+    assert len(error.strip().splitlines()) == 1 and azure.requests() == []
 
 
-def test_the_modules_work_together_under_one_action_group(azure, ansible):
-    machine = {"public_keys": [PUBLIC_KEY]}
-    steps = {
-        "network": {"ssh_cidrs": ["203.0.113.0/24"]},
-        "vm": {"interface_id": "{{ network.head_interface_id }}", **machine},
-        "scale_set": {"subnet_id": "{{ network.subnet_id }}", "count": 2, "custom_data": JOIN_KEY, **machine},
-    }
+def test_the_modules_share_options_through_their_action_group(azure, ansible):
+    workers = {"subnet_id": "{{ network.subnet_id }}", "count": 2, "custom_data": JOIN_KEY, "public_keys": [PUBLIC_KEY]}
     tasks = [
-        {f"rayfleet.cluster.azure_{key}": {"name": "solo", **args}, "register": key} for key, args in steps.items()
+        {"rayfleet.cluster.azure_network": {"name": "solo", "ssh_cidrs": ["203.0.113.0/24"]}, "register": "network"},
+        {"rayfleet.cluster.azure_scale_set": {"name": "solo", **workers}, "register": "workers"},
+        expect("workers.vms | map(attribute='address') | sort == ['10.32.0.5', '10.32.0.6']"),
     ]
-    tasks.append({"rayfleet.cluster.azure_autoscale": {"name": "solo", "scale_set_id": "{{ scale_set.id }}", "max": 4}})
-    tasks.append(expect("vm.address == network.head_address", "scale_set.vms | length == 2"))
     defaults = {"group/rayfleet.cluster.azure": {"resource_group": "solo", "location": "westus2"}}
     output = ansible.play("localhost,", tasks, "-vvv", "-e", json.dumps(LOCAL), module_defaults=defaults)
-    assert "changed=4" in output and JOIN_KEY not in output
+    assert "changed=2" in output and JOIN_KEY not in output

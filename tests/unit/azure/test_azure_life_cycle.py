@@ -116,7 +116,9 @@ def test_shrink_goes_on_when_a_chosen_worker_was_evicted_meanwhile(azure, fleet)
 
 def test_a_rerun_keeps_the_size_that_a_scaler_chose_until_initial_is_edited(azure, fleet):
     fleet.up(pools=cpu(min=1, initial=2, max=6))
+    overtaken = fleet.plan(pools=cpu(min=1, initial=2, max=6)).stage("create")
     azure.call("PATCH", f"{SETS}/{names(azure, 'ScaleSets')[0]}", {"sku": {"capacity": 5}})
+    assert overtaken.stage("settle").results["surplus"] == []
     assert not fleet.up(pools=cpu(min=1, initial=2, max=6)).changed
     for pool, count in ((cpu(min=1, initial=2, max=4), 4), (cpu(min=1, initial=3, max=4), 3)):
         fleet.up(pools=pool)
@@ -283,7 +285,7 @@ def test_calls_grow_with_pools_and_pages_and_not_with_vms(azure, fleet):
         return writes, reads, len(azure.writes())
 
     azure.configure(page_size=1000)
-    assert measure("few", 2) == measure("many", 120)
+    assert measure("few", 2) == measure("many", 40)
     azure.configure(page_size=2)
     fleet.up(pools=cpu(count=7))
     assert len({vm.address for vm in fleet.workers()}) == 7

@@ -128,7 +128,7 @@ def test_any_value_anywhere_gives_a_cluster_or_a_clear_error():
     assert 300 < refused < 600
 
 
-def test_the_azure_page_lists_every_key():
-    page = (ROOT / "docs/azure.md").read_text()
+def test_the_manual_lists_every_key():
+    page = (ROOT / "docs/azure.md").read_text() + (ROOT / "docs/clouds.md").read_text()
     short = {re.sub(r"^(head|pools\.NAME)\.(\w+\.)?", "", key) for key in schema.keys(AzureCluster)}
     assert {key for key in short if f"`{key}`" not in page} == set()
