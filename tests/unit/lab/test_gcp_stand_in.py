@@ -133,6 +133,8 @@ def test_lists_page_filter_and_select_fields(api):
     assert api.names(filter="name eq 'w-.00[12]'") == ["w-0001", "w-0002"]
     with pytest.raises(ApiError, match="Invalid list filter"):
         api.names(filter="(name eq h.*) (status = RUNNING)")
+    with pytest.raises(ApiError, match="Invalid field selection users"):
+        api.names(fields="items(name,users)")
 
 
 def test_a_stock_out_refuses_or_fills_partly_by_min_count(gcp, api):

@@ -21,6 +21,7 @@ _ROOT = "/compute/v1/"
 _VERBS = {"insert": "create", "bulkInsert": "create", "aggregatedList": "list", "patch": "update", "wait": "get"}
 _PERMISSIONS = {
     "addresses.insert": None,
+    "addresses.delete": None,
     "projects.getXpnHost": "projects.get",
     "regionInstances.bulkInsert": "instances.create",
     "instances.simulateMaintenanceEvent": "instances.update",
@@ -242,7 +243,9 @@ class Gcp(StandIn):
             raise _rate_limited()
         if match := re.fullmatch(r"/v[13]/projects/([^/]+):testIamPermissions", request.path):  # Resource Manager's
             return Response(200, _held(request, match[1]))
-        return Response(200, query.partial(self._dispatch(request), request.query.get("fields", "")))
+        fields = request.query.get("fields", "")
+        discovery.check_selection(request, request.path.removeprefix(_ROOT), query.selection_of(fields))
+        return Response(200, query.partial(self._dispatch(request), fields))
 
     def _dispatch(self, request):
         path = request.path.removeprefix(_ROOT)

@@ -57,6 +57,22 @@ def match(request, path):
     return method["id"].removeprefix("compute."), values, body
 
 
+def check_selection(request, path, selection):
+    """Refuse a `fields` parameter that names what the method's answer cannot have."""
+
+    def check(schema, chosen):
+        schema = schema.get("items", schema)
+        schema = _document()["schemas"][schema["$ref"]] if "$ref" in schema else schema
+        for key, inner in chosen.items():
+            member = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
+            if not member and key != "*":
+                raise ApiError(400, "invalidParameter", f"Invalid field selection {key}")
+            check(member or {}, inner)
+
+    if selection and (method := _walk(_tree(), path.split("/"), request.method)):
+        check(method["response"], selection)
+
+
 def _check_text(schema, value, field):
     if "pattern" in schema and not re.fullmatch(schema["pattern"], value):
         raise invalid(field, value, f"Must be a match of regex '{schema['pattern']}'")

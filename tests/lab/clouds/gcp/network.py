@@ -215,6 +215,11 @@ class Addresses(Kind):
         if not self._pool(new).free:
             raise ApiError(400, "ipSpaceExhausted", f"IP space of '{path_of(subnetwork)}' is exhausted.")
 
+    def api_delete(self, call):
+        internal = self.fetch(call.path)["addressType"] == "INTERNAL"
+        call.require("addresses.deleteInternal" if internal else "addresses.delete")
+        return super().api_delete(call)
+
     def _pool(self, record):
         internal = record["addressType"] == "INTERNAL"
         return self.cloud.subnetworks.pools[record["subnetwork"]] if internal else self.cloud.public_addresses

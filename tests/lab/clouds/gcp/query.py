@@ -85,6 +85,10 @@ def _select(value, selection):
     return {key: _select(value[key], inner) for key, inner in chosen if inner is not None}
 
 
+def selection_of(fields):
+    return _parse_fields(re.findall(r"[(),]|[^(),\s]+", fields))
+
+
 def partial(value, fields):
     """Keep only what a selector such as `items(name,labels),nextPageToken` names."""
-    return _select(value, _parse_fields(re.findall(r"[(),]|[^(),\s]+", fields)))
+    return _select(value, selection_of(fields))
