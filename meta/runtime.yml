@@ -6,3 +6,7 @@ action_groups:
     - azure_network
     - azure_scale_set
     - azure_vm
+  gcp:
+    - gcp_instance
+    - gcp_network
+    - gcp_pool

@@ -1,0 +1,52 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+from __future__ import annotations
+
+DOCUMENTATION = """
+name: gcp
+short_description: A Ray cluster on GCP, from its cluster file
+description:
+  - Reads a cluster file, whose name ends in C(.rayfleet.yml), and finds the cluster's VMs by their labels.
+  - Defines the groups C(ray_head) and C(ray_workers) and one for each pool, even before any VM exists.
+  - Workers are reached through the head. Host keys are remembered by VM, in C(known_hosts) in C(ray_state_dir).
+  - Each host has C(rayfleet_address), C(rayfleet_pool), C(rayfleet_size), C(rayfleet_zone), C(rayfleet_spot) and
+    C(rayfleet_state).
+  - The keys that describe the cluster are listed in C(docs/gcp.md).
+author:
+  - The rayfleet maintainers
+requirements:
+  - The packages in C(requirements-gcp.txt)
+extends_documentation_fragment:
+  - ansible.builtin.constructed
+  - ansible.builtin.inventory_cache
+options:
+  plugin:
+    description: Marks the file as one for this plugin.
+    required: true
+    type: str
+    choices: [rayfleet.cluster.gcp]
+"""
+
+EXAMPLES = """
+plugin: rayfleet.cluster.gcp
+name: research
+zone: [us-central1-a, us-central1-b]
+pools:
+  gpu:
+    size: n1-standard-4
+    gpu: nvidia-tesla-t4
+    count: 16
+keyed_groups:
+  - key: rayfleet_size
+    prefix: size
+"""
+
+from ..module_utils._gcp.cloud import GcpCloud
+from ..module_utils._gcp.spec import GcpCluster
+from ..plugin_utils._cloud_inventory import CloudInventory
+
+
+class InventoryModule(CloudInventory):
+    NAME = "rayfleet.cluster.gcp"
+    provider = "gcp"
+    spec = GcpCluster
+    cloud = GcpCloud

@@ -1,0 +1,224 @@
+"""The only file that calls the Compute API: retries, paging and operations. Errors are GcpError."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import os
+import re
+import secrets
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from .._cloud import calls
+from .._cloud.data import Json
+from .._cloud.model import CloudError
+from .._core.values import InputError
+from . import request_ids
+from .errors import GcpError
+from .login import Login
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Calls in flight for work that takes one call a VM. GCP allows about 20 a second.
+_WIDTH = 16
+# A wait for an operation is answered within two minutes.
+_TIMEOUT = (15, 150)
+_TRIES_IN_AN_OUTAGE = 5
+_NOT_NOW_SECONDS = 300
+_OPERATIONS_A_CALL = 40
+_NOUNS = {"instances": "VM", "subnetworks": "subnet", "firewalls": "firewall rule", "addresses": "address"}
+
+
+def require_sdk() -> None:
+    for module in ("google.auth", "requests"):
+        try:
+            found = importlib.util.find_spec(module)
+        except ImportError:
+            found = None
+        if not found:
+            raise InputError(
+                f"Google's libraries are missing: {sys.executable} cannot import {module}."
+                " Install them with `pip install -r requirements-gcp.txt`; that file is in the collection's folder."
+            )
+
+
+def short(link: str) -> str:
+    """A link without its host, which need not be the one that we call."""
+    return re.sub(r"^https://[^/]+/compute/v1/", "", link)
+
+
+def last(link: str) -> str:
+    return link.rpartition("/")[2]
+
+
+def named(link: str) -> str:
+    """A resource as messages call it, such as `VM ray-head`."""
+    *_, collection, name = link.split("/")
+    return f"{_NOUNS.get(collection, collection.removesuffix('s'))} {name}"
+
+
+def spread(call: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """As calls.each, for any number of items, and with the results in no particular order."""
+    every = list(items)
+    lanes = [every[lane::_WIDTH] for lane in range(min(_WIDTH, len(every)))]
+    return [result for results in calls.each(lambda lane: [call(item) for item in lane], lanes) for result in results]
+
+
+def _back_off(attempt: int) -> None:
+    time.sleep(min(0.1 * 2 ** min(attempt, 10), 8) * (0.75 + secrets.randbelow(50) / 100))
+
+
+@functools.cache
+def _connections(process: int) -> Any:
+    """Kept for the next listing. A task that Ansible forks must not share its parent's."""
+    from requests.adapters import HTTPAdapter
+
+    return HTTPAdapter(pool_maxsize=64)
+
+
+class Api:
+    """Compute Engine, for one project and one owner of resources. Safe to share between threads."""
+
+    def __init__(self, owner: str, project: str | None = None, auth: str = "auto", region: str = "") -> None:
+        """With `region`, a list of all places is good enough without those that are down elsewhere."""
+        require_sdk()
+        from google.auth.transport.requests import AuthorizedSession
+
+        self.owner, self._region = owner, region
+        self._login = Login(auth)
+        self.project = self._login.project(project)
+        self._root = (os.environ.get("RAYFLEET_GCP_ENDPOINT") or "https://compute.googleapis.com").rstrip("/")
+        self._session = AuthorizedSession(self._login.credentials())
+        self._session.mount("https://", _connections(os.getpid()))
+
+    def path(self, link: str) -> str:
+        """projects/P/..., from a full link or from one within our project."""
+        link = short(link)
+        return link if link.startswith("projects/") else f"projects/{self.project}/{link}".rstrip("/")
+
+    def call(self, doing: str, method: str, link: str, body: Json | None = None, **query: Any) -> Json:
+        """Every try carries the same query, and so the same request id."""
+        began, outages, attempt = time.monotonic(), 0, 0
+        while True:
+            try:
+                return self._once(doing, method, f"{self._root}/compute/v1/{self.path(link)}", body, query)
+            except GcpError as error:
+                outages += error.outage
+                again = error.outage or error.not_now
+                if not again or outages == _TRIES_IN_AN_OUTAGE or time.monotonic() - began > _NOT_NOW_SECONDS:
+                    raise
+            _back_off(attempt)
+            attempt += 1
+
+    def _once(self, doing: str, method: str, url: str, body: Json | None, query: Json) -> Json:
+        from google.auth.exceptions import GoogleAuthError
+        from requests import RequestException
+
+        self._login.credentials()
+        try:
+            response = self._session.request(method, url, params=query, json=body, timeout=_TIMEOUT)
+        except (RequestException, GoogleAuthError) as error:
+            raise GcpError.unanswered(doing, error) from error
+        try:
+            answer = dict(response.json())
+            if response.ok:
+                return answer
+            entries = answer["error"].get("errors") or [answer["error"]]
+        except (ValueError, TypeError, KeyError, AttributeError):
+            entries = [{"reason": response.status_code, "message": f"{response.reason}, not in the API's form."}]
+        raise GcpError(doing, entries, 502 if response.ok else response.status_code)
+
+    def get(self, link: str, **query: Any) -> Json | None:
+        try:
+            return self.call(f"read the {named(self.path(link))}", "GET", link, **query)
+        except GcpError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def items(self, link: str, where: str = "", fields: str = "") -> list[Json]:
+        """All pages of a list, or of an aggregated one. `fields` names those wanted of each item."""
+        collection, aggregated = last(link), "aggregated/" in link
+        query: Json = {"filter": where or None}
+        if fields:
+            selected = f"items/*/{collection}({fields}),unreachables" if aggregated else f"items({fields})"
+            query["fields"] = f"{selected},nextPageToken"
+        found: list[Json] = []
+        while True:
+            page = self.call(f"list the {collection}", "GET", link, **query)
+            if places := ", ".join(last(place) for place in page.get("unreachables", []) if self._region in place):
+                raise CloudError(f"GCP could not list the {collection} of {places}. Try again later.")
+            if aggregated:
+                found += [item for scope in page.get("items", {}).values() for item in scope.get(collection, [])]
+            else:
+                found += page.get("items", [])
+            if not page.get("nextPageToken"):
+                return found
+            query["pageToken"] = page["nextPageToken"]
+
+    def begin(self, doing: str, method: str, link: str, body: Json | None = None, request_id: str = "") -> str:
+        """Send a writing call, and return the path of its operation."""
+        operation = self.call(doing, method, link, body, requestId=request_id or request_ids.make(self.owner))
+        return short(operation["selfLink"])
+
+    def begin_delete(self, link: str) -> str:
+        """Empty if it is gone already."""
+        try:
+            return self.begin(f"delete the {named(link)}", "DELETE", link)
+        except GcpError as error:
+            if error.status == 404:
+                return ""
+            raise
+
+    def wait(self, operation: str, doing: str) -> None:
+        state: Json = {}
+
+        def done() -> bool:
+            state.update(self.call(doing, "POST", f"{operation}/wait"))
+            return bool(state["status"] == "DONE")
+
+        calls.until(done, f"GCP to {doing}")
+        if error := GcpError.of(doing, state):
+            raise error
+
+    def write(self, doing: str, method: str, link: str, body: Json | None = None) -> None:
+        """Send a writing call and wait for its result. An operation that failed for now is begun anew."""
+        for attempt in range(_TRIES_IN_AN_OUTAGE + 1):
+            operation = self.begin(doing, method, link, body)
+            try:
+                return self.wait(operation, doing)
+            except GcpError as error:
+                if not error.not_now or attempt == _TRIES_IN_AN_OUTAGE:
+                    raise
+            _back_off(2 * attempt)
+
+    def delete(self, link: str) -> None:
+        try:
+            self.write(f"delete the {named(link)}", "DELETE", link)
+        except GcpError as error:
+            if error.status != 404:
+                raise
+
+    def operations(self, paths: Sequence[str]) -> list[Json]:
+        """The state of each, in few calls. GCP forgets operations some days after they end; those are left out."""
+        if len(paths) == 1:
+            return [found] if (found := self.get(paths[0])) else []
+        lists: dict[str, list[str]] = {}
+        for path in paths:
+            lists.setdefault(path.rpartition("/")[0], []).append(f'(name = "{last(path)}")')
+        queries = [
+            (link, " OR ".join(terms[start : start + _OPERATIONS_A_CALL]))
+            for link, terms in lists.items()
+            for start in range(0, len(terms), _OPERATIONS_A_CALL)
+        ]
+        return [item for items in spread(lambda query: self.items(*query), queries) for item in items]
+
+    def under_way(self, link: str) -> list[Json]:
+        """Our owner's unfinished operations, of the list at `link`."""
+        ours = request_ids.prefix(self.owner)
+        found = self.items(link, '(status = "PENDING") OR (status = "RUNNING")')
+        return [operation for operation in found if operation.get("clientOperationId", "").startswith(ours)]

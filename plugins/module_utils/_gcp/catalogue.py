@@ -1,0 +1,173 @@
+"""What GCP offers a project: zones, machine types, GPUs, images and quota. Reading calls only."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any
+
+from .._cloud import calls
+from .._cloud.data import Json, dig
+from .._cloud.model import Supply
+from .._cloud.spec import Placement
+from .._core import values
+from .._core.values import InputError, refuse
+from . import bodies
+from .api import Api, last, short
+from .bodies import Blueprint
+from .errors import GcpError
+
+_DISK_QUOTAS = {"pd-standard": "DISKS_TOTAL_GB", "pd-balanced": "SSD_TOTAL_GB", "pd-ssd": "SSD_TOTAL_GB"}
+_OS_LOGIN = """\
+The project {project} uses OS Login, which ignores the SSH keys that we give VMs, so nothing was changed. Either:
+  set os_login: true, with ssh.user as `gcloud compute os-login describe-profile` shows it, after you have added your \
+key with `gcloud compute os-login ssh-keys add` and been given roles/compute.osAdminLogin; or
+  set os_login: false, to turn it off on these VMs alone, if your organisation allows that."""
+
+
+class Catalogue:
+    """`memo` keeps the images and the sizes with built-in GPUs, so that a later stage need not ask again."""
+
+    def __init__(self, api: Api, region: str, memo: dict[str, Any]) -> None:
+        self._api, self._region = api, region
+        self._images: dict[str, Json] = memo.setdefault("images", {})
+        self._built_in: dict[str, bool] = memo.setdefault("built_in", {})
+        # By the image or family that was asked for: the one image that the VMs so far have.
+        self.pins: dict[str, str] = memo.setdefault("pins", {})
+        self._limits: list[Json] | None = None
+
+    def check_place(self, blueprints: Iterable[Blueprint]) -> list[str]:
+        """Refuse a region or zone that does not exist, and keys that the project would ignore. Returns notes."""
+        api, notes, wanted = self._api, [], list(blueprints)
+
+        def project() -> Json | None:
+            try:
+                return api.get("", fields="quotas,commonInstanceMetadata")
+            except GcpError as error:
+                if error.status != 403:
+                    raise
+                notes.append(f"OS Login and the global quota could not be checked; going on. {error.words}")
+                return {}
+
+        ours, region = calls.together(project, partial(api.get, f"regions/{self._region}"))
+        if ours is None:
+            raise refuse("project", api.project, "There is no such project: check the id")
+        zones = sorted(map(last, dig(region, "zones") or []))
+        for blueprint in wanted:
+            for zone in blueprint.machine.zones:
+                if zone not in zones:
+                    fix = f"Use one of: {', '.join(zones)}" if zones else f"There is no region {self._region}"
+                    raise refuse(f"A zone of {blueprint.subject}", zone, fix)
+        switch = bodies.metadata_of(ours.get("commonInstanceMetadata")).get("enable-oslogin", "")
+        if switch.lower() in ("true", "yes", "y", "1") and any(each.os_login is None for each in wanted):
+            raise InputError(_OS_LOGIN.format(project=api.project))
+        self._limits = [*ours.get("quotas", []), *region.get("quotas", [])]
+        return notes
+
+    def image(self, blueprint: Blueprint) -> Json:
+        """A family is resolved once. VMs that exist pin it for those that come later."""
+        asked = bodies.image_path(blueprint.machine.image, self._api.project)
+        if asked not in self._images:
+            path = self.pins.get(asked, asked)
+            found = self._api.get(path)
+            if not found or dig(found, "deprecated", "state") in ("OBSOLETE", "DELETED"):
+                fix = "There is no such image or family that can be used: check the name and its project"
+                if path != asked:
+                    fix = f"The VMs were pinned to {path}, which is gone: name one image in place of the family"
+                raise refuse(f"The image of {blueprint.subject}", blueprint.machine.image, fix)
+            self.pins[asked] = short(found["selfLink"])
+            details = {"disk_gb": int(found.get("diskSizeGb", 0)), "architecture": found.get("architecture")}
+            self._images[asked] = {"asked": asked, "path": self.pins[asked], **details}
+        return self._images[asked]
+
+    def _shape(self, size: str, zone: str) -> Json | None:
+        shape = self._api.get(f"zones/{zone}/machineTypes/{size}")
+        if shape:
+            self._built_in[size] = bool(shape.get("accelerators"))
+        return shape
+
+    def built_in_gpus(self, placement: Placement) -> bool:
+        if placement.size not in self._built_in:
+            self._shape(placement.size, placement.zone)
+        return self._built_in.get(placement.size, False)
+
+    def supply(self, blueprints: Mapping[str, Blueprint]) -> Supply:
+        """In one round of calls, and a second only to suggest a name."""
+        api, supply = self._api, Supply()
+        if self._limits is None:
+            self.check_place(blueprints.values())
+        ways = [(pool, each, way) for pool, each in blueprints.items() for way in each.machine.placements]
+        sizes = sorted({(way.size, way.zone) for _, _, way in ways})
+        zones = sorted({way.zone for _, each, way in ways if each.machine.gpu})
+        shapes, gpus, images = calls.together(
+            lambda: dict(zip(sizes, calls.each(lambda key: self._shape(*key), sizes))),
+            lambda: dict(zip(zones, calls.each(lambda zone: api.items(f"zones/{zone}/acceleratorTypes"), zones))),
+            lambda: calls.each(self.image, {each.machine.image: each for each in blueprints.values()}.values()),
+        )
+        limits = {quota["metric"]: quota for quota in self._limits or [] if quota["limit"] >= 0}
+        supply.quota = {name: quota["limit"] - quota["usage"] for name, quota in limits.items()}
+        for pool, blueprint, way in ways:
+            image, shape, disk_gb = self.image(blueprint), shapes[way.size, way.zone], blueprint.machine.disk_gb
+            if disk_gb and disk_gb < image["disk_gb"]:
+                raise refuse(f"{blueprint.subject}.disk_gb", disk_gb, f"The image needs {image['disk_gb']} or more")
+            if not shape:
+                supply.barred[pool, way] = self._no_such_size(way)
+            elif why := _obstacle(blueprint, way, shape, gpus.get(way.zone, []), image):
+                supply.barred[pool, way] = why
+            else:
+                supply.needs[pool, way] = _needs(blueprint, way, shape, image, limits)
+        supply.notes = [f"Image: {path}." for path in sorted({image["path"] for image in images})]
+        return supply
+
+    def _no_such_size(self, way: Placement) -> str:
+        offered = [item["name"] for item in self._api.items(f"zones/{way.zone}/machineTypes", fields="name")]
+        close = values.nearest(way.size, offered)
+        return "The zone has no such machine type." + (f" Did you mean {close}?" if close else "")
+
+    def room(self, blueprint: Blueprint, placement: Placement) -> int:
+        """How many such VMs the quota allows just now."""
+        self._limits = None
+        supply = self.supply({"": blueprint})
+        needs = supply.needs.get(("", placement), {})
+        return int(min((supply.quota[name] // each for name, each in needs.items()), default=0))
+
+
+def _obstacle(blueprint: Blueprint, way: Placement, shape: Json, offered: list[Json], image: Json) -> str:
+    machine = blueprint.machine
+    most = {gpu["name"]: gpu.get("maximumCardsPerInstance", machine.gpu_count) for gpu in offered}
+    attached = bodies.attached_gpus(machine, way.size)
+    if machine.gpu and not attached and not shape.get("accelerators"):
+        return f"It has no GPUs, and {machine.gpu} attaches to N1 sizes only."
+    for gpu, count in attached.items():
+        if gpu not in most:
+            return f"The zone has no GPU named {gpu}. It has: {', '.join(sorted(most)) or 'none'}."
+        if not gpu.startswith("nvidia-tesla-") or gpu == "nvidia-tesla-a100":
+            return f"{gpu} cannot be attached. Remove gpu, and use a size that has it built in, such as G2 or A2."
+        if count > most[gpu] or count & (count - 1):
+            return f"gpu_count is {count}. Use a power of two, up to {most[gpu]} for {gpu}."
+    kinds = {shape.get("architecture"), image["architecture"]}
+    if kinds == {"ARM64", "X86_64"}:
+        return f"It needs an {shape['architecture']} image, and {last(image['path'])} is {image['architecture']}."
+    return ""
+
+
+def _needs(blueprint: Blueprint, way: Placement, shape: Json, image: Json, limits: Json) -> dict[str, float]:
+    """What one VM takes of each quota that the project shows. Newer series have quotas that it does not show."""
+
+    def pick(standard: str, preemptible: str) -> str:
+        return preemptible if way.spot and dig(limits, preemptible, "limit") else standard
+
+    needs = Counter({"INSTANCES": 1, "IN_USE_ADDRESSES": int(blueprint.public_ip)})
+    gpus = {gpu["guestAcceleratorType"]: gpu["guestAcceleratorCount"] for gpu in shape.get("accelerators", [])}
+    if not gpus:
+        # Sizes with GPUs built in are limited by their GPU quota.
+        series = way.size.partition("-")[0].upper()
+        standard = "CPUS" if series in ("CUSTOM", "N1", "E2", "F1", "G1") else f"{series}_CPUS"
+        needs.update(dict.fromkeys([pick(standard, "PREEMPTIBLE_CPUS"), "CPUS_ALL_REGIONS"], shape["guestCpus"]))
+    for gpu, count in {**gpus, **bodies.attached_gpus(blueprint.machine, way.size)}.items():
+        name = gpu.replace("tesla-", "").replace("-", "_").upper() + "_GPUS"
+        needs.update({pick(name, f"PREEMPTIBLE_{name}"): count, "GPUS_ALL_REGIONS": count})
+    for size_gb, kind in bodies.disks(blueprint.machine, way.size, image):
+        needs[_DISK_QUOTAS.get(kind or "", "")] += size_gb
+    return {name: each for name, each in needs.items() if each and name in limits}

@@ -1,0 +1,113 @@
+"""Delete what carries our owner mark, in any zone or region, in the order that GCP needs. List again to prove it."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from .._cloud import calls, tags
+from .._cloud.data import Json, some
+from .._cloud.model import CloudError
+from . import outcome
+from .api import Api, named, short, spread
+from .errors import GcpError
+from .network import is_ours
+
+# Each list: the tier in which its resources can go, and the fields that we need of them.
+_LISTS = {
+    "aggregated/instances": (0, "labels"),
+    "global/firewalls": (0, "description"),
+    "aggregated/routers": (0, "description"),
+    "aggregated/disks": (1, "labels,users"),
+    "aggregated/addresses": (1, "description,subnetwork"),
+    "aggregated/subnetworks": (2, "description"),
+    "global/networks": (3, "description"),
+}
+# An interrupted run may have left a create under way, whose result only a later pass sees.
+_PASSES = 3
+
+
+class _Teardown:
+    def __init__(self, api: Api, subnet: str) -> None:
+        self.api, self.errors = api, dict[str, None]()
+        # The projects that may hold our firewall rules: that of a shared VPC is another.
+        self.hosts = {subnet.split("/")[1]}
+
+    def _list(self, link: str, project: str = "") -> list[Json]:
+        fields = _LISTS[link][1]
+        where = f'labels.{tags.OWNER} = "{self.api.owner}"' if "labels" in fields else ""
+        found = self.api.items(f"projects/{project or self.api.project}/{link}", where, f"selfLink,{fields}")
+        return [item for item in found if is_ours(item, self.api.owner)]
+
+    def _shared_rules(self, project: str) -> list[Json]:
+        try:
+            return self._list("global/firewalls", project)
+        except GcpError as error:
+            # Who may not see the rules there has made none.
+            if error.status not in (403, 404):
+                raise
+            return []
+
+    def listing(self) -> dict[str, int]:
+        """Our resources' paths, with their tiers. A disk that goes with its VM is left out."""
+        pages = dict(zip(_LISTS, calls.each(self._list, _LISTS)))
+        self.hosts |= {
+            short(item["subnetwork"]).split("/")[1] for item in pages["aggregated/addresses"] if "subnetwork" in item
+        }
+        for project in self.hosts - {self.api.project}:
+            pages["global/firewalls"] += self._shared_rules(project)
+        vms = {item["selfLink"] for item in pages["aggregated/instances"]}
+        return {
+            short(item["selfLink"]): _LISTS[link][0]
+            for link, items in pages.items()
+            for item in items
+            if not vms.intersection(item.get("users", ()))
+        }
+
+    def delete(self, found: dict[str, int]) -> None:
+        """One resource that is protected or in use must not keep the others billing."""
+
+        def begin(path: str) -> str:
+            try:
+                return self.api.begin_delete(path)
+            except GcpError as error:
+                self.errors[str(error)] = None
+                return ""
+
+        for tier in sorted(set(found.values())):
+            operations = [path for path in spread(begin, (path for path in found if found[path] == tier)) if path]
+            try:
+                calls.until(partial(outcome.done, self.api, operations), "resources to go")
+            except GcpError as error:
+                self.errors[str(error)] = None
+
+    def creates(self) -> list[str]:
+        found = self.api.under_way("aggregated/operations")
+        return [short(operation["selfLink"]) for operation in found if operation["operationType"] != "delete"]
+
+    def wait_for(self, operations: list[str]) -> None:
+        calls.until(
+            lambda: all(operation["status"] == "DONE" for operation in self.api.operations(operations)),
+            "the calls of an earlier run to end",
+        )
+
+
+def destroy(api: Api, subnet: str, check: bool) -> list[str]:
+    """Returns what was deleted."""
+    work = _Teardown(api, subnet)
+    # Asked first, so that a create which ends in between has its result in the listing.
+    creates = work.creates()
+    left = work.listing()
+    deleted = dict(left)
+    for _ in range(0 if check else _PASSES):
+        if not (left or creates):
+            break
+        work.errors.clear()
+        # While VMs may still arrive, their network cannot go.
+        work.delete({path: tier for path, tier in left.items() if not (creates and tier)})
+        work.wait_for(creates)
+        creates, left = [], work.listing()
+        deleted.update(left)
+    if left and not check:
+        listed = some([named(path) for path in left])
+        raise CloudError("\n".join([f"These are still there, and may be billed: {listed}.", *list(work.errors)[:5]]))
+    return [named(path) for path in deleted]

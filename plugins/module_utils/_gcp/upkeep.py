@@ -1,0 +1,67 @@
+"""What can change on a running VM: labels, network tags, metadata and keys. What others have added stays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import partial
+
+from .._cloud.data import Json, dig
+from .._cloud.model import Change, differences
+from . import bodies
+from .api import Api, named, spread
+from .bodies import Blueprint
+from .errors import GcpError
+
+# Changes, and the call that makes them.
+Step = tuple[list[Change], Callable[[], None]]
+
+
+def steps(api: Api, blueprint: Blueprint, vm: Json) -> list[Step]:
+    subject = blueprint.subject
+    relabel = differences(subject, vm["labels"], blueprint.labels)
+    tags = dig(vm, "tags", "items") or []
+    all_tags = list(dict.fromkeys([*tags, *blueprint.network_tags]))
+    metadata = bodies.metadata_of(vm.get("metadata"))
+    wanted = bodies.wanted_metadata(blueprint, metadata, blueprint.keys)
+    updates: dict[str, tuple[list[Change], Json]] = {
+        "setLabels": (
+            [change._replace(setting=f"labels.{change.setting}") for change in relabel],
+            {"labels": {**vm["labels"], **blueprint.labels}, "labelFingerprint": vm.get("labelFingerprint")},
+        ),
+        "setTags": (
+            differences(subject, {"network_tags": tags}, {"network_tags": all_tags}),
+            {"items": all_tags, "fingerprint": dig(vm, "tags", "fingerprint")},
+        ),
+        "setMetadata": (
+            # Values may be long or secret, so they are not shown.
+            [
+                Change(subject, f"metadata.{key}", "the old value" if key in metadata else None, "a new value")
+                for key in wanted
+                if wanted[key] != metadata.get(key)
+            ],
+            {"items": bodies.as_items(wanted), "fingerprint": dig(vm, "metadata", "fingerprint")},
+        ),
+    }
+    return [
+        (changes, partial(_update, api, vm["selfLink"], method, body))
+        for method, (changes, body) in updates.items()
+        if changes
+    ]
+
+
+def changes_of(todo: Iterable[Step]) -> list[Change]:
+    """Each once, however many VMs it is made on."""
+    return list({str(change): change for changes, _ in todo for change in changes}.values())
+
+
+def carry_out(todo: Iterable[Step]) -> None:
+    spread(lambda step: step[1](), todo)
+
+
+def _update(api: Api, link: str, method: str, body: Json) -> None:
+    try:
+        api.write(f"update the {named(link)}", "POST", f"{link}/{method}", body)
+    except GcpError as error:
+        # A Spot VM may be taken away at any moment.
+        if error.status != 404:
+            raise

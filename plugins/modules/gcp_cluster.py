@@ -1,0 +1,57 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: gcp_cluster
+short_description: One stage in the life of a whole Ray cluster on GCP
+description:
+  - The steps of the role C(rayfleet.cluster.ray_gcp). They run on the controller, with calls made side by side.
+  - V(plan) only reads. It checks quota, sizes, GPUs and images, and describes the plan.
+  - V(create) makes the network, asks for the head and all pools together, and returns when the head runs.
+  - V(settle) waits for the pools, and names the workers to remove. V(shrink) deletes those.
+  - V(destroy) deletes all that carries the cluster's owner mark.
+author:
+  - The rayfleet maintainers
+requirements:
+  - The packages in C(requirements-gcp.txt)
+extends_documentation_fragment:
+  - rayfleet.cluster.cloud
+"""
+
+EXAMPLES = """
+- name: Check a cluster
+  rayfleet.cluster.gcp_cluster:
+    stage: plan
+    cluster: {name: research, zone: us-central1-a, pools: {gpu: {size: g2-standard-4, count: 16}}}
+"""
+
+RETURN = """
+notices:
+  description: Lines to show the user, such as the plan and any fallback that was used.
+  type: list
+  elements: str
+  returned: success
+plan:
+  description: What the next stage needs. Its form may change between releases.
+  type: dict
+  returned: except for V(destroy)
+network_cidr:
+  description: The subnet's range.
+  type: str
+  returned: for V(plan)
+head_address:
+  description: The head's private address.
+  type: str
+  returned: for V(create), except in check mode
+surplus:
+  description: The private addresses of the running workers that V(shrink) will delete.
+  type: list
+  elements: str
+  returned: for V(settle)
+deleted:
+  description: What was deleted.
+  type: list
+  elements: str
+  returned: for V(shrink) and V(destroy)
+"""

@@ -1,0 +1,28 @@
+---
+- name: Check quota, sizes, GPUs and images
+  rayfleet.cluster.gcp_cluster:
+    stage: plan
+    cluster: "{{ rayfleet_cloud.cluster }}"
+    state_dir: "{{ rayfleet_cloud.state_dir | default(omit) }}"
+    allow_replace: "{{ ray_allow_replace | default(false) }}"
+    min_workers: "{{ ray_min_workers | default(omit) }}"
+  register: __ray_gcp
+
+- name: Show the plan
+  ansible.builtin.debug:
+    msg: "{{ __ray_gcp.notices }}"
+
+- name: Note the network's range, and the join key for the later stages
+  ansible.builtin.set_fact:
+    rayfleet_network_cidr: "{{ __ray_gcp.network_cidr }}"
+    __rayfleet_join_key: "{{ rayfleet_join_key }}"
+  no_log: true
+
+- name: Make the network, ask for the head and all pools, and wait for the head
+  rayfleet.cluster.gcp_cluster:
+    stage: create
+    cluster: "{{ rayfleet_cloud.cluster }}"
+    state_dir: "{{ rayfleet_cloud.state_dir | default(omit) }}"
+    plan: "{{ __ray_gcp.plan }}"
+    join_key: "{{ rayfleet_join_key }}"
+  register: __ray_gcp

@@ -1,0 +1,15 @@
+import pytest
+from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.cloud import GcpCloud
+from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.spec import GcpCluster
+from cloud_driver import Ansible, Driver
+from lab.clouds.fixtures import gcp  # noqa: F401
+
+
+@pytest.fixture
+def fleet(gcp):  # noqa: F811
+    return Driver(GcpCluster, GcpCloud, name="demo", zone="us-central1-a")
+
+
+@pytest.fixture
+def ansible(gcp, tmp_path):  # noqa: F811
+    return Ansible(tmp_path)

@@ -1,0 +1,288 @@
+"""Up, rerun, resize, replace and down, with real google-auth against the stand-in."""
+
+import pytest
+from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import CloudError
+from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
+from cloud_driver import JOIN_KEY, OTHER_KEY, PUBLIC_KEY
+
+ZONE = "zones/us-central1-a"
+HEAD = f"{ZONE}/instances/demo-head"
+T4 = {"size": "n1-standard-4", "gpu": "nvidia-tesla-t4"}
+
+
+def cpu(**keys):
+    return {"cpu": keys}
+
+
+def bulk_inserts(gcp):
+    return [call["body"] for call in gcp.writes() if call["path"].endswith("bulkInsert")]
+
+
+def metadata(vm):
+    return {item["key"]: item["value"] for item in vm["metadata"]["items"]}
+
+
+def instances(gcp):
+    return gcp.call("GET", f"{ZONE}/instances")["items"]
+
+
+def test_default_cluster_goes_up_reruns_without_writing_and_leaves_nothing(gcp, fleet):
+    assert fleet.up().changed
+    assert sorted((vm["spot"], vm["state"]) for vm in gcp.vms()) == [(False, "running"), *[(True, "running")] * 2]
+    gcp.clear_requests()
+    assert not fleet.up().changed
+    assert {"VM demo-head", "network demo-ray-net"} < set(fleet.down(check=True)[0])
+    assert gcp.writes() == []
+    assert {"VM demo-head", "network demo-ray-net"} < set(fleet.down()[0])
+    assert gcp.resources() == []
+    assert fleet.down() == ([], [])
+
+
+def test_only_the_head_is_public_and_only_ssh_reaches_it(gcp, fleet):
+    fleet.up(ssh={"allowed_cidrs": ["203.0.113.0/24"]})
+    assert [vm["name"] for vm in gcp.vms() if vm["public_address"]] == ["demo-head"]
+    rules = [rule for rule in gcp.call("GET", "global/firewalls")["items"] if rule["network"].endswith("demo-ray-net")]
+    assert [
+        (rule.get("sourceRanges") or rule["sourceTags"], rule["targetTags"], rule["allowed"]) for rule in rules
+    ] == [
+        (["demo-ray-node"], ["demo-ray-node"], [{"IPProtocol": "all"}]),
+        (["203.0.113.0/24"], ["demo-ray-head"], [{"IPProtocol": "tcp", "ports": ["22"]}]),
+    ]
+    assert gcp.call("GET", "regions/us-central1/routers/demo-ray-nat")["nats"]
+    for vm in instances(gcp):
+        assert ("demo-ray-head" in vm["tags"]["items"]) == (vm["name"] == "demo-head")
+        assert "serviceAccounts" not in vm
+        assert (metadata(vm)["ssh-keys"], metadata(vm)["block-project-ssh-keys"]) == (f"ubuntu:{PUBLIC_KEY}", "TRUE")
+
+
+def test_all_sixteen_vms_are_requested_before_any_has_booted(gcp, fleet):
+    gcp.configure(boot_delay=3600)
+    run = fleet.plan(head=T4, pools={"gpu": {**T4, "count": 15}})
+    run.plan.fresh = False  # or giving up would take the VMs back
+    run.create_until(lambda: len(gcp.vms()) == 16)
+    assert not any(vm["running"] for vm in gcp.vms())
+    assert [body["count"] for body in bulk_inserts(gcp)] == ["15"]
+    for vm in instances(gcp):
+        script = metadata(vm).get("startup-script", "")
+        if vm["name"] == "demo-head":
+            assert vm["networkInterfaces"][0]["networkIP"] == run.plan.head_address and not script
+        else:
+            assert f"http://{run.plan.head_address}:6389" in script and JOIN_KEY in script
+
+
+def test_a_thousand_workers_take_no_more_writing_calls_than_ten(gcp, fleet):
+    calls = {}
+    for name, count in (("few", 10), ("many", 1000)):
+        gcp.clear_requests()
+        fleet.up(name=name, pools=cpu(count=count))
+        writes = len(gcp.writes())
+        gcp.clear_requests()
+        assert len({vm.address for vm in fleet.workers(name=name)}) == count
+        calls[name] = writes, len(gcp.requests())
+    assert calls == {"few": (8, 1), "many": (8, 3)}
+
+
+def test_spot_preemptible_and_on_demand_vms_with_attached_and_built_in_gpus(gcp, fleet):
+    pools = {
+        "spot": {**T4, "gpu_count": 2, "count": 1},
+        "old": {**T4, "preemptible": True, "count": 1},
+        "built_in": {"size": "g2-standard-4", "spot": False, "count": 1},
+        "plain": {"spot": False, "count": 1, "data_disks": [{"size_gb": 200, "type": "pd-ssd"}], "secure_boot": True},
+    }
+    fleet.up(pools=pools)
+    made = {vm["labels"]["rayfleet-pool"]: vm for vm in instances(gcp)}
+    assert {pool: [gpu["acceleratorCount"] for gpu in made[pool].get("guestAccelerators", [])] for pool in pools} == {
+        "spot": [2],
+        "old": [1],
+        "built_in": [1],
+        "plain": [],
+    }
+    keys = "provisioningModel", "preemptible", "instanceTerminationAction", "preemptionNoticeDuration"
+    assert {pool: [made[pool]["scheduling"].get(key) for key in keys] for pool in pools} == {
+        "spot": ["SPOT", True, "DELETE", {"seconds": "120"}],
+        "old": ["STANDARD", True, None, None],
+        "built_in": ["STANDARD", False, None, None],
+        "plain": ["STANDARD", False, None, None],
+    }
+    assert [disk["diskSizeGb"] for disk in made["plain"]["disks"]] == ["30", "200"]
+    assert made["plain"]["shieldedInstanceConfig"]["enableSecureBoot"]
+    assert not fleet.up(pools=pools).changed
+    fleet.down()
+    assert gcp.resources() == []
+
+
+def test_the_longest_names_fit(gcp, fleet):
+    keys = {"name": "n" * 28, "pools": {"p" * 21 + "_" + "q" * 6: {"count": 1}}}
+    fleet.up(**keys)
+    assert [len(vm.name) for vm in fleet.workers(**keys)] == [62]
+
+
+def test_a_family_is_pinned_also_for_a_pool_that_starts_empty(gcp, fleet):
+    def images():
+        return {disk["sourceImage"].rpartition("/")[2] for disk in gcp.call("GET", f"{ZONE}/disks")["items"]}
+
+    later = {"image": "ubuntu-22.04", "min": 0, "max": 2}
+    fleet.up(pools={"cpu": {"count": 1}, "later": later})
+    for family in ("ubuntu-2404-lts-amd64", "ubuntu-2204-lts"):
+        gcp.publish_image("ubuntu-os-cloud", family, f"{family}-new")
+    pools = {"cpu": {"count": 2}, "new": {"count": 1}, "later": {**later, "min": 1}}
+    fleet.up(pools=pools)
+    assert images() == {"ubuntu-2404-lts-amd64-v20261201", "ubuntu-2204-lts-v20261201"}
+    same = "projects/ubuntu-os-cloud/global/images/ubuntu-2404-lts-amd64-v20261201"
+    assert not fleet.up(pools=pools, image=same).changed
+
+
+def test_a_custom_image_and_a_service_account_reach_the_vms(gcp, fleet):
+    gcp.call("POST", "global/images", {"name": "baked", "diskSizeGb": "80"})
+    gcp.add_caller("nodes", [])
+    email = "nodes@lab-project.iam.gserviceaccount.com"
+    fleet.up(image="global/images/baked", pools=cpu(count=1, service_account=email))
+    disks = gcp.call("GET", f"{ZONE}/disks")["items"]
+    assert {(disk["sourceImage"].rpartition("/")[2], disk["sizeGb"]) for disk in disks} == {("baked", "80")}
+    assert [[account["email"] for account in vm.get("serviceAccounts", [])] for vm in instances(gcp)] == [[email], []]
+
+
+def test_a_pool_grows_with_one_call_and_shrinks_by_the_workers_that_were_named_for_draining(gcp, fleet):
+    fleet.up(pools=cpu(count=2))
+    first = {vm.name for vm in fleet.workers()}
+    gcp.clear_requests()
+    fleet.up(pools=cpu(count=50))
+    assert len(gcp.writes()) == 1 and first < {vm.name for vm in fleet.workers()}
+    before = {vm.address for vm in fleet.workers()}
+    run = fleet.plan(pools=cpu(count=3)).stage("create").stage("settle")
+    assert len(fleet.workers()) == 50
+    run.stage("shrink")
+    assert {vm.address for vm in fleet.workers()} == before - set(run.results["surplus"])
+    assert len(fleet.workers()) == 3
+    fleet.up(pools={})
+    assert [item["name"] for item in gcp.resources() if item["type"] == "compute#disk"] == ["demo-head"]
+
+
+def test_a_pool_that_scales_keeps_its_size_until_initial_changes(gcp, fleet):
+    fleet.up(pools=cpu(initial=2, max=4))
+    gcp.evict(fleet.workers()[0].name, notice=0)
+    assert not fleet.up(pools=cpu(initial=2, max=4)).changed
+    assert len(fleet.workers()) == 1
+    fleet.up(pools=cpu(initial=3, max=4))
+    assert len(fleet.workers()) == 3
+    assert not fleet.up(pools=cpu(initial=3, max=4)).changed
+
+
+@pytest.mark.parametrize(
+    ("keys", "restarted"), [({}, False), ({"preemptible": True}, False), ({"eviction_policy": "Stop"}, True)]
+)
+def test_a_rerun_makes_up_for_an_evicted_worker(gcp, fleet, keys, restarted):
+    fleet.up(pools=cpu(count=2, **keys))
+    evicted = fleet.workers()[0].name
+    gcp.evict(evicted, notice=0)
+    fleet.up(pools=cpu(count=3, **keys))
+    assert [vm.state for vm in fleet.workers()] == ["running"] * 3
+    assert (evicted in {vm.name for vm in fleet.workers()}) == restarted
+
+
+def test_labels_tags_metadata_keys_and_rules_change_in_place(gcp, fleet):
+    fleet.up()
+    head = gcp.call("GET", HEAD)
+    theirs = {"labels": {**head["labels"], "theirs": "stays"}, "labelFingerprint": head["labelFingerprint"]}
+    gcp.call("POST", f"{HEAD}/setLabels", theirs)
+    keys = {
+        "labels": {"team": "vision"},
+        "ssh": {"public_keys": [OTHER_KEY], "allowed_cidrs": "203.0.113.0/24"},
+        "network": {"nat": False},
+        "pools": cpu(network_tags="nfs", metadata={"note": "a secret"}),
+    }
+    run = fleet.up(**keys)
+    assert "pools.cpu: labels.team from none to vision" in run.text and "a secret" not in run.text
+    assert len(gcp.vms()) == 3
+    for vm in instances(gcp):
+        is_worker = vm["name"] != "demo-head"
+        assert vm["labels"]["team"] == "vision" and ("theirs" in vm["labels"]) != is_worker
+        assert metadata(vm)["ssh-keys"] == f"ubuntu:{PUBLIC_KEY}\nubuntu:{OTHER_KEY}"
+        assert ("nfs" in vm["tags"]["items"], "note" in metadata(vm), "startup-script" in metadata(vm)) == (
+            is_worker,
+        ) * 3
+    assert gcp.call("GET", "global/firewalls/demo-ray-ssh")["sourceRanges"] == ["203.0.113.0/24"]
+    assert "items" not in gcp.call("GET", "regions/us-central1/routers")
+    assert not fleet.up(**keys).changed
+
+
+def test_another_controllers_keys_change_nothing_and_new_workers_take_both(gcp, fleet):
+    fleet.up(pools=cpu(count=1))
+    keys = [OTHER_KEY], "another-join-key"
+    assert not fleet.up(pools=cpu(count=1), keys=keys).changed
+    fleet.up(pools=cpu(count=2), keys=keys)
+    assert metadata(bulk_inserts(gcp)[-1]["instanceProperties"])["ssh-keys"].count("ubuntu:") == 2
+
+
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
+        ({"gpu": "nvidia-tesla-v100"}, "gpu from 1 x nvidia-tesla-t4 to 1 x nvidia-tesla-v100"),
+        ({"image": "ubuntu-22.04"}, "image from .*2404.* to .*2204"),
+        ({"zones": "us-central1-b"}, "zones from us-central1-a to us-central1-b"),
+        ({"disk_gb": 100}, "disk_gb from none to 100"),
+    ],
+)
+def test_replacing_workers_needs_a_go_ahead(gcp, fleet, keys, named):
+    fleet.up(pools=cpu(**T4, count=2))
+    old, pools = {vm.name for vm in fleet.workers()}, cpu(**{**T4, **keys}, count=2)
+    gcp.clear_requests()
+    with pytest.raises(InputError, match=f"(?s)pools.cpu: {named}.*ray_allow_replace"):
+        fleet.up(pools=pools)
+    assert gcp.writes() == []
+    fleet.up(pools=pools, allow_replace=True)
+    assert len({vm.name for vm in fleet.workers()} - old) == len(fleet.workers()) == 2
+    assert not fleet.up(pools=pools).changed
+
+
+def test_the_head_keeps_its_disk_for_a_new_size_and_its_address_always(gcp, fleet):
+    def head():
+        (vm,) = (vm for vm in fleet.vms() if vm.pool == "head")
+        assert vm.state == "running"
+        return vm
+
+    fleet.up()
+    first, workers = head(), fleet.workers()
+    gcp.call("POST", f"{HEAD}/stop")
+    assert fleet.up().changed and head().identity == first.identity
+    fleet.up(head={"size": "n2-standard-4"}, allow_replace=True)
+    assert (head().identity, head().placement.size) == (first.identity, "n2-standard-4")
+    fleet.up(head={"size": "g2-standard-4"}, allow_replace=True)
+    assert head().identity != first.identity and head().address == first.address
+    assert fleet.workers() == workers
+    assert not fleet.up(head={"size": "g2-standard-4"}).changed
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"zone": "us-west1-a"},
+        {"network": {"cidr": "10.9.0.0/24"}},
+        {"network": {"subnet": "regions/us-central1/subnetworks/default"}},
+    ],
+)
+def test_a_cluster_cannot_move_and_down_finds_it_all_the_same(gcp, fleet, keys):
+    fleet.up()
+    gcp.clear_requests()
+    with pytest.raises(InputError, match=r"remove (it|the cluster) first"):
+        fleet.up(allow_replace=True, **keys)
+    assert gcp.writes() == []
+    fleet.down(**keys)
+    assert gcp.resources() == []
+
+
+def test_short_pages_and_slow_operations_change_nothing(gcp, fleet):
+    gcp.configure(page_size=2, operation_delay=0.1, wait_limit=0.03)
+    fleet.up(pools=cpu(count=5))
+    assert len(fleet.workers()) == 5
+    fleet.down()
+    assert gcp.resources() == []
+
+
+def test_a_worker_that_cannot_be_deleted_fails_the_shrink(gcp, fleet):
+    fleet.up(pools=cpu(count=3))
+    gcp.fail("DELETE", "instances", code="INTERNAL_ERROR", message="It broke.", late=True)
+    with pytest.raises(CloudError, match=r"delete the VM demo-cpu-.*INTERNAL_ERROR: It broke"):
+        fleet.up(pools=cpu(count=1))
+    fleet.up(pools=cpu(count=1))
+    assert len(fleet.workers()) == 1

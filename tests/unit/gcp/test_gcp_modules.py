@@ -1,0 +1,137 @@
+"""Each single-resource module: check, apply, repeat, change and remove."""
+
+import importlib
+import json
+import runpy
+
+import pytest
+import yaml
+from ansible.module_utils.testing import patch_module_args
+from ansible_collections.rayfleet.cluster.plugins.doc_fragments.gcp import ModuleDocFragment
+from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp import module as base
+from cloud_driver import PUBLIC_KEY
+
+MODULES = "ansible_collections.rayfleet.cluster.plugins.modules"
+A, B = "us-central1-a", "us-central1-b"
+MACHINE = {"subnet": "regions/us-central1/subnetworks/default", "zones": [A, B], "public_keys": [PUBLIC_KEY]}
+USUAL = {"network": {"region": "us-central1"}, "instance": MACHINE, "pool": MACHINE}
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*found in sys.modules:RuntimeWarning")
+
+
+@pytest.fixture
+def call(gcp, capsys):
+    def call(module, **args):
+        with patch_module_args({"name": "solo", **USUAL[module], **args}), pytest.raises(SystemExit):
+            runpy.run_module(f"{MODULES}.gcp_{module}", run_name="__main__")
+        return json.loads(capsys.readouterr().out)
+
+    return call
+
+
+@pytest.fixture
+def converge(gcp, call):
+    """Check mode predicts the change and writes nothing; then it is made; then there is none."""
+
+    def converge(module, **args):
+        gcp.clear_requests()
+        predicted = call(module, _ansible_check_mode=True, **args)
+        assert predicted.get("changed"), predicted
+        assert gcp.writes() == []
+        made = call(module, **args)
+        assert made.get("changed") and made["diff"] == predicted["diff"], made
+        gcp.clear_requests()
+        assert call(module, **args)["changed"] is False
+        assert gcp.writes() == []
+        documented = yaml.safe_load(importlib.import_module(f"{MODULES}.gcp_{module}").RETURN)
+        returned = set(made) - {"changed", "diff", "invocation"}
+        assert returned == (set() if args.get("state") == "absent" else set(documented))
+        return made
+
+    return converge
+
+
+def test_network(gcp, call, converge):
+    made = converge("network", cidr="10.5.0.0/24", ssh_cidrs=["203.0.113.0/24"])
+    assert (made["cidr"], made["head_address"]) == ("10.5.0.0/24", "10.5.0.2")
+    changed = converge("network", cidr="10.5.0.0/24", ssh_cidrs=["198.51.100.0/24", "192.0.2.0/24"])
+    assert changed["diff"]["after"] == {"firewall rule solo-ray-ssh sourceRanges": ["192.0.2.0/24", "198.51.100.0/24"]}
+    assert "remove the cluster first" in call("network", ssh_cidrs=["192.0.2.0/24"])["msg"]
+    assert "not ours" in call("network", state="absent", owner="another")["msg"]
+    converge("network", state="absent")
+    assert gcp.resources() == []
+
+
+def test_instance(gcp, call, converge):
+    vm = converge("instance", public_ip=True)["vm"]
+    assert (vm["name"], vm["state"], vm["zone"], bool(vm["public_address"])) == ("solo", "running", A, True)
+    assert converge("instance", public_ip=True, labels={"a": "b"})["diff"]["after"] == {"VM solo labels.a": "b"}
+    gcp.call("POST", f"zones/{A}/instances/solo/stop")
+    assert converge("instance", public_ip=True)["vm"]["state"] == "running"
+    assert "size from e2-standard-2 to e2-medium" in call("instance", public_ip=True, size="e2-medium")["msg"]
+    assert converge("instance", public_ip=True, size="e2-medium", allow_replace=True)["vm"]["size"] == "e2-medium"
+    assert len(gcp.vms()) == 1
+    assert converge("instance", size="e2-medium", allow_replace=True)["vm"]["public_address"] == ""
+    converge("instance", state="absent", subnet=None, zones=None)
+    assert gcp.resources() == []
+
+
+def test_pool(gcp, call, converge):
+    gcp.set_stock("e2-standard-2", 2, zone=A)
+    vms = converge("pool", count=3, spot=True)["vms"]
+    assert sorted((vm["zone"], vm["spot"], vm["state"]) for vm in vms) == [
+        (zone, True, "running") for zone in (A, A, B)
+    ]
+    assert call("pool", spot=True)["vms"] == vms
+    kept = converge("pool", count=2, spot=True)["vms"]
+    assert [vm["zone"] for vm in kept] == [A, A]
+    assert converge("pool", spot=True, remove=[kept[0]["name"]])["vms"] == kept[1:]
+    assert "Set allow_replace" in call("pool")["msg"]
+    assert [vm["spot"] for vm in converge("pool", allow_replace=True)["vms"]] == [False]
+    converge("pool", state="absent")
+    assert gcp.resources() == []
+
+
+def test_a_short_pool_keeps_what_it_got_and_fails_with_gcps_message(gcp, call):
+    gcp.set_stock("e2-standard-2", 1)
+    assert "has 1 of 2 VMs" in (message := call("pool", count=2)["msg"]) and "enough resources" in message
+    assert [vm["state"] for vm in gcp.vms()] == ["running"]
+
+
+@pytest.mark.parametrize(
+    ("module", "args", "message"),
+    [
+        ("pool", {"count": 1, "size": "n1-standard-4", "gpu": "nvidia-tesla-k80"}, "no GPU named nvidia-tesla-k80"),
+        ("pool", {"count": -1}, "count is -1"),
+        ("pool", {"name": "Solo"}, "name is 'Solo'"),
+        ("instance", {"labels": {"a": "B"}}, "labels.a is 'B'"),
+        ("instance", {"address": "ten"}, "address is 'ten'"),
+        ("instance", {"zones": ["us-west1-a"]}, "use a subnet of that region"),
+    ],
+)
+def test_bad_input_writes_nothing(gcp, call, module, args, message):
+    assert message in call(module, **args)["msg"]
+    assert gcp.writes() == []
+
+
+def test_a_cluster_leaves_a_pool_of_its_owner_alone_until_down(gcp, call, fleet):
+    call("pool", name="cpu", owner="demo", count=1)
+    fleet.up(pools={})
+    assert [vm["state"] for vm in gcp.vms()] == ["running"] * 2
+    fleet.down()
+    assert gcp.resources() == []
+
+
+@pytest.mark.parametrize("name", USUAL)
+def test_documented_options_are_the_real_ones(name):
+    module = importlib.import_module(f"{MODULES}.gcp_{name}")
+    own = yaml.safe_load(module.DOCUMENTATION)
+    documented = {**yaml.safe_load(ModuleDocFragment.DOCUMENTATION)["options"], **own["options"]}
+    if "rayfleet.cluster.gcp.machine" in own["extends_documentation_fragment"]:
+        documented.update(yaml.safe_load(ModuleDocFragment.MACHINE)["options"])
+
+    def essence(options):
+        keys = ("type", "default", "required", "choices", "elements", "aliases")
+        return {name: [option.get(key) for key in keys] for name, option in options.items()}
+
+    assert essence(documented) == essence({**base.COMMON, **module.OPTIONS})
