@@ -23,7 +23,7 @@ lint: .venv/.requirements-dev
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy -p ansible_collections.rayfleet.cluster.plugins
-	.venv/bin/mypy tools benchmarks
+	MYPYPATH=tests .venv/bin/mypy --follow-imports=silent tools benchmarks
 	.venv/bin/ansible-lint
 
 generate: venv

@@ -13,6 +13,7 @@ PYTEST = [sys.executable, "-m", "pytest", "-q", "--durations=5"]
 MOLECULE = ["molecule", "test", "--scenario-name"]
 SUITES = {
     "unit": [*PYTEST, "tests/unit"],
+    "lab": [*LAB, "--hosts", "0", "--", *PYTEST, "tests/lab/test_hosts.py"],
     "onprem": [*LAB, "--hosts", "3", "--", *MOLECULE, "default"],
     "roles": [*LAB, "--hosts", "2", "--baked", "--", *MOLECULE, "roles"],
     "hosts": [*LAB, "--hosts", "3", "--baked", "--", *PYTEST, "tests/integration"],

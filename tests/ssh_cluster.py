@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
-
 from lab import api
 
 ROOT = Path(__file__).resolve().parent.parent

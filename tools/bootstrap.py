@@ -13,9 +13,7 @@ sys.path.insert(0, str(ROOT / "collections"))
 
 def main(requirements: str) -> None:
     if sys.version_info < (3, 11):
-        sys.exit(
-            f"ansible-core needs Python 3.11 or newer, and this is {sys.version.split()[0]}. Run: make PYTHON=python3.12"
-        )
+        sys.exit(f"ansible-core needs Python 3.11 or newer, not {sys.version.split()[0]}. Run: make PYTHON=python3.12")
     if not (ROOT / "collections/ansible_collections/rayfleet/cluster").is_dir():
         sys.exit("This clone has no symbolic links. Clone again with: git clone -c core.symlinks=true")
     from ansible_collections.rayfleet.cluster.plugins.module_utils._host import index, system, uv

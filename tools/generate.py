@@ -46,6 +46,9 @@ def as_yaml(content: Any) -> str:
 
 def option(setting: Setting) -> dict[str, Any]:
     spec: dict[str, Any] = {"description": re.sub(r"`([^`]+)`", r"C(\1)", setting.description), "type": setting.type}
+    # Ansible's own check would refuse an empty value, and words its errors worse than ours.
+    if setting.type in ("int", "bool", "dict"):
+        spec["type"] = "raw"
     if setting.type == "list":
         spec["elements"] = "str"
     if setting.default is not None:

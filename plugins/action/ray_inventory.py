@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,5 +27,11 @@ class ActionModule(Action):
                     if "rayfleet_cloud" in self.vars
                     else "Put one host in it, the others in ray_workers."
                 )
+            )
+        alike = [name for name in groups if groups[name] and re.search("wo?r?o?ker", name)]
+        if "ray_workers" not in groups and alike:
+            raise InputError(
+                f"The inventory has the group {alike[0]} and no ray_workers. Rename it, make it a child of "
+                "ray_workers, or add an empty ray_workers for a cluster of the head alone."
             )
         return {}

@@ -37,9 +37,10 @@ def _portable(runtime_env: dict[str, Any]) -> dict[str, Any]:
 
 class ActionModule(Action):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        if not args.get("entrypoint"):
+        # Ansible splits `-e ray_entrypoint="python job.py"` at the space, and a bare `python` would succeed.
+        if not args.get("entrypoint") or "_raw_params" in self.vars:
             raise InputError(
-                """ray_entrypoint is not set. Give the job's command: -e 'ray_entrypoint="python job.py"'."""
+                """ray_entrypoint is unset or cut at a space. Quote it twice: -e 'ray_entrypoint="python job.py"'."""
             )
         runtime_env = _portable(_checks.runtime_env("ray_runtime_env", args.get("runtime_env") or {}))
         folder = args["settings"]["working_dir"] or runtime_env.get("working_dir")

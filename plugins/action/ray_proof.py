@@ -69,9 +69,10 @@ class ActionModule(Action):
 
     def _how_to_connect(self, settings: Mapping[str, Any], head: str) -> list[str]:
         port, folder = settings["dashboard_port"], settings["state_dir"]
+        host = settings["dashboard_host"].replace("0.0.0.0", "127.0.0.1")
         steps = [f". {shlex.quote(folder + '/env')}", "ray job submit -- python -c 'import ray; print(ray.init())'"]
         if self._connection.transport != "local":
-            steps.insert(0, shlex.join(["ssh", "-fNL", f"{port}:127.0.0.1:{port}", *self._ssh_target(head)]))
+            steps.insert(0, shlex.join(["ssh", "-fNL", f"{port}:{host}:{port}", *self._ssh_target(head)]))
         login = f" (the token is in {folder}/token)" if settings["auth_mode"] == "token" else ""
         return ["To connect:", *(f"  {step}" for step in steps), f"Dashboard: http://127.0.0.1:{port}{login}"]
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ._core import values
 from ._host.changes import Changes
 from ._host.system import HostError
 
@@ -29,6 +30,7 @@ def run_module(options: Mapping[str, Any], work: Callable[[dict[str, Any], Chang
     try:
         result = work(params, changes) or {}
     except (HostError, OSError) as error:
+        secrets |= set(values.variables("env_vars", params.get("env_vars")).values())
         module.no_log_values = {value for value in secrets if len(value) >= _SHORTEST_SECRET}
         module.fail_json(msg=str(error), changed=bool(changes.diff), exception=None)
     module.exit_json(changed=bool(changes.diff), **result, **({"diff": changes.diff} if module._diff else {}))

@@ -36,7 +36,8 @@ class Cache:
         env = {"RAY_AUTH_MODE": head["auth_mode"]}
         if head["auth_mode"] == "token":
             env["RAY_AUTH_TOKEN_PATH"] = str(self.folder / "token")
-        env["RAY_API_SERVER_ADDRESS"] = env["RAY_ADDRESS"] = f"http://127.0.0.1:{head['dashboard_port']}"
+        host = head["dashboard_host"].replace("0.0.0.0", "127.0.0.1") if head["embedded"] else "127.0.0.1"
+        env["RAY_API_SERVER_ADDRESS"] = env["RAY_ADDRESS"] = f"http://{host}:{head['dashboard_port']}"
         if head["network"] == "loopback" and head["embedded"]:
             env.update(RAY_ADDRESS=f"127.0.0.1:{head['port']}", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
         lines = [f"export {name}={shlex.quote(value)}\n" for name, value in env.items()]
@@ -46,5 +47,6 @@ class Cache:
 
     def forget(self) -> None:
         for name in FILES:
-            self.changes.remove(self.folder / name)
+            if (self.folder / name).is_file():
+                self.changes.remove(self.folder / name)
         self.changes.remove_if_empty(self.folder)

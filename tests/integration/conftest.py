@@ -1,7 +1,6 @@
 """These tests run inside `tests/lab/run --hosts 3 --baked`."""
 
 import pytest
-
 from ssh_cluster import Cluster, fresh_hosts
 
 

@@ -39,6 +39,7 @@ def test_a_later_worker_gets_the_exact_versions_though_newer_ones_exist(cluster,
             (wheels / entry.name).symlink_to(entry.path)
     sh("head", "rm /etc/pip.conf")
     cluster = Cluster(tmp_path, ["head"], **BUILT, ray_pip_packages=["cowsay"], ray_wheel_dir=str(wheels))
+    assert cluster.up("--check").changed == {"head"}
     cluster.up()
     before = node_ids()
 

@@ -8,7 +8,6 @@ import tempfile
 from pathlib import Path
 
 import pytest
-
 from ssh_cluster import ROOT, Cluster, address, alive, run, sh, until
 
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
@@ -89,8 +88,9 @@ def test_the_roles_alone_join_a_head_that_we_did_not_start(cluster, tmp_path):
     variables = f"-E RAY_AUTH_MODE=token -E RAY_AUTH_TOKEN={token} -E RAY_USAGE_STATS_ENABLED=0 -E HOME=/root"
     sh(
         "head",
-        f"mkdir -p /etc/rayfleet/ray; printf {token} > /etc/rayfleet/ray/token; echo {{}} > /root/ray_bootstrap_config.yaml",
+        f"mkdir -p /etc/rayfleet/ray; printf {token} > /etc/rayfleet/ray/token",
     )
+    sh("head", "echo {} > /root/ray_bootstrap_config.yaml")
     sh("head", f"systemd-run {variables} {ray} --object-store-memory 100000000")
     until(alive)
     playbook = tmp_path / "theirs.yml"

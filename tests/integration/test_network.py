@@ -3,7 +3,6 @@
 import os
 
 import pytest
-
 from lab import api
 from ssh_cluster import HOSTS, Cluster, address, alive, can_connect, close_connections, node_ids, sh, until
 
@@ -40,7 +39,7 @@ def test_a_blocked_port_fails_the_run_and_is_named(cluster):
 
 
 def test_the_firewall_admits_members_only_waits_for_apt_and_never_touches_ssh(pair):
-    hold = "import fcntl, time; f = open('/var/lib/dpkg/lock-frontend', 'w'); fcntl.lockf(f, fcntl.LOCK_EX); time.sleep(12)"
+    hold = "import os, time; os.lockf(os.open('/var/lib/dpkg/lock-frontend', os.O_RDWR), os.F_LOCK, 0); time.sleep(9)"
     api.execute("worker1", ["systemd-run", "python3", "-c", hold])
     pair.up("-e", "ray_firewall=true")
     head = address("head")

@@ -56,3 +56,10 @@ def test_all_hosts_reboot_in_any_order_and_old_sessions_go(running):
     running.everywhere()
     until(lambda: len(sh("worker1", "ls -d /var/lib/rayfleet/ray/tmp/session_2*").split()) <= 3)
     assert "raylet" in sh("worker1", "ls /var/lib/rayfleet/ray/tmp/session_latest/sockets")
+
+
+def test_a_change_to_the_head_alone_waits_for_the_workers_to_follow(running):
+    running.hosts["head"] = {"ray_num_cpus": 0}
+    run = running.up()
+    assert run.changed == {"head"}
+    assert "3 of 3 nodes ran a task" in run.text

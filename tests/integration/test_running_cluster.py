@@ -7,7 +7,6 @@ import shutil
 import subprocess
 
 import pytest
-
 from lab import api
 from ssh_cluster import HOSTS, STATE, address, alive, can_connect, node_ids, sh, until
 
@@ -100,9 +99,14 @@ def test_submit_sends_the_folder_and_runtime_env_and_fails_with_the_job(running,
         ("worker1", {"ray_memory": "4 gigs"}, ["[worker1]", "ray_memory is '4 gigs'", "4GiB"]),
         ("worker1", {"ray_num_cpu": 4}, ["[worker1]", "Did you mean ray_num_cpus?"]),
         ("worker1", {"ray_network": "192.168.9.0/24"}, ["[worker1]", "no IPv4 address there", "10.77.0.11"]),
+        ("worker1", {"ray_object_store_memory": "100TiB"}, ["[worker1]", "ray_object_store_memory is", "Lower it"]),
         ("worker1", {"ray_user": "nobody-here"}, ["[worker1]", "no such account"]),
         ("worker1", {"ray_start_params": {"num-cpu": 1}}, ["[worker1]", "ray_start_params", "--num-cpu"]),
-        ("worker1", {"ray_setup_commands": ["echo broke >&2; exit 7"]}, ["[worker1]", "exited with 7: broke"]),
+        (
+            "worker1",
+            {"ray_setup_commands": ["echo broke $K >&2; exit 7"], "ray_env_vars": '{"K": "hunter2-hunter2"}'},
+            ["[worker1]", "exited with 7: broke ********"],
+        ),
     ],
 )
 def test_bad_input_names_host_and_cause_and_leaves_the_cluster_running(running, host, own, words):
@@ -122,6 +126,8 @@ def test_a_busy_port_is_named_with_its_holder(running):
     until(lambda: can_connect("head", "127.0.0.1", 9000))
     run = running.up(ok=False, ray_dashboard_port=9000)
     assert "Port 9000, Ray's dashboard port, is in use by python3" in run.text
+    assert "which this host does not have" in running.up(ok=False, ray_dashboard_host="10.77.0.99").text
+    assert "-e ray_service=systemd" in running.play("down", ok=False, ray_service="detached").text
     assert node_ids() == before
 
 
@@ -156,7 +162,7 @@ def test_a_host_is_added_and_taken_out_without_disturbing_the_others(running):
 
 def test_a_stopped_node_drains_and_status_says_so(running):
     pin = {f"node:{address('worker2')}": 0.01}
-    wait = "import os, time; open('/tmp/began', 'w'); [time.sleep(0.2) for _ in iter(lambda: os.path.exists('/tmp/go'), True)]"
+    wait = "import os; os.system('touch /tmp/began; until [ -e /tmp/go ]; do sleep 0.2; done')"
     code = f"import ray; ray.get(ray.remote(resources={pin!r}, max_retries=0)(lambda: exec({wait!r}, {{}})).remote())"
     command = running.command("submit", ray_entrypoint=f"python -c {json.dumps(code)}")
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as job:

@@ -6,7 +6,8 @@ import subprocess
 
 from ssh_cluster import BUILT, HOSTS, ROOT, STATE, Cluster, node_ids, sh
 
-_LISTING = "find /etc /opt /var/lib -path /opt/ray -prune -o -print | grep -iE 'ray[f-]|needrestart'; getent passwd; getent group"
+_LISTING = "find /etc /opt /var/lib -path /opt/ray -prune -o -print | grep -iE 'ray[f-]|needrestart'"
+_LISTING += "; getent passwd; getent group"
 
 
 def interrupt(command, at):
@@ -50,8 +51,9 @@ def test_down_keeps_what_jobs_wrote_and_a_foreign_unit_is_never_touched(cluster,
 
     sh(
         "head",
-        "printf '[Service]\\nExecStart=/bin/sleep 999\\n' > /etc/systemd/system/ray-own.service; systemctl start ray-own",
+        "printf '[Service]\\nExecStart=/bin/sleep 999\\n' > /etc/systemd/system/ray-own.service",
     )
+    sh("head", "systemctl start ray-own")
     assert "ray-own.service exists, and rayfleet did not write it" in cluster.up(ok=False, ray_cluster_name="own").text
     cluster.play("down", ray_cluster_name="own")
     assert sh("head", "systemctl is-active ray-own") == "active"

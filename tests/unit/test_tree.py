@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core import versions
 
 ROOT = Path(__file__).resolve().parents[2]

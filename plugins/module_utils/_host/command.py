@@ -78,6 +78,7 @@ def describe(settings: Mapping[str, Any], layout: Layout, address: str, head: tu
         "worker_ports": settings["worker_ports"],
         "dashboard_host": settings["dashboard_host"] if settings["role"] == "head" else None,
         "data": str(layout.data),
+        "state": str(layout.state),
         "temp": temp,
         "drain_seconds": settings["drain_seconds"],
         "log_size": settings["log_size"],

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .changes import Changes
+from .changes import Changes, to_json
 from .env import python_of
 from .index import sources
 from .layout import Layout
@@ -25,15 +25,22 @@ for folder in filter(os.path.isdir, reversed(sys.path)):
     for entry in os.listdir(folder):
         if match := re.fullmatch(r"([^-]+)-([^-]+)(-py.*)?[.](dist|egg)-info", entry):
             have[key(match[1])] = match[2]
-def lacks(text):
+def lacks(text, extra=""):
     try:
         from packaging.requirements import Requirement
         wanted = Requirement(text)
     except Exception:
         return True
     version = have.get(key(wanted.name))
-    applies = not wanted.marker or wanted.marker.evaluate()
-    return applies and not (version and wanted.specifier.contains(version, prereleases=True))
+    if wanted.marker and not wanted.marker.evaluate({"extra": extra}):
+        return False
+    if wanted.url or not version or not wanted.specifier.contains(version, prereleases=True):
+        return True
+    fresh = {(wanted.name, name) for name in wanted.extras} - seen
+    seen.update(fresh)
+    needs = __import__("importlib.metadata").metadata.requires(wanted.name) if fresh else None
+    return any(lacks(need, name) for _, name in fresh for need in needs or ())
+seen = set()
 missing = list(filter(lacks, json.load(sys.stdin)))
 json.dump({"python": sys.version.split()[0], "have": have, "missing": missing}, sys.stdout)
 """
@@ -51,8 +58,11 @@ def _interpreter(settings: Mapping[str, Any]) -> tuple[str, int]:
 def inspect(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Its `python` version, what packages it does `have`, its `ray` version, and whether it is `complete`."""
     python, owner = _interpreter(settings)
+    # Whether a URL has been installed cannot be read from a version, so it is recorded.
+    added = Layout(settings).read("added.json").get(python, [])
+    asked = [package for package in settings["pip_packages"] if package not in added]
     failure = f"The Python of ray_env_path {settings['env_path']!r} does not run"
-    done = run([python, "-IB", "-c", _INSPECT], failure, stdin=json.dumps(settings["pip_packages"]), user=owner)
+    done = run([python, "-IB", "-c", _INSPECT], failure, stdin=json.dumps(asked), user=owner)
     found: dict[str, Any] = json.loads(done.stdout)
     found["ray"] = found["have"].get("ray")
     found["complete"] = not found["missing"] and all(name in found["have"] for name in ("ray", *_DASHBOARD))
@@ -76,4 +86,6 @@ def complete(settings: Mapping[str, Any], ray_version: str, changes: Changes, in
                 stdin="\n".join(wanted),
                 user=owner,
             )
+            urls = [package for package in settings["pip_packages"] if "/" in package]
+            Changes().write(layout.config / "added.json", to_json({python: urls}))
     return python

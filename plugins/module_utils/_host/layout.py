@@ -52,6 +52,8 @@ class Layout:
         self.bundle = self.software / "bundle.zip"
         self.join_unit = f"rayfleet-{self.name}-join"
         self.links = self.software / "links" if self.systemd else self.data / "links"
+        # A detached node's data may be in /tmp, where an old file is cleaned away.
+        self.state = (self.data if self.systemd else self.config) / "launcher.json"
         self.token = self.config / "token"
 
     def read(self, name: str) -> dict[str, Any]:
@@ -62,7 +64,7 @@ class Layout:
         return content
 
     def launcher_state(self) -> dict[str, Any]:
-        return read_json(str(self.data / "launcher.json"))
+        return read_json(str(self.state))
 
     def read_token(self) -> str:
         return self.token.read_text().strip() if self.token.exists() else ""

@@ -12,7 +12,7 @@ from typing import Any
 from .._core import versions
 from .changes import Changes, to_json
 from .conda import Conda, this_platform
-from .index import sources
+from .index import sources, wheel_folder
 from .layout import Layout
 from .system import HostError
 from .uv import Uv
@@ -107,6 +107,10 @@ def resolve(
     with changes.alone(layout.software, layout.mode), tempfile.TemporaryDirectory() as scratch:
         current = layout.read("env.json").get("lock", {})
         lock = layout.read(file_name(settings)) or _begin(settings, hosts, current)
+        if changes.check and settings["wheel_dir"] and not wheel_folder(layout, settings).exists():
+            # Check mode has not copied the controller's folder, so there is nothing to resolve from.
+            changes.note("resolve the packages from ray_wheel_dir")
+            return {**lock, "id": "", "platforms": {host["platform"]: {"pip": "", "conda": []} for host in hosts}}
         if not all(covers(lock, host) for host in hosts):
             uv = Uv(Path(scratch) if changes.check else layout.cache, sources(layout, settings, index_url))
             _extend(lock, hosts, uv, conda_channel, current.get("platforms", {}))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import ipaddress
 import json
@@ -40,7 +41,23 @@ def choose_address(network: str | None, ssh_address: str | None, found: Sequence
 
 
 def node_address(network: str | None, ssh_address: str | None) -> str:
-    return LOOPBACK if network == "loopback" else choose_address(network, ssh_address, interfaces())
+    if network == "loopback":
+        return LOOPBACK
+    found = interfaces()
+    if ssh_address and len(found) > 1:
+        with contextlib.suppress(OSError, UnicodeError):
+            ssh_address = socket.gethostbyname(ssh_address)
+    return choose_address(network, ssh_address, found)
+
+
+def require_own(setting: str, address: str) -> None:
+    with socket.socket() as trial:
+        try:
+            trial.bind((address, 0))
+        except OSError:
+            raise HostError(
+                f"{setting} is {address!r}, which this host does not have. Use 127.0.0.1 or one of its addresses."
+            ) from None
 
 
 def require_free(ports: Mapping[str, int], address: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,6 +17,8 @@ from .layout import Layout
 from .system import HostError
 
 _RUNNING_BYTES = 100 * 2**20
+# Up to this size, Ray puts a store that /dev/shm cannot hold on the disk.
+_SLOW_STORE_BYTES = 10**10
 
 
 def _check_host(layout: Layout) -> None:
@@ -29,16 +32,24 @@ def _check_host(layout: Layout) -> None:
         raise HostError("ray_service is 'systemd', which needs root. Allow sudo, or set ray_service to detached.")
 
 
+def _check_store(settings: Mapping[str, Any]) -> None:
+    """Ray would refuse these only at its start, when the running node has been stopped."""
+    size = settings["object_store_memory"] or 0
+    room, place = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), "memory"
+    if size > _SLOW_STORE_BYTES and os.path.isdir("/dev/shm") and "plasma-directory" not in settings["start_params"]:
+        room, place = min((room, place), (shutil.disk_usage("/dev/shm").total, "/dev/shm"))
+    if size > room:
+        raise HostError(f"ray_object_store_memory is {size} bytes, and this host's {place} has {room}. Lower it.")
+
+
 def _check_node(layout: Layout, settings: Mapping[str, Any], address: str, active: bool, ssh_port: int | None) -> None:
     account.check(layout, settings)
     if layout.systemd:
         units.require_ours(layout.unit)
     env.require_space(layout.data, _RUNNING_BYTES, "Ray's logs")
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    if (settings["object_store_memory"] or 0) > memory:
-        raise HostError(
-            f"ray_object_store_memory is {settings['object_store_memory']} bytes; this host has {memory}. Lower it."
-        )
+    _check_store(settings)
+    if settings["role"] == "head":
+        network.require_own("ray_dashboard_host", settings["dashboard_host"])
     for port in {ssh_port or 22, *(network.ssh_ports() if settings["firewall"] else ())}:
         if any(first <= port <= last for first, last in ports.ranges(settings, settings["role"])):
             raise HostError(f"SSH's port {port} is among Ray's ports. Change ray_port or ray_worker_ports.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,8 @@ from . import joins, network, service
 from .dashboard import Dashboard
 from .layout import Layout
 from .system import HostError, run, tail
+
+_REJOIN_SECONDS = 45
 
 
 def call_driver(layout: Layout, request: Mapping[str, Any], timeout: float) -> Any:
@@ -37,6 +40,14 @@ def _unreachable(nodes: Mapping[str, Mapping[str, Any]], origin: str) -> dict[st
     """A node whose ports are blocked joins, and is dropped seconds later with no word of the reason."""
     targets = [(node["address"], port, listening) for node in nodes.values() for port, listening in node["ports"]]
     errors = network.blocked(targets)
+    # Under a head that has just restarted, workers refuse connections while they start again.
+    deadline = time.monotonic() + _REJOIN_SECONDS
+    while time.monotonic() < deadline and (
+        refused := [key for key, error in errors.items() if isinstance(error, ConnectionRefusedError)]
+    ):
+        time.sleep(0.3)
+        errors = {key: errors[key] for key in errors.keys() - refused}
+        errors.update(network.blocked([(*key, True) for key in refused]))
     found = {}
     for name, node in nodes.items():
         shut = [

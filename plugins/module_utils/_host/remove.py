@@ -11,6 +11,7 @@ from . import account, firewall, joins, service, units
 from .changes import Changes
 from .layout import UNITS, Layout
 from .node import NEEDRESTART
+from .system import HostError
 
 _CACHES = {".cache", ".config", ".nv", ".ray"}
 
@@ -29,9 +30,22 @@ def _remove_data(layout: Layout, changes: Changes) -> str | None:
     return str(home)
 
 
+def _refuse_other_service(layout: Layout) -> None:
+    """With today's settings we would find nothing, and leave a node running that was started with others."""
+    if layout.systemd:
+        other, config = "detached", f"~{os.environ.get('SUDO_USER', '')}/.rayfleet/{layout.name}/node/config"
+    else:
+        other, config = "systemd", f"/etc/rayfleet/{layout.name}"
+    if not layout.config.exists() and os.path.exists(os.path.expanduser(f"{config}/node.json")):
+        raise HostError(
+            f"This host's node of {layout.name} was started otherwise. Run down with -e ray_service={other}."
+        )
+
+
 def remove(settings: Mapping[str, Any], changes: Changes) -> str | None:
     """Return the folder that was kept, if any."""
     layout = Layout(settings)
+    _refuse_other_service(layout)
     with Changes(changes.check or not layout.software.exists()).alone(layout.software, layout.mode):
         running = units.is_ours(UNITS / layout.unit) if layout.systemd else bool(layout.read("node.json"))
         if running and changes.note("stop the node"):

@@ -67,7 +67,7 @@ def stop(layout: Layout, drain: bool) -> None:
 
 
 def _launch(layout: Layout) -> None:
-    (layout.data / "launcher.json").unlink(missing_ok=True)
+    layout.state.unlink(missing_ok=True)
     if layout.systemd:
         run(["systemctl", "start", layout.unit], f"Cannot start {layout.unit}")
         return

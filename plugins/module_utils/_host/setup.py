@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 import tempfile
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +13,7 @@ from .._core.versions import fingerprint
 from .changes import Changes, to_json
 from .env import python_of
 from .layout import Layout
-from .system import APT_WAIT_SECONDS, HostError, tail, without_credentials
+from .system import APT_LOCKED, APT_WAIT_SECONDS, HostError, tail, without_credentials
 
 
 def _marks(settings: Mapping[str, Any], python: str | None) -> list[str]:
@@ -25,7 +26,7 @@ def pending(layout: Layout, settings: Mapping[str, Any]) -> bool:
     return not set(_marks(settings, python_of(layout, settings))) <= set(done)
 
 
-def _run(command: str, env: Mapping[str, str]) -> None:
+def _attempt(command: str, env: Mapping[str, str]) -> tuple[int, str]:
     # Files, not arguments or pipes: a command may hold a secret, and may leave a daemon that keeps its output open.
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+", errors="replace") as output:
         script, apt = os.path.join(folder, "setup"), os.path.join(folder, "apt.conf")
@@ -40,11 +41,18 @@ def _run(command: str, env: Mapping[str, str]) -> None:
             stdout=output,
             stderr=output,
         )
-        if code:
-            output.seek(0)
-            raise HostError(
-                without_credentials(f"The setup command `{command}` exited with {code}:\n{tail(output.read())}")
-            )
+        output.seek(0)
+        return code, tail(output.read())
+
+
+def _run(command: str, env: Mapping[str, str]) -> None:
+    deadline = time.monotonic() + APT_WAIT_SECONDS
+    code, output = _attempt(command, env)
+    while code and APT_LOCKED in output and time.monotonic() < deadline:
+        time.sleep(2)
+        code, output = _attempt(command, env)
+    if code:
+        raise HostError(without_credentials(f"The setup command `{command}` exited with {code}:\n{output}"))
 
 
 def run_pending(

@@ -12,6 +12,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 APT_WAIT_SECONDS = 600
+# apt's own timeout covers dpkg's lock, but not that of the package lists.
+APT_LOCKED = "Could not get lock"
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
@@ -92,8 +94,7 @@ def install_package(name: str) -> None:
         return
     env = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1", "LC_ALL": "C"}
     deadline = time.monotonic() + APT_WAIT_SECONDS
-    # apt's own timeout covers dpkg's lock, but not that of the package lists.
-    while "Could not get lock" in run(["apt-get", "update"], env=env).stderr and time.monotonic() < deadline:
+    while APT_LOCKED in run(["apt-get", "update"], env=env).stderr and time.monotonic() < deadline:
         time.sleep(2)
     wait = f"-oDPkg::Lock::Timeout={APT_WAIT_SECONDS}"
     run(["apt-get", wait, "install", "-y", "--no-install-recommends", name], failure, env=env)

@@ -53,7 +53,7 @@ class Node:
 
 def report(node: Node, **state: Any) -> None:
     """Say what the launcher is doing. A full disk must not end the node, so a failed write is let go."""
-    path = os.path.join(node.settings["data"], "launcher.json")
+    path = node.settings["state"]
     state.update(format=FORMAT, pid=os.getpid(), digest=node.digest)
     state.update(python=node.settings["python"], ports=list(node.settings["ports"].values()))
     try:

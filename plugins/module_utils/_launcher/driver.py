@@ -12,8 +12,8 @@ import sys
 import time
 from typing import Any
 
-# Every node has reported itself started by now, so its entry is moments away.
-_LISTING_SECONDS = 15
+# Long enough for a worker to follow a head that has just restarted.
+_LISTING_SECONDS = 45
 
 
 def prove(request: dict[str, Any]) -> dict[str, Any]:

@@ -24,13 +24,13 @@ argument_specs:
         type: path
       ray_min_workers:
         description: Succeed with this many workers, and name the missing. By default all.
-        type: int
+        type: raw
       ray_env_path:
         description: An existing environment. It gets what it lacks, and keeps what it has.
         type: path
       ray_env_vars:
         description: Variables for Ray, its tasks and the setup commands. Never shown.
-        type: dict
+        type: raw
         default: {}
       ray_other_variables:
         description: Variables of yours that start with C(ray_); any other is an error.

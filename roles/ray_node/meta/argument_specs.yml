@@ -24,13 +24,13 @@ argument_specs:
         type: path
       ray_min_workers:
         description: Succeed with this many workers, and name the missing. By default all.
-        type: int
+        type: raw
       ray_env_path:
         description: An existing environment. It gets what it lacks, and keeps what it has.
         type: path
       ray_env_vars:
         description: Variables for Ray, its tasks and the setup commands. Never shown.
-        type: dict
+        type: raw
         default: {}
       ray_other_variables:
         description: Variables of yours that start with C(ray_); any other is an error.
@@ -46,10 +46,10 @@ argument_specs:
         type: str
       ray_num_cpus:
         description: CPUs to offer. By default Ray detects them.
-        type: int
+        type: raw
       ray_num_gpus:
         description: GPUs to offer. By default Ray detects them.
-        type: int
+        type: raw
       ray_memory:
         description: Memory to offer, in bytes or as C(4GiB).
         type: raw
@@ -58,15 +58,15 @@ argument_specs:
         type: raw
       ray_resources:
         description: Custom resources, each a whole number.
-        type: dict
+        type: raw
         default: {}
       ray_labels:
         description: Labels for Ray's label selectors.
-        type: dict
+        type: raw
         default: {}
       ray_start_params:
         description: More flags for C(ray start). C(true) gives a bare flag.
-        type: dict
+        type: raw
         default: {}
       ray_network:
         description: The interface or CIDR for Ray's traffic, or C(loopback). By default the address that
@@ -74,7 +74,7 @@ argument_specs:
         type: str
       ray_port:
         description: The head's GCS port, and the first of each node's nine fixed ports.
-        type: int
+        type: raw
         default: 6379
       ray_worker_ports:
         description: Ports for worker processes and drivers, one each.
@@ -82,7 +82,7 @@ argument_specs:
         default: 17000-18999
       ray_client_port:
         description: The head's port for Ray Client.
-        type: int
+        type: raw
         default: 10001
       ray_dashboard_host:
         description: Where the dashboard and the Jobs API listen.
@@ -90,11 +90,11 @@ argument_specs:
         default: 127.0.0.1
       ray_dashboard_port:
         description: The port of the dashboard and the Jobs API.
-        type: int
+        type: raw
         default: 8265
       ray_firewall:
         description: Close Ray's ports to all but the cluster's members.
-        type: bool
+        type: raw
         default: false
       ray_allowed_cidrs:
         description: Who else passes C(ray_firewall), ufw and firewalld to Ray's ports.
@@ -113,15 +113,15 @@ argument_specs:
         type: raw
       ray_start_timeout:
         description: Seconds that Ray may take to start on a node.
-        type: int
+        type: raw
         default: 180
       ray_join_timeout:
         description: Seconds that a cloud's VM may take to boot, install and join.
-        type: int
+        type: raw
         default: 1200
       ray_drain_seconds:
         description: Seconds that running tasks get when a node is stopped or restarted.
-        type: int
+        type: raw
         default: 30
       ray_log_size:
         description: The oldest closed logs are removed above this size.
@@ -150,13 +150,13 @@ argument_specs:
         type: path
       ray_min_workers:
         description: Succeed with this many workers, and name the missing. By default all.
-        type: int
+        type: raw
       ray_env_path:
         description: An existing environment. It gets what it lacks, and keeps what it has.
         type: path
       ray_env_vars:
         description: Variables for Ray, its tasks and the setup commands. Never shown.
-        type: dict
+        type: raw
         default: {}
       ray_other_variables:
         description: Variables of yours that start with C(ray_); any other is an error.

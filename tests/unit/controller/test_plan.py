@@ -1,5 +1,4 @@
 import pytest
-
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _inventory, _plan, _report, _settings
 

@@ -1,7 +1,6 @@
 import os
 
 import pytest
-
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core import versions
 from ansible_collections.rayfleet.cluster.plugins.module_utils._host import index
 from ansible_collections.rayfleet.cluster.plugins.module_utils._host.lock import choose_python

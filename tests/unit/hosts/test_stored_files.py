@@ -1,5 +1,4 @@
 import pytest
-
 from ansible_collections.rayfleet.cluster.plugins.module_utils._host.layout import Layout
 from ansible_collections.rayfleet.cluster.plugins.module_utils._host.system import HostError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._join import wire
