@@ -67,3 +67,14 @@ def test_the_modules_work_together_under_one_action_group(gcp, ansible):
     output = ansible.play("localhost,", tasks, "-vvv", "-e", json.dumps(LOCAL), module_defaults=defaults)
     assert "changed=3" in output and JOIN_KEY not in output
     assert {item["id"].split("/")[1] for item in gcp.resources()} == {"lab-host"}
+
+
+def test_a_vms_own_service_account_is_used_when_the_file_asks_for_it(gcp, fleet, ansible, monkeypatch):
+    fleet.up(service_account="default", pools={})
+    # The stand-in's metadata server knows its callers by their addresses.
+    gcp.machine("demo-head").address = "127.0.0.1"
+    monkeypatch.delenv("GOOGLE_APPLICATION_CREDENTIALS")
+    gcp.clear_requests()
+    listing = ansible.inventory(ansible.write("demo.rayfleet.yml", {**FILE, "auth": "metadata"}))
+    assert listing["ray_head"]["hosts"] == ["demo-head"]
+    assert {call["caller"] for call in gcp.requests()} == {"default"}
