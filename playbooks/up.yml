@@ -21,6 +21,7 @@
     - name: Start and prove the nodes
       ansible.builtin.import_role:
         name: rayfleet.cluster.ray_node
+        tasks_from: node
         rolespec_validate: false
 
 # Reached only if the proof held. In the play above, clearing would send an unreachable host on from where it stopped.

@@ -56,6 +56,7 @@
     - name: Start the head
       ansible.builtin.import_role:
         name: rayfleet.cluster.ray_node
+        tasks_from: node
         rolespec_validate: false
 
 - name: Wait for the cloud's pools
@@ -101,6 +102,7 @@
     - name: Restart the nodes that have changed
       ansible.builtin.import_role:
         name: rayfleet.cluster.ray_node
+        tasks_from: node
         rolespec_validate: false
 
     - name: Note the success

@@ -20,5 +20,5 @@ class ActionModule(Action):
             raise InputError(f"{problem} The other nodes were left as they are.")
         if not args.get("batches"):
             return {}
-        needs = {host: result["need"] for host, result in self.registered("__ray_node").items()}
+        needs = {host: result.get("need", "") for host, result in self.registered("__ray_node").items()}
         return {"batches": _plan.batches(own["head"], needs, own["settings"]["batch_size"])}

@@ -16,7 +16,7 @@ class ActionModule(Action):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         own, on_head = self.vars["__ray"], self.vars["__ray_plan"]["token"]
         if own["settings"]["auth_mode"] == "disabled":
-            return {"token": ""}
+            return {"token": "", "fingerprint": None}
         cache = Cache(own["settings"], self._task.check_mode)
         # Asked twice for one plan, it must not make two tokens.
         earlier = self.vars.get("__ray_token", {})
@@ -30,4 +30,4 @@ class ActionModule(Action):
             token = base64.b64decode(answer["content"]).decode().strip()
         token = token or secrets.token_hex(32)
         cache.write("token", token)
-        return {"token": token, "id": own["id"]}
+        return {"token": token, "fingerprint": fingerprint(token), "id": own["id"]}

@@ -7,10 +7,14 @@ DOCUMENTATION = """
 module: ray_node
 short_description: Write a node's account, token, settings, launcher, unit and firewall rules
 description:
-  - Starts and restarts nothing; M(rayfleet.cluster.ray_service) does.
+  - Without O(start), it starts and restarts nothing; M(rayfleet.cluster.ray_service) does.
 author:
   - The rayfleet maintainers
 options:
+  start:
+    description: Also start the node. For a cluster that does not run yet, and so has nothing to lose.
+    type: bool
+    default: false
   address:
     description: The node's address.
     type: str
@@ -53,7 +57,7 @@ need:
 from typing import Any
 
 from ..module_utils._core import values
-from ..module_utils._host import node
+from ..module_utils._host import node, service
 from ..module_utils._host.changes import Changes
 from ..module_utils._module import run_module
 
@@ -63,6 +67,9 @@ def work(params: dict[str, Any], changes: Changes) -> dict[str, Any]:
     need = node.configure(
         params["settings"], params["address"], params["cluster"], params["token"], variables, changes, params["python"]
     )
+    if need and params["start"]:
+        service.start(params["settings"], changes, params["cluster"]["head_ports"], together=True)
+        need = ""
     return {"need": need}
 
 
@@ -74,6 +81,7 @@ def main() -> None:
             "token": {"type": "str", "required": True, "no_log": True},
             "env_vars": {"type": "raw", "no_log": True},
             "python": {"type": "str"},
+            "start": {"type": "bool", "default": False},
         },
         work,
     )

@@ -12,6 +12,9 @@ description:
 author:
   - The rayfleet maintainers
 options:
+  env_vars:
+    description: The user's environment variables, to compare with the node's.
+    type: raw
   for_node:
     description: Also choose the node's address and check its ports and account.
     type: bool
@@ -36,6 +39,10 @@ EXAMPLES = """
 """
 
 RETURN = """
+settled:
+  description: Whether the node runs with these settings, given the head, members and token that it has.
+  type: bool
+  returned: success
 host:
   description: The platform, and the versions of Python and glibc.
   type: dict
@@ -56,13 +63,17 @@ running:
 
 from typing import Any
 
+from ..module_utils._core import values
 from ..module_utils._host import probe
 from ..module_utils._host.changes import Changes
 from ..module_utils._module import run_module
 
 
 def work(params: dict[str, Any], changes: Changes) -> dict[str, Any]:
-    return probe.look(params["settings"], for_node=params["for_node"], ssh=params["ssh"], peer=params["peer"])
+    variables = values.variables("env_vars", params["env_vars"])
+    return probe.look(
+        params["settings"], for_node=params["for_node"], ssh=params["ssh"], peer=params["peer"], variables=variables
+    )
 
 
 def main() -> None:
@@ -70,6 +81,7 @@ def main() -> None:
         {
             "for_node": {"type": "bool", "default": True},
             "ssh": {"type": "dict", "default": {}},
+            "env_vars": {"type": "raw", "no_log": True},
             "peer": {"type": "bool", "default": False},
         },
         work,

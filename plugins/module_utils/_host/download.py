@@ -5,13 +5,8 @@ from __future__ import annotations
 import base64
 import contextlib
 import hashlib
-import http.client
-import netrc
 import os
-import ssl
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -21,6 +16,12 @@ from .system import HostError, without_credentials
 
 def fetch(url: str, env: Mapping[str, str] | None = None, sha256: str = "") -> bytes:
     """Read a URL or a path. A login in the URL or in ~/.netrc is sent to that host alone."""
+    # Imported here, since they cost a third of a host's probe, which fetches nothing.
+    import http.client
+    import netrc
+    import ssl
+    import urllib.request
+
     env = env or {}
     parts = urlsplit(url if "://" in url else Path(url).absolute().as_uri())
     request = urllib.request.Request(parts._replace(netloc=parts.netloc.rpartition("@")[2], fragment="").geturl())

@@ -112,11 +112,24 @@ def configure(
         changes.write(layout.config / "variables.json", files[1], 0o600, owner, show=False)
         changes.write(layout.token, token, 0o600, owner, show=False)
         changes.write(layout.config / "node.json", files[0], 0o600, owner)
-        if settings["role"] == "head":
+        # Other workers keep no list, so that a host can come or go without a change to them.
+        if settings["role"] == "head" or layout.read("firewall.json"):
             changes.write(layout.config / "members.json", to_json({"members": cluster["members"]}))
+        else:
+            changes.remove(layout.config / "members.json")
         if user:
             _spare_from_needrestart(layout, changes)
             units.install(layout.unit, unit, changes)
             if changes.diff and not changes.check:
                 _relabel(layout)
     return service.need(layout, config.digest(*map(os.fsencode, files)))
+
+
+def is_settled(settings: Mapping[str, Any], address: str, variables: Mapping[str, str]) -> bool:
+    """Whether the node runs and `configure` would change nothing, given the head, members and token that it has."""
+    layout, changes = Layout(settings), Changes(check=True)
+    if not python_of(layout, settings):
+        return False
+    head = layout.read("node.json")["head"]
+    cluster = {"head": head, "members": layout.read("members.json").get("members") or {"head": head[0]}}
+    return not configure(settings, address, cluster, layout.read_token(), variables, changes) and not changes.diff

@@ -12,7 +12,7 @@ from typing import Any
 from .._core import ports
 from .._core.versions import fingerprint
 from .._launcher import processes
-from . import account, env, existing_env, lock, network, service, setup, units
+from . import account, env, existing_env, lock, network, node, service, setup, units
 from .layout import Layout
 from .system import HostError
 
@@ -60,15 +60,24 @@ def _check_node(layout: Layout, settings: Mapping[str, Any], address: str, activ
     network.require_free({name: port for name, port in wanted.items() if port not in ours}, address)
 
 
-def look(settings: Mapping[str, Any], *, for_node: bool, ssh: Mapping[str, Any], peer: bool = False) -> dict[str, Any]:
+def look(
+    settings: Mapping[str, Any],
+    *,
+    for_node: bool,
+    ssh: Mapping[str, Any],
+    peer: bool = False,
+    variables: Mapping[str, str] | None = None,
+) -> dict[str, Any]:
     """With `peer`, the host is a head outside this run, and is only asked what it has."""
     layout = Layout(settings)
     _check_host(layout)
-    node = layout.read("node.json")
-    active = bool(node) and service.is_active(layout)
+    written = layout.read("node.json")
+    active = bool(written) and service.is_active(layout)
     found: dict[str, Any] = {
         "host": env.this_host(),
-        "node": {key: node[key] for key in ("role", "address", "head", "ports", "worker_ports")} if node else None,
+        "node": {key: written[key] for key in ("role", "address", "head", "ports", "worker_ports")}
+        if written
+        else None,
         "running": active and layout.launcher_state().get("state") == "running",
         "token": fingerprint(token) if (token := layout.read_token()) else None,
         "token_path": str(layout.token),
@@ -87,4 +96,5 @@ def look(settings: Mapping[str, Any], *, for_node: bool, ssh: Mapping[str, Any],
     if for_node:
         found["address"] = network.node_address(settings["network"], ssh.get("address"))
         _check_node(layout, settings, found["address"], active, ssh.get("port"))
+        found["settled"] = found["running"] and node.is_settled(settings, found["address"], variables or {})
     return found

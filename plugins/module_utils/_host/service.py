@@ -19,6 +19,7 @@ from .system import HostError, run
 
 # The head's port is open before a worker is started, so a longer silence is a firewall.
 _HEAD_SECONDS = 10
+_NEW_HEAD_SECONDS = 45
 
 
 def _detached_pid(layout: Layout) -> int | None:
@@ -128,9 +129,13 @@ def drain(settings: Mapping[str, Any], changes: Changes) -> None:
 
 
 def start(
-    settings: Mapping[str, Any], changes: Changes, head_ports: list[int], patience: float = _HEAD_SECONDS
+    settings: Mapping[str, Any], changes: Changes, head_ports: list[int], together: bool = False, patience: float = 0
 ) -> None:
-    """Run the node with its current files. A head counts as started once workers can join it."""
+    """Run the node with its current files. A head counts as started once workers can join it.
+
+    With `together`, head and workers start at the same time: the head is not waited for here, but by the workers.
+    `patience` is how long a worker waits for its head, where that may be longer than usual.
+    """
     layout = Layout(settings)
     if changes.check:
         changes.note("start the node with its new settings")
@@ -143,5 +148,9 @@ def start(
         if action in ("start", "restart"):
             changes.note(f"{action} the node")
             _launch(layout)
-    _require_way_to_head(node.settings["head"][0], head_ports if settings["role"] == "worker" else [])
-    wait(layout, settings["start_timeout"], port_only=settings["role"] == "head", patience=patience)
+    timeout = settings["start_timeout"]
+    if settings["role"] == "worker":
+        _require_way_to_head(node.settings["head"][0], head_ports)
+        wait(layout, timeout, patience=patience or (_NEW_HEAD_SECONDS if together else _HEAD_SECONDS))
+    elif not together:
+        wait(layout, timeout, port_only=True)

@@ -3,6 +3,7 @@
   rayfleet.cluster.ray_probe:
     settings: "{{ __ray.settings }}"
     for_node: "{{ __ray.for_node }}"
+    env_vars: "{{ ray_env_vars | default(none) }}"
     ssh:
       address: "{{ rayfleet_address | default(ansible_host) | default(inventory_hostname) }}"
       port: "{{ ansible_port | default(22, true) | int }}"
