@@ -18,6 +18,9 @@ SUITES = {
     "roles": [*LAB, "--hosts", "2", "--baked", "--", *MOLECULE, "roles"],
     "hosts": [*LAB, "--hosts", "3", "--baked", "--", *PYTEST, "tests/integration"],
 }
+SUITES["azure"] = [*LAB, "--cloud", "azure", "--baked", "--", *MOLECULE, "azure"]
+SUITES["azure-workers"] = [*LAB, "--cloud", "azure", "--", *PYTEST, "tests/on_azure"]
+SUITES["azure-install"] = [*PYTEST, "tests/fresh"]
 SUITES |= {
     f"{cloud}-stand-in": [*LAB, "--cloud", cloud, "--", *PYTEST, "tests/lab/clouds"] for cloud in ("azure", "gcp")
 }
