@@ -21,6 +21,7 @@ SUITES = {
 SUITES["azure"] = [*LAB, "--cloud", "azure", "--baked", "--", *MOLECULE, "azure"]
 SUITES["azure-workers"] = [*LAB, "--cloud", "azure", "--", *PYTEST, "tests/on_azure"]
 SUITES["azure-install"] = [*PYTEST, "tests/fresh"]
+SUITES["gcp"] = [*LAB, "--cloud", "gcp", "--baked", "--", *MOLECULE, "gcp"]
 SUITES |= {
     f"{cloud}-stand-in": [*LAB, "--cloud", cloud, "--", *PYTEST, "tests/lab/clouds"] for cloud in ("azure", "gcp")
 }
