@@ -10,3 +10,19 @@ action_groups:
     - gcp_instance
     - gcp_network
     - gcp_pool
+plugin_routing:
+  modules:
+    ray_env:
+      action_plugin: rayfleet.cluster.ray_call
+    ray_lock:
+      action_plugin: rayfleet.cluster.ray_call
+    ray_node:
+      action_plugin: rayfleet.cluster.ray_call
+    ray_probe:
+      action_plugin: rayfleet.cluster.ray_call
+    ray_remove:
+      action_plugin: rayfleet.cluster.ray_call
+    ray_service:
+      action_plugin: rayfleet.cluster.ray_call
+    ray_setup:
+      action_plugin: rayfleet.cluster.ray_call

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import tempfile
 from collections.abc import Mapping
@@ -50,7 +49,7 @@ class ActionModule(Action):
                 runtime_env["working_dir"] = folder
             if self._task.check_mode:
                 return {"changed": True}
-            job = json.dumps({"entrypoint": args["entrypoint"], "runtime_env": runtime_env})
+            job = {"entrypoint": args["entrypoint"], "runtime_env": runtime_env}
             result = self.call(
                 "ray_job", settings=args["settings"], job=job, archive=self.send(archive.name) if packed else None
             )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,7 +24,7 @@ class ActionModule(Action):
         }
         offer = {"network": plan["cluster"]["members"]["(network)"], "pools": pools, "common": common}
         key = Cache(settings).read("join_key") or "check mode"
-        result = self.call("ray_join", settings=settings, offer=json.dumps(offer), key=key, known=args["known"])
+        result = self.call("ray_join", settings=settings, offer=offer, key=key, known=args["known"])
         if not result.get("failed"):
             hostvars, addresses = self.vars["hostvars"], set(result["repair"])
             workers = self.vars["groups"]["ray_workers"]

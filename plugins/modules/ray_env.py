@@ -1,4 +1,3 @@
-#!/usr/bin/python
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
 from __future__ import annotations
@@ -36,24 +35,3 @@ python:
   type: str
   returned: success
 """
-
-from typing import Any
-
-from ..module_utils._host import env, existing_env
-from ..module_utils._host.changes import Changes
-from ..module_utils._module import SOURCES, run_module
-
-
-def work(params: dict[str, Any], changes: Changes) -> dict[str, Any]:
-    settings, index_url = params["settings"], params["index_url"]
-    if settings["env_path"]:
-        return {"python": existing_env.complete(settings, params["ray_version"], changes, index_url)}
-    return {"python": env.install(settings, params["lock"], changes, index_url, params["conda_channel"])}
-
-
-def main() -> None:
-    run_module({"lock": {"type": "dict"}, "ray_version": {"type": "str"}, **SOURCES}, work)
-
-
-if __name__ == "__main__":
-    main()

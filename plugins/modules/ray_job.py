@@ -1,4 +1,3 @@
-#!/usr/bin/python
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
 from __future__ import annotations
@@ -17,12 +16,6 @@ options:
   runtime_env:
     description: The job's runtime environment.
     type: raw
-  job:
-    description: Set by the action plugin to the request.
-    type: str
-  archive:
-    description: Set by the action plugin to the working directory as a zip file on the head.
-    type: path
 extends_documentation_fragment:
   - rayfleet.cluster.host
   - rayfleet.cluster.host.settings
@@ -34,23 +27,3 @@ EXAMPLES = """
     settings: "{{ __ray.settings }}"
     entrypoint: "python train.py"
 """
-
-import json
-from typing import Any
-
-from ..module_utils._host import jobs
-from ..module_utils._host.changes import Changes
-from ..module_utils._module import run_module
-
-
-def work(params: dict[str, Any], changes: Changes) -> dict[str, Any]:
-    changes.note("run the job")
-    return jobs.submit(params["settings"], json.loads(params["job"]), params["archive"])
-
-
-def main() -> None:
-    run_module({"job": {"type": "str", "required": True, "no_log": True}, "archive": {"type": "path"}}, work)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,3 @@
-#!/usr/bin/python
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
 from __future__ import annotations
@@ -35,23 +34,3 @@ lock:
   type: dict
   returned: success
 """
-
-from typing import Any
-
-from ..module_utils._host import lock
-from ..module_utils._host.changes import Changes
-from ..module_utils._module import SOURCES, run_module
-
-
-def work(params: dict[str, Any], changes: Changes) -> dict[str, Any]:
-    return {
-        "lock": lock.resolve(params["settings"], params["hosts"], changes, params["index_url"], params["conda_channel"])
-    }
-
-
-def main() -> None:
-    run_module({"hosts": {"type": "list", "elements": "dict", "required": True}, **SOURCES}, work)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,3 @@
-#!/usr/bin/python
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
 from __future__ import annotations
@@ -53,39 +52,3 @@ need:
   type: str
   returned: success
 """
-
-from typing import Any
-
-from ..module_utils._core import values
-from ..module_utils._host import node, service
-from ..module_utils._host.changes import Changes
-from ..module_utils._module import run_module
-
-
-def work(params: dict[str, Any], changes: Changes) -> dict[str, Any]:
-    variables = values.variables("env_vars", params["env_vars"])
-    need = node.configure(
-        params["settings"], params["address"], params["cluster"], params["token"], variables, changes, params["python"]
-    )
-    if need and params["start"]:
-        service.start(params["settings"], changes, params["cluster"]["head_ports"], together=True)
-        need = ""
-    return {"need": need}
-
-
-def main() -> None:
-    run_module(
-        {
-            "address": {"type": "str", "required": True},
-            "cluster": {"type": "dict", "required": True},
-            "token": {"type": "str", "required": True, "no_log": True},
-            "env_vars": {"type": "raw", "no_log": True},
-            "python": {"type": "str"},
-            "start": {"type": "bool", "default": False},
-        },
-        work,
-    )
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,3 @@
-#!/usr/bin/python
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
 from __future__ import annotations
@@ -18,7 +17,7 @@ options:
   for_node:
     description: Also choose the node's address and check its ports and account.
     type: bool
-    default: true
+    default: false
   ssh:
     description: The C(address) and C(port) that the controller connects to.
     type: dict
@@ -60,33 +59,3 @@ running:
   type: bool
   returned: success
 """
-
-from typing import Any
-
-from ..module_utils._core import values
-from ..module_utils._host import probe
-from ..module_utils._host.changes import Changes
-from ..module_utils._module import run_module
-
-
-def work(params: dict[str, Any], changes: Changes) -> dict[str, Any]:
-    variables = values.variables("env_vars", params["env_vars"])
-    return probe.look(
-        params["settings"], for_node=params["for_node"], ssh=params["ssh"], peer=params["peer"], variables=variables
-    )
-
-
-def main() -> None:
-    run_module(
-        {
-            "for_node": {"type": "bool", "default": True},
-            "ssh": {"type": "dict", "default": {}},
-            "env_vars": {"type": "raw", "no_log": True},
-            "peer": {"type": "bool", "default": False},
-        },
-        work,
-    )
-
-
-if __name__ == "__main__":
-    main()

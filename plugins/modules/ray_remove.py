@@ -1,4 +1,3 @@
-#!/usr/bin/python
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
 from __future__ import annotations
@@ -27,21 +26,3 @@ kept:
   type: str
   returned: success
 """
-
-from typing import Any
-
-from ..module_utils._host import remove
-from ..module_utils._host.changes import Changes
-from ..module_utils._module import run_module
-
-
-def work(params: dict[str, Any], changes: Changes) -> dict[str, Any]:
-    return {"kept": remove.remove(params["settings"], changes)}
-
-
-def main() -> None:
-    run_module({}, work)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,3 @@
-#!/usr/bin/python
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
 from __future__ import annotations
@@ -31,31 +30,3 @@ EXAMPLES = """
   rayfleet.cluster.ray_service:
     settings: "{{ __ray.settings }}"
 """
-
-from typing import Any
-
-from ..module_utils._host import service
-from ..module_utils._host.changes import Changes
-from ..module_utils._module import run_module
-
-
-def work(params: dict[str, Any], changes: Changes) -> dict[str, Any]:
-    if params["state"] == "stopped":
-        service.drain(params["settings"], changes)
-    else:
-        service.start(params["settings"], changes, params["head_ports"])
-    return {}
-
-
-def main() -> None:
-    run_module(
-        {
-            "state": {"type": "str", "choices": ["started", "stopped"], "default": "started"},
-            "head_ports": {"type": "list", "elements": "int", "default": []},
-        },
-        work,
-    )
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,3 @@
-#!/usr/bin/python
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
 from __future__ import annotations
@@ -27,23 +26,3 @@ EXAMPLES = """
   rayfleet.cluster.ray_setup:
     settings: "{{ __ray.settings }}"
 """
-
-from typing import Any
-
-from ..module_utils._core import values
-from ..module_utils._host import setup
-from ..module_utils._host.changes import Changes
-from ..module_utils._module import run_module
-
-
-def work(params: dict[str, Any], changes: Changes) -> dict[str, Any]:
-    setup.run_pending(params["settings"], values.variables("env_vars", params["env_vars"]), changes, params["python"])
-    return {}
-
-
-def main() -> None:
-    run_module({"env_vars": {"type": "raw", "no_log": True}, "python": {"type": "str"}}, work)
-
-
-if __name__ == "__main__":
-    main()

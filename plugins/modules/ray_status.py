@@ -1,4 +1,3 @@
-#!/usr/bin/python
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
 from __future__ import annotations
@@ -26,21 +25,3 @@ EXAMPLES = """
   rayfleet.cluster.ray_status:
     settings: "{{ __ray.settings }}"
 """
-
-from typing import Any
-
-from ..module_utils._host import status
-from ..module_utils._host.changes import Changes
-from ..module_utils._module import run_module
-
-
-def work(params: dict[str, Any], changes: Changes) -> dict[str, Any]:
-    return status.look(params["settings"])
-
-
-def main() -> None:
-    run_module({}, work)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,4 +1,3 @@
-#!/usr/bin/python
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
 from __future__ import annotations
@@ -10,10 +9,6 @@ description:
   - For hosts that reach no package index.
 author:
   - The rayfleet maintainers
-options:
-  archive:
-    description: Set by the action plugin to the folder as a zip file on the host.
-    type: path
 extends_documentation_fragment:
   - rayfleet.cluster.host
   - rayfleet.cluster.host.settings
@@ -24,22 +19,3 @@ EXAMPLES = """
   rayfleet.cluster.ray_wheels:
     settings: "{{ __ray.settings }}"
 """
-
-from typing import Any
-
-from ..module_utils._host import wheels
-from ..module_utils._host.changes import Changes
-from ..module_utils._module import run_module
-
-
-def work(params: dict[str, Any], changes: Changes) -> dict[str, Any]:
-    wheels.unpack(params["settings"], params["archive"], changes)
-    return {}
-
-
-def main() -> None:
-    run_module({"archive": {"type": "path"}}, work)
-
-
-if __name__ == "__main__":
-    main()

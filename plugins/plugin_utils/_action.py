@@ -2,13 +2,29 @@
 
 from __future__ import annotations
 
+import base64
+import json
+import zlib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ansible import constants
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._core.values import InputError
+
+_UTILS = Path(__file__).parent.parent / "module_utils"
+
+
+def _host_sources() -> dict[str, str]:
+    sources = {"rayfleet": "", "rayfleet._calls": (_UTILS / "_calls.py").read_text("utf-8")}
+    for package in ("_core", "_host", "_join", "_launcher"):
+        sources[f"rayfleet.{package}"] = ""
+        sources.update(
+            {f"rayfleet.{package}.{path.stem}": path.read_text("utf-8") for path in (_UTILS / package).glob("*.py")}
+        )
+    return sources
 
 
 class Action(ActionBase):
@@ -41,7 +57,11 @@ class Action(ActionBase):
         return [host for host in self.vars["ansible_play_hosts_all"] if host not in left]
 
     def call(self, module: str, **args: Any) -> dict[str, Any]:
-        result: dict[str, Any] = self._execute_module(f"rayfleet.cluster.{module}", args, task_vars=self.vars)
+        """Run a function of module_utils/_calls.py on the host. The arguments are neither logged nor echoed."""
+        request = {"name": module, "arguments": args, "check": self._task.check_mode, "diff": self._task.diff}
+        packed = zlib.compress(json.dumps({**request, "sources": _host_sources()}, default=str).encode(), 1)
+        options = {"request": base64.b64encode(packed).decode()}
+        result: dict[str, Any] = self._execute_module("rayfleet.cluster.ray_call", options, task_vars=self.vars)
         return result
 
     def send(self, path: str) -> str:

@@ -20,7 +20,7 @@ NEEDRESTART = Path("/etc/needrestart/conf.d")
 
 
 def source(module: ModuleType) -> str:
-    """A module's text, also when it was imported from the zip file that Ansible sends."""
+    """A module's text, also when it did not come from a file."""
     text: str = module.__loader__.get_source(module.__name__)  # type: ignore[union-attr]
     return text
 

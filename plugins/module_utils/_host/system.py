@@ -8,7 +8,7 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 APT_WAIT_SECONDS = 600
@@ -27,6 +27,14 @@ def which(program: str) -> str | None:
 
 def without_credentials(text: str) -> str:
     return re.sub(r"(?<=://)[^/\s]+@|(?<=/t/)[\w-]{16,}(?=/)", "********", text)
+
+
+def masked(text: str, secrets: Iterable[str | None]) -> str:
+    """Short values stay: masking a variable that is set to "1" would garble every path and address."""
+    for secret in secrets:
+        if secret and len(secret) >= 8:
+            text = text.replace(secret, "********")
+    return text
 
 
 def as_user(user: str | int | None, env: Mapping[str, str]) -> dict[str, Any]:

@@ -41,7 +41,7 @@ WantedBy=multi-user.target
 
 
 def show(unit: str) -> dict[str, str]:
-    fields = "ActiveState,UnitFileState,NeedDaemonReload,FragmentPath"
+    fields = "ActiveState,NeedDaemonReload,FragmentPath"
     lines = run(["systemctl", "show", f"--property={fields}", unit], "systemd does not answer").stdout.splitlines()
     return dict(line.split("=", 1) for line in lines)
 
@@ -57,11 +57,13 @@ def require_ours(unit: str) -> None:
 
 def install(unit: str, text: str, changes: Changes) -> None:
     """Write and enable a unit. systemd is reloaded only when it must be, since that can cost containers their GPUs."""
-    written = changes.write(UNITS / unit, text)
-    state = {} if written else show(unit)
-    settled = state.get("UnitFileState") == "enabled" and state.get("NeedDaemonReload") == "no"
-    if not settled and changes.note(f"enable {unit}"):
-        run(["systemctl", "enable", unit], f"Cannot enable {unit}")
+    is_new = not (UNITS / unit).exists()
+    changes.write(UNITS / unit, text)
+    if not any(UNITS.glob(f"*.target.wants/{unit}")) and changes.note(f"enable {unit}"):
+        # With --root, systemctl makes the links itself. systemd reads a new unit when it is first started.
+        run(["systemctl", "--root=/", "enable", unit], f"Cannot enable {unit}")
+    if not is_new and show(unit)["NeedDaemonReload"] == "yes" and changes.note("reload systemd"):
+        run(["systemctl", "daemon-reload"], "systemd does not reload")
 
 
 def remove(unit: str, changes: Changes) -> None:

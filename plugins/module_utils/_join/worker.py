@@ -16,7 +16,7 @@ from urllib.parse import urlsplit
 
 from .._host import env, existing_env, lock, node, probe, service, setup
 from .._host.changes import Changes
-from .._host.system import HostError
+from .._host.system import HostError, masked
 from . import wire
 
 # A package index or a mirror can fail for a moment.
@@ -82,8 +82,7 @@ def main(join: Mapping[str, str]) -> None:
             _configure(plan, _address_toward(join["url"]))
         except Exception as error:
             message = str(error) if isinstance(error, (HostError, OSError)) else traceback.format_exc()
-            for secret in plan["variables"].values() if plan else ():
-                message = message.replace(secret, "********") if len(secret) >= 8 else message
+            message = masked(message, plan["variables"].values() if plan else ())
             print(f"rayfleet: {message}", file=sys.stderr, flush=True)
             if pause is None:
                 _ask(join, "report", {"state": "failed", "error": message[-4000:]})

@@ -1,21 +1,70 @@
-"""`ray start`, run by the environment's Python, without its calls to the clouds' metadata services.
+"""`ray start`, run by the environment's Python, with less waiting and no calls to metadata addresses.
 
-A head's dashboard probes 169.254.169.254 even with usage statistics off, unless it finds ~/ray_bootstrap_config.yaml.
-Only the dashboard is given a home that has one: tasks keep the real home, and we write nothing into it.
 With `--check` first, the arguments are only parsed.
 """
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import os
 import sys
+import time
 from typing import Any
+
+
+def _adjust(node: Any, defer: bool) -> None:
+    """Start the dashboard after the raylet, and in a home of its own.
+
+    Workers wait for the head's raylet, which Ray would start only once the dashboard is up, seconds later.
+    The dashboard probes 169.254.169.254 even with usage statistics off, unless it finds ~/ray_bootstrap_config.yaml.
+    Tasks keep the real home, and we write nothing into it.
+    """
+    start_dashboard, start_raylet = node.start_api_server, node.start_ray_processes
+    deferred: list[dict[str, Any]] = []
+
+    def dashboard(self: Any, **options: Any) -> None:
+        home = os.path.expanduser("~")
+        os.environ["HOME"] = os.path.dirname(os.path.abspath(__file__))
+        try:
+            start_dashboard(self, **options)
+        finally:
+            os.environ["HOME"] = home
+
+    def raylet_then_dashboard(self: Any) -> None:
+        start_raylet(self)
+        for options in deferred:
+            dashboard(self, **options)
+
+    node.start_api_server = (lambda _, **options: deferred.append(options)) if defer else dashboard
+    node.start_ray_processes = raylet_then_dashboard
+
+
+def _hurry(module: Any) -> None:
+    """A worker looks for the head's raylet every 2 s. Look more often first; Ray's own loop then ends at once."""
+    look = module.get_all_node_info_until_retrieved
+
+    def look_often(client: Any, **options: Any) -> Any:
+        deadline = time.monotonic() + 60
+        with contextlib.suppress(Exception):
+            while time.monotonic() < deadline:
+                if client.get_all_node_info(timeout=5, node_selectors=options["node_selectors"]):
+                    break
+                time.sleep(0.2)
+        return look(client, **options)
+
+    module.get_all_node_info_until_retrieved = look_often
 
 
 def main() -> None:
     del sys.path[0]
-    from ray._private import services
+    # Importing Ray makes many objects and no garbage.
+    gc.disable()
+    from ray._private import node
     from ray.scripts import scripts
+
+    gc.freeze()
+    gc.enable()
 
     if sys.argv[1] == "--check":
         import click
@@ -26,17 +75,12 @@ def main() -> None:
             sys.exit(error.format_message())
         return
 
-    start_dashboard = services.start_api_server
-
-    def start_quiet_dashboard(*args: Any, **kwargs: Any) -> Any:
-        home = os.path.expanduser("~")
-        os.environ["HOME"] = os.path.dirname(os.path.abspath(__file__))
-        try:
-            return start_dashboard(*args, **kwargs)
-        finally:
-            os.environ["HOME"] = home
-
-    services.start_api_server = start_quiet_dashboard
+    # These are Ray's private names. A release without them starts as it would by itself.
+    if hasattr(node.Node, "start_api_server") and hasattr(node.Node, "start_ray_processes"):
+        # An isolating raylet must be told the dashboard's process id.
+        _adjust(node.Node, defer="--enable-resource-isolation" not in sys.argv)
+    if hasattr(node, "get_all_node_info_until_retrieved"):
+        _hurry(node)
     scripts.main()
 
 

@@ -1,0 +1,67 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+DOCUMENTATION = """
+module: ray_call
+short_description: Carry one of the roles' modules to a host
+description:
+  - The other modules whose names start with C(ray_) need only the standard library on a host, and run through this one.
+  - It is of Ansible's JSONARGS kind, so neither the controller packs nor the host compiles Ansible's own module
+    library, which would take more time than all the rest of a call.
+author:
+  - The rayfleet maintainers
+options:
+  request:
+    description: The collection's host code, and the call to make, as compressed JSON in base64.
+    type: str
+    required: true
+extends_documentation_fragment:
+  - rayfleet.cluster.host
+"""
+
+EXAMPLES = """
+- name: Look at a host, which the action plugin turns into a run of this module
+  rayfleet.cluster.ray_probe:
+    settings: "{{ __ray.settings }}"
+"""
+
+import sys
+
+# Python puts the working directory first when it reads a script from standard input.
+sys.path[:] = filter(None, sys.path)
+
+import base64
+import importlib.machinery
+import json
+import types
+import zlib
+
+ARGUMENTS = r"""<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>"""
+
+
+class Sources(dict[str, str]):
+    """Imports modules from their text. A package's is empty."""
+
+    def find_spec(self, name: str, *_: object) -> "importlib.machinery.ModuleSpec | None":
+        if name not in self:
+            return None
+        return importlib.machinery.ModuleSpec(name, self, is_package=not self[name])  # type: ignore[arg-type]
+
+    def create_module(self, _: object) -> None:
+        return None
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        exec(compile(self[module.__name__], module.__name__, "exec"), vars(module))
+
+    def get_source(self, name: str) -> str:
+        return self[name]
+
+
+def main() -> None:
+    request = json.loads(zlib.decompress(base64.b64decode(json.loads(ARGUMENTS)["request"])))
+    sys.meta_path.insert(0, Sources(request.pop("sources")))  # type: ignore[arg-type]
+    print(json.dumps(importlib.import_module("rayfleet._calls").call(**request)))
+
+
+if __name__ == "__main__":
+    main()
