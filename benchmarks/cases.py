@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 FLOOR, RAY_UP, OURS, NO_CONFIG = "floor", "ray-up", "rayfleet", "rayfleet-no-cfg"
+KILLED, POWER_CUT = "killed-gcs", "power-cut"
 FEW_WORKERS = 10
 
 
@@ -77,6 +78,17 @@ ON_HOSTS = (
     ),
 )
 
+RECOVERY = Case(
+    "recovery",
+    "A head that is lost",
+    workers=4,
+    contenders=(KILLED, POWER_CUT),
+    targets=tuple(
+        Target(f"{how}: workers after the head, s", (how, "rejoin_s"), must=20) for how in (KILLED, POWER_CUT)
+    ),
+    runs=1,
+)
+
 CLOUD_TARGETS = (versus(FLOOR, must=1.25), versus(RAY_UP, must=0.7))
 CREATES_TOGETHER = (
     Target("First to last create call, s", (OURS, "create_spread_s"), must=5),
@@ -99,4 +111,4 @@ SCALES = tuple(
     )
 )
 
-CASES = {case.name: case for case in (*ON_HOSTS, *LAUNCHES, *SCALES)}
+CASES = {case.name: case for case in (*ON_HOSTS, RECOVERY, *LAUNCHES, *SCALES)}

@@ -19,6 +19,7 @@ COLUMNS = {
     "alive_s": "All nodes alive, s",
     "exit_s": "Command exits, s",
     "rerun_s": "Rerun, s",
+    "rejoin_s": "Workers after the head, s",
     "executions": "Remote executions per worker",
     "node_memory_mb": "Our memory on a node, MB",
     "billed_idle_s": "Billed idle time, s",

@@ -62,9 +62,6 @@
 - name: Wait for the cloud's pools
   hosts: "{{ 'localhost' if hostvars.localhost.rayfleet_cloud is defined else '!all' }}"
   gather_facts: false
-  vars:
-    rayfleet_join_key: >-
-      {{ lookup('ansible.builtin.file', rayfleet_cloud.state_dir ~ '/join_key', errors='ignore') or 'check mode' }}
   tasks:
     - name: Fill each pool, from its fallbacks if need be
       ansible.builtin.include_role:

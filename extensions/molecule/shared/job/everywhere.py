@@ -14,7 +14,9 @@ def identify():
 
 ray.init()
 alive = [node["NodeID"] for node in ray.nodes() if node["Alive"]]
-found = ray.get([identify.options(scheduling_strategy=NodeAffinitySchedulingStrategy(n, False)).remote() for n in alive])
+found = ray.get(
+    [identify.options(scheduling_strategy=NodeAffinitySchedulingStrategy(n, False)).remote() for n in alive]
+)
 print("tasks ran on", found)
 assert len({node for node, *_ in found}) == int(sys.argv[1])
 assert len({tuple(versions) for _, *versions in found}) == 1
