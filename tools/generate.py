@@ -24,7 +24,7 @@ from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import 
 )
 
 NOTICE = "Made by `make generate` from plugins/plugin_utils/_settings.py."
-ROLES = {
+ROLES: dict[str, dict[str, tuple[str, Sequence[Setting]]]] = {
     "ray_host": {"main": ("Check the settings and probe the hosts; the other roles call it", ())},
     "ray_env": {"main": ("Python, Ray and your packages, identical on every node", (*COMMON, *ENV))},
     "ray_node": {

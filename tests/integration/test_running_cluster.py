@@ -63,13 +63,11 @@ def test_secrets_reach_no_output_log_command_line_or_open_file(running, brought_
 
 def test_a_second_controller_takes_over_and_changes_and_reloads_nothing(running):
     before, token = node_ids(), sh("head", "cat /etc/rayfleet/ray/token")
-    reloads = "journalctl --no-pager | grep -c Reloading"
-    count = sh("worker1", reloads)
     shutil.rmtree(STATE)
     assert running.up("-e", "ray_firewall=false ray_num_cpus=1").changed == set()
     assert (STATE / "token").read_text() == token
     assert node_ids() == before
-    assert sh("worker1", reloads) == count
+    assert "Reloading" not in sh("worker1", "journalctl --no-pager")
 
 
 def test_check_mode_shows_a_change_and_makes_none(running):
