@@ -54,6 +54,9 @@ def environment(settings: Mapping[str, Any], address: str, token_path: str) -> d
         "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": str(settings["drain_seconds"]),
         "RAY_ROTATION_MAX_BYTES": str(max(settings["log_size"] // 32, 2**20)),
         "RAY_ROTATION_BACKUP_COUNT": "2",
+        # Ray's own limits end a head that is merely busy. ray_start_timeout bounds a run's wait.
+        "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "300",
+        "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "300",
         "AUTOSCALER_METRIC_PORT": str(named["autoscaler_metrics"]),
         "DASHBOARD_METRIC_PORT": str(named["dashboard_metrics"]),
     }

@@ -40,6 +40,31 @@ def _adjust(node: Any, defer: bool) -> None:
     node.start_ray_processes = raylet_then_dashboard
 
 
+def _announce_ports(node: Any) -> None:
+    """Write the files in which the agents will name their ports, since ours are fixed.
+
+    A raylet registers only once it has read them, and dies if that takes 15 s, as it does on a busy host.
+    """
+    from ray import _raylet
+
+    start_raylet = node.start_raylet
+    names = {
+        "METRICS_AGENT_PORT_NAME": "metrics_agent_port",
+        "METRICS_EXPORT_PORT_NAME": "metrics_export_port",
+        "DASHBOARD_AGENT_LISTEN_PORT_NAME": "dashboard_agent_listen_port",
+        "RUNTIME_ENV_AGENT_PORT_NAME": "runtime_env_agent_port",
+    }
+
+    def announce_and_start(self: Any, *args: Any, **options: Any) -> Any:
+        with contextlib.suppress(AttributeError, TypeError):
+            for name, setting in names.items():
+                port = getattr(self._ray_params, setting)
+                _raylet.persist_port(self._session_dir, self._node_id, getattr(_raylet, name), port)
+        return start_raylet(self, *args, **options)
+
+    node.start_raylet = announce_and_start
+
+
 def _hurry(module: Any) -> None:
     """A worker looks for the head's raylet every 2 s. Look more often first; Ray's own loop then ends at once."""
     look = module.get_all_node_info_until_retrieved
@@ -79,6 +104,8 @@ def main() -> None:
     if hasattr(node.Node, "start_api_server") and hasattr(node.Node, "start_ray_processes"):
         # An isolating raylet must be told the dashboard's process id.
         _adjust(node.Node, defer="--enable-resource-isolation" not in sys.argv)
+    if hasattr(node.Node, "start_raylet"):
+        _announce_ports(node.Node)
     if hasattr(node, "get_all_node_info_until_retrieved"):
         _hurry(node)
     scripts.main()
