@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import importlib
 import os
 import sys
 import time
@@ -45,7 +46,7 @@ def _announce_ports(node: Any) -> None:
 
     A raylet registers only once it has read them, and dies if that takes 15 s, as it does on a busy host.
     """
-    from ray import _raylet
+    _raylet = importlib.import_module("ray._raylet")
 
     start_raylet = node.start_raylet
     names = {
