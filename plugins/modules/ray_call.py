@@ -28,7 +28,8 @@ EXAMPLES = """
 import sys
 
 # Python puts the working directory first when it reads a script from standard input.
-sys.path[:] = filter(None, sys.path)
+if "" in sys.path:
+    sys.path.remove("")
 
 import base64
 import importlib.machinery
