@@ -53,6 +53,8 @@ class Node:
     def environment(self) -> dict[str, str]:
         """What Ray's processes run with. Ray's settings in the caller's shell may be for another cluster."""
         env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+        # Ray then drops its copy of a job's code as soon as nothing uses it.
+        env["RAY_RUNTIME_ENV_WORKING_DIR_CACHE_SIZE_GB"] = "0"
         env.update(self.settings["environment"])
         env.update(self.variables)
         env["PATH"] = os.path.dirname(self.settings["python"]) + os.pathsep + env.get("PATH", os.defpath)
