@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from ..module_utils._core import values
 from ..module_utils._core.values import InputError, refuse
+from ..module_utils._launcher import trees
 from ..plugin_utils import _settings
 from ..plugin_utils._action import Action, shown
 from ..plugin_utils._import import convert, reader, writer
@@ -33,7 +33,7 @@ def _destination(given: Any, source: Path, content: Mapping[str, Any]) -> Path:
 def _write(dest: Path, data: bytes) -> None:
     """Whole or not at all, and private, since commands may hold secrets."""
     dest.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=dest.parent, prefix=".convert") as folder:
+    with trees.temporary(dest.parent, prefix=".convert") as folder:
         draft = Path(folder, "draft")
         draft.touch(0o600)
         draft.write_bytes(data)

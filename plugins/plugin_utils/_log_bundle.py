@@ -7,13 +7,13 @@ import io
 import json
 import os
 import tarfile
-import tempfile
 import time
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 from ..module_utils._core.values import refuse
+from ..module_utils._launcher import trees
 from ._masking import Masker
 
 
@@ -47,7 +47,7 @@ def write(path: Path, gathered: Mapping[str, Path]) -> dict[str, str]:
         return errors
     mask, top = Masker(secrets), PurePosixPath(path.name.removesuffix(".tgz").removesuffix(".tar.gz"))
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
+    with trees.temporary(path.parent, prefix=".") as folder:
         draft = Path(folder, path.name)
         draft.touch(0o600)
         with tarfile.open(draft, "w:gz", compresslevel=6) as bundle:

@@ -1,6 +1,7 @@
 """Rules that the whole tree keeps."""
 
 import ast
+import re
 import runpy
 import sys
 from importlib import import_module
@@ -22,13 +23,13 @@ MAY_IMPORT = {
     "_jupyter": {"_core", "_host", "_launcher"},
     "_monitoring": {"_host", "_launcher"},
     "_daily": {"_core", "_host", "_launcher", "_scaling"},
-    "_code": {"_core", "_host"},
+    "_code": {"_core", "_host", "_launcher"},
     "_driver": {"_host", "_launcher"},
     "_join": {"_code", "_driver", "_core", "_host"},
     "_scaling": {"_cloud", "_core", "_host", "_launcher", "ray"},
     "_calls": {"_core", "_launcher", "_host", *FEATURES},
     "_slurm": {"_cloud", "_core", "_daily", "_eviction", "_host", "_launcher"},
-    "_cloud": {"_core", "_host", "ansible"},
+    "_cloud": {"_core", "_host", "_launcher", "ansible"},
     "_azure": {"_cloud", "_core", "azure", "requests"},
     "_gcp": {"_cloud", "_core", "_eviction", "google", "requests"},
     "_aks": {"_azure", "_cloud", "_core", "_host", "yaml"},
@@ -75,6 +76,16 @@ def test_a_kind_of_plugin_keeps_to_its_imports(kind):
 def test_every_plugin_can_be_imported(kind):
     for path in PLUGINS.glob(f"{kind}/*.py"):
         assert import_module(f"ansible_collections.rayfleet.cluster.plugins.{kind}.{path.stem}")
+
+
+def test_only_one_file_deletes_trees_or_changes_their_owner():
+    """The usual tools go into whatever is mounted below a folder. Use _launcher/trees.py."""
+    tools = r"""\b(rm|chown|chmod|chgrp)["', ]+(-\w+["', ]+)*(-[a-zA-Z]*[rR]|--recursive)|\bfind\b.* -delete\b"""
+    in_python = rf"rmtree|TemporaryDirectory|remove_tree|userdel.*(-r|--remove)|{tools}"
+    in_tasks = rf"builtin\.file:(\n    .*)*(state: absent|recurse: true)|{tools}"
+    files = {path: in_python for path in PLUGINS.rglob("*.py")}
+    files |= {path: in_tasks for folder in ("roles", "playbooks") for path in (ROOT / folder).rglob("*.yml")}
+    assert [str(path) for path, pattern in files.items() if re.search(pattern, path.read_text())] == []
 
 
 def test_generated_files_are_current():

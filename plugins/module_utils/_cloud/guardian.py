@@ -8,7 +8,6 @@ from __future__ import annotations
 import fcntl
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from .._core.values import InputError
+from .._launcher import trees
 from .builders import remove_all
 from .spec import Cluster
 
@@ -56,7 +56,7 @@ def post(folder: Path, pid: int, cloud: type, cluster: Cluster) -> None:
 
 
 def dismiss(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
+    trees.remove(folder)
     if folder.parent.is_dir() and not any(folder.parent.iterdir()):
         folder.parent.rmdir()
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -103,8 +102,8 @@ def remove(path: Path, record: Mapping[str, Any], changes: Changes) -> None:
     own = git("-C", path, "for-each-ref", "refs/heads", "refs/stash").stdout
     if status.returncode or extra or own or _head(git, path) not in ("", record.get("commit")):
         return
-    if changes.note(f"remove {path}"):
-        with owners.acting_as(git.user):
-            for entry in path.iterdir():
-                shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
+    with owners.acting_as(git.user):
+        for entry in path.iterdir():
+            changes.remove(entry)
+    if not changes.check:
         owners.remove_folders(record["folders"])

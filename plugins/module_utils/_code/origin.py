@@ -7,7 +7,6 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from .._core.versions import fingerprint
 from .._host.changes import Changes
 from .._host.layout import Layout
 from .._host.system import HostError, install_package, masked, run, which
+from .._launcher import trees
 from . import owners
 
 REF = "refs/rayfleet/commit"
@@ -37,7 +37,7 @@ def require_git(changes: Changes) -> bool:
 
 @contextlib.contextmanager
 def private_folder(parent: Path | None, user: int) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="rayfleet-", dir=parent) as folder:
+    with trees.temporary(parent) as folder:
         owners.hand_over(Path(folder), user)
         yield Path(folder)
 

@@ -13,7 +13,7 @@ from typing import Any
 from .._host import account
 from .._host.changes import Changes
 from .._host.layout import Layout
-from .._host.system import run
+from .._launcher import trees
 
 
 def group_of(user: int) -> int:
@@ -31,8 +31,7 @@ def ray_user(settings: Mapping[str, Any], changes: Changes) -> int | None:
     if user is not None and name == layout.account and not changes.check:
         changes.folder(layout.data.parent)
         layout.data.mkdir(0o700, exist_ok=True)
-        if layout.data.stat().st_uid != user:
-            run(["chown", "-hR", f"{user}:{group_of(user)}", layout.data], f"Cannot give {layout.data} to {name}")
+        account.give_data(layout, name)
         with acting_as(user):
             (layout.data / "home").mkdir(0o700, exist_ok=True)
     return user
@@ -94,9 +93,8 @@ def remove_folders(folders: list[str]) -> None:
     """Those that are empty, but for Python's caches."""
     for folder in map(Path, sorted(folders, reverse=True)):
         with contextlib.suppress(OSError), acting_as(of_folder(folder)):
-            if os.listdir(folder) == ["__pycache__"]:
-                for cached in (folder / "__pycache__").glob("*.pyc"):
-                    cached.unlink()
-                (folder / "__pycache__").rmdir()
+            cache = folder / "__pycache__"
+            if os.listdir(folder) == [cache.name] and not folder.is_symlink() and not trees.is_mount(folder):
+                trees.remove(cache, keep=[path for path in cache.iterdir() if path.suffix != ".pyc"])
         with contextlib.suppress(OSError), acting_as(of_folder(folder.parent)):
             folder.rmdir()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import pwd
 import shlex
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from .._host.env import base_python
 from .._host.layout import SIGNATURE, Layout
 from .._host.programs import source
 from .._host.system import HostError, install_package, run, which
-from .._launcher import shell
+from .._launcher import shell, trees
 
 _START = "import sys; sys.path.insert(0, sys.argv.pop(1)); from node.shell import main; main()"
 _SFTP = ("/usr/lib/openssh/sftp-server", "/usr/libexec/openssh/sftp-server", "/usr/libexec/ssh/sftp-server")
@@ -59,7 +58,7 @@ def _sshd(layout: Layout, uid: int, script: str, changes: Changes) -> dict[str, 
         return None
     public = Path(f"{key}.pub")
     if not key.exists():
-        with tempfile.TemporaryDirectory() as folder:
+        with trees.temporary() as folder:
             run(["ssh-keygen", "-q", "-t", "ecdsa", "-N", "", "-C", "", "-f", f"{folder}/key"], "Cannot make a key")
             changes.write(public, Path(folder, "key.pub").read_text(), show=False)
             changes.write(key, Path(folder, "key").read_text(), 0o600, uid, show=False)

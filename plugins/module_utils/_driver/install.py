@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from .._host.changes import Changes
 from .._host.download import fetch
 from .._host.layout import SIGNATURE
 from .._host.system import run, which
-from .._launcher import gpus
+from .._launcher import gpus, trees
 from . import choice, packages
 from .choice import Choice, Host
 
@@ -53,7 +52,7 @@ def _add_repository(host: Host, chosen: Choice, base: str, changes: Changes) -> 
 
 def _run_grid_installer(url: str, chosen: Choice) -> None:
     # Not in /tmp, which may be small or forbid programs.
-    with tempfile.TemporaryDirectory(dir=gpu.record_path().parent) as folder:
+    with trees.temporary(gpu.record_path().parent) as folder:
         installer = Path(folder, "driver.run")
         installer.write_bytes(fetch(url))
         options = ["--silent", "--dkms", "--no-nouveau-check", "--skip-module-load"]

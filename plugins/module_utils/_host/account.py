@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import grp
 import os
 import pwd
@@ -9,7 +10,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from .._launcher import processes
+from .._launcher import processes, trees
 from .changes import Changes
 from .layout import Layout
 from .system import HostError, run
@@ -59,6 +60,17 @@ def ensure(layout: Layout, user: str, changes: Changes) -> int | None:
         )
     entry = _entry(user)
     return entry.pw_uid if entry else None
+
+
+def give_data(layout: Layout, user: str) -> None:
+    """systemd would do this as the node starts, but would also give away what is mounted in the folder."""
+    entry = pwd.getpwnam(user)
+    owner = entry.pw_uid, entry.pw_gid
+    if layout.data.exists() and ((info := layout.data.stat()).st_uid, info.st_gid) != owner:
+        for file in trees.walk(layout.data.resolve()):
+            with contextlib.suppress(FileNotFoundError):
+                os.chown(file.name, *owner, dir_fd=file.parent, follow_symlinks=False)
+        os.chown(layout.data, *owner)
 
 
 def close_to_others(layout: Layout, settings: Mapping[str, Any], changes: Changes) -> None:

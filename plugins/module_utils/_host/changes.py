@@ -6,12 +6,12 @@ import contextlib
 import fcntl
 import json
 import os
-import shutil
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+from .._launcher import trees
 from .._launcher.config import FORMAT
 from .system import HostError
 
@@ -34,6 +34,7 @@ class Changes:
     def __init__(self, check: bool = False) -> None:
         self.check = check
         self.diff: list[dict[str, str]] = []
+        self.left: list[trees.Left] = []
 
     def note(self, what: str) -> bool:
         """Record a change that is no file's text. True if the caller should go on to make it."""
@@ -84,15 +85,17 @@ class Changes:
             draft.replace(path)
         return True
 
-    def remove(self, path: Path) -> bool:
+    def remove(self, path: Path, keep: Collection[Path] = ()) -> bool:
+        """Delete a file or a tree. The mounts in it and the paths in `keep` stay, and are added to `left`."""
         if not os.path.lexists(path):
             return False
-        if self.note(f"remove {path}"):
-            if path.is_dir() and not path.is_symlink():
-                shutil.rmtree(path)
-            else:
-                path.unlink()
-        return True
+        changed, left = trees.remove(path, keep, self.check)
+        if changed:
+            self.note(f"remove {path}")
+        for failure in (each for each in left if each.failed):
+            raise OSError(f"Cannot remove {failure.path}: {failure.reason}")
+        self.left += left
+        return changed
 
     def remove_if_empty(self, *paths: Path) -> None:
         for path in () if self.check else paths:

@@ -7,12 +7,12 @@ import json
 import os
 import platform
 import re
-import shutil
 import tarfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from .._launcher import trees
 from .download import fetch, save_program
 from .system import HostError, run, tail, without_credentials
 
@@ -103,7 +103,7 @@ class Conda:
         """Download packages into the cache, where the install will find them, and return their folders."""
         if packages:
             self.install(self.root / "dry-run", list(map(path_of, packages)), "--download-only")
-            shutil.rmtree(self.root / "dry-run", ignore_errors=True)
+            trees.remove(self.root / "dry-run")
         wanted = {re.sub(r"\.conda$|\.tar\.bz2$", "", package["fn"]) for package in packages}
         found = {}
         for parent, folders, _ in os.walk(self.root / "pkgs"):

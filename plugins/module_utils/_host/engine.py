@@ -5,13 +5,12 @@ from __future__ import annotations
 import base64
 import json
 import subprocess
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from .._core import versions
-from .._launcher import outside
+from .._launcher import outside, trees
 from .changes import Changes
 from .layout import Layout
 from .system import HostError, install_package, run, which
@@ -87,7 +86,7 @@ class Engine:
     def pull(self, image: str) -> None:
         """The login is in a private file for as long as the pull lasts."""
         failure = f"Cannot pull {image}. Check ray_container_image and ray_container_login"
-        with tempfile.TemporaryDirectory() as folder:
+        with trees.temporary() as folder:
             env = {}
             if self.auths:
                 Path(folder, "config.json").write_text(json.dumps({"auths": self.auths}))

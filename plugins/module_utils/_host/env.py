@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from .._core import versions
+from .._launcher import trees
 from .._launcher.config import MARKER
 from . import activation
 from .changes import Changes, to_json
@@ -149,12 +150,12 @@ def install(
             require_space(folder, _NEEDED_BYTES, "a new environment")
             pins = lock["platforms"][this_platform()]["pip"]
             if changes.note(f"build {folder} with Python {lock['python']} and\n{pins}"):
-                shutil.rmtree(folder, ignore_errors=True)
+                trees.remove(folder)
                 changes.folder(layout.envs)
                 try:
                     _build(layout, folder, lock, Uv(layout.cache, sources(layout, settings, index_url)), conda_channel)
                 except BaseException:
-                    shutil.rmtree(folder, ignore_errors=True)
+                    trees.remove(folder)
                     raise
         record = to_json({"python": python, "lock": lock})
         if changes.write(layout.config / "env.json", record, show=False) and not changes.check:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 import sys
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from .._core import versions
+from .._launcher import trees
 from . import conda_lock, gpu
 from .changes import Changes, to_json
 from .conda import Conda, this_platform
@@ -75,7 +75,7 @@ def _pin(uv: Uv, lock: dict[str, Any], target: str, glibc: str, preferred: str, 
         level = max(level for level in _MANYLINUX if level <= max(versions.numbers(glibc)[1], 17))
         options += ["--python-platform", f"{target.partition('-')[2]}-manylinux_2_{level}"]
     wanted = [f"ray[default]=={lock['ray']}", *lock["inputs"]["pip"]]
-    with tempfile.TemporaryDirectory() as folder:
+    with trees.temporary() as folder:
         stand_ins = conda_lock.as_wheels(supplied, Path(folder))
         if stand_ins:
             Path(folder, "conda.txt").write_text("".join(f"{n} @ {w.as_uri()}\n" for n, w in stand_ins.items()))
@@ -142,7 +142,7 @@ def resolve(
 ) -> dict[str, Any]:
     """The lock for these settings, covering these hosts (each a `platform`, `python` and `glibc`)."""
     layout = Layout(settings)
-    with changes.alone(layout.software, layout.mode), tempfile.TemporaryDirectory() as scratch:
+    with changes.alone(layout.software, layout.mode), trees.temporary() as scratch:
         current = layout.read("env.json").get("lock", {})
         lock = layout.read(file_name(settings)) or _begin(settings, hosts, current)
         if changes.check and settings["wheel_dir"] and not wheel_folder(layout, settings).exists():

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .._core.versions import fingerprint
-from .._launcher import config, driver, gcs, gpus, logs, main, prepare, processes, ray_start, watch
+from .._launcher import config, driver, gcs, gpus, logs, main, prepare, processes, ray_start, trees, watch
 from . import (
     account,
     activation,
@@ -36,7 +36,7 @@ NEEDRESTART = Path("/etc/needrestart/conf.d")
 
 def _install_launcher(layout: Layout, changes: Changes) -> None:
     """New code is used from the next start on. It is no reason to restart a node."""
-    modules = (main, config, driver, gcs, gpus, logs, prepare, processes, ray_start, watch)
+    modules = (main, config, driver, gcs, gpus, logs, prepare, processes, ray_start, trees, watch)
     programs.install(layout.launcher, modules, changes, "node")
     changes.write(layout.launcher / "node" / "ray_bootstrap_config.yaml", "{}\n", show=False)
 

@@ -6,14 +6,14 @@ Ray would show a password on its command lines. The private Redis asks for a cli
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from .._core import ports
 from .._core.versions import fingerprint
-from . import limits, units
+from .._launcher import trees
+from . import account, limits, units
 from .changes import Changes
 from .layout import SIGNATURE, Layout
 from .network import connect_error
@@ -59,7 +59,7 @@ def _server() -> str | None:
 
 
 def _certificate() -> str:
-    with tempfile.TemporaryDirectory() as folder:
+    with trees.temporary() as folder:
         key = Path(folder, "key")
         command = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes"]
         done = run([*command, "-days", "36500", "-subj", "/CN=rayfleet", "-keyout", key], "Cannot make Redis's key")
@@ -100,6 +100,8 @@ def install(layout: Layout, settings: Mapping[str, Any], user: str, owner: int |
     lines += [f"tls-{kind}-file {pem}" for kind in ("cert", "key", "ca-cert")]
     lines += [f"dir {layout.data}/redis", "appendonly yes", 'save ""', ""]
     stale |= changes.write(layout.config / "redis.conf", "\n".join(lines))
+    if not changes.check:
+        account.give_data(layout, user)
     units.keep_running(layout.side_unit("redis"), _unit(layout, user), stale, changes)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from .._launcher import processes
 from .._launcher.config import Node
 from .._launcher.main import NEW_HEAD
-from . import busy, network, redis, units
+from . import account, busy, network, redis, units
 from .changes import Changes
 from .env import base_python
 from .layout import Layout
@@ -177,6 +177,8 @@ def start(
             if settings["redis"] != redis.PRIVATE:
                 redis.remove(layout, changes)
             changes.note(f"{action} the node")
+            if user := node.settings.get("user"):
+                account.give_data(layout, user)
             _launch(layout)
     timeout = settings["start_timeout"]
     if together and settings["pre_start_commands"]:

@@ -15,6 +15,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._core.versions import fingerprint
+from .._launcher import trees
 from . import account, activation, layers, placed
 from .changes import Changes, to_json
 from .env import python_of
@@ -46,7 +47,7 @@ def pending(layout: Layout, settings: Mapping[str, Any]) -> bool:
 
 def _attempt(command: str, env: Mapping[str, str], user: str | None) -> tuple[int, str]:
     # Files, not arguments or pipes: a command may hold a secret, and may leave a daemon that keeps its output open.
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+", errors="replace") as output:
+    with trees.temporary() as folder, tempfile.TemporaryFile("w+", errors="replace") as output:
         script, apt = os.path.join(folder, "setup"), os.path.join(folder, "apt.conf")
         for path, text in ((script, command), (apt, f'DPkg::Lock::Timeout "{APT_WAIT_SECONDS}";')):
             with open(path, "w", encoding="utf-8") as file:

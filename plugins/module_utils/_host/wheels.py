@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import shutil
 import zipfile
 from collections.abc import Mapping
 from typing import Any
 
+from .._launcher import trees
 from .changes import Changes
 from .layout import Layout
 
@@ -18,5 +18,5 @@ def unpack(settings: Mapping[str, Any], archive: str, changes: Changes) -> None:
         wanted = {entry.filename: entry.file_size for entry in wheels.infolist()}
         present = {str(path.relative_to(folder)): path.stat().st_size for path in folder.rglob("*") if path.is_file()}
         if wanted != present and changes.note(f"copy {len(wanted)} files to {folder}"):
-            shutil.rmtree(folder, ignore_errors=True)
+            trees.remove(folder)
             wheels.extractall(folder)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import platform
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from .._host.index import sources
 from .._host.layout import Layout
 from .._host.system import run
 from .._host.uv import Uv
+from .._launcher import trees
 
 _WANTED = ("jupyterlab>=4,<5", "ipykernel")
 _DONE = ".rayfleet-complete"
@@ -29,7 +29,7 @@ def install(layout: Layout, settings: Mapping[str, Any], python: str, index_url:
         return folder
     require_space(folder, _NEEDED_BYTES, "JupyterLab")
     if changes.note(f"install {', '.join(wanted)} for Python {python} in {folder}"):
-        shutil.rmtree(folder, ignore_errors=True)
+        trees.remove(folder)
         changes.folder(folder.parent)
         # Root does not run the node's Python, which a user may be able to edit. So it cannot build for it either.
         other = not platform.python_version().startswith(f"{python}.")
@@ -41,7 +41,7 @@ def install(layout: Layout, settings: Mapping[str, Any], python: str, index_url:
                 stdin="\n".join(wanted),
             )
         except BaseException:
-            shutil.rmtree(folder, ignore_errors=True)
+            trees.remove(folder)
             raise
         # uv leaves its lock writable by all.
         (folder / ".lock").unlink(missing_ok=True)

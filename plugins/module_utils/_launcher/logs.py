@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shutil
+import stat
 from collections.abc import Callable
+
+from . import trees
 
 KEPT_SESSIONS = 3
 
@@ -22,22 +24,19 @@ def prune(temp_dir: str, limit: int, in_use: Callable[[], set[str]]) -> None:
     temp_dir = os.path.realpath(temp_dir)
     live = os.path.realpath(os.path.join(temp_dir, "session_latest"))
     # A session's name starts with its date.
-    sessions = sorted(e.path for e in _entries(temp_dir) if e.name.startswith("session_") and not e.is_symlink())
+    named = [e.path for e in _entries(temp_dir) if e.name.startswith("session_") and not e.is_symlink()]
+    sessions = sorted(path for path in named if not trees.is_mount(path))
     past = [path for path in sessions if path != live]
     for path in past[: -(KEPT_SESSIONS - 1)]:
-        shutil.rmtree(path, ignore_errors=True)
+        trees.remove(path)
     for path in past:
         for entry in _entries(path):
-            if entry.name != "logs":
-                shutil.rmtree(entry.path, ignore_errors=True)
+            if entry.name != "logs" and entry.is_dir(follow_symlinks=False):
+                trees.remove(entry.path)
 
-    files = []
-    for session in sessions:
-        for folder, _, names in os.walk(os.path.join(session, "logs")):
-            for name in names:
-                with contextlib.suppress(OSError):
-                    info = os.lstat(os.path.join(folder, name))
-                    files.append((info.st_mtime, info.st_size, os.path.join(folder, name)))
+    folders = [os.path.join(session, "logs") for session in sessions]
+    found = [file for folder in folders if not trees.is_mount(folder) for file in trees.walk(folder)]
+    files = [(file.info.st_mtime, file.info.st_size, file.path) for file in found if stat.S_ISREG(file.info.st_mode)]
     excess = sum(size for _, size, _ in files) - limit
     held = in_use() if excess > 0 else set()
     for _, size, path in sorted(files):

@@ -16,6 +16,7 @@ from .._host.index import sources
 from .._host.layout import Layout
 from .._host.system import HostError, run
 from .._host.uv import Uv
+from .._launcher import trees
 from .child import Child
 from .places import Places
 
@@ -46,7 +47,7 @@ class Libraries:
             if self.folder.exists():
                 return
             draft = self.places.software / "draft"
-            shutil.rmtree(draft, ignore_errors=True)
+            trees.remove(draft)
             uv = Uv(self.layout.cache, sources(self.layout, self.config["settings"], self.config["secret_index_url"]))
             # Root runs no interpreter but the host's: Ray's may belong to a user.
             options = ["--python", base_python(), "--python-version", self.version, "--only-binary", ":all:"]
@@ -55,7 +56,7 @@ class Libraries:
             uv.run(["pip", "install", "--no-cache", "--target", draft, *options, *wanted], failure)
             run(["sync", "--file-system", draft])
             for old in self.places.software.glob("libraries-*"):
-                shutil.rmtree(old)
+                trees.remove(old)
             draft.rename(self.folder)
 
     def start(self, command: str, keep_open: Sequence[int] = ()) -> Child:

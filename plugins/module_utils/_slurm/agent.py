@@ -24,7 +24,7 @@ from .._host import command, network
 from .._host.changes import Changes, to_json
 from .._host.layout import Layout
 from .._host.system import HostError
-from .._launcher import config
+from .._launcher import config, trees
 from .._launcher.main import Launcher
 from . import allocation
 from .shelter import Shelter
@@ -148,7 +148,7 @@ class Agent:
         finally:
             claim.close()
             for folder in (data, short):
-                shutil.rmtree(folder, ignore_errors=True)
+                trees.remove(folder)
 
 
 def _stop() -> None:

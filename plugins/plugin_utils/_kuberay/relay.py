@@ -7,7 +7,6 @@ import json
 import os
 import socket
 import sys
-import tempfile
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +14,7 @@ from typing import Any
 from ...module_utils._core.values import InputError
 from ...module_utils._kubernetes import readiness
 from ...module_utils._kubernetes.api import Api, Object
+from ...module_utils._launcher import trees
 
 LOOPBACK = "127.0.0.1"
 
@@ -92,7 +92,7 @@ def main() -> None:
                 return pod
         raise InputError("No head is ready.")
 
-    with tempfile.TemporaryDirectory() as private:
+    with trees.temporary() as private:
         try:
             api = Api(given["kubeconfig"], given["context"], private)
             for local, remote in given["ports"]:

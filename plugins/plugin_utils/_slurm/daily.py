@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import shlex
-import tempfile
 from pathlib import Path
 from typing import Any
 
 from ...module_utils._core.values import InputError, refuse
 from ...module_utils._daily import secrets
+from ...module_utils._launcher import trees
 from .. import _log_bundle, _rsync, _settings
 from .._reach import way_to
 from .._tunnel import dashboard_status
@@ -91,7 +91,7 @@ def logs(login: Login) -> dict[str, Any]:
     hosts = login.ask("logs")["hosts"]
     given = {name: login.given.get(name) for name, setting in _settings.SETTINGS.items() if setting.secret}
     hosts["slurm"]["secrets"] += secrets.within(given)
-    with tempfile.TemporaryDirectory() as folder:
+    with trees.temporary() as folder:
         files = {host: Path(folder, str(number)) for number, host in enumerate(hosts)}
         for host, file in files.items():
             file.write_text(json.dumps(hosts[host]))
