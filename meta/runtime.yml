@@ -30,8 +30,6 @@ plugin_routing:
       action_plugin: rayfleet.cluster.ray_call
     ray_release:
       action_plugin: rayfleet.cluster.ray_call
-    ray_remove:
-      action_plugin: rayfleet.cluster.ray_call
     ray_service:
       action_plugin: rayfleet.cluster.ray_call
     ray_setup:

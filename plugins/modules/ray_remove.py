@@ -7,6 +7,7 @@ module: ray_remove
 short_description: Take a cluster off a host
 description:
   - Stops the node and removes what rayfleet made. Files that jobs wrote to the account's home stay.
+  - It crosses no mount, follows no link, and works on a full disk.
 author:
   - The rayfleet maintainers
 extends_documentation_fragment:
@@ -21,8 +22,14 @@ EXAMPLES = """
 """
 
 RETURN = """
-kept:
-  description: The folder that was kept, if any.
-  type: str
+removed:
+  description: The parts of the cluster that were removed, in words.
+  type: list
+  elements: str
+  returned: success
+remains:
+  description: The C(path) and the C(reason) of each thing that was left, such as a mount or the files of jobs.
+  type: list
+  elements: dict
   returned: success
 """

@@ -8,6 +8,9 @@ from .._host.changes import Changes
 from .._jupyter import process as jupyter
 from .dispatch import Data
 
+_FEATURES = (("JupyterLab", jupyter.remove), ("code and mounted files", place.remove))
+
 
 def run(changes: Changes, settings: Data, expired: bool = False) -> Data:
-    return {"kept": remove.remove(settings, changes, (jupyter.remove, place.remove), expired)}
+    removed, remains = remove.remove(settings, changes, _FEATURES, expired)
+    return {"removed": removed, "remains": [left._asdict() for left in remains]}

@@ -130,11 +130,10 @@ def apply(settings: Data, wanted: Data, source: Source, changes: Changes) -> lis
 
 
 def remove(layout: Layout, changes: Changes) -> None:
-    """What was there before us, and what has been changed since, stays."""
-    if layout.read(placed.RECORD):
-        with _record(layout, changes) as record:
-            for name in sorted(record["mounts"], reverse=True):
-                Mount(name, record["mounts"], None, changes).remove()
-            for name in sorted(record["repos"], reverse=True):
-                checkout.remove(Path(name), record["repos"][name], changes)
+    """What was there before us, and what has been changed since, stays. The caller holds the cluster's lock."""
+    record = {"repos": {}, "mounts": {}, **layout.read(placed.RECORD)}
+    for name in sorted(record["mounts"], reverse=True):
+        Mount(name, record["mounts"], None, changes).remove()
+    for name in sorted(record["repos"], reverse=True):
+        checkout.remove(Path(name), record["repos"][name], changes)
     changes.remove(layout.software / "git")

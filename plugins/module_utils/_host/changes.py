@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import fcntl
 import json
 import os
@@ -103,14 +104,23 @@ class Changes:
                 path.rmdir()
 
     @contextlib.contextmanager
-    def alone(self, folder: Path, mode: int = 0o755) -> Iterator[None]:
-        """Wait until no other run works in this folder, such as one whose controller was interrupted."""
+    def alone(self, folder: Path, mode: int = 0o755, if_full: bool = False) -> Iterator[None]:
+        """Wait until no other run works in this folder, such as one whose controller was interrupted.
+
+        With `if_full`, go on where the disk has no room for the lock's file. No other run can hold it then.
+        """
         if self.check or folder in self._locked:
             yield
             return
         while True:
             self.folder(folder, mode)
-            with open(os.open(folder / ".lock", os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
+            try:
+                descriptor = os.open(folder / ".lock", os.O_WRONLY | os.O_CREAT, 0o600)
+            except OSError as error:
+                if not if_full or error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+                break
+            with open(descriptor, "w") as file:
                 fcntl.flock(file, fcntl.LOCK_EX)
                 # `down` removes the file that it holds, and the next run makes another.
                 if not _is_at(file.fileno(), folder / ".lock"):
@@ -121,3 +131,4 @@ class Changes:
                 finally:
                     self._locked.remove(folder)
                 return
+        yield

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from .._launcher import processes
+from .._launcher import processes, trees
 from . import (
     account,
     claims,
@@ -30,18 +32,23 @@ from .system import HostError
 _CACHES = {".cache", ".config", ".nv", ".ray"}
 
 
-def _remove_data(layout: Layout, changes: Changes) -> str | None:
+Step = Callable[[Layout, Changes], None]
+
+
+class Removal(NamedTuple):
+    """The parts that went, in words, and the paths that remain, each with a reason that can follow "because"."""
+
+    removed: list[str]
+    remains: list[trees.Left]
+
+
+def _kept(layout: Layout) -> dict[Path, str]:
+    """The paths in our folders that are the user's, and why. Every deletion of a folder leaves these."""
+    kept = {}
     home = layout.data / "home"
-    if home.is_symlink() or not home.is_dir() or set(os.listdir(home)) <= _CACHES:
-        changes.remove(layout.data)
-        return None
-    for entry in layout.data.iterdir():
-        if entry != home:
-            changes.remove(entry)
-    # The next system account gets the same id. systemd hands the folder back when this cluster starts again.
-    if layout.systemd and not changes.check:
-        os.chown(layout.data, 0, 0)
-    return str(home)
+    if not home.is_symlink() and home.is_dir() and not set(os.listdir(home)) <= _CACHES:
+        kept[home] = "it holds files that jobs wrote"
+    return kept
 
 
 def _refuse_other_service(layout: Layout) -> None:
@@ -58,58 +65,111 @@ def _refuse_other_service(layout: Layout) -> None:
             )
 
 
-def remove(
-    settings: Mapping[str, Any],
-    changes: Changes,
-    first: Sequence[Callable[[Layout, Changes], None]] = (),
-    expired: bool = False,
-) -> str | None:
-    """Return the folder that was kept, if any. `first` remove what other features have added."""
-    layout = Layout(settings)
+def _stop(layout: Layout, changes: Changes) -> None:
     manager = layout.manager
-    _refuse_other_service(layout)
-    with Changes(changes.check or not layout.software.exists()).alone(layout.software, layout.mode):
-        for step in first:
-            step(layout, changes)
-        running = units.is_ours(manager.folder / layout.unit) if manager else bool(layout.read("node.json"))
-        if running and changes.note("stop the node"):
-            service.stop(layout, drain=False)
-        redis.forget(layout, changes)
-        if not changes.check:
-            processes.kill_all(str(layout.envs))
-        if manager:
-            units.remove(layout.unit, changes, manager)
-        if layout.systemd:
-            container.remove(layout, changes)
-            eviction.remove(layout, changes)
-            redis.remove(layout, changes)
-            joins.remove(layout, changes)
-            firewall.remove(layout, changes)
-            changes.remove(NEEDRESTART / f"rayfleet-{layout.name}.conf")
-            account.remove(layout, changes)
-        limits.remove(layout, changes)
-        kept = _remove_data(layout, changes)
-        # Late, so that an expiry that fails is tried again.
-        expiry.remove(layout, changes, from_inside=expired)
-        if manager and not layout.systemd:
-            rootless.remove(layout, changes)
-            changes.remove(manager.folder)
-        claims.release(layout, changes)
-        for path in (
-            layout.config,
-            layout.launcher,
-            layout.envs,
-            layout.cache,
-            layout.wheels,
-            layout.links,
-            layout.software / ".lock",
-        ):
-            changes.remove(path)
-        changes.remove_if_empty(layout.software)
-    if manager and not layout.systemd:
+    running = units.is_ours(manager.folder / layout.unit) if manager else bool(layout.read("node.json"))
+    if running and changes.note("stop the node"):
+        service.stop(layout, drain=False)
+    redis.forget(layout, changes)
+    if not changes.check:
+        processes.kill_all(str(layout.envs))
+
+
+def _remove_paths(layout: Layout, changes: Changes, *paths: Path) -> None:
+    kept = _kept(layout)
+    for path in paths:
+        changes.remove(path, keep=kept)
+
+
+def _remove_services(layout: Layout, changes: Changes) -> None:
+    if layout.manager:
+        units.remove(layout.unit, changes, layout.manager)
+    if layout.systemd:
+        container.remove(layout, changes)
+        eviction.remove(layout, changes)
+        redis.remove(layout, changes)
+        joins.remove(layout, changes)
+        changes.remove(NEEDRESTART / f"rayfleet-{layout.name}.conf")
+    limits.remove(layout, changes)
+
+
+def _remove_data(layout: Layout, changes: Changes) -> None:
+    _remove_paths(layout, changes, layout.data)
+    # The next system account gets the same id. The folder is handed back when this cluster starts again.
+    if layout.systemd and not changes.check and layout.data.exists():
+        os.chown(layout.data, 0, 0)
+
+
+def _remove_settings(layout: Layout, changes: Changes, expired: bool) -> None:
+    # Late, so that an expiry that fails is tried again.
+    expiry.remove(layout, changes, from_inside=expired)
+    if layout.manager and not layout.systemd:
+        rootless.remove(layout, changes)
+        changes.remove(layout.manager.folder)
+    claims.release(layout, changes)
+    _remove_paths(layout, changes, layout.config, layout.launcher, layout.links)
+    # No change to report, since this run may have made it.
+    Changes(changes.check).remove(layout.software / ".lock")
+
+
+def _remove_empty_parents(layout: Layout, changes: Changes) -> None:
+    if layout.manager and not layout.systemd:
         changes.remove_if_empty(layout.software.parent)
     if layout.systemd:
         changes.remove_if_empty(layout.config.parent, layout.software.parent, layout.data.parent)
         if not os.path.exists("/usr/sbin/needrestart"):
             changes.remove_if_empty(NEEDRESTART, NEEDRESTART.parent)
-    return kept
+
+
+def _remains(layout: Layout, changes: Changes) -> list[trees.Left]:
+    found = {path: reason for path, reason in changes.left if reason != trees.KEPT}
+    found.update({str(path): reason for path, reason in _kept(layout).items() if os.path.lexists(path)})
+    for folder in (layout.software, layout.data):
+        top = trees.real(folder)
+        below = [point for point in trees.mounts() if f"{point}/".startswith(f"{top}/")]
+        found.update({f"{folder}{point[len(top) :]}": trees.MOUNT for point in below})
+    for path in () if changes.check else layout.software.glob("*"):
+        if not any(f"{other}/".startswith(f"{path}/") for other in found):
+            found[str(path)] = "rayfleet has no record of making it"
+    return [trees.Left(path, "it is a mount" if why == trees.MOUNT else why) for path, why in sorted(found.items())]
+
+
+def remove(
+    settings: Mapping[str, Any], changes: Changes, features: Sequence[tuple[str, Step]] = (), expired: bool = False
+) -> Removal:
+    """`features` name and remove what other packages have added."""
+    layout, removed = Layout(settings), []
+
+    @contextlib.contextmanager
+    def part(name: str) -> Iterator[None]:
+        before = len(changes.diff)
+        yield
+        if len(changes.diff) > before:
+            removed.append(name)
+
+    _refuse_other_service(layout)
+    with Changes(changes.check or not layout.software.exists()).alone(layout.software, layout.mode, if_full=True):
+        # The disk may be full, so nothing is written to it until the first three parts have made room.
+        with part("the node"):
+            _stop(layout, changes)
+        with part("Ray's logs"):
+            if not layout.data.is_symlink():
+                _remove_paths(layout, changes, layout.data / "tmp")
+        with part("packages"):
+            _remove_paths(layout, changes, layout.cache, layout.wheels, layout.envs)
+        for name, step in features:
+            with part(name):
+                step(layout, changes)
+        with part("services"):
+            _remove_services(layout, changes)
+        if layout.systemd:
+            with part("firewall rules"):
+                firewall.remove(layout, changes)
+            with part("Ray's account"):
+                account.remove(layout, changes)
+        with part("settings"):
+            _remove_data(layout, changes)
+            _remove_settings(layout, changes, expired)
+        changes.remove_if_empty(layout.software)
+    _remove_empty_parents(layout, changes)
+    return Removal(removed, _remains(layout, changes))

@@ -196,7 +196,7 @@ def remove(settings: Data, changes: Changes) -> dict[str, Any]:
     store, layout = Store(settings), Layout(settings)
     if not store.record():
         return {"cancelled": None, "kept": []}
-    with changes.alone(store.root, 0o700):
+    with changes.alone(store.root, 0o700, if_full=True):
         cancelled = cancel(store.latest(), changes)
         if not changes.check:
             processes.kill_all(str(layout.envs))
@@ -206,6 +206,7 @@ def remove(settings: Data, changes: Changes) -> dict[str, Any]:
     changes.remove_if_empty(store.logs, store.checkpoints)
     ours = {store.mark.name, ".lock", *(path.name for path in (store.runs, layout.config, layout.envs, layout.cache))}
     kept = sorted(str(path) for path in store.root.iterdir() if path.name not in ours)
+    kept += [left.path for left in changes.left]
     if not kept and not changes.check:
         changes.remove(store.root)
     return {"cancelled": cancelled, "kept": kept}

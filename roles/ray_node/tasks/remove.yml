@@ -11,10 +11,10 @@
   become: "{{ __ray.become }}"
   register: __ray_removed
 
-- name: Say what was kept
-  ansible.builtin.debug:
-    msg: "{{ __ray_removed.kept }} holds files that jobs wrote, and was kept."
-  when: __ray_removed.kept is not none
+- name: Say what was removed and what remains
+  rayfleet.cluster.ray_removed:
+    cluster: "{{ __ray.settings.cluster_name }}"
+  run_once: true
 
 - name: Empty the controller's cache
   rayfleet.cluster.ray_forget:
