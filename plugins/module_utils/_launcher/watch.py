@@ -7,6 +7,7 @@ cleanly. A held connection breaks at once when the server dies, and TCP keepaliv
 from __future__ import annotations
 
 import socket
+from collections.abc import Callable
 
 _PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 _DATA, _HEADERS, _RESET, _SETTINGS, _PING, _GOAWAY = 0, 1, 3, 4, 6, 7
@@ -33,8 +34,13 @@ def _literal(text: str) -> bytes:
 class Connection:
     """Just enough HTTP/2 to stay connected and to make one call. Methods raise OSError once the server is gone."""
 
-    def __init__(self, host: str, port: int) -> None:
-        self._socket = socket.create_connection((host, port), timeout=3)
+    def __init__(
+        self, host: str, port: int, timeout: float = 3, tls: Callable[[socket.socket], socket.socket] | None = None
+    ) -> None:
+        self._socket = socket.create_connection((host, port), timeout=timeout)
+        if tls:
+            self._socket = tls(self._socket)
+        self._trailers = b""
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         for option, value in (("TCP_KEEPIDLE", 3), ("TCP_KEEPINTVL", 2), ("TCP_KEEPCNT", 3)):
             if hasattr(socket, option):
@@ -63,6 +69,8 @@ class Connection:
         if kind in (_SETTINGS, _PING) and not flags & _ACK:
             self._socket.sendall(_frame(kind, _ACK, 0, payload if kind == _PING else b""))
         ended = kind == _HEADERS and flags & _END_STREAM
+        if ended:
+            self._trailers = payload
         return _RESET if ended else kind, payload
 
     def call(self, method: str, token: str, request: bytes = b"") -> bytes:
@@ -87,3 +95,9 @@ class Connection:
                 answer += payload
             elif kind in (_RESET, _GOAWAY):
                 return answer[5:]
+
+    def status(self) -> int | None:
+        """The gRPC status that ended the call. On a new connection, gRPC spells this header out in plain text."""
+        value = self._trailers.partition(_literal("grpc-status"))[2]
+        digits = value[1 : 1 + value[0]] if value else b""
+        return int(digits) if digits.isdigit() else None
