@@ -2,53 +2,87 @@
 
 from __future__ import annotations
 
-import fnmatch
-import os
-import subprocess
 import zipfile
-from collections.abc import Iterable, Sequence
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-_LEFT_OUT = {".git", ".venv", "venv", "__pycache__"}
+from ansible.utils.display import Display
+
+from ..module_utils._core.values import InputError, refuse
+from ._plan import listed
+from ._selection import Scope, Selection, repository_scope
+
+MAX_JOB_BYTES = 100 * 2**20  # Ray's limit for an upload
+_LEFT_OUT = (".git", ".venv", "venv", "__pycache__")
+_FIX = "Add what the job does not need to .gitignore or ray_runtime_env.excludes, and put data in ray_file_mounts"
+# What a zip file spends on each file, besides its name, which it holds twice.
+_ENTRY_BYTES = 76
+_SAMPLES, _SAMPLE_BYTES = 256, 2**16
 
 
-def _walk(folder: Path) -> list[str]:
-    names = []
-    for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if name not in _LEFT_OUT]
-        names += [os.path.relpath(os.path.join(parent, name), folder) for name in files]
-    return names
+def _sizes(selection: Selection, scope: Scope) -> dict[str, int]:
+    """It stops once the names alone are too much, since a link may lead to a whole data set."""
+    sizes, spent = {}, 0
+    for name in (name for name in selection.names(scope) if not name.endswith("/")):
+        sizes[name] = (selection.root / name).stat().st_size
+        spent += _ENTRY_BYTES + 2 * len(name)
+        if spent > MAX_JOB_BYTES:
+            raise too_big(selection.root, sizes)
+    return sizes
 
 
-def _not_ignored(folder: Path) -> list[str]:
-    try:
-        command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-        listing = subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout
-    except (OSError, subprocess.CalledProcessError):
-        return []
-    names = []
-    for name in filter(None, os.fsdecode(listing).split("\0")):
-        # A submodule is listed as one entry.
-        nested = (folder / name).is_dir() and not (folder / name).is_symlink() and name != "./"
-        names += [os.path.join(name, inner) for inner in job_files(folder / name)] if nested else [name]
-    return [name for name in names if name != "./"]
+def _packed_size(folder: Path, sizes: Mapping[str, int]) -> int:
+    """An estimate, from samples that are spread evenly over all bytes."""
+    step = sum(sizes.values()) // _SAMPLES
+    total, at = 0, step // 2
+    for name, size in sizes.items():
+        total += _ENTRY_BYTES + 2 * len(name)
+        while at < size:
+            with open(folder / name, "rb") as file:
+                file.seek(max(min(at, size - _SAMPLE_BYTES), 0))
+                sample = file.read(_SAMPLE_BYTES)
+            total += step * len(zlib.compress(sample, 1, wbits=-15)) // max(len(sample), 1)
+            at += step
+        at -= size
+    return total
 
 
-def _excluded(name: str, pattern: str) -> bool:
-    """As in a .gitignore: a pattern with a slash is anchored, and any other matches at every depth."""
-    parts, pattern = name.split("/"), pattern.rstrip("/")
-    if "/" not in pattern.removeprefix("**/"):
-        return any(fnmatch.fnmatch(part, pattern.removeprefix("**/")) for part in parts)
-    return any(fnmatch.fnmatch("/".join(parts[: end + 1]), pattern.lstrip("/")) for end in range(len(parts)))
+def too_big(folder: Path, names: Iterable[str]) -> InputError:
+    """The refusal of a working directory, with its biggest parts."""
+    parts: Counter[str] = Counter()
+    for name in names:
+        parts["".join(name.partition("/")[:2])] += (folder / name).stat().st_size
+    biggest = ", ".join(f"{part} ({size / 2**20:,.1f} MiB)" for part, size in parts.most_common(5))
+    problem = f"It packs to over Ray's {MAX_JOB_BYTES // 2**20} MiB. Its biggest parts are {biggest}"
+    return refuse("ray_working_dir", str(folder), f"{problem}. {_FIX}")
+
+
+def _choose(folder: Path, excludes: Sequence[str]) -> tuple[dict[str, int], list[str]]:
+    # A folder of which its repository ignores all, such as a build's output, was still asked for by name.
+    for scope in (repository_scope(folder), Scope()):
+        selection = Selection(folder, [*excludes, *_LEFT_OUT], [".gitignore"], as_job=True)
+        if sizes := _sizes(selection, scope):
+            break
+    return sizes, selection.skipped
 
 
 def job_files(folder: Path, excludes: Sequence[str] = ()) -> list[str]:
-    """A working directory without what git ignores, virtual environments and `excludes`."""
-    return sorted(
-        name
-        for name in _not_ignored(folder) or _walk(folder)
-        if (folder / name).is_file() and not any(_excluded(name, pattern) for pattern in (*_LEFT_OUT, *excludes))
-    )
+    """A working directory without what git ignores, virtual environments and `excludes`. It must fit Ray's limit."""
+    try:
+        sizes, skipped = _choose(folder, excludes)
+        # Close to the limit only the archive can tell, so the caller checks that too.
+        if sum(sizes.values()) > MAX_JOB_BYTES and _packed_size(folder, sizes) > MAX_JOB_BYTES * 1.1:
+            raise too_big(folder, sizes)
+    except OSError as error:
+        fix = "Fix that, or leave it out with ray_runtime_env.excludes"
+        raise refuse("ray_working_dir", str(folder), f"Cannot read {error.filename}: {error.strerror}. {fix}") from None
+    if not sizes:
+        Display().warning(f"ray_working_dir is sent empty: {folder} holds no file, or patterns leave out every one.")
+    if skipped:
+        Display().warning(f"ray_working_dir is sent without {listed(skipped, 10)}.")
+    return sorted(sizes)
 
 
 def pack(folder: Path, names: Iterable[str], archive: str, compress: bool) -> None:

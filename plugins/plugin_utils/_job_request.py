@@ -13,8 +13,6 @@ from ..module_utils._core.values import InputError, refuse
 from . import _archive, _checks
 from ._plan import listed
 
-_MAX_BYTES = 100 * 2**20  # Ray's limit for an upload
-
 
 def _portable(runtime_env: dict[str, Any]) -> dict[str, Any]:
     """Without the controller's paths, which mean nothing on the head."""
@@ -46,10 +44,8 @@ def _pack(given: str, runtime_env: dict[str, Any], archive: str) -> None:
             "path. Rename what the job needs."
         )
     _archive.pack(folder, names, archive, compress=True)
-    if os.path.getsize(archive) > _MAX_BYTES:
-        raise refuse(
-            "ray_working_dir", given, "It packs to over Ray's 100 MiB; list large files in ray_runtime_env.excludes"
-        )
+    if os.path.getsize(archive) > _archive.MAX_JOB_BYTES:
+        raise _archive.too_big(folder, names)
 
 
 def build(args: Mapping[str, Any], variables: Mapping[str, Any], archive: str) -> tuple[dict[str, Any], bool]:

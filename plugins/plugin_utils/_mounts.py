@@ -5,59 +5,19 @@ from __future__ import annotations
 import fcntl
 import hashlib
 import os
-import re
 import shutil
 import stat
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ansible.utils.display import Display
+
 from ..module_utils._core.values import InputError, refuse
-
-_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
-
-
-class Rule(NamedTuple):
-    pattern: re.Pattern[str]
-    keeps: bool
-
-
-def _translate(part: re.Match[str]) -> str:
-    if part[0].startswith("[") and len(part[0]) > 1:
-        return re.sub(r"^\[!", "[^", part[0].replace("\\", "\\\\"))
-    return _WILDCARDS.get(part[0]) or re.escape(part[0][-1])
-
-
-def _rules(lines: Sequence[str], folder: str) -> list[Rule]:
-    """The lines of a .gitignore in `folder`, for names that end in a slash if they are folders."""
-    found = []
-    for line in filter(lambda line: line and not line.startswith("#"), map(str.rstrip, lines)):
-        text = line.removeprefix("!")
-        anywhere = "" if "/" in text.rstrip("/") else _WILDCARDS["**/"]
-        body = re.sub(r"\*\*/|\*\*|\[[^]]+]|\\?.", _translate, text.strip("/"))
-        # Nothing matches by its trailing slash alone.
-        end = "(?<!/)/" + ("" if text.endswith("/") else "?")
-        try:
-            found.append(Rule(re.compile(re.escape(folder) + anywhere + body + end), line.startswith("!")))
-        except re.error:
-            raise refuse("A pattern of ray_file_mounts_exclude or _filter", line, "Mend its brackets") from None
-    return found
-
-
-def _walk(root: Path, folder: str, rules: list[Rule], filters: Sequence[str]) -> Iterator[str]:
-    for name in filters:
-        if (root / folder / name).is_file():
-            rules = [*rules, *_rules((root / folder / name).read_text(errors="replace").splitlines(), folder)]
-    for entry in sorted(os.scandir(root / folder), key=lambda entry: entry.name):
-        is_folder = entry.is_dir(follow_symlinks=False)
-        name = folder + entry.name + "/" * is_folder
-        verdict = next((rule.keeps for rule in reversed(rules) if rule.pattern.fullmatch(name)), True)
-        if verdict and (is_folder or entry.is_symlink() or entry.is_file()):
-            yield name
-            if is_folder:
-                yield from _walk(root, name, rules, filters)
+from ._plan import listed
+from ._selection import Scope, Selection
 
 
 class Source(NamedTuple):
@@ -72,8 +32,20 @@ class Source(NamedTuple):
         if not root.is_dir():
             yield f"file/{given.name}", root, root.stat().st_mode
             return
-        for name in ("", *_walk(root, "", _rules(self.excludes, ""), self.filters)):
+        for name in ("", *Selection(root, self.excludes, self.filters).names(Scope())):
             yield f"tree/{name}", root / name, (root / name).lstat().st_mode
+
+    def missing(self) -> list[str]:
+        """What no pattern leaves out and the nodes will still lack, each with the reason."""
+        root = Path(self.path).expanduser().resolve()
+        selection = Selection(root, self.excludes, self.filters)
+        links = [name for name in selection.names(Scope()) if (root / name).is_symlink()] if root.is_dir() else []
+        targets = {name: os.readlink(root / name) for name in links}
+        return selection.skipped + [
+            f"{name} (sent as a link to {target}, without what is there)"
+            for name, target in targets.items()
+            if os.path.isabs(target) or not Path(os.path.realpath(root / name)).is_relative_to(root)
+        ]
 
 
 def sources(settings: Mapping[str, Any]) -> dict[str, Source]:
@@ -121,6 +93,11 @@ def pack(source: Source, target: Path) -> str:
                 for name, path, mode in source.entries():
                     _add(archive, name, path, mode)
             draft.replace(target)
+            if missing := source.missing():
+                Display().warning(
+                    f"ray_file_mounts does not copy all of {source.path}: {listed(missing, 10)}. "
+                    "Give a linked folder a mount of its own if the nodes need its files."
+                )
     return str(target)
 
 
