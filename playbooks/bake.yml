@@ -1,4 +1,9 @@
 ---
+- name: Check the command
+  ansible.builtin.import_playbook: common/check.yml
+  vars:
+    __ray_command: bake
+
 - name: Find the images that are missing
   hosts: localhost
   gather_facts: false

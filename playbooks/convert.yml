@@ -1,4 +1,9 @@
 ---
+- name: Check the command
+  ansible.builtin.import_playbook: common/check.yml
+  vars:
+    __ray_command: convert
+
 - name: Convert another tool's file
   hosts: localhost
   gather_facts: false

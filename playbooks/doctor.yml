@@ -1,17 +1,18 @@
 ---
-- name: Check the inventory
-  hosts: localhost
+- name: Check the command
+  ansible.builtin.import_playbook: common/check.yml
+  vars:
+    __ray_command: doctor
+
+- name: Examine a cloud
+  hosts: "{{ 'localhost' if 'rayfleet_cloud' in groups else '!all' }}"
   gather_facts: false
   tasks:
-    - name: Require one head
-      rayfleet.cluster.ray_inventory:
-
-    - name: Look at a cloud's quota
+    - name: Look at the quota
       ansible.builtin.include_tasks: tasks/quota.yml
-      when: rayfleet_cloud is defined
 
 - name: Leave Slurm or Kubernetes to its role
-  hosts: "{{ hostvars.localhost.rayfleet_gateway | default('!all') }}"
+  hosts: "{{ groups.rayfleet_gateway | default('!all') }}"
   gather_facts: false
   tasks:
     - name: Do it the scheduler's way

@@ -1,17 +1,18 @@
 ---
-- name: Check the inventory
-  hosts: localhost
+- name: Check the command
+  ansible.builtin.import_playbook: common/check.yml
+  vars:
+    __ray_command: down
+
+- name: Remove a cloud cluster
+  hosts: "{{ 'localhost' if 'rayfleet_cloud' in groups else '!all' }}"
   gather_facts: false
   tasks:
-    - name: Require one head
-      rayfleet.cluster.ray_inventory:
-
-    - name: Remove a cloud cluster
+    - name: Delete its resources
       ansible.builtin.include_tasks: cloud/tasks/down.yml
-      when: rayfleet_cloud is defined
 
 - name: Leave Slurm or Kubernetes to its role
-  hosts: "{{ hostvars.localhost.rayfleet_gateway | default('!all') }}"
+  hosts: "{{ groups.rayfleet_gateway | default('!all') }}"
   gather_facts: false
   tasks:
     - name: Do it the scheduler's way
@@ -21,7 +22,7 @@
         rolespec_validate: false
 
 - name: Take the cluster off its hosts
-  hosts: "{{ '!all' if hostvars.localhost.rayfleet_cloud is defined else 'ray_head:ray_workers' }}"
+  hosts: "{{ '!all' if 'rayfleet_cloud' in groups else 'ray_head:ray_workers' }}"
   gather_facts: false
   tasks:
     - name: Remove the nodes

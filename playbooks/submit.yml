@@ -1,14 +1,11 @@
 ---
-- name: Check the inventory
-  hosts: localhost
-  gather_facts: false
-  tasks:
-    - name: Require one head
-      rayfleet.cluster.ray_inventory:
-        head: true
+- name: Check the command
+  ansible.builtin.import_playbook: common/check.yml
+  vars:
+    __ray_command: submit
 
 - name: Leave Slurm or Kubernetes to its role
-  hosts: "{{ hostvars.localhost.rayfleet_gateway | default('!all') }}"
+  hosts: "{{ groups.rayfleet_gateway | default('!all') }}"
   gather_facts: false
   tasks:
     - name: Do it the scheduler's way

@@ -1,13 +1,11 @@
 ---
-- name: Check the inventory
-  hosts: localhost
-  gather_facts: false
-  tasks:
-    - name: Require one head
-      rayfleet.cluster.ray_inventory:
+- name: Check the command
+  ansible.builtin.import_playbook: common/check.yml
+  vars:
+    __ray_command: up
 
 - name: Leave Slurm or Kubernetes to its role
-  hosts: "{{ hostvars.localhost.rayfleet_gateway | default('!all') }}"
+  hosts: "{{ groups.rayfleet_gateway | default('!all') }}"
   gather_facts: false
   tasks:
     - name: Do it the scheduler's way
@@ -20,7 +18,7 @@
   ansible.builtin.import_playbook: cloud/up.yml
 
 - name: Bring up the cluster on the inventory's hosts
-  hosts: "{{ '!all' if hostvars.localhost.rayfleet_cloud is defined else 'ray_head:ray_workers' }}"
+  hosts: "{{ '!all' if 'rayfleet_cloud' in groups else 'ray_head:ray_workers' }}"
   gather_facts: false
   tasks:
     - name: Check the settings

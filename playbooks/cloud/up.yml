@@ -1,7 +1,7 @@
 ---
 # Each play matches no host unless the inventory is a cluster file.
 - name: Ask the cloud for the head and every pool at once
-  hosts: &controller "{{ 'localhost' if hostvars.localhost.rayfleet_cloud is defined else '!all' }}"
+  hosts: &controller "{{ 'localhost' if 'rayfleet_cloud' in groups else '!all' }}"
   gather_facts: false
   vars:
     # Check mode writes no key. A real run must never go on with one that anybody knows.
@@ -35,7 +35,7 @@
       ansible.builtin.meta: refresh_inventory
 
 - name: Set up the cloud's head while its workers boot
-  hosts: &head "{{ 'ray_head' if hostvars.localhost.rayfleet_cloud is defined else '!all' }}"
+  hosts: &head "{{ 'ray_head' if 'rayfleet_cloud' in groups else '!all' }}"
   gather_facts: false
   vars:
     # Workers wait for the lock, so the driver precedes it only if the lock depends on it.

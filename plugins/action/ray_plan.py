@@ -8,7 +8,8 @@ from typing import Any
 from ansible import context
 
 from ..module_utils._core.values import InputError, refuse
-from ..plugin_utils import _mounts, _plan, _tls
+from ..module_utils._core.versions import fingerprint
+from ..plugin_utils import _limit, _mounts, _plan, _tls
 from ..plugin_utils._action import Action
 from ..plugin_utils._cache import Cache
 
@@ -48,14 +49,42 @@ class ActionModule(Action):
             plan["cluster"] = _plan.cluster(head, settings, probes, peer, self.vars["groups"]["all"], network)
             plan["token"] = at_head.get("token")
             self._require_token(head, common)
+            if head and self.vars.get("ansible_limit"):
+                self._require_limit_suffices(head, settings.get(head, common), at_head, plan["cluster"])
             if head in settings:
                 _tls.for_jupyter(settings[head])
         for warning in self._slow_settings(len(probes)):
             self._display.warning(warning)
         return plan
 
-    def _require_token(self, head: str | None, settings: Mapping[str, Any]) -> None:
+    def _given_token(self) -> str:
         given = "ray_auth_token" in self.vars and self._templar.resolve_variable_expression("ray_auth_token")
+        return str(given or "").strip()
+
+    def _require_limit_suffices(
+        self, head: str, settings: Mapping[str, Any], at_head: Mapping[str, Any], cluster: Mapping[str, Any]
+    ) -> None:
+        groups, selected = self.vars["groups"], self.vars["ansible_play_hosts_all"]
+        nodes = {head, *groups.get("ray_workers", []), *at_head["members"]} - set(selected)
+        if not (left_out := [host for host in groups["all"] if host in nodes]):
+            return
+        address = cluster["head"]
+        if head in left_out:
+            address = [address[0], int(self.vars["hostvars"][head].get("ray_port") or address[1])]
+        token = self._given_token()
+        change = _limit.cluster_change(
+            settings,
+            at_head,
+            address=address,
+            token=fingerprint(token) if token else None,
+            members=cluster["members"],
+            others=[look["node"] for look in self.vars.get("__ray_left_out", {}).get("results", []) if "node" in look],
+        )
+        if change:
+            raise _limit.concerns_all(change, left_out)
+
+    def _require_token(self, head: str | None, settings: Mapping[str, Any]) -> None:
+        given = self._given_token()
         if not head and settings["auth_mode"] == "token" and not given and not Cache(settings).read("token"):
             raise InputError(
                 f"ray_head_address is {settings['head_address'][0]!r}, and its token is not known. Set ray_auth_token, "

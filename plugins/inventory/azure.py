@@ -7,6 +7,7 @@ short_description: A Ray cluster on Azure, from its cluster file
 description:
   - Reads a cluster file, whose name ends in C(.rayfleet.yml), and finds the cluster's VMs by their tags.
   - Defines the groups C(ray_head) and C(ray_workers) and one for each pool, even before any VM exists.
+    Every VM is also in the group C(rayfleet_cloud).
   - Workers are reached through the head. Host keys are remembered by VM, in C(known_hosts) in C(ray_state_dir).
   - Each host has C(rayfleet_address), C(rayfleet_pool), C(rayfleet_size), C(rayfleet_zone), C(rayfleet_spot) and
     C(rayfleet_state).

@@ -7,7 +7,7 @@ short_description: A Ray cluster on Kubernetes, from its cluster file
 description:
   - Reads and checks a cluster file, whose name ends in C(.rayfleet.yml). It makes no call to Kubernetes.
   - Pods are no hosts, so C(ray_head) and C(ray_workers) stay empty. The local host C(kubernetes) does the work, and
-    has the file's content in C(rayfleet_kubernetes).
+    has the file's content in C(rayfleet_kubernetes). It is in the group C(rayfleet_gateway).
   - The keys that describe the cluster are listed in C(docs/kubernetes.md).
 author:
   - The rayfleet maintainers
@@ -51,12 +51,9 @@ class InventoryModule(SchedulerFile):
             "ray_cluster_name": cluster.name,
             "rayfleet_kubernetes": described,
             "rayfleet_scheduler": "kubernetes",
-            "rayfleet_gateway": GATEWAY,
         }
-        for group in ("ray_head", "ray_workers"):
-            self.inventory.add_group(group)
         for name, value in shared.items():
             self.inventory.set_variable("all", name, value)
-        self.inventory.add_host(GATEWAY)
+        self.add_gateway(GATEWAY)
         self.inventory.set_variable(GATEWAY, "ansible_connection", "local")
         self.inventory.set_variable(GATEWAY, "ansible_python_interpreter", sys.executable)

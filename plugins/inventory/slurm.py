@@ -5,7 +5,8 @@ DOCUMENTATION = """
 name: slurm
 short_description: A Ray cluster in a Slurm job, from its cluster file
 description:
-  - Reads a cluster file, whose name ends in C(.rayfleet.yml), and adds its login node as the host C(login).
+  - Reads a cluster file, whose name ends in C(.rayfleet.yml), and adds its login node as the host C(login), in
+    the group C(rayfleet_gateway).
   - Each key that describes the job becomes the variable C(ray_slurm_KEY). C(docs/slurm.md) lists the keys.
   - The groups C(ray_head) and C(ray_workers) stay empty, since Ansible never logs in to a compute node.
 author:
@@ -55,10 +56,8 @@ class InventoryModule(SchedulerFile):
         cluster = SlurmCluster.parse(raw, also_known=["plugin"])
         keys = {key: value for key, value in cluster.plain().items() if key not in ("name", "login", "vars")}
         shared = {**cluster.vars, **{f"ray_slurm_{key}": value for key, value in keys.items()}}
-        shared.update(ray_cluster_name=cluster.name, rayfleet_scheduler="slurm", rayfleet_gateway=_HOST)
-        for group in ("ray_head", "ray_workers"):
-            self.inventory.add_group(group)
-        self.inventory.add_host(_HOST)
+        shared.update(ray_cluster_name=cluster.name, rayfleet_scheduler="slurm")
+        self.add_gateway(_HOST)
         own = {name: value for name, value in _connection(cluster.login).items() if name not in cluster.vars}
         for entity, variables in (("all", shared), (_HOST, own)):
             for name, value in variables.items():

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: ray_inventory
-short_description: Fail on an inventory without a cluster
+short_description: Refuse an inventory or a limit that a playbook cannot act on
 description:
   - Runs on the controller. Without it, a playbook would match no host and exit 0.
 author:
   - The rayfleet maintainers
 options:
-  head:
-    description: Require a head even where workers could join an existing one, or a cloud could make one.
-    type: bool
-    default: false
+  command:
+    description: The playbook that is about to run.
+    type: str
+    required: true
+    choices: [up, down, status, connect, submit, sync, logs, doctor, bake, convert]
 extends_documentation_fragment:
   - rayfleet.cluster.host
 """
@@ -21,4 +22,5 @@ extends_documentation_fragment:
 EXAMPLES = """
 - name: Fail on an inventory without a cluster
   rayfleet.cluster.ray_inventory:
+    command: up
 """

@@ -19,6 +19,7 @@ from ..module_utils._core.values import refuse
 from . import _cloud_ssh
 from ._cluster_file import ClusterFile
 from ._inventory_source import ANSIBLE_KEYS
+from ._limit import CLOUD_GROUP
 
 _CACHED = ("name", "pool", "placement", "state", "identity", "address", "public_address")
 
@@ -83,6 +84,7 @@ class CloudInventory(ClusterFile, Constructable, Cacheable):
         pool_vars: dict[str, dict[str, Any]] = {vm.pool: {} for vm in hosts}
         pool_vars.update({pool: machine.vars for pool, machine in cluster.machines.items()})
         self._set("all", {"rayfleet_pool_vars": pool_vars})
+        self.inventory.add_group(CLOUD_GROUP)
         self.inventory.add_group("ray_workers")
         for pool, variables in pool_vars.items():
             self._set(self.inventory.add_group(_group(pool)), {**variables, "rayfleet_pool": pool})
@@ -94,6 +96,7 @@ class CloudInventory(ClusterFile, Constructable, Cacheable):
         constructs = any(map(self.get_option, ("compose", "groups", "keyed_groups")))
         for vm in hosts:
             self.inventory.add_host(vm.name, _group(vm.pool))
+            self.inventory.add_child(CLOUD_GROUP, vm.name)
             variables = {**route.variables(vm), **_facts(vm)}
             self._set(vm.name, variables)
             if constructs:

@@ -10,6 +10,7 @@ from ansible.plugins.inventory import BaseInventoryPlugin
 
 from ..module_utils._core.values import mapping, refuse
 from ._inventory_source import fatal
+from ._limit import GATEWAY_GROUP
 
 
 class ClusterFile(BaseInventoryPlugin):
@@ -43,6 +44,12 @@ class ClusterFile(BaseInventoryPlugin):
 
 class SchedulerFile(ClusterFile):
     """It asks nobody for hosts, and so has no cache."""
+
+    def add_gateway(self, host: str) -> None:
+        """Add the one host on which the playbooks run the scheduler's role."""
+        for group in ("ray_head", "ray_workers", GATEWAY_GROUP):
+            self.inventory.add_group(group)
+        self.inventory.add_host(host, GATEWAY_GROUP)
 
     def get_option(self, option: str, hostvars: Any = None) -> Any:
         return False if option == "cache" else super().get_option(option, hostvars)

@@ -140,6 +140,35 @@ def test_min_workers_accepts_a_missing_worker_and_names_it(running):
     assert states == {"head": "alive", "worker1": "alive", "worker2": "alive", "ghost": "missing"}
 
 
+@pytest.mark.parametrize(
+    ("limit", "variables", "words"),
+    [
+        ("head", {"ray_auth_token": "a" * 64}, "changes the token"),
+        pytest.param("worker1", {"ray_auth_token": "a" * 64}, "changes the token", marks=pytest.mark.full),
+        pytest.param("head", {"ray_port": 7000}, "ray_port", marks=pytest.mark.full),
+        pytest.param("worker1", {"ray_port": 7000}, "ray_port", marks=pytest.mark.full),
+    ],
+)
+def test_a_limited_run_refuses_a_change_to_the_whole_cluster(running, limit, variables, words):
+    before, token = node_ids(), (STATE / "token").read_text()
+    run = running.up("--limit", limit, ok=False, **variables)
+    assert words in run.text and "without --limit" in run.text
+    assert (run.changed, node_ids(), (STATE / "token").read_text()) == (set(), before, token)
+
+
+@pytest.mark.full
+def test_a_limited_run_refuses_to_swap_the_head_and_takes_the_head_as_it_is(running):
+    before = node_ids()
+    assert running.up("--limit", "head").changed == set()
+    api.add("spare")
+    running.hosts["head"] = {"ansible_host": address("spare")}
+    try:
+        assert "This run changes the head." in running.up("--limit", "head", ok=False).text
+    finally:
+        api.remove("spare")
+    assert node_ids() == before
+
+
 @pytest.mark.full
 def test_a_host_is_added_and_taken_out_without_disturbing_the_others(running):
     before = node_ids()

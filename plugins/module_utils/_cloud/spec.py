@@ -17,7 +17,7 @@ PUBLIC_KEY = Text(
     "Give the line from a .pub file, such as ssh-ed25519 AAAA",
 )
 VARIABLES = MapOf(Text(r"[A-Za-z_][A-Za-z0-9_]*", "Use letters, digits and _ in a variable's name"), Anything())
-_RESERVED = (HEAD, "all", "ungrouped", "localhost", "ray_head", "ray_workers")
+_RESERVED = (HEAD, "all", "ungrouped", "localhost", "ray_head", "ray_workers", "rayfleet_cloud", "rayfleet_gateway")
 
 
 class Placement(NamedTuple):

@@ -22,6 +22,22 @@
     - __ray.head is not none and __ray.head not in ansible_play_batch
     - __ray.head in ansible_play_hosts or __ray.head not in ansible_play_hosts_all
 
+# A head that is not set up starts a new cluster or replaces another head. A few of the workers can tell which.
+- name: Look at workers that --limit leaves out
+  rayfleet.cluster.ray_probe:
+    settings: "{{ __ray.settings }}"
+    peer: true
+  become: "{{ __ray.become }}"
+  delegate_to: "{{ item }}"
+  run_once: true
+  ignore_unreachable: true
+  failed_when: false
+  register: __ray_left_out
+  loop: >-
+    {{ (groups.ray_workers | default([]) | reject('in', ansible_play_hosts_all) | list)[:5]
+       if ansible_limit | default('') and __ray.head in ansible_play_batch
+       and hostvars[__ray.head].__ray_probe.node is none else [] }}
+
 - name: Plan the cluster
   block:
     - name: Check that the hosts make one cluster

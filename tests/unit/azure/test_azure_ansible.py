@@ -117,3 +117,14 @@ def test_the_modules_share_options_through_their_action_group(azure, ansible):
     defaults = {"group/rayfleet.cluster.azure": {"resource_group": "solo", "location": "westus2"}}
     output = ansible.play("localhost,", tasks, "-vvv", "-e", json.dumps(LOCAL), module_defaults=defaults)
     assert "changed=2" in output and JOIN_KEY not in output
+
+
+def test_a_limit_is_refused_with_and_without_vms_and_nothing_is_written(azure, fleet, ansible):
+    path = ansible.write("demo.rayfleet.yml", FILE)
+    done = ansible.run("ansible-playbook", "site.yml", "-i", path, "--limit", "demo-head", ok=False)
+    assert "Run again without --limit" in done.stderr
+    fleet.up()
+    azure.clear_requests()
+    done = ansible.run("ansible-playbook", "playbooks/down.yml", "-i", path, "--limit", "cpu", ok=False)
+    assert "on a cloud down acts on the whole cluster" in " ".join(done.stdout.split())
+    assert azure.writes() == []
