@@ -1,6 +1,7 @@
 """Runs the Kubernetes target in-process, as its action does. Keyword arguments are keys of the cluster file."""
 
 import time
+from functools import partial
 
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes import manifests
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes.spec import KubernetesCluster
@@ -11,6 +12,9 @@ from ansible_collections.rayfleet.cluster.plugins.plugin_utils._kuberay.up impor
 
 SPOT = "kubernetes.azure.com/scalesetpriority"
 TOKEN = "a-token-of-my-own-0123456789"
+# The lab starts no Ray of its own for a cluster with these annotations.
+IDLE = {"lab/idle": ""}
+USUAL = {"ray_force": True, "ray_join_timeout": 120}
 _VOLUME = {"volumes": [{"name": "data", "emptyDir": {}}], "imagePullSecrets": [{"name": "registry"}]}
 # Between them, these use every key of the file and every variable that reaches a manifest.
 FILES = {
@@ -110,7 +114,7 @@ def _told(made):
 
 
 def up(**file):
-    made = session(**file)
+    made = session(**{"annotations": IDLE, **file})
     made.said = []
     made.result = Up(made, made.said.append).run()
     return _told(made)
@@ -128,3 +132,38 @@ def eventually(look, seconds=120):
         assert time.monotonic() < deadline, "it never came true"
         time.sleep(0.1)
     return found
+
+
+class Cluster:
+    """Each test has a namespace of its own, which it did not get from us."""
+
+    def __init__(self, client, namespace, ansible):
+        self.client, self.namespace, self.ansible = client, namespace, ansible
+        self.up, self.down = partial(self._run, up), partial(self._run, down)
+
+    def _run(self, step, vars=(), **file):
+        return step(namespace=self.namespace, vars={**USUAL, **dict(vars)}, **file)
+
+    def play(self, playbook, *arguments, ok=True, **file):
+        """What a playbook says, on one line."""
+        content = {"plugin": "rayfleet.cluster.kubernetes", "namespace": self.namespace, **file}
+        inventory = self.ansible.write("cluster.rayfleet.yml", content)
+        done = self.ansible.run("ansible-playbook", f"playbooks/{playbook}.yml", "-i", inventory, *arguments, ok=ok)
+        return " ".join((done.stdout + done.stderr).split())
+
+    def get(self, plural="rayclusters", name="ray"):
+        return self.client.get(plural, name, self.namespace)
+
+    def patch(self, body, plural="rayclusters"):
+        self.client.patch(plural, "ray", self.namespace, body)
+
+    def pods(self, group=None):
+        pods = self.client.list("pods", self.namespace, labelSelector=f"ray.io/group{f'={group}' if group else ''}")
+        return {pod["metadata"]["name"] for pod in pods if "deletionTimestamp" not in pod["metadata"]}
+
+    def crash(self, container):
+        """End a container of the head, and return the pod's name."""
+        [head] = self.pods("headgroup")
+        self.client.patch("pods", head, self.namespace, {"metadata": {"annotations": {"lab/crash": container}}})
+        eventually(lambda: "lab/crash" not in str((self.get("pods", head) or {}).get("metadata")))
+        return head

@@ -9,12 +9,15 @@ from typing import Any
 
 from ..module_utils._host import jobs
 from ..plugin_utils._kuberay.head import PodDashboard
+from ..plugin_utils._kuberay.owners import Caller
 from ..plugin_utils._kuberay.session import KubeAction, Session
 from .ray_job import ActionModule as OnAHost
 
 
 class ActionModule(KubeAction, OnAHost):
     def act(self, session: Session, args: Mapping[str, Any]) -> Mapping[str, Any]:
+        if session.settings["job_action"] == "stop":
+            Caller(session).require_own(next(filter(None, session.require())))
         given = {key: session.settings[key] for key in ("entrypoint", "runtime_env")}
         return OnAHost.work(self, {**given, "settings": session.settings, "stream": args.get("stream")})
 

@@ -9,10 +9,12 @@ from ..module_utils._core.values import InputError
 from ..module_utils._daily.status import losses
 from ..module_utils._host.system import HostError
 from ..module_utils._kubernetes import readiness
-from ..module_utils._kubernetes.api import Forbidden
+from ..module_utils._kubernetes.api import Forbidden, Object
+from ..module_utils._kubernetes.standing import ending, standing
 from ..plugin_utils import _report
+from ..plugin_utils._kuberay import token_check
 from ..plugin_utils._kuberay.head import PodDashboard
-from ..plugin_utils._kuberay.session import KubeAction, Session, standing
+from ..plugin_utils._kuberay.session import KubeAction, Session
 
 
 class ActionModule(KubeAction):
@@ -22,24 +24,43 @@ class ActionModule(KubeAction):
         job, cluster = session.require()
         pods = sorted(session.pods(cluster), key=lambda pod: readiness.group_of(pod) != "head")
         nodes, lost, problems = [readiness.node(pod) for pod in pods], [], []
-        if cluster and nodes and (nodes[0]["role"], nodes[0]["state"]) == ("head", "alive"):
+        head, suspended = readiness.head(pods), readiness.is_suspended(job or cluster or {})
+        if cluster and head:
+            problems += _ended_sidecars(head, bool(job))
             try:
-                dashboard = PodDashboard(session, cluster, pods[0])
+                dashboard = PodDashboard(session, cluster, head)
                 records = dashboard.listed("nodes")
                 nodes, lost = _report.merge(dashboard.nodes(records), {n["name"]: n for n in nodes}), losses(records)
             except (HostError, Forbidden) as error:
                 problems.append(f"Ray was not asked, so these are the pods' states. {error}")
-        if cluster and not cluster["spec"].get("suspend"):
+        if cluster and not suspended:
+            if not head:
+                problems.append("No head runs, so no job does.")
+                # A worker's probe passes for a while after its head has gone.
+                nodes = [{**node, "state": "missing"} if node["state"] == "alive" else node for node in nodes]
             problems += [f"Not ready: {each}." for each in readiness.lacking(cluster, pods, {})]
         if problems:
             problems += readiness.explain([each for each in (job, cluster) if each], pods, session.events())
         session.cache.write_status(nodes, events=lost)
         lines = [_report.table(nodes) if nodes else "No pod runs.", *_report.events(lost, {}, {})]
-        session.lines += [*lines, *filter(None, [standing(job, cluster)]), *problems]
+        session.lines += [*lines, *filter(None, [standing(job, cluster), ending(job, cluster)]), *problems]
         if args.get("strict"):
             missing = [node["name"] for node in nodes if node["state"] == "missing"]
             failed = job and job.get("status", {}).get("jobDeploymentStatus") in ("Failed", "ValidationFailed")
-            if problems or missing or failed or (job or cluster or {})["spec"].get("suspend"):
-                raise InputError("The cluster is not well. `logs` gathers its pods' logs and events.")
+            due = cluster and head and token_check.is_due(cluster) and token_check.TokenCheck(session, cluster, head)
+            if due and (failures := due.failures()):
+                raise token_check.refusal(failures)
+            if problems or missing or failed or suspended:
+                raise InputError("The cluster has the problems above. `logs` gathers its pods' logs and events.")
             session.lines.append("No problem was found.")
         return {}
+
+
+def _ended_sidecars(head: Object, of_a_job: bool) -> list[str]:
+    fix = "" if of_a_job else " `up` replaces the head."
+    return [
+        f"The autoscaler has ended, so no pool grows or shrinks.{fix}"
+        if name == "autoscaler"
+        else f"The head's container {name} has ended.{fix}"
+        for name in readiness.ended_sidecars(head)
+    ]

@@ -6,6 +6,7 @@ import re
 import pytest
 from cloud_driver import ROOT, Ansible
 from imported import FILES
+from kube_driver import IDLE
 from lab.clouds import control
 from lab.kubernetes import server
 from lab.kubernetes.client import Client
@@ -35,6 +36,7 @@ class World(Ansible):
         aks = {"resource_group": "my-group", "cluster": "my-aks"}
         state = {"ray_state_dir": str(self.folder / user)}
         content = {"plugin": "rayfleet.cluster.kubernetes", "team": {"name": user}, "aks": aks, "vars": state, **keys}
+        content["annotations"] = IDLE
         return self.write(f"{user}.rayfleet.yml", content)
 
     def pools(self, owner=None):

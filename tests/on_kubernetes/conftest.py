@@ -1,7 +1,8 @@
 import os
 
 import pytest
-from kube_driver import eventually
+from cloud_driver import Ansible
+from kube_driver import Cluster, eventually
 from lab.kubernetes.client import Client
 
 
@@ -19,3 +20,28 @@ def no_leftovers(client):
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
+
+
+@pytest.fixture(scope="module")
+def their_operator(client, no_leftovers):
+    labels = {"app.kubernetes.io/name": "kuberay-operator"}
+    container = {
+        "name": "a",
+        "image": "operator",
+        "env": [{"name": "RAYJOB_STATUS_CHECK_TIMEOUT_SECONDS", "value": "5"}],
+    }
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [container]}}
+    spec = {"selector": {"matchLabels": labels}, "template": template}
+    client.create("deployments", {"metadata": {"name": "theirs", "labels": labels}, "spec": spec}, "kube-system")
+    yield
+    # No `down` has removed it.
+    client.delete("deployments", "theirs", "kube-system")
+
+
+@pytest.fixture
+def cluster(client, their_operator, tmp_path):
+    namespace = client.create("namespaces", {"metadata": {"generateName": "test-"}})["metadata"]["name"]
+    made = Cluster(client, namespace, Ansible(tmp_path))
+    yield made
+    for plural in ("rayjobs", "rayclusters"):
+        client.delete(plural, None, made.namespace)

@@ -5,7 +5,6 @@ import json
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import kube_driver
@@ -14,53 +13,11 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values impo
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes import manifests, objects
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes.api import Api
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._kuberay import waiting
-from cloud_driver import Ansible
-from kube_driver import FILES, TOKEN, eventually, pod_specs
+from kube_driver import FILES, IDLE, TOKEN, USUAL, eventually, pod_specs
 from lab.kubernetes import kuberay
 from lab.kubernetes.server import writes
 
-# No test here has jobs, and asking would start a Ray.
-USUAL = {"ray_force": True, "ray_join_timeout": 120}
-
-
-@pytest.fixture(scope="module", autouse=True)
-def their_operator(client, no_leftovers):
-    labels = {"app.kubernetes.io/name": "kuberay-operator"}
-    template = {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "a", "image": "operator"}]}}
-    spec = {"selector": {"matchLabels": labels}, "template": template}
-    client.create("deployments", {"metadata": {"name": "theirs", "labels": labels}, "spec": spec}, "kube-system")
-    yield
-    # No `down` has removed it.
-    client.delete("deployments", "theirs", "kube-system")
-
-
-class Cluster:
-    """Each test has a namespace of its own, which it did not get from us."""
-
-    def __init__(self, client, namespace):
-        self.client, self.namespace = client, namespace
-        self.up, self.down = partial(self._run, kube_driver.up), partial(self._run, kube_driver.down)
-
-    def _run(self, step, vars=(), **file):
-        return step(namespace=self.namespace, vars={**USUAL, **dict(vars)}, **file)
-
-    def get(self, plural="rayclusters", name="ray"):
-        return self.client.get(plural, name, self.namespace)
-
-    def patch(self, body, plural="rayclusters"):
-        self.client.patch(plural, "ray", self.namespace, body)
-
-    def pods(self, group=None):
-        pods = self.client.list("pods", self.namespace, labelSelector=f"ray.io/group{f'={group}' if group else ''}")
-        return {pod["metadata"]["name"] for pod in pods if "deletionTimestamp" not in pod["metadata"]}
-
-
-@pytest.fixture
-def cluster(client):
-    made = Cluster(client, client.create("namespaces", {"metadata": {"generateName": "test-"}})["metadata"]["name"])
-    yield made
-    for plural in ("rayjobs", "rayclusters"):
-        client.delete(plural, None, made.namespace)
+pytestmark = pytest.mark.usefixtures("their_operator")
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -245,9 +202,11 @@ def test_a_member_is_told_which_rights_are_missing_and_needs_none_outside_the_na
     with pytest.raises(InputError, match=r"Rights are missing: create secrets in test-.*, patch rayclusters in test-"):
         cluster.up(kubeconfig=member, vars={"ray_auth_token": TOKEN})
     grant("write", ["create", "patch", "delete"], ["rayclusters"])
+    with pytest.raises(InputError, match="Rights are missing: get pods/portforward in test-"):
+        cluster.up(kubeconfig=member)
+    grant("reach", ["get", "create"], ["pods/portforward"])
+    eventually(lambda: Api(member, None, os.environ["HOME"]).may("get", "Pod", cluster.namespace, "portforward"))
     assert cluster.up(kubeconfig=member).result["ready"]
-    with pytest.raises(InputError, match="pods/portforward"):
-        cluster.up(kubeconfig=member, vars={"ray_num_cpus": 2, "ray_force": False})
     assert cluster.down(kubeconfig=member).changed and not cluster.get()
 
 
@@ -276,9 +235,9 @@ def test_a_teams_objects_stay_while_anything_uses_them(client):
 
 @pytest.mark.full
 def test_the_role_works_alone_and_kubectl_takes_its_files_for_gitops(cluster, tmp_path):
-    ansible, folder = Ansible(tmp_path), tmp_path / "manifests"
+    ansible, folder = cluster.ansible, tmp_path / "manifests"
     role = {"role": "rayfleet.cluster.ray_kubernetes", "ray_cluster_name": "alone", "ray_num_cpus": 3}
-    role["rayfleet_kubernetes"] = {"namespace": cluster.namespace, "pools": {"a": {"count": 1}}}
+    role["rayfleet_kubernetes"] = {"namespace": cluster.namespace, "pools": {"a": {"count": 1}}, "annotations": IDLE}
     calls = Path(os.environ["LAB_KUBERNETES_REQUESTS"])
     before = calls.read_text()
     ansible.play("localhost,", [], "-e", f"ray_manifests_dir={folder}", roles=[role])

@@ -26,7 +26,7 @@ def bare(client):
     eventually(lambda: not client.list(CRDS))
     for path in Path(os.environ["RAYFLEET_KUBERAY_CHART"], "crds").iterdir():
         client.create(CRDS, path.read_bytes(), kind="application/yaml")
-    eventually(lambda: len((client.call("GET", "apis/ray.io/v1"))["resources"]) >= 6)
+    eventually(lambda: all(client.get(plural) for plural in ("rayclusters", "rayjobs", "rayservices")))
 
 
 @pytest.fixture

@@ -33,7 +33,7 @@ MAY_IMPORT = {
     "_azure": {"_cloud", "_core", "azure", "requests"},
     "_gcp": {"_cloud", "_core", "_eviction", "google", "requests"},
     "_aks": {"_azure", "_cloud", "_core", "_host", "yaml"},
-    "_kubernetes": {"_aks", "_cloud", "_core", "_host", "kubernetes", "urllib3", "yaml"},
+    "_kubernetes": {"_aks", "_cloud", "_core", "_host", "kubernetes", "urllib3", "websocket", "yaml"},
 }
 # The plugins leave each cloud's libraries to its own package, so that no user needs another cloud's.
 ON_THE_CONTROLLER = {"module_utils", "plugin_utils", "ansible", "jinja2", "yaml"}

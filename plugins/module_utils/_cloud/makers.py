@@ -14,12 +14,16 @@ from .spec import HEAD
 
 
 def mark(cloud: Cloud) -> str:
-    """The caller's login name and cloud account. Teams share accounts, and machines share login names."""
+    return mark_of(cloud.account())
+
+
+def mark_of(account: str) -> str:
+    """The caller's login name and account. Teams share accounts, and machines share login names."""
     try:
         login = re.sub(r"[^\w.-]", "_", getpass.getuser(), flags=re.ASCII)[:32]
     except (KeyError, OSError):
         login = "somebody"
-    return f"{login} {fingerprint(cloud.account())[:8]}"
+    return f"{login} {fingerprint(account)[:8]}"
 
 
 class Caller(NamedTuple):

@@ -9,8 +9,8 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import IO, Any
 from urllib.parse import urlencode
 
 from .._core.values import InputError, nearest, refuse
@@ -26,6 +26,9 @@ _VERSIONS = {
 }
 _NAMES_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 _PAUSES = (0.5, 1, 2, 4)
+# Every supported Kubernetes speaks this version. It cannot close standard input, as the next one can.
+_STREAMS = {"sec-websocket-protocol": "v4.channel.k8s.io"}
+_STDIN, _STDOUT, _STDERR, _STATUS = (bytes([channel]) for channel in range(4))
 
 
 class ApiError(InputError):
@@ -201,6 +204,16 @@ class Api:
         answer = self.send("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)
         return bool(json.loads(answer)["status"]["allowed"])
 
+    def user(self) -> str:
+        """Who the server takes the caller for. Empty before Kubernetes 1.28, and where it will not tell."""
+        try:
+            answer = self.send("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+            return ""
+        return str(json.loads(answer)["status"]["userInfo"].get("username", ""))
+
     def log(self, pod: Object, container: str, **query: Any) -> bytes:
         path = _path("Pod", pod["metadata"]["name"], pod["metadata"]["namespace"])
         return bytes(self.send("GET", f"{path}/log", container=container, **query))
@@ -220,15 +233,76 @@ class Api:
         from kubernetes.stream import ws_client
 
         url = self._configuration.host + _path("Pod", pod["metadata"]["name"], pod["metadata"]["namespace"])
-        headers = {**self._authorization(), "sec-websocket-protocol": "v4.channel.k8s.io"}
+        headers = {**self._authorization(), **_STREAMS}
         try:
             return ws_client.portforward_call(
                 self._configuration, "GET", f"{url}/portforward", query_params=[("ports", str(port))], headers=headers
             )
         except ApiException as error:
-            if "status 403" in str(error.reason):
-                raise Forbidden(
-                    f"A right is missing: get and create on pods/portforward in {pod['metadata']['namespace']}. "
-                    "Ask the cluster's administrator for it."
-                ) from None
-            raise ApiError(f"No port-forward to {title(pod)}: {str(error.reason).split(' -+-+- ')[0]}") from None
+            raise _no_stream(pod, "portforward", str(error.reason)) from None
+
+    def execute(self, pod: Object, command: Sequence[str], given: bytes, output: IO[bytes], patience: float) -> None:
+        """Run a command in the pod's first container, and write its standard output to `output` as it comes.
+
+        The command must read `given`, its standard input, before it writes much. It may be silent for `patience`
+        seconds. The server logs the command's words, so secrets belong in `given`.
+        """
+        from kubernetes.stream import ws_client
+
+        words = ["sh", "-c", f'head -c {len(given)} | "$@"', "sh", *command]
+        query = [("container", pod["spec"]["containers"][0]["name"]), ("command", words)]
+        query += [(stream, "true") for stream in ("stdin", "stdout", "stderr")]
+        url = self._configuration.host + _path("Pod", pod["metadata"]["name"], pod["metadata"]["namespace"])
+        try:
+            link = ws_client.create_websocket(
+                self._configuration,
+                ws_client.get_websocket_url(f"{url}/exec", query),
+                {**self._authorization(), **_STREAMS},
+            )
+        except Exception as error:
+            raise _no_stream(pod, "exec", str(error)) from None
+        try:
+            link.settimeout(patience)
+            status, errors = _converse(link, given, output)
+        finally:
+            link.shutdown()
+        if status.get("status") != "Success":
+            why = errors.decode(errors="replace").strip() or status.get("message") or "The connection broke off."
+            raise ApiError(f"A command in {title(pod)} failed. {why}")
+
+
+def _converse(link: Any, given: bytes, output: IO[bytes]) -> tuple[Object, bytes]:
+    """The command's Status, which is missing if the connection broke, and the end of its standard error.
+
+    The library's own client would hold in memory whatever arrives faster than it is read.
+    """
+    from websocket import ABNF, WebSocketException
+
+    status, errors = b"", b""
+    try:
+        for start in range(0, len(given), 2**15):
+            link.send_binary(_STDIN + given[start : start + 2**15])
+    except (OSError, WebSocketException) as error:
+        return {"message": f"The connection broke off ({error})."}, b""
+    while True:
+        try:
+            kind, data = link.recv_data()
+        except (OSError, WebSocketException) as error:
+            return json.loads(status) if status else {"message": f"The connection broke off ({error})."}, errors
+        if kind == ABNF.OPCODE_CLOSE:
+            return json.loads(status or "{}"), errors
+        if data[:1] == _STDOUT:
+            output.write(data[1:])
+        elif data[:1] == _STDERR:
+            errors = (errors + data[1:])[-2000:]
+        elif data[:1] == _STATUS:
+            status += data[1:]
+
+
+def _no_stream(pod: Object, subresource: str, reason: str) -> ApiError:
+    if "status 403" in reason:
+        return Forbidden(
+            f"A right is missing: get and create on pods/{subresource} in {pod['metadata']['namespace']}. "
+            "Ask the cluster's administrator for it."
+        )
+    return ApiError(f"No {subresource.replace('port', 'port-')} to {title(pod)}: {reason.split(' -+-+- ')[0]}")

@@ -12,7 +12,7 @@ from typing import Any
 from .._cloud.spec import HEAD, path_of
 from .._core import versions
 from .._core.values import InputError
-from . import marks, pods, rules
+from . import additions, marks, pods, rules
 from .pods import Data, filled, merge
 from .spec import QUOTA_KEYS, KubernetesCluster
 
@@ -34,6 +34,8 @@ class Wish:
     # What is known of a cluster that runs: its Ray, and each Secret's revision.
     version: str | None = None
     revisions: Mapping[str, str] = field(default_factory=dict)
+    # By group, the fingerprint of a template that runs in format 1.
+    first_format: Mapping[str, str | None] = field(default_factory=dict)
 
     @property
     def shared(self) -> Mapping[str, Any]:
@@ -148,7 +150,9 @@ def _cluster_spec(wish: Wish) -> Data:
         started = [group.get(key) for key in ("labels", "resources", "rayStartParams", "template")]
         started += [spec["authOptions"], spec.get("gcsFaultToleranceOptions"), options if name == HEAD else None]
         started += [wish.revisions.get(secret or "") for secret in (_secret_of(wish, name), _token_secret(wish))]
-        group["template"]["metadata"]["annotations"][marks.TEMPLATE] = versions.fingerprint(started)
+        group["template"]["metadata"]["annotations"][marks.TEMPLATE] = mark = versions.fingerprint(started)
+        if wish.first_format.get(name) != mark:
+            additions.add(group["template"], _variables(wish.settings[name]))
     return spec
 
 
@@ -181,10 +185,23 @@ def ray(wish: Wish) -> Data:
         priority = cluster.team.queue_priority
         labels.update(filled({marks.QUEUE: cluster.team.queue, "kueue.x-k8s.io/priority-class": priority}))
         if spec.get("enableInTreeAutoscaling"):
-            annotations["kueue.x-k8s.io/elastic-job"] = "true"
-    return {
+            annotations[marks.ELASTIC] = "true"
+    made = {
         "apiVersion": "ray.io/v1",
         "kind": wish.kind,
         "metadata": filled({**wish.metadata(cluster.name, **labels), "annotations": annotations}),
         "spec": _job_spec(wish, spec) if wish.kind == "RayJob" else spec,
     }
+    if wish.kind == "RayJob" and marks.annotation(spec["headGroupSpec"]["template"], marks.FORMAT):
+        additions.run_once(made)
+    return made
+
+
+def first_format(live: Data) -> dict[str, str | None]:
+    """For `Wish.first_format`. A format of the future is refused, since we would take from it what we do not know."""
+    groups = rules.groups(live["spec"].get("rayClusterSpec", live["spec"]))
+    templates = {name: {"metadata": {}, **group["template"]} for name, group in groups.items()}
+    formats = {name: marks.annotation(template, marks.FORMAT) for name, template in templates.items()}
+    if set(formats.values()) - {None, additions.FORMAT}:
+        raise InputError(f"A newer rayfleet made the cluster {live['metadata']['name']}. Upgrade this one.")
+    return {name: marks.annotation(templates[name], marks.TEMPLATE) for name in groups if not formats[name]}

@@ -13,8 +13,12 @@ CLUSTER = "rayfleet/cluster"
 APPLIED, TEMPLATE = "rayfleet/applied", "rayfleet/template"
 # Changes with a Secret's content, of which it tells nothing.
 REVISION = "rayfleet/revision"
+# The format of a pod's template, and whose a cluster is.
+FORMAT, OWNER = "rayfleet/format", "rayfleet/owner"
 GPU = "nvidia.com/gpu"
 QUEUE = "kueue.x-k8s.io/queue-name"
+# Both an annotation of a cluster that may change its counts in Kueue, and a scheduling gate of its pods.
+ELASTIC = "kueue.x-k8s.io/elastic-job"
 
 _SPOT = {
     "aks": ("kubernetes.azure.com/scalesetpriority", "spot"),

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._core.versions import fingerprint
-from . import marks
+from . import kueue, marks
 from .kinds import amount
 from .pods import Data
 
@@ -47,6 +47,8 @@ def carried_over(manifest: Data, live: Data | None) -> Data:
             group.update({key: now[key] for key in ("scaleStrategy", "suspend") if key in now})
             if manifest["spec"].get("enableInTreeAutoscaling"):
                 group["replicas"] = min(max(now.get("replicas", 0), group["minReplicas"]), group["maxReplicas"])
+    if marks.label(live, marks.QUEUE):
+        kueue.keep_admission(manifest, live)
     return manifest
 
 

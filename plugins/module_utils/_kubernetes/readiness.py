@@ -33,6 +33,34 @@ def is_ready(pod: Data) -> bool:
     return holds(pod, "Ready") and not marks.is_going(pod)
 
 
+def is_suspended(item: Data) -> bool:
+    """A suspended RayCluster resumes only if `suspend` is there and is false."""
+    return bool(item["spec"].get("suspend", holds(item, "RayClusterSuspended")))
+
+
+def ray_container(pod: Data) -> Data:
+    """The status of Ray's container, which is the first of the spec. The statuses are in another order."""
+    name = pod["spec"]["containers"][0]["name"]
+    return next((each for each in pod.get("status", {}).get("containerStatuses", ()) if each["name"] == name), {})
+
+
+def ray_is_ready(pod: Data) -> bool:
+    return bool(ray_container(pod).get("ready")) and not marks.is_going(pod)
+
+
+def head(pods: Sequence[Data]) -> Data | None:
+    """The head, if its Ray container runs. The pod's own Ready is also false for a busy Ray, or an ended sidecar."""
+    there = (pod for pod in pods if group_of(pod) == HEAD and not marks.is_going(pod))
+    return next((pod for pod in there if "running" in ray_container(pod).get("state", {})), None)
+
+
+def ended_sidecars(pod: Data) -> list[str]:
+    """The containers beside a running Ray that have ended for good. KubeRay leaves such a pod unready for ever."""
+    if pod["spec"].get("restartPolicy") != "Never" or "running" not in ray_container(pod).get("state", {}):
+        return []
+    return [each["name"] for each in pod["status"]["containerStatuses"] if "terminated" in each["state"]]
+
+
 def stale(cluster: Data, pods: Sequence[Data]) -> list[Data]:
     """KubeRay keeps a pod whose template has changed, or whose group is gone."""
     wanted = {name: marks.annotation(group["template"], marks.TEMPLATE) for name, group in _templated(cluster).items()}
@@ -93,7 +121,7 @@ def trouble(pod: Data) -> str:
         waiting, ended = container["state"].get("waiting", {}), container["state"].get("terminated", {})
         if waiting.get("reason") in (*_STUCK, "ErrImagePull"):
             return f"{waiting['reason']} {waiting.get('message', '')}".strip()
-        if ended.get("exitCode"):
+        if ended.get("exitCode") or container["name"] in ended_sidecars(pod):
             last = "".join(ended.get("message", "").strip().splitlines()[-1:])
             return f"{container['name']} ended with status {ended['exitCode']} ({ended.get('reason')}) {last}".strip()
     scheduled = condition(pod, "PodScheduled")
@@ -127,8 +155,10 @@ def is_rolled_out(deployment: Data) -> bool:
 
 def is_stuck(cluster: Data, pods: Sequence[Data]) -> bool:
     """Waiting for a node does not count: one may be on its way."""
-    reasons = (trouble(pod) for pod in pods if not is_ready(pod) and not marks.is_going(pod))
-    return holds(cluster, "ReplicaFailure") or any(each.startswith((*_STUCK, "ErrImagePull")) for each in reasons)
+    unready = [pod for pod in pods if not is_ready(pod) and not marks.is_going(pod)]
+    return holds(cluster, "ReplicaFailure") or any(
+        trouble(pod).startswith((*_STUCK, "ErrImagePull")) or ended_sidecars(pod) for pod in unready
+    )
 
 
 def warnings(events: Sequence[Data], about: Sequence[Data]) -> list[Data]:
@@ -161,7 +191,7 @@ def node(pod: Data) -> Data:
         "address": pod.get("status", {}).get("podIP", ""),
         "role": "head" if group_of(pod) == HEAD else "worker",
         "pool": group_of(pod),
-        "state": "alive" if is_ready(pod) else "draining" if marks.is_going(pod) else "missing",
+        "state": "alive" if ray_is_ready(pod) else "draining" if marks.is_going(pod) else "missing",
         "resources": {name: float(amount(limits[key]) or 0) for key, name in names.items() if key in limits},
         **({"error": trouble(pod)} if trouble(pod) and not is_ready(pod) else {}),
     }

@@ -42,6 +42,11 @@ def _check_group(path: str, group: Mapping[str, Any], spec: Mapping[str, Any]) -
     names = [container.get("name") for container in pod["containers"]]
     if len(set(names)) < len(names):
         raise refuse(f"The list of containers of {path}", names, "Give each a name of its own")
+    for variable in pod["containers"][0].get("env", ()):
+        # KubeRay sets this variable only where the container does not.
+        if variable.get("name") == "RAY_AUTH_MODE" and variable.get("value") != spec["authOptions"]["mode"]:
+            fix = "Remove it: ray_auth_mode turns authentication on and off"
+            raise refuse(f"RAY_AUTH_MODE in {path}.container.env", variable.get("value"), fix)
     if not spec.get("enableInTreeAutoscaling"):
         return
     if spec.get("autoscalerOptions", {}).get("version") == "v2" and pod.get("restartPolicy", "Never") != "Never":

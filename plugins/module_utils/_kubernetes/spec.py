@@ -76,6 +76,10 @@ class Group(Nodes):
             raise refuse(child(path, "memory"), self.memory, "Give a unit, as in 4Gi: a bare number counts bytes")
         _check_shapes(child(path, "container"), self.container)
         _check_shapes(child(path, "pod"), self.pod)
+        for where, key in (("container", "env"), ("container", "volumeMounts"), ("pod", "volumes")):
+            given = getattr(self, where).get(key) or []
+            if not (isinstance(given, list) and all(isinstance(each, dict) and each.get("name") for each in given)):
+                raise InputError(f"{path}.{where}.{key} is no list of maps that each have a name. Give such a list.")
         if "containers" in self.pod:
             raise InputError(f"{path}.pod.containers is set. Use {path}.container for Ray's, and sidecars for more.")
         for index, sidecar in enumerate(self.sidecars):

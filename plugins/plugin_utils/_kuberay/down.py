@@ -8,6 +8,7 @@ from ...module_utils._kubernetes import manifests, marks
 from ...module_utils._kubernetes.api import ApiError, Forbidden, Object, title
 from . import waiting
 from .operator import Operator
+from .owners import Caller
 from .session import Session
 
 # What Kubernetes or an operator leaves in any namespace.
@@ -19,9 +20,11 @@ class Down:
         self._session, self._api = session, session.api
         # In check mode they are still there.
         self._gone: set[str] = set()
+        self._removed: list[str] = []
 
     def _delete(self, item: Object) -> None:
         self._gone.add(item["metadata"]["uid"])
+        self._removed.append(title(item))
         if not marks.is_going(item) and self._session.changes.note(f"delete {title(item)}"):
             self._api.delete(item)
 
@@ -34,8 +37,13 @@ class Down:
             if not marks.is_ours(item, name):
                 session.lines.append(f"{title(item)} stays: rayfleet did not make it.")
                 return False
+            Caller(session).require_own(item)
         if inner := session.find()[1]:
             self._gone.add(inner["metadata"]["uid"])
+        if not found:
+            session.lines.append(
+                f"The namespace {namespace} (context {self._api.context}) has no cluster named {name}."
+            )
         for item in found:
             self._delete(item)
 
@@ -100,11 +108,20 @@ class Down:
                 self._delete(item)
 
     def run(self) -> None:
+        try:
+            self._run()
+        finally:
+            if self._removed:
+                verb = "Would remove" if self._session.changes.check else "Removed"
+                self._session.lines.append(f"{verb} {', '.join(self._removed)}.")
+
+    def _run(self) -> None:
         session, operator = self._session, Operator(self._session)
         if not self._cluster():
             return
         session.nodes.destroy(self._api)
         removed = operator.remove(self._gone)
+        self._removed += operator.removed
         wanted = (
             {operator.namespace: [{"kind": "Namespace", "metadata": {"name": operator.namespace}}]} if removed else {}
         )

@@ -14,7 +14,7 @@ from ...module_utils._host.dashboard import Dashboard
 from ...module_utils._host.system import HostError
 from ...module_utils._kubernetes.api import Object
 from .relay import LOOPBACK, Relay
-from .session import Session, dashboard_port
+from .session import Session, dashboard_port, head_port
 
 
 class PodDashboard(Dashboard):
@@ -23,7 +23,7 @@ class PodDashboard(Dashboard):
 
     def __init__(self, session: Session, cluster: Object, head: Object) -> None:
         self._relay = Relay(session.api, lambda: head)
-        gcs = int(cluster["spec"]["headGroupSpec"].get("rayStartParams", {}).get("port", 6379))
+        gcs = head_port(cluster, "port", 6379)
         settings = {
             "dashboard_host": LOOPBACK,
             "ports": {"dashboard": self._relay.listen(dashboard_port(cluster))},

@@ -32,6 +32,10 @@ class Nodes:
         """DaemonSets that the nodes need, in the cluster's namespace. They come and go with the cluster."""
         return []
 
+    def replaced(self) -> set[str]:
+        """The groups whose nodes `create` will delete, and their pods with them."""
+        return set()
+
     def create(self, api: Any) -> None:
         """After every check, and before the first write to Kubernetes."""
 

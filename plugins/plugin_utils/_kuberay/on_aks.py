@@ -193,6 +193,9 @@ class AksNodes(Nodes):
             )
         return list(self._plugins().values())
 
+    def replaced(self) -> set[str]:
+        return {pool for pool, step in (self.steps or {}).items() if step.replaces}
+
     def create(self, api: Api) -> None:
         steps = list((self.steps or {}).values())
         for step in steps:
@@ -247,6 +250,8 @@ class AksNodes(Nodes):
                 f"The node pool {name} stays, since {why}. It shrinks to no nodes when idle. Run this again later, or"
                 f" `az aks nodepool delete -g {self.aks.resource_group} --cluster-name {self.aks.cluster} -n {name}`."
             )
+        if self.changes.check:
+            self.notices += [f"The node pool {name} would be deleted." for name in sorted(names - set(kept))]
         doomed = [name for name in sorted(names - set(kept)) if self.changes.note(f"{bodies.subject(name)}: delete")]
         calls.each(self.client.delete, doomed)
         self.notices += [f"The node pool {name} is deleted." for name in doomed]

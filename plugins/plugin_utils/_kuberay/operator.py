@@ -36,6 +36,7 @@ class Operator:
         self._inputs = versions.fingerprint([self._chart, self._given.repository, self._version, self._values])
         self.namespace = self._given.namespace
         self._upgrade = self.is_ours = False
+        self.removed: list[str] = []
 
     def _release(self) -> Object | None:
         """The latest record of our release, in whichever namespace it is."""
@@ -186,6 +187,7 @@ class Operator:
             helm = Helm(self._api, "remove KubeRay's operator; with operator.install: false, it stays")
             if self._session.changes.note(f"uninstall KubeRay's operator from {self.namespace}"):
                 helm("uninstall", RELEASE, "--namespace", self.namespace)
+            self.removed.append(f"KubeRay's operator in {self.namespace}")
         # Deleting a CRD deletes its objects, and somebody may have applied one while Helm ran.
         if self._users(gone):
             self._session.lines.append("KubeRay's CRDs stay, for a new Ray object. Its next `up` brings an operator.")
@@ -193,4 +195,5 @@ class Operator:
         for definition in definitions:
             if self._session.changes.note(f"delete {title(definition)}"):
                 self._api.delete(definition)
+        self.removed += ["KubeRay's CRDs"] * bool(definitions)
         return True

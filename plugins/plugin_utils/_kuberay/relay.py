@@ -87,10 +87,9 @@ def main() -> None:
 
     def head() -> Object:
         labels = f"ray.io/cluster={given['name']},ray.io/node-type=head"
-        for pod in api.list("Pod", given["namespace"], labels):
-            if readiness.is_ready(pod):
-                return pod
-        raise InputError("No head is ready.")
+        if pod := readiness.head(api.list("Pod", given["namespace"], labels)):
+            return pod
+        raise InputError("No head runs.")
 
     with trees.temporary() as private:
         try:

@@ -16,9 +16,10 @@ from ...module_utils._core.values import InputError, mapping, refuse
 from ...module_utils._daily import secrets
 from ...module_utils._host.changes import Changes
 from ...module_utils._host.system import HostError
-from ...module_utils._kubernetes import marks, readiness
+from ...module_utils._kubernetes import readiness
 from ...module_utils._kubernetes.api import Api, Forbidden, Object
 from ...module_utils._kubernetes.spec import KubernetesCluster
+from ...module_utils._kubernetes.standing import standing
 from .. import _inventory, _orphans
 from .._action import shown
 from .._asking import Asking
@@ -106,37 +107,21 @@ class Session:
         self.cache.write_env({**head, "dashboard_port": dashboard_port(cluster)}, "", dashboard)
 
     def head(self) -> tuple[Object, Object]:
-        """The RayCluster, and its head's pod, which must be ready."""
+        """The RayCluster, and its head's pod, in which Ray's container must run."""
         job, cluster = self.require()
         pods = self.pods(cluster)
-        head = next((pod for pod in pods if readiness.group_of(pod) == "head" and readiness.is_ready(pod)), None)
-        if not (cluster and head):
+        if not (cluster and (head := readiness.head(pods))):
             why = [standing(job, cluster), *readiness.explain([cluster] if cluster else [], pods, self.events())]
-            raise InputError(
-                "\n".join([f"The cluster {self.cluster.name} has no head that is ready.", *filter(None, why)])
-            )
+            raise InputError("\n".join([f"The cluster {self.cluster.name} has no head that runs.", *filter(None, why)]))
         return cluster, head
 
 
+def head_port(cluster: Object, flag: str, usual: int) -> int:
+    return int(cluster["spec"]["headGroupSpec"].get("rayStartParams", {}).get(flag, usual))
+
+
 def dashboard_port(cluster: Object) -> int:
-    return int(cluster["spec"]["headGroupSpec"].get("rayStartParams", {}).get("dashboard-port", 8265))
-
-
-def standing(job: Object | None, cluster: Object | None) -> str:
-    """What there is to say beside the pods."""
-    item = job or cluster or {"spec": {}}
-    if item["spec"].get("suspend"):
-        queue = marks.label(item, marks.QUEUE)
-        why = f"Kueue has not admitted it from the queue {queue}" if queue else "unset its spec.suspend to resume it"
-        return f"{item['kind']} {item['metadata']['name']} is suspended: {why}."
-    if job:
-        status = job.get("status", {})
-        told = " ".join(filter(None, (status.get("reason"), status.get("message"))))
-        state = (
-            f"{status.get('jobDeploymentStatus', 'new')}, and its job {status.get('jobStatus') or 'has not started'}"
-        )
-        return f"RayJob {job['metadata']['name']} is {state}. {told}".strip()
-    return ""
+    return head_port(cluster, "dashboard-port", 8265)
 
 
 class KubeAction(Asking):

@@ -8,19 +8,18 @@ from collections.abc import Callable
 from typing import Any
 
 from ...module_utils._core.values import InputError, refuse
-from ...module_utils._host import jobs
-from ...module_utils._host.system import HostError
-from ...module_utils._kubernetes import manifests, marks, objects, readiness
+from ...module_utils._kubernetes import manifests, marks, objects, readiness, restarts
 from ...module_utils._kubernetes.api import ApiError, Forbidden, Object, plural, title
-from .. import _report
-from . import showing, waiting
-from .head import PodDashboard
+from ...module_utils._kubernetes.standing import standing
+from . import guard, showing, waiting
 from .operator import Operator
-from .session import Session, standing
+from .owners import Caller
+from .session import Session
 
 # Part of the version that a platform's API server reports.
 _PLATFORMS = {"-gke.": "gke", "-eks-": "eks"}
 _FORCE = "Wait for that, or run again with -e ray_force=true."
+_UNCHECKED = "Its token is not checked, since nothing was waited for. `doctor` checks it once the head runs."
 Pair = tuple[Object, "Object | None"]
 
 
@@ -32,7 +31,9 @@ class Up:
         manifests.ray(manifests.Wish(session.cluster, session.groups, None, session.nodes.defaults()))
         self._api = session.api
         session.nodes.look()
-        self._operator = Operator(session)
+        if session.settings["entrypoint"] and session.cluster.head.pod.get("restartPolicy", "Never") != "Never":
+            session.lines.append("head.pod.restartPolicy is not used: a RayJob would run again at each restart.")
+        self._operator, self._caller, self._restart = Operator(session), Caller(session), restarts.Restart()
         self._wish = manifests.Wish(session.cluster, session.groups, session.namespace, session.nodes.defaults())
 
     def _live(self, manifest: Object) -> Object | None:
@@ -80,7 +81,8 @@ class Up:
             for due in self._pair(each, found[each["metadata"]["name"]][1])
         ]
 
-    def _ray(self) -> list[Pair]:
+    def _ray(self) -> tuple[list[Pair], Object | None]:
+        """The write that is due, if any, and the object that is there."""
         wish = self._wish
         other = "RayCluster" if wish.kind == "RayJob" else "RayJob"
         if twin := self._api.get(other, wish.cluster.name, wish.namespace):
@@ -91,30 +93,33 @@ class Up:
             )
             raise InputError(f"{title(twin)} exists, and {why}; to replace it, run `down` first.")
         live = self._live({"kind": wish.kind, "metadata": wish.metadata(wish.cluster.name)})
-        wish.version = live["spec"].get("rayClusterSpec", live["spec"]).get("rayVersion") if live else None
+        if live and marks.is_ours(live, wish.cluster.name):
+            self._caller.require_own(live)
+            wish.version = live["spec"].get("rayClusterSpec", live["spec"]).get("rayVersion")
+            wish.first_format = manifests.first_format(live)
         manifest = manifests.ray(wish)
         due = self._pair(manifest, live)
-        if live and live.get("status", {}).get("jobDeploymentStatus") == "Failed":
-            return [(objects.stamped(manifest), live)]
-        return due
+        if live and wish.kind == "RayJob":
+            if due or live.get("status", {}).get("jobDeploymentStatus") == "Failed":
+                # It gets new pods in any case.
+                wish.first_format = {}
+                due = [(objects.stamped(manifests.ray(wish)), live)]
+        elif live and self._caller.renames(live):
+            due = [(objects.carried_over(objects.stamped(manifest), live), live)]
+        return [(self._caller.marked(*pair), live) for pair in due], live
 
-    def _refuse_to_end_work(self, manifest: Object, live: Object) -> None:
+    def _refuse_to_end_work(self, due: list[Pair], live: Object) -> None:
+        """Pods may be out of date with no write due, as after a run that was interrupted."""
         session = self._session
         if live["kind"] == "RayJob":
-            if live.get("status", {}).get("jobDeploymentStatus") in ("Running", "Retrying"):
+            running = live.get("status", {}).get("jobDeploymentStatus") in ("Running", "Retrying")
+            if due and running and not session.settings["force"]:
                 raise InputError(f"{title(live)} is running, and a change would start it anew. {_FORCE}")
             return
-        for pod in readiness.stale(manifest, session.pods(live)):
-            if readiness.group_of(pod) == "head" and readiness.is_ready(pod):
-                try:
-                    listed = jobs.listing(PodDashboard(session, live, pod))
-                except HostError as error:
-                    raise InputError(
-                        f"This change restarts the head, and it cannot be told whether jobs run. {error}\n"
-                        "Run again with -e ray_force=true."
-                    ) from None
-                if active := [job for job in listed if job["status"] in jobs.ACTIVE]:
-                    raise InputError(f"This change restarts the head, which ends:\n{_report.jobs(active)}\n{_FORCE}")
+        pods = session.pods(live)
+        self._restart = restarts.of(due[0][0] if due else live, live, pods, session.nodes.replaced())
+        if self._restart.pods:
+            guard.refuse_to_end_work(session, live, pods, f"This change {self._restart.what}")
 
     def _refuse_wrong_platform(self) -> None:
         cluster = self._session.cluster
@@ -137,6 +142,9 @@ class Up:
             for verb, kind, namespace in dict.fromkeys([*needed, *more])
             if not self._api.may(verb, kind, namespace)
         ]
+        checks_token = self._wish.shared["auth_mode"] == "token"
+        if checks_token and not self._api.may("get", "Pod", self._wish.namespace, "portforward"):
+            missing.append(f"get pods/portforward in {self._wish.namespace}")
         if missing:
             raise InputError(f"Rights are missing: {', '.join(missing)}. Ask the cluster's administrator for them.")
 
@@ -194,14 +202,13 @@ class Up:
             namespace = {"name": operator.namespace, "labels": marks.OURS}
             shared.append({"apiVersion": "v1", "kind": "Namespace", "metadata": namespace})
         before = [*(due for each in shared for due in self._shared(each)), *self._secrets()]
-        ray = self._ray()
+        ray, there = self._ray()
         definitions = operator.fetch() if installing else []
         if before or ray or installing:
             self._refuse_wrong_platform()
             self._refuse_missing_rights([*before, *ray], operator.rights() if installing else [])
-        for manifest, live in ray:
-            if live and not session.settings["force"]:
-                self._refuse_to_end_work(manifest, live)
+        if there:
+            self._refuse_to_end_work(ray, there)
         unmade = {manifest["metadata"]["name"] for manifest, _ in before if manifest["kind"] == "Namespace"}
         self._try(before, True, unmade)
         made = operator.define(definitions) if installing else []
@@ -216,7 +223,7 @@ class Up:
         session.nodes.create(self._api)
         if session.nodes.defaults() != self._wish.defaults:
             self._wish.defaults = session.nodes.defaults()
-            ray = self._ray()
+            ray = self._ray()[0]
         for pair in before:
             self._write(*pair)
         if installing:
@@ -231,21 +238,23 @@ class Up:
         heard = self._apply()
         result = {"kind": wish.kind, "name": wish.cluster.name, "namespace": wish.namespace, "ready": False}
         named = f"{wish.kind} {wish.namespace}/{wish.cluster.name} (context {self._api.context})"
-        wait = waiting.Wait(session, self._say, heard)
+        wait = waiting.Wait(session, self._say, heard, self._restart)
         if self._operator.is_ours and not self._changes.check:
             wait.for_operator(self._operator)
         if self._changes.check:
-            cluster = session.find()[1] if heard is None and wish.kind == "RayCluster" else None
-            for pod in readiness.stale(cluster, session.pods(cluster)) if cluster else ():
-                self._changes.note(f"replace {title(pod)}")
+            if self._restart.pods:
+                self._changes.note(f"this change {self._restart.what}")
         elif wish.kind == "RayJob" and session.settings["detach"]:
             session.lines.append(f"{named} is applied. `status` tells how it goes.")
+            session.lines += [_UNCHECKED] * (session.settings["auth_mode"] == "token")
         elif wish.kind == "RayJob":
             wait.for_job()
             result["ready"] = True
         else:
             cluster, pods = wait.for_cluster()
-            result["ready"] = not cluster["spec"].get("suspend")
+            result["ready"] = not readiness.is_suspended(cluster)
+            if result["ready"]:
+                wait.for_token(cluster, pods)
             self._report(named, cluster, pods)
         self._prune()
         session.nodes.shrink(self._api)
@@ -262,7 +271,7 @@ class Up:
             f"{named} is ready, with {workers} worker{'s' * (workers != 1)}.",
             "Playbooks: `connect` brings the dashboard to this machine, and `submit` runs a job.",
         ]
-        session.lines += [standing(None, cluster)] if cluster["spec"].get("suspend") else ready
+        session.lines += [standing(None, cluster)] if readiness.is_suspended(cluster) else ready
 
 
 def _is_replaced(manifest: Object, live: Object) -> bool:

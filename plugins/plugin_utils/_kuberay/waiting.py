@@ -10,15 +10,19 @@ from ...module_utils._host import jobs
 from ...module_utils._host.system import HostError
 from ...module_utils._kubernetes import marks, readiness
 from ...module_utils._kubernetes.api import ApiError, Object, title
+from ...module_utils._kubernetes.restarts import Restart
+from ...module_utils._kubernetes.standing import ENDS, standing
+from . import token_check
 from .head import PodDashboard
 from .operator import Operator
-from .session import Session, standing
+from .session import Session
 
 # How long pods may fail to be created, pulled or started. It often mends by itself, as when a quota frees up.
 STUCK_SECONDS = 60
 # The operator writes no status for some changes, nor for one that it refuses.
 _SETTLE_SECONDS = 3
-_ENDS = ("Complete", "Failed", "ValidationFailed")
+# How long Kueue or KubeRay may take to begin deleting the pods of a changed cluster.
+_RESTART_SECONDS = 15
 
 
 def polls() -> Iterator[float]:
@@ -46,8 +50,10 @@ def complaints(session: Session, item: Object) -> dict[tuple[str, int], str]:
 class Wait:
     """`heard` has the operator's complaints from before this run's write, and is None if there was no write."""
 
-    def __init__(self, session: Session, say: Callable[[str], None], heard: set[tuple[str, int]] | None) -> None:
-        self._session, self._say, self._heard = session, say, heard
+    def __init__(
+        self, session: Session, say: Callable[[str], None], heard: set[tuple[str, int]] | None, restart: Restart
+    ) -> None:
+        self._session, self._say, self._heard, self._restart = session, say, heard, restart
         self._limit, self._said, self._unstuck = session.settings["join_timeout"], "", 0.0
         # By head: the way to it, and how much of the job's output has been shown.
         self._read: dict[str, tuple[PodDashboard | None, int]] = {}
@@ -56,6 +62,7 @@ class Wait:
         self._failed: dict[str, str] = {}
         self._ignored: set[str] | None = None
         self._replaced: set[str] = set()
+        self._checked: set[str] = set()
 
     def _refuse_if_setup_fails(self, cluster: Object, pods: list[Object]) -> None:
         """The operator replaces such a pod at once, for ever, and no container ever backs off."""
@@ -126,7 +133,7 @@ class Wait:
             if not cluster:
                 break
             pods, queued = session.pods(cluster), marks.label(cluster, marks.QUEUE)
-            if cluster["spec"].get("suspend"):
+            if readiness.is_suspended(cluster):
                 if not queued or settings["detach"]:
                     return cluster, pods
                 self._go_on(age, "it is queued, and keeps its place", None, cluster, [])
@@ -135,7 +142,11 @@ class Wait:
             seen = cluster.get("status", {}).get("observedGeneration") == cluster["metadata"]["generation"]
             if self._heard is not None and not seen and age < _SETTLE_SECONDS and cluster["metadata"]["generation"] > 1:
                 continue
-            for pod in readiness.stale(cluster, pods):
+            doomed = self._restart.among(pods)
+            if self._restart.by_operator and doomed and age < _RESTART_SECONDS:
+                continue
+            stale = readiness.stale(cluster, pods)
+            for pod in (*stale, *(pod for pod in doomed if readiness.ended_sidecars(pod) and pod not in stale)):
                 session.changes.note(f"replace {title(pod)}")
                 session.api.delete(pod)
                 self._replaced.add(pod["metadata"]["name"])
@@ -147,9 +158,34 @@ class Wait:
             self._go_on(age, "; ".join(lacking), None, cluster, pods)
         raise InputError(f"RayCluster {session.cluster.name} was deleted by somebody else.")
 
+    def for_token(self, cluster: Object, pods: list[Object]) -> None:
+        """The dashboard and the Client server may open their ports a moment after the pod is ready."""
+        if not token_check.is_due(cluster):
+            return
+        if not (head := readiness.head(pods)):
+            raise InputError(f"The head of {title(cluster)} ended before its token could be checked. Run `up` again.")
+        check = token_check.TokenCheck(self._session, cluster, head)
+        for age in polls():
+            if not (failures := check.failures()):
+                return
+            if token_check.is_open(failures) or age > min(self._limit, STUCK_SECONDS):
+                raise token_check.refusal(failures)
+            self._tell(age, "the head does not answer the check of its token")
+
+    def _check_jobs_token(self, cluster: Object | None, pods: list[Object]) -> None:
+        """Once for each head. A head that goes meanwhile, as at the job's end, is open to nobody."""
+        head = readiness.head(pods)
+        if cluster and head and readiness.ray_is_ready(head) and head["metadata"]["uid"] not in self._checked:
+            self._checked.add(head["metadata"]["uid"])
+            try:
+                self.for_token(cluster, pods)
+            except InputError:
+                if readiness.head(self._session.pods(cluster)):
+                    raise
+
     def _show_output(self, job: Object, cluster: Object | None, pods: list[Object]) -> bool:
         """The job's next output, while there is a head to ask. True if there may be more at once."""
-        head = next((pod for pod in pods if readiness.group_of(pod) == "head" and readiness.is_ready(pod)), None)
+        head = readiness.head(pods)
         if not (cluster and head and job["status"].get("jobStatus")):
             return False
         dashboard, position = self._read.get(head["metadata"]["uid"], (None, 0))
@@ -173,18 +209,17 @@ class Wait:
                 break
             status, pods = job.setdefault("status", {}), session.pods(cluster)
             stage = status.get("jobDeploymentStatus")
+            self._check_jobs_token(cluster, pods)
             # A rerun does not show again what has ended before it.
-            while (stage not in _ENDS or self._heard is not None or age > 0.1) and self._show_output(
-                job, cluster, pods
-            ):
+            while (stage not in ENDS or self._heard is not None or age > 0.1) and self._show_output(job, cluster, pods):
                 time.sleep(0.2)
-            if stage in _ENDS:
+            if stage in ENDS:
                 session.lines += filter(None, [self._unread])
                 if (stage, status.get("jobStatus")) != ("Complete", "SUCCEEDED"):
                     raise self._failure(f"The job of the cluster {session.cluster.name} did not succeed.", job, cluster)
                 session.lines.append(standing(job, cluster))
                 return
-            if job["spec"].get("suspend") or status.get("jobStatus"):
+            if job["spec"].get("suspend") or status.get("jobStatus") or status.get("jobStatusCheckFailureStartTime"):
                 started = age
                 self._tell(age, f"{standing(job, cluster)} Ctrl-C leaves it so.")
             else:

@@ -118,6 +118,12 @@ argument_specs:
       ray_object_store_memory:
         description: The object store, in bytes or as C(4GiB).
         type: raw
+      ray_owner:
+        description: Whose the cluster is. By default it belongs to the login that made it.
+        type: str
+      ray_take_over:
+        description: The go-ahead to change or remove a cluster that belongs to somebody else.
+        type: bool
       ray_other_variables:
         description: Variables of yours that start with C(ray_); any other is an error.
         type: list

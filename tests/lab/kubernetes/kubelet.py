@@ -1,15 +1,20 @@
-"""Stands in for every node: it calls bound pods ready, and serves their logs and port-forwards. It runs no container.
+"""Stands in for every node: it calls bound pods ready, and serves their logs, port-forwards and execs.
 
-A node appears for each new node selector, as with a cluster autoscaler, except one with the key lab/nowhere. An image
-with `missing` in its name cannot be pulled. At a cluster's first port-forward, the commands of its head and of up to
-four workers start as local processes, so that a real Ray answers. A pod with the annotation lab/run must first get
-through its setup.
+It runs no container. A node appears for each new node selector, as with a cluster autoscaler, except one with the key
+lab/nowhere. An image with `missing` in its name cannot be pulled. At a cluster's first port-forward, the commands of
+its head and of up to four workers start as local processes, so that a real Ray answers. These annotations of a pod
+change that:
+
+    lab/run     It must first get through its setup.
+    lab/idle    It is given no jobs, so one Ray answers for all such heads that have the same token.
+    lab/crash   The container of this name ends, once.
 """
 
 import asyncio
 import base64
 import contextlib
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -28,7 +33,9 @@ from .server import free_ports
 
 SPOT = "kubernetes.azure.com/scalesetpriority"
 CAPACITY = {"cpu": "1000", "memory": "4Ti", "pods": "1000", "nvidia.com/gpu": "100", "ephemeral-storage": "10Ti"}
-GCS, DASHBOARD = 6379, 8265
+# The GCS, the dashboard and Ray Client.
+PORTS = (6379, 8265, 10001)
+CRASH = "lab/crash"
 
 
 class Kubelet:
@@ -63,6 +70,8 @@ class Kubelet:
             elif "nodeName" in pod["spec"]:
                 if "containerStatuses" not in pod["status"]:
                     self._admit(pod)
+                elif CRASH in meta.get("annotations", {}):
+                    self._crash(pod, meta["annotations"][CRASH])
             elif selector and "lab/nowhere" not in selector:
                 labels = ",".join(f"{key}={value}" for key, value in sorted(selector.items()))
                 if not self._client.list("nodes", labelSelector=labels):
@@ -95,10 +104,30 @@ class Kubelet:
             "podIP": f"127.1.{self._addresses // 250}.{self._addresses % 250 + 1}",
             "conditions": [{"type": "Ready", "status": str(ready)}],
             "containerStatuses": [
-                {"name": each["name"], "image": each["image"], **fields} for each in pod["spec"]["containers"]
+                {"name": each["name"], "image": each["image"], **fields}
+                for each in sorted(pod["spec"]["containers"], key=lambda each: each["name"])
             ],
         }
         self._client.set_status("pods", pod, status)
+
+    def _crash(self, pod, name):
+        """A pod is ready only if all its containers are, and it runs as long as one of them does."""
+        meta, containers = pod["metadata"], pod["status"]["containerStatuses"]
+        [container] = [each for each in containers if each["name"] == name]
+        if name == pod["spec"]["containers"][0]["name"]:
+            self._end(meta["uid"])
+        ended = {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}
+        if pod["spec"]["restartPolicy"] == "Never":
+            container.update(ready=False, state=ended)
+        else:
+            container.update(restartCount=container["restartCount"] + 1, lastState=ended)
+        status = {
+            "phase": "Running" if any("running" in each["state"] for each in containers) else "Failed",
+            "conditions": [{"type": "Ready", "status": str(all(each["ready"] for each in containers))}],
+            "containerStatuses": containers,
+        }
+        self._client.patch("pods", f"{meta['name']}/status", meta["namespace"], {"status": status})
+        self._client.patch("pods", meta["name"], meta["namespace"], {"metadata": {"annotations": {CRASH: None}}})
 
     def environment(self, pod):
         def secret(name):
@@ -114,42 +143,54 @@ class Kubelet:
         for item in container.get("env", ()):
             if source := item.get("valueFrom", {}).get("secretKeyRef"):
                 env[item["name"]] = secret(source["name"])[source["key"]]
+            elif source := item.get("valueFrom", {}).get("fieldRef"):
+                env[item["name"]] = {"status.podIP": pod["status"].get("podIP", "")}[source["fieldPath"]]
             else:
                 env[item["name"]] = re.sub(r"\$\$|\$\((\w+)\)", expand, item.get("value", ""))
         return env, re.sub(r"\$\$|\$\((\w+)\)", expand, container["args"][0])
 
-    def _run(self, pod, flags):
-        uid = pod["metadata"]["uid"]
-        home = self._temp / uid[:8]
-        home.mkdir()
-        env, command = self.environment(pod)
+    def _inside(self, pod, key):
+        """The folder and the variables of a process in Ray's container."""
+        home = self._temp / key[:8]
+        home.mkdir(exist_ok=True)
         site = str(home / "site")
         own = {"HOME": str(home), "RAY_TMPDIR": str(home), "PIP_TARGET": site, "PYTHONPATH": site}
         own["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         own.update(RAY_USAGE_STATS_ENABLED="0", RAY_USAGE_STATS_REPORT_URL="disabled", RAY_DISABLE_MEMORY_MONITOR="1")
         own.update(RAY_DASHBOARD_STARTUP_TIMEOUT_S="300", RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT="300")
+        return home, {**os.environ, **self.environment(pod)[0], **own}
+
+    def _run(self, pod, key, flags):
+        home, env = self._inside(pod, key)
         flags += f" --node-ip-address={pod['status']['podIP']} --object-store-memory=100000000"
         flags += f" --dashboard-agent-listen-port={free_ports(1)[0]} --min-worker-port=0 --max-worker-port=0"
         with (home / "log").open("w") as log:
-            self._processes[uid] = subprocess.Popen(
-                ["bash", "-c", f"{command} {flags}"],
+            self._processes[key] = subprocess.Popen(
+                ["bash", "-c", f"{self.environment(pod)[1]} {flags}"],
                 cwd=home,
-                env={**os.environ, **env, **own},
+                env=env,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
             )
 
+    def _key(self, head):
+        """Which Ray answers for this pod."""
+        if not kuberay.is_idle(head):
+            return head["metadata"]["uid"]
+        env = self.environment(head)[0]
+        return hashlib.sha256(f"{env.get('RAY_AUTH_MODE')} {env.get('RAY_AUTH_TOKEN')}".encode()).hexdigest()
+
     def start_ray(self, head):
         """Return the real ports of the GCS, the dashboard and Ray Client."""
-        meta = head["metadata"]
+        key = self._key(head)
         with self._lock:
-            if meta["uid"] not in self._ports:
-                gcs, dashboard, ray_client = self._ports[meta["uid"]] = free_ports(3)
+            if key not in self._ports:
+                gcs, dashboard, ray_client = self._ports[key] = free_ports(3)
                 ports = f"--port={gcs} --dashboard-port={dashboard} --ray-client-server-port={ray_client}"
-                self._run(head, f"{ports} --dashboard-host=127.0.0.1")
-            return self._ports[meta["uid"]]
+                self._run(head, key, f"{ports} --dashboard-host=127.0.0.1")
+            return self._ports[key]
 
     def _start_workers(self, head):
         meta = head["metadata"]
@@ -157,9 +198,11 @@ class Kubelet:
         with self._lock:
             for pod in self._client.list("pods", meta["namespace"], labelSelector=labels)[:4]:
                 if pod["metadata"]["uid"] not in self._processes and pod["status"]["phase"] == "Running":
-                    self._run(pod, f"--address={head['status']['podIP']}:{self._ports[meta['uid']][0]}")
+                    address = f"{head['status']['podIP']}:{self._ports[meta['uid']][0]}"
+                    self._run(pod, pod["metadata"]["uid"], f"--address={address}")
 
     def _end(self, uid):
+        self._ports.pop(uid, None)
         if process := self._processes.pop(uid, None):
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -180,17 +223,52 @@ class Kubelet:
 
     async def _connect(self, pod, port):
         """A ready head's dashboard answers, so a caller waits here while Ray starts."""
-        if port not in (GCS, DASHBOARD) or kuberay.IDLE in pod["metadata"].get("annotations", {}):
+        if port not in PORTS:
             return await asyncio.open_connection(pod["status"]["podIP"], port)
-        gcs, dashboard, _ = self.start_ray(pod)
-        while self._processes[pod["metadata"]["uid"]].poll() is None:
-            if "Ray runtime started" in (self._temp / pod["metadata"]["uid"][:8] / "log").read_text():
-                self._start_workers(pod)
+        if not kuberay.runs_ray(pod):
+            raise ConnectionRefusedError("connection refused")
+        ports, key = self.start_ray(pod), self._key(pod)
+        process = self._processes[key]
+        while process.poll() is None:
+            if "Ray runtime started" in (self._temp / key[:8] / "log").read_text():
+                if not kuberay.is_idle(pod):
+                    self._start_workers(pod)
                 break
             await asyncio.sleep(0.1)
-        return await asyncio.open_connection(
-            *((pod["status"]["podIP"], gcs) if port == GCS else ("127.0.0.1", dashboard))
-        )
+        # A container runtime dials loopback, inside the pod.
+        return await asyncio.open_connection("127.0.0.1", ports[PORTS.index(port)])
+
+    async def _exec(self, request):
+        """The channels are standard input, output and error, and the exit status. Nothing can close the first."""
+        pod, link = self._find(request), web.WebSocketResponse(protocols=["v4.channel.k8s.io"], max_msg_size=0)
+        if request.match_info["container"] != pod["spec"]["containers"][0]["name"] or not kuberay.runs_ray(pod):
+            return web.Response(status=500, text=f"container not found ({request.match_info['container']!r})")
+        await link.prepare(request)
+        await link.send_bytes(b"\1")
+        home, env = self._inside(pod, pod["metadata"]["uid"])
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        process = await asyncio.create_subprocess_exec(*request.query.getall("command"), cwd=home, env=env, **pipes)
+
+        async def feed():
+            async for message in link:
+                if message.type == WSMsgType.BINARY and message.data[0] == 0 and request.query.get("input") == "1":
+                    process.stdin.write(message.data[1:])
+
+        async def back(channel, stream):
+            while data := await stream.read(2**15):
+                with contextlib.suppress(OSError):
+                    await link.send_bytes(channel + data)
+
+        feeding = asyncio.create_task(feed())
+        await asyncio.gather(back(b"\1", process.stdout), back(b"\2", process.stderr))
+        status = {"metadata": {}, "status": "Success"}
+        if code := await process.wait():
+            status.update(status="Failure", reason="NonZeroExitCode", message="command terminated with non-zero exit")
+            status["details"] = {"causes": [{"reason": "ExitCode", "message": str(code)}]}
+        await link.send_bytes(b"\3" + json.dumps(status).encode())
+        await link.close()
+        await feeding
+        return link
 
     async def _forward(self, request):
         """The kubelet's WebSocket protocol: channel 0 has data and 1 errors, and each starts with the port."""
@@ -222,6 +300,7 @@ class Kubelet:
         app = web.Application()
         app.router.add_get("/containerLogs/{namespace}/{pod}/{container}", self._logs)
         app.router.add_route("*", "/portForward/{namespace}/{pod}", self._forward)
+        app.router.add_route("*", "/exec/{namespace}/{pod}/{container}", self._exec)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain("tls.crt", "tls.key")
         web.run_app(app, host="127.0.0.1", port=self._port, ssl_context=context, handle_signals=False, print=None)

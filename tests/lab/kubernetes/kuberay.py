@@ -1,7 +1,8 @@
 """Does what KubeRay 1.7's operator does to the API: pods, the token's Secret, events and the status.
 
 It works only while a Deployment of the operator has a ready pod. Only a RayJob with the annotation lab/run is submitted
-to a real Ray. Of the others, `false` fails, `sleep` goes on for ever, and any other entrypoint succeeds.
+to a real Ray. Of the others, `false` fails, `sleep` goes on for ever, and any other entrypoint succeeds. Each
+submission leaves an event with the reason Submitted, which the real operator does not write.
 """
 
 import base64
@@ -12,14 +13,17 @@ import math
 import re
 import secrets
 import time
+from functools import partial
+from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import yaml
 
 from .client import Refused
 
-# Marks the cluster of a job that is not run, and so needs no Ray.
+# Marks a cluster that is given no jobs, and so needs no Ray of its own.
 IDLE = "lab/idle"
+_IDLE_TOKEN = base64.b64encode(secrets.token_bytes(32)).decode()
 _OUTCOMES = {"false": "FAILED", "sleep": "RUNNING"}
 _TIME = "%Y-%m-%dT%H:%M:%SZ"
 _UNITS = {"": 1, "m": 1e-3, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40, "k": 1e3, "M": 1e6, "G": 1e9}
@@ -27,6 +31,29 @@ _UNITS = {"": 1, "m": 1e-3, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40, 
 
 def now():
     return time.strftime(_TIME, time.gmtime())
+
+
+def _age(stamp):
+    return time.time() - calendar.timegm(time.strptime(stamp, _TIME))
+
+
+def is_idle(item):
+    return IDLE in item["metadata"].get("annotations", {})
+
+
+def _ray_state(pod):
+    """The statuses are sorted by name, and Ray's container is the first of the spec."""
+    name = pod["spec"]["containers"][0]["name"]
+    return next((each for each in pod["status"].get("containerStatuses", ()) if each["name"] == name), {"state": {}})
+
+
+def runs_ray(pod):
+    return "running" in _ray_state(pod)["state"] and "deletionTimestamp" not in pod["metadata"]
+
+
+def _holds(cluster, kind):
+    conditions = cluster.get("status", {}).get("conditions", ())
+    return any(each["type"] == kind and each["status"] == "True" for each in conditions)
 
 
 def _whole(quantity):
@@ -89,14 +116,23 @@ def _pod(cluster, group):
     auth = cluster["spec"].get("authOptions", {})
     if auth.get("mode") == "token":
         source = {"secretKeyRef": {"name": auth.get("secretName", name), "key": "auth_token"}}
-        container.setdefault("env", []).extend(
-            [{"name": "RAY_AUTH_MODE", "value": "token"}, {"name": "RAY_AUTH_TOKEN", "valueFrom": source}]
-        )
+        env = container.setdefault("env", [])
+        for each in ({"name": "RAY_AUTH_MODE", "value": "token"}, {"name": "RAY_AUTH_TOKEN", "valueFrom": source}):
+            if each["name"] not in [given["name"] for given in env]:
+                env.append(each)
+    if cluster["spec"].get("enableInTreeAutoscaling"):
+        options = cluster["spec"].get("autoscalerOptions", {})
+        if role == "head":
+            size = {"cpu": "500m", "memory": "512Mi"}
+            resources = options.get("resources", {"requests": size, "limits": size})
+            spec["containers"].append({"name": "autoscaler", "image": container["image"], "resources": resources})
+        if options.get("version") == "v2":
+            spec["restartPolicy"] = "Never"
     given, member = group["template"].get("metadata", {}), group.get("groupName", "headgroup")
     labels = {**given.get("labels", {}), "ray.io/cluster": name, "ray.io/node-type": role, "ray.io/group": member}
     prefix = f"{name}-head-" if role == "head" else f"{name}-{member}-worker-"
     metadata = _owned(cluster, generateName=prefix, labels=labels, annotations=given.get("annotations", {}))
-    if IDLE in cluster["metadata"].get("annotations", {}):
+    if is_idle(cluster):
         metadata["annotations"] = {**metadata["annotations"], IDLE: ""}
     return {"metadata": metadata, "spec": spec}
 
@@ -124,15 +160,16 @@ def _cluster(client, cluster):
         return event(client, cluster, "InvalidRayClusterSpec", f"The RayCluster spec is invalid: {found}")
     auth = spec.get("authOptions", {})
     if auth.get("mode") == "token" and "secretName" not in auth and not client.get("secrets", name, namespace):
-        token = base64.b64encode(secrets.token_bytes(32)).decode()
+        token = _IDLE_TOKEN if is_idle(cluster) else base64.b64encode(secrets.token_bytes(32)).decode()
         secret = {"metadata": _owned(cluster, name=name), "stringData": {"auth_token": token}}
         client.create("secrets", secret, namespace)
     pods = client.list("pods", namespace, labelSelector=f"ray.io/cluster={name}")
     pods = [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
     for pod in pods:
-        if pod["status"]["phase"] == "Failed":
-            ended, pod_name = pod["status"]["containerStatuses"][0]["state"]["terminated"], pod["metadata"]["name"]
-            state = f"ExitCode:{ended['exitCode']},Signal:0,Reason:Error,Message:{ended['message']},StartedAt:0,"
+        # Only Ray's container counts. A sidecar that has ended stays so.
+        if ended := _ray_state(pod)["state"].get("terminated"):
+            pod_name, message = pod["metadata"]["name"], ended.get("message", "")
+            state = f"ExitCode:{ended['exitCode']},Signal:0,Reason:Error,Message:{message},StartedAt:0,"
             told = "Pod status: Failed; Pod restart policy: Never; Ray container terminated status: "
             told += f"&ContainerStateTerminated{{{state}}}"
             client.delete("pods", pod_name, namespace, gracePeriodSeconds=0)
@@ -144,7 +181,9 @@ def _cluster(client, cluster):
                 "Normal",
                 pod_name,
             )
-    desired, failure, suspended = 0, "", bool(spec.get("suspend"))
+    # Only an explicit false resumes it.
+    desired, failure, suspended = 0, "", spec.get("suspend", _holds(cluster, "RayClusterSuspended"))
+    once = cluster["metadata"].get("annotations", {}).get("ray.io/disable-provisioned-head-restart") == "true"
     for group in (spec["headGroupSpec"], *spec.get("workerGroupSpecs", ())):
         wanted = 1
         if "groupName" in group:
@@ -157,6 +196,8 @@ def _cluster(client, cluster):
         for index, pod in enumerate(have):
             if index >= keeps or pod["metadata"]["name"] in doomed:
                 client.delete("pods", pod["metadata"]["name"], namespace)
+        if not have and "groupName" not in group and once and _holds(cluster, "RayClusterProvisioned"):
+            continue
         try:
             for _ in range(0 if suspended else wanted - len(have)):
                 client.create("pods", _pod(cluster, group), namespace)
@@ -181,23 +222,48 @@ def _runs(job):
 
 
 def _outcome(client, kubelet, job):
-    """Submit it as HTTPMode does, and ask how it goes."""
+    """As HTTPMode does, submit the job whenever the head does not know it. An OSError means that no head answers."""
     name, namespace = job["status"]["rayClusterName"], job["metadata"]["namespace"]
-    [head] = client.list("pods", namespace, labelSelector=f"ray.io/cluster={name},ray.io/node-type=head")
+    heads = client.list("pods", namespace, labelSelector=f"ray.io/cluster={name},ray.io/node-type=head")
+    if not (head := next(filter(runs_ray, heads), None)):
+        raise ConnectionRefusedError
+    start = f"{head['metadata']['uid'][:8]}.{_ray_state(head)['restartCount']}"
+    event(client, job, "Submitted", job["spec"]["entrypoint"], "Normal", start)
+    if not _runs(job):
+        return _OUTCOMES.get(job["spec"]["entrypoint"].split()[0], "SUCCEEDED")
     url = f"http://127.0.0.1:{kubelet.start_ray(head)[1]}/api/jobs/"
     headers = {"Authorization": f"Bearer {kubelet.environment(head)[0]['RAY_AUTH_TOKEN']}"}
     try:
         with urlopen(Request(url + job["status"]["jobId"], headers=headers), timeout=30) as answer:
             return json.load(answer)["status"]
-    except OSError as error:
-        if getattr(error, "code", 0) == 404:
-            request = {"entrypoint": job["spec"]["entrypoint"], "submission_id": job["status"]["jobId"]}
-            request["runtime_env"] = yaml.safe_load(job["spec"].get("runtimeEnvYAML", "{}"))
-            urlopen(Request(url, json.dumps(request).encode(), headers), timeout=60).close()
+    except HTTPError as error:
+        if error.code != 404:
+            raise
+    request = {"entrypoint": job["spec"]["entrypoint"], "submission_id": job["status"]["jobId"]}
+    request["runtime_env"] = yaml.safe_load(job["spec"].get("runtimeEnvYAML", "{}"))
+    urlopen(Request(url, json.dumps(request).encode(), headers), timeout=60).close()
     return None
 
 
-def _job(client, kubelet, job):
+def _running(client, kubelet, job, patience):
+    """The news of a job that runs. `patience` is how long its head may stay silent."""
+    since = job["status"].get("jobStatusCheckFailureStartTime")
+    if since and _age(since) > patience:
+        return {"jobDeploymentStatus": "Failed", "reason": "JobStatusCheckTimeoutExceeded", "endTime": now()}
+    try:
+        news = {"jobStatus": _outcome(client, kubelet, job), "jobStatusCheckFailureStartTime": None}
+    except OSError:
+        # The lab's Ray starts only now, which the real one has done before its pod is ready.
+        starting = _runs(job) and not job["status"].get("jobStatus")
+        return {} if starting else {"jobStatusCheckFailureStartTime": since or now()}
+    if news["jobStatus"] == "FAILED":
+        news.update(jobDeploymentStatus="Failed", reason="AppFailed", endTime=now())
+    elif news["jobStatus"] == "SUCCEEDED":
+        news.update(jobDeploymentStatus="Complete", endTime=now())
+    return news
+
+
+def _job(client, job, kubelet, patience):
     name, namespace, spec = job["metadata"]["name"], job["metadata"]["namespace"], job["spec"]
     status = job.get("status", {})
     stage, own = status.get("jobDeploymentStatus"), status.get("rayClusterName") or f"{name}-{secrets.token_hex(2)}"
@@ -209,31 +275,22 @@ def _job(client, kubelet, job):
         news = {"jobDeploymentStatus": "ValidationFailed", "reason": "ValidationFailed", "message": found}
     elif stage in ("Complete", "Failed") or spec.get("suspend"):
         news = {} if stage in ("Complete", "Failed") else {"jobDeploymentStatus": "Suspended"}
-        ended = calendar.timegm(time.strptime(status.get("endTime", now()), _TIME))
-        due = spec.get("suspend") or time.time() >= ended + spec.get("ttlSecondsAfterFinished", 0)
+        due = spec.get("suspend") or _age(status.get("endTime", now())) >= spec.get("ttlSecondsAfterFinished", 0)
         if cluster and spec.get("shutdownAfterJobFinishes") and due:
             client.delete("rayclusters", own, namespace)
     elif stage in (None, "Suspended"):
-        news = {"jobDeploymentStatus": "Initializing", "rayClusterName": own, "jobId": own}
+        news = {"jobDeploymentStatus": "Initializing", "rayClusterName": own, "startTime": now()}
+        news["jobId"] = spec.get("jobId", own)
     elif not cluster:
-        metadata = _owned(
-            job, name=own, labels=job["metadata"].get("labels", {}), annotations={} if _runs(job) else {IDLE: ""}
-        )
+        annotations = {**job["metadata"].get("annotations", {}), **({} if _runs(job) else {IDLE: ""})}
+        if _runs(job):
+            annotations.pop(IDLE, None)
+        metadata = _owned(job, name=own, labels=job["metadata"].get("labels", {}), annotations=annotations)
         body = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": metadata, "spec": spec["rayClusterSpec"]}
         client.create("rayclusters", body, namespace)
     elif stage == "Running":
-        outcome = (
-            _outcome(client, kubelet, job) if _runs(job) else _OUTCOMES.get(spec["entrypoint"].split()[0], "SUCCEEDED")
-        )
-        news = {"jobStatus": outcome}
-        if outcome == "FAILED":
-            news.update(jobDeploymentStatus="Failed", reason="AppFailed", endTime=now())
-        elif outcome == "SUCCEEDED":
-            news.update(jobDeploymentStatus="Complete", endTime=now())
-    elif stage == "Initializing" and any(
-        each["type"] == "RayClusterProvisioned" and each["status"] == "True"
-        for each in cluster.get("status", {}).get("conditions", ())
-    ):
+        news = _running(client, kubelet, job, patience)
+    elif stage == "Initializing" and _holds(cluster, "RayClusterProvisioned"):
         news = {"jobDeploymentStatus": "Running"}
     client.set_status("rayjobs", job, news)
 
@@ -241,7 +298,10 @@ def _job(client, kubelet, job):
 def reconcile(client, kubelet):
     operators = client.list("deployments", labelSelector="app.kubernetes.io/name=kuberay-operator")
     if any(each["status"].get("readyReplicas") for each in operators):
-        for plural, step in (("rayjobs", lambda client, job: _job(client, kubelet, job)), ("rayclusters", _cluster)):
+        env = operators[0]["spec"]["template"]["spec"]["containers"][0].get("env", ())
+        patience = next((int(v["value"]) for v in env if v["name"] == "RAYJOB_STATUS_CHECK_TIMEOUT_SECONDS"), 300)
+        job = partial(_job, kubelet=kubelet, patience=patience)
+        for plural, step in (("rayjobs", job), ("rayclusters", _cluster)):
             for item in client.list(plural):
                 if "deletionTimestamp" not in item["metadata"]:
                     step(client, item)

@@ -139,4 +139,6 @@ def running(folder, env=None):
 def writes():
     """The writing calls of `admin` and `member` so far, dry runs included."""
     calls = map(json.loads, Path(os.environ["LAB_KUBERNETES_REQUESTS"]).read_text().splitlines())
-    return [f"{each['verb']} {each['requestURI']}" for each in calls if each["verb"] not in ("get", "list", "watch")]
+    found = [f"{each['verb']} {each['requestURI']}" for each in calls if each["verb"] not in ("get", "list", "watch")]
+    # Asking who one is takes a POST.
+    return [each for each in found if "selfsubjectreviews" not in each]

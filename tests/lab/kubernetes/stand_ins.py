@@ -1,4 +1,4 @@
-"""The process of both stand-ins. It runs in the folder that server.running fills."""
+"""The process of the stand-ins. It runs in the folder that server.running fills."""
 
 import contextlib
 import http.client
@@ -11,6 +11,7 @@ import traceback
 from . import kuberay
 from .client import Client, Refused
 from .kubelet import Kubelet
+from .kueue import Kueue
 
 
 def _watch(client, plural, news):
@@ -26,7 +27,7 @@ def _watch(client, plural, news):
 
 def main(_argv):
     client, news = Client("system"), threading.Event()
-    kubelet = Kubelet(client)
+    kubelet, kueue = Kubelet(client), Kueue(client)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     for plural in ("rayclusters", "rayjobs", "pods", "deployments"):
         threading.Thread(target=_watch, args=(client, plural, news), daemon=True).start()
@@ -34,7 +35,7 @@ def main(_argv):
         while True:
             news.wait(2)
             news.clear()
-            for step in (kubelet.reconcile, lambda: kuberay.reconcile(client, kubelet)):
+            for step in (kubelet.reconcile, kueue.reconcile, lambda: kuberay.reconcile(client, kubelet)):
                 try:
                     step()
                 except (Refused, OSError):

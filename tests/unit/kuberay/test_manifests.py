@@ -9,7 +9,13 @@ import subprocess
 import pytest
 import yaml
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes import manifests, objects, readiness
+from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes import (
+    manifests,
+    objects,
+    readiness,
+    restarts,
+    rules,
+)
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._kuberay import showing
 from cloud_driver import Ansible
 from kube_driver import FILES, SPOT, TOKEN, pod_specs, ray, session, wish
@@ -108,6 +114,52 @@ def test_a_team_gets_a_namespace_a_quota_a_priority_and_a_queue():
     assert cluster["metadata"]["labels"]["kueue.x-k8s.io/queue-name"] == "main"
     assert cluster["metadata"]["annotations"] == {"kueue.x-k8s.io/elastic-job": "true"}
     assert "suspend" not in cluster["spec"]
+
+
+def pools_ended(before, after):
+    """The groups whose pods end when the file changes."""
+    live = ray(**before)
+    live["metadata"]["resourceVersion"] = "1"
+    pods = []
+    for name, group in rules.groups(live["spec"]).items():
+        labels = {"ray.io/node-type": "head" if name == "head" else "worker", "ray.io/group": name}
+        pod = {**group["template"], "metadata": {**group["template"]["metadata"], "labels": labels, "uid": name}}
+        pods += [pod] * group.get("replicas", 1)
+    return {pod["metadata"]["uid"] for pod in restarts.of(objects.carried_over(ray(**after), live), live, pods).pods}
+
+
+QUEUED, RECREATED = {"team": {"name": "a", "queue": "main"}}, {"spec": {"upgradeStrategy": {"type": "Recreate"}}}
+FIXED, SCALING = {"count": 2}, {"min": 0, "initial": 2, "max": 4}
+
+
+@pytest.mark.parametrize(
+    ("file", "before", "after", "ended"),
+    [
+        ({}, FIXED, {"a": {"count": 3}, "b": FIXED}, ""),
+        ({}, FIXED, {"a": {"count": 1}}, "a"),
+        ({}, FIXED, {"renamed": FIXED}, "a"),
+        ({}, SCALING, {"a": {"min": 0, "max": 2}}, ""),
+        ({}, SCALING, {"a": {"min": 0, "max": 1}}, "a"),
+        (QUEUED, FIXED, {"a": {"count": 3}}, "head a"),
+        (QUEUED, FIXED, {"a": {**FIXED, "cpu": 2}}, "head a"),
+        (QUEUED, FIXED, {"a": {**FIXED, "labels": {"a": "b"}}}, "a"),
+        (QUEUED, SCALING, {"a": {"min": 3, "max": 9}}, ""),
+        (QUEUED, SCALING, {"a": SCALING, "b": SCALING}, "head a"),
+        (RECREATED, FIXED, {"a": {"count": 3}}, ""),
+        (RECREATED, FIXED, {"a": FIXED, "b": FIXED}, "head a"),
+    ],
+)
+def test_which_pods_a_change_ends(file, before, after, ended):
+    assert pools_ended({**file, "pools": {"a": before}}, {**file, "pools": after}) == set(ended.split())
+
+
+def test_a_changed_elastic_cluster_keeps_the_scheduling_gate_that_kueue_demands():
+    live, gates = ray(**QUEUED), [{"name": "kueue.x-k8s.io/elastic-job"}]
+    live["metadata"]["resourceVersion"] = "1"
+    for pod in pod_specs(live).values():
+        pod["schedulingGates"] = gates
+    wanted = objects.carried_over(ray(**QUEUED, pools={"cpu": {"cpu": 2}, "new": {}}), live)
+    assert [pod["schedulingGates"] for pod in pod_specs(wanted).values()] == [gates] * 3
 
 
 def test_the_autoscalers_counts_and_the_groups_order_are_carried_over():

@@ -1,0 +1,54 @@
+"""What format 2 adds to a pod's template. Pure.
+
+None of it is part of the template's fingerprint. A group that runs with format 1 keeps that format until its pods are
+replaced for some other reason, so that an upgrade of rayfleet restarts nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from . import kueue, marks
+from .pods import Data
+
+FORMAT = "2"
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy")
+_OWN_ADDRESS = "RAYFLEET_POD_IP"
+# No API tells the pods' range, so all the ranges that platforms take it from are listed.
+_DIRECT = (
+    f"localhost,127.0.0.1,::1,$({_OWN_ADDRESS}),.svc,.cluster.local,"
+    "10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,100.64.0.0/10,198.18.0.0/15,240.0.0.0/4,fc00::/7"
+)
+
+
+def _variables(container: Data, secret: Mapping[str, str]) -> list[Data]:
+    """`secret` has the variables that the container gets from its Secret. Kubernetes expands $(NAME) from both."""
+    env = list(container.get("env", ()))
+    given = {*secret, *(each["name"] for each in env)}
+    wanted = {"RAY_RUNTIME_ENV_WORKING_DIR_CACHE_SIZE_GB": "0"}
+    if "PIP_INDEX_URL" in given and "UV_INDEX_URL" not in given:
+        wanted["UV_DEFAULT_INDEX"] = "$(PIP_INDEX_URL)"
+    env += [{"name": name, "value": value} for name, value in wanted.items() if name not in given]
+    if any(name.lower() in _PROXIES for name in given):
+        env.append({"name": _OWN_ADDRESS, "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}})
+        names = ("no_proxy", "NO_PROXY")
+        # A list of variables takes each name once, so the user's own entry goes under another.
+        moved = {each["name"]: f"RAYFLEET_{each['name']}" for each in env if each["name"] in names}
+        env = [{**each, "name": moved.get(each["name"], each["name"])} for each in env]
+        theirs = [f"$({moved.get(name, name)})" for name in names if name in given]
+        env.append({"name": "no_proxy", "value": ",".join([*theirs, _DIRECT])})
+        env.append({"name": "NO_PROXY", "value": "$(no_proxy)"})
+    return env
+
+
+def add(template: Data, secret: Mapping[str, str]) -> None:
+    container = template["spec"]["containers"][0]
+    container["env"] = _variables(container, secret)
+    template["metadata"]["annotations"][marks.FORMAT] = FORMAT
+    kueue.record_placement(template)
+
+
+def run_once(job: Data) -> None:
+    """KubeRay submits a RayJob again to each new head, and does not count that as a retry. So there is no new head."""
+    job["metadata"].setdefault("annotations", {})["ray.io/disable-provisioned-head-restart"] = "true"
+    job["spec"]["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]["restartPolicy"] = "Never"

@@ -1,0 +1,55 @@
+"""How a RayJob or a RayCluster stands, and when it will end, in sentences. Pure."""
+
+from __future__ import annotations
+
+import calendar
+import time
+
+from . import marks, readiness
+from .pods import Data
+
+ENDS = ("Complete", "Failed", "ValidationFailed")
+
+
+def _later(stamp: str, seconds: int = 0) -> str:
+    moment = calendar.timegm(time.strptime(stamp, "%Y-%m-%dT%H:%M:%SZ")) + seconds
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(moment))
+
+
+def standing(job: Data | None, cluster: Data | None) -> str:
+    """What there is to say beside the pods."""
+    item = job or cluster or {"spec": {}}
+    if readiness.is_suspended(item):
+        queue = marks.label(item, marks.QUEUE)
+        why = (
+            f"Kueue has not admitted it from the queue {queue}"
+            if queue
+            else "set its spec.suspend to false to resume it"
+        )
+        return f"{item['kind']} {item['metadata']['name']} is suspended: {why}."
+    if not job:
+        return ""
+    status = job.get("status", {})
+    named = f"RayJob {job['metadata']['name']} is {status.get('jobDeploymentStatus', 'new')}"
+    if status.get("reason") == "JobStatusCheckTimeoutExceeded":
+        return f"{named}: its head died, did not answer or refused the job. KubeRay does not retry that, and `up` does."
+    if (since := status.get("jobStatusCheckFailureStartTime")) and status.get("jobDeploymentStatus") not in ENDS:
+        return f"{named}, and its head has not answered since {_later(since)}. KubeRay fails it after five minutes."
+    told = " ".join(filter(None, (status.get("reason"), status.get("message"))))
+    return f"{named}, and its job {status.get('jobStatus') or 'has not started'}. {told}".strip()
+
+
+def ending(job: Data | None, cluster: Data | None) -> str:
+    """When the pods will go."""
+    if not cluster or readiness.is_suspended(job or cluster):
+        return ""
+    if not (job and job["spec"].get("shutdownAfterJobFinishes")):
+        return "The cluster has no time limit. It runs until `down`."
+    spec, status = job["spec"], job.get("status", {})
+    after = spec.get("ttlSecondsAfterFinished", 0)
+    if status.get("jobDeploymentStatus") in ENDS and status.get("endTime"):
+        return f"The cluster ends at {_later(status['endTime'], after)}."
+    text = f"The cluster ends {after} s after its job."
+    if spec.get("activeDeadlineSeconds") and status.get("startTime"):
+        text += f" The job's deadline is {_later(status['startTime'], spec['activeDeadlineSeconds'])}."
+    return text
