@@ -92,3 +92,14 @@ def test_the_end_comes_without_root_too(users):
     one.up(ray_max_hours=0.008, ok=None)
     until(lambda: [traces(host, "first") for host in HOSTS] == [[], []], 120)
     assert raylets("one") == [[], []] and sh("head", "find /var/tmp -user one") == ""
+
+
+def test_down_leaves_the_mounted_files_of_another_logins_cluster(users, tmp_path):
+    (tmp_path / "main.py").write_text("code")
+    mounts = {"ray_file_mounts": {"/home/both/main.py": str(tmp_path / "main.py")}}
+    add_user("both", "/home/both")
+    own = Tenant(tmp_path, "own", ["head"], ansible_user="both", ray_service="user", **mounts)
+    rooted = Tenant(tmp_path, "rooted", ["head"], **mounts)
+    own.up(), rooted.up()
+    assert "because the cluster rooted uses it" in own.play("down").text
+    assert sh("head", "cat /home/both/main.py") == "code"

@@ -9,7 +9,9 @@ from typing import Any
 
 from .._host.changes import Changes
 from .._host.system import HostError
+from .._launcher import trees
 from . import owners
+from .neighbours import Neighbours
 from .origin import REF, Git, private_folder
 
 # Writes a bundle of the commit to a path. It may leave out what the given older commit has.
@@ -92,15 +94,24 @@ def update(
     record.update(done=True)
 
 
-def remove(path: Path, record: Mapping[str, Any], changes: Changes) -> None:
-    """Only a clone of ours that holds nothing but its commit."""
-    if not record.get("made") or not (path / ".git").is_dir():
+def remove(path: Path, record: Mapping[str, Any], changes: Changes, others: Neighbours) -> None:
+    """Only a clone of ours that holds nothing but its commit, and that no other cluster uses."""
+    if not (path / ".git").is_dir():
+        return
+    if other := others.user_of_clone(str(path)):
+        if record.get("made"):
+            others.clones[str(path)] = record["folders"]
+        changes.left.append(trees.Left(str(path), f"the cluster {other} uses it"))
+        return
+    if not record.get("made") or (str(path) in record["folders"] and (path.is_symlink() or trees.is_mount(path))):
+        changes.left.append(trees.Left(str(path), "rayfleet did not make it"))
         return
     git = Git(owners.of_folder(path))
     status = git("-C", path, "status", "--porcelain", "--ignored", "--untracked-files=all")
     extra = [line for line in status.stdout.splitlines() if "__pycache__/" not in line]
     own = git("-C", path, "for-each-ref", "refs/heads", "refs/stash").stdout
     if status.returncode or extra or own or _head(git, path) not in ("", record.get("commit")):
+        changes.left.append(trees.Left(str(path), "it holds files or commits that rayfleet did not put there"))
         return
     with owners.acting_as(git.user):
         for entry in path.iterdir():

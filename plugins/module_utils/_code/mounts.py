@@ -18,9 +18,12 @@ from typing import IO, Any
 from .._host.changes import Changes
 from .._host.placed import stamp
 from .._host.system import HostError
+from .._launcher import trees
 from . import owners
+from .neighbours import Neighbours, is_within
 
 _BLOCK = 2**20
+_NOT_OURS = "it holds files that were edited or that rayfleet did not write"
 
 
 def _is_same(path: Path, new: IO[bytes], mode: int) -> bool:
@@ -55,7 +58,10 @@ def _write(path: Path, new: IO[bytes], mode: int, user: int | None, keep_as: Pat
 class Mount:
     """Its entry in `records` is updated as the work goes on, so that it is right after a failure too."""
 
-    def __init__(self, name: str, records: dict[str, Any], user: int | None, changes: Changes) -> None:
+    def __init__(
+        self, name: str, records: dict[str, Any], user: int | None, changes: Changes, others: Neighbours
+    ) -> None:
+        self.name, self.others = name, others
         record = records.setdefault(name, {})
         # Where mounts overlap, a file is the innermost one's.
         self.inner = [other["files"] for key, other in records.items() if key.startswith(f"{name}/")]
@@ -101,18 +107,48 @@ class Mount:
         written = not is_same or (known["written"] and (known["made"] or self._is_untouched(path)))
         self.files[str(path)] = {"made": known["made"], "written": written, "stamp": stamp(path), "source": source}
 
+    def _covered(self) -> list[str]:
+        """What we made and is a mount now, and our folders that have become links."""
+        points = trees.mounts()
+        moved = [folder for folder in self.folders if os.path.islink(folder) or trees.real(folder) in points]
+        return [*moved, *points.intersection(self.files)]
+
+    def _remove_file(self, path: Path, other: str | None) -> str | None:
+        """`other` is a cluster that uses it. Return why it stays, if it does."""
+        file = self.files[str(path)]
+        if not os.path.lexists(path):
+            return None
+        if other:
+            if file["made"]:
+                self.others.files[str(path)] = file["stamp"]
+            return f"the cluster {other} uses it"
+        # A setup command may have put a folder in its place.
+        if not (file["made"] and self._is_untouched(path) and (path.is_file() or path.is_symlink())):
+            return _NOT_OURS
+        if self.changes.note(f"remove {path}"):
+            path.unlink()
+        return None
+
     def remove(self, files: Container[Path] = (), folders: Container[Path] = ()) -> None:
-        """All but these."""
+        """All but these. Why something stays is added to `changes.left`."""
+        covered, reasons = self._covered(), set()
         for path in [path for path in map(Path, self.files) if path not in files]:
-            with owners.acting_as(owners.of_folder(path.parent)):
-                is_ours = self._is_untouched(path) and self.files[str(path)]["made"]
-                # A setup command may have deleted it, or put a folder in its place.
-                if is_ours and (path.is_file() or path.is_symlink()) and self.changes.note(f"remove {path}"):
-                    path.unlink()
+            if not any(is_within(str(path), top) for top in covered):
+                other = self.others.user_of_file(str(path))
+                with owners.acting_as(owners.of_folder(path.parent)):
+                    reasons.add(self._remove_file(path, other))
             del self.files[str(path)]
+        unwanted = [folder for folder in self.folders if Path(folder) not in folders]
+        unwanted = [folder for folder in unwanted if not any(is_within(folder, top) for top in covered)]
+        shared = {folder: other for folder in unwanted if (other := self.others.user_of_folder(folder))}
+        self.others.folders += shared
         if not self.changes.check:
-            owners.remove_folders([folder for folder in self.folders if Path(folder) not in folders])
+            owners.remove_folders([folder for folder in unwanted if folder not in shared])
             self.folders[:] = filter(os.path.isdir, self.folders)
+            if self.name in self.folders and not covered and not any(reasons):
+                reasons.add(f"the cluster {shared[self.name]} uses it" if self.name in shared else _NOT_OURS)
+        self.changes.left += [trees.Left(self.name, reason) for reason in sorted(filter(None, reasons))]
+        self.changes.left += [trees.Left(top, "it has become a mount or a link") for top in covered]
 
     def unpack(self, source: str, dest: Path, into_folder: bool) -> None:
         with zipfile.ZipFile(source) as archive:

@@ -16,8 +16,9 @@ from .._host import placed
 from .._host.changes import Changes, to_json
 from .._host.layout import Layout
 from .._host.system import HostError
-from . import checkout, origin, owners
+from . import checkout, neighbours, origin, owners
 from .mounts import Mount
+from .neighbours import Neighbours
 
 Data = Mapping[str, Any]
 
@@ -54,11 +55,14 @@ def _record(layout: Layout, changes: Changes) -> Iterator[dict[str, Any]]:
     """Our own bookkeeping, which is no change to report."""
     with changes.alone(layout.software, layout.mode):
         record = {"pins": {}, "repos": {}, "mounts": {}, **layout.read(placed.RECORD)}
+        inherited = neighbours.inherit(layout, record)
         try:
             yield record
         finally:
             if not changes.check:
                 Changes().write(layout.config / placed.RECORD, to_json(record), 0o600, show=False)
+                for path in inherited:
+                    path.unlink()
 
 
 def resolve(
@@ -95,9 +99,11 @@ def _place_repos(settings: Data, repos: Sequence[Data], source: Source, record: 
             )
 
 
-def _place_mount(settings: Data, mount: Data, source: Source, record: Data, changes: Changes) -> list[str]:
+def _place_mount(
+    settings: Data, mount: Data, source: Source, record: Data, changes: Changes, others: Neighbours
+) -> list[str]:
     path = placed.path_of(settings, mount["dest"])
-    work = Mount(str(path), record["mounts"], owners.ray_user(settings, changes), changes)
+    work = Mount(str(path), record["mounts"], owners.ray_user(settings, changes), changes, others)
     work.record["id"] = ""
     with origin.private_folder(None if changes.check else Layout(settings).software, os.geteuid()) as scratch:
         work.unpack(source.archive(mount["id"], scratch), path, mount["dest"].endswith("/"))
@@ -115,25 +121,38 @@ def lacking(wanted: Data, current: Data | None) -> dict[str, list[Data]]:
 
 def apply(settings: Data, wanted: Data, source: Source, changes: Changes) -> list[str]:
     """Return the files that were in the way, under the names that they now have."""
-    kept = []
+    kept, others = [], Neighbours(Layout(settings))
     with _record(Layout(settings), changes) as record:
         todo = lacking(wanted, placed.current(settings))
         names = {str(placed.path_of(settings, mount["dest"])) for mount in wanted["mounts"]}
         for name in sorted(set(record["mounts"]) - names, reverse=True):
-            Mount(name, record["mounts"], None, changes).remove()
+            Mount(name, record["mounts"], None, changes, others).remove()
             del record["mounts"][name]
         if todo["repos"]:
             _place_repos(settings, todo["repos"], source, record, changes)
         for mount in sorted(todo["mounts"], key=lambda mount: mount["dest"]):
-            kept += _place_mount(settings, mount, source, record, changes)
+            kept += _place_mount(settings, mount, source, record, changes, others)
+        if not changes.check:
+            others.hand_over()
     return kept
 
 
 def remove(layout: Layout, changes: Changes) -> None:
-    """What was there before us, and what has been changed since, stays. The caller holds the cluster's lock."""
-    record = {"repos": {}, "mounts": {}, **layout.read(placed.RECORD)}
-    for name in sorted(record["mounts"], reverse=True):
-        Mount(name, record["mounts"], None, changes).remove()
-    for name in sorted(record["repos"], reverse=True):
-        checkout.remove(Path(name), record["repos"][name], changes)
+    """What was there before us, what has been changed since, and what another cluster uses, stays.
+
+    The caller holds the cluster's lock.
+    """
+    record, others = {"repos": {}, "mounts": {}, **layout.read(placed.RECORD)}, Neighbours(layout)
+    with others.in_turn([*record["mounts"], *record["repos"]]):
+        neighbours.inherit(layout, record)
+        for name in sorted(record["mounts"], reverse=True):
+            Mount(name, record["mounts"], None, changes, others).remove()
+        for name in sorted(record["repos"], reverse=True):
+            checkout.remove(Path(name), record["repos"][name], changes, others)
+        if not changes.check:
+            others.hand_over()
+            others.give_up_account()
+            # From here on, the others see that this cluster uses nothing.
+            (layout.config / placed.RECORD).unlink(missing_ok=True)
     changes.remove(layout.software / "git")
+    changes.left[:] = [left for left in changes.left if os.path.lexists(left.path)]

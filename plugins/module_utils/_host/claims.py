@@ -16,7 +16,7 @@ from typing import Any
 from .._core import ports, shares
 from .._core.versions import fingerprint
 from .._launcher import gpus
-from . import holders, network
+from . import holders, network, placed
 from .changes import Changes, to_json
 from .holders import Holder
 from .layout import CLAIM, Layout
@@ -223,6 +223,8 @@ def confirm(layout: Layout, settings: Data, variables: Data, cluster: Data, chec
 def keep(layout: Layout, settings: Data, claim: Data, changes: Changes) -> None:
     if not settings.get("shared"):
         return
+    if places := placed.destinations(settings):
+        claim = {**claim, "places": places}
     with holders.lock():
         changes.write(layout.config / CLAIM, to_json(claim), show=False)
         if changes.check:

@@ -1,8 +1,9 @@
 """The clusters on this host, whoever made them, and what each holds.
 
 A holder is known by its `folder`. It has `spans` of ports, the `cpus`, `memory` and `store` that it is limited to,
-and its `gpus` by PCI address. Root's claims are in /etc/rayfleet. Users' claims, and the reservations of runs that are
-under way, are in /var/tmp: the one lasting place where all can write and read, and none can delete another's.
+its `gpus` by PCI address, and the `places` of its file mounts and clones.
+Root's claims are in /etc/rayfleet. Users' claims, and the reservations of runs that are under way, are in /var/tmp:
+the one lasting place where all can write and read, and none can delete another's.
 """
 
 from __future__ import annotations
@@ -76,6 +77,7 @@ def read(path: Path) -> Holder:
             "block": int(found["block"]),
             "spans": [[int(first), int(last)] for first, last in found["spans"]],
             "gpus": [_text(address) for address in found["gpus"]],
+            "places": [_text(place) for place in found.get("places", ()) if str(place).startswith("/")],
             "uid": info.st_uid,
             "written": info.st_mtime,
         }

@@ -43,22 +43,22 @@ def stamp(path: Path | str) -> list[int] | None:
     return [info.st_size, info.st_mtime_ns, info.st_mode]
 
 
-def _files(record: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+def files_of(record: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     return {path: file for mount in record.get("mounts", {}).values() for path, file in mount.get("files", {}).items()}
 
 
 def mounted(layout: Layout) -> set[str]:
-    return set(_files(layout.read(RECORD)))
+    return set(files_of(layout.read(RECORD)))
 
 
 def untouched(layout: Layout) -> set[str]:
-    return {path for path, file in _files(layout.read(RECORD)).items() if stamp(path) == file["stamp"]}
+    return {path for path, file in files_of(layout.read(RECORD)).items() if stamp(path) == file["stamp"]}
 
 
 def adopt(layout: Layout, paths: set[str]) -> list[str]:
     """Take what setup commands have made of these mounted files as their right state. Return those that differ."""
     record = layout.read(RECORD)
-    edited = {path: file for path, file in _files(record).items() if path in paths and stamp(path) != file["stamp"]}
+    edited = {path: file for path, file in files_of(record).items() if path in paths and stamp(path) != file["stamp"]}
     for path, file in edited.items():
         file.update(stamp=stamp(path), adopted=True)
     if edited:

@@ -9,7 +9,7 @@ import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._code import owners, place
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.versions import fingerprint
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host import placed, setup
+from ansible_collections.rayfleet.cluster.plugins.module_utils._host import layout, placed, setup
 from ansible_collections.rayfleet.cluster.plugins.module_utils._host.changes import Changes, to_json
 from ansible_collections.rayfleet.cluster.plugins.module_utils._host.layout import Layout
 from ansible_collections.rayfleet.cluster.plugins.module_utils._host.system import HostError
@@ -22,13 +22,14 @@ from git_server import TOKEN, Repository, git
 class Node:
     def __init__(self, folder):
         self.folder, self.home, self.source = folder, folder / "home", folder / "source"
-        self.home.mkdir(), self.source.mkdir()
+        self.home.mkdir(exist_ok=True), self.source.mkdir(exist_ok=True)
+        self.node_dir = folder / "node"
         self.given, self.logins = {}, {}
 
     @property
     def settings(self):
         parsed = _settings.parse({f"ray_{name}": value for name, value in self.given.items()})
-        return {**parsed, "service": "detached", "node_dir": str(self.folder / "node")}
+        return {**parsed, "service": "detached", "node_dir": str(self.node_dir)}
 
     def up(self, check=False):
         """What has changed, in words."""
@@ -42,7 +43,10 @@ class Node:
         return [change["prepared"].strip() for change in changes.diff]
 
     def down(self):
-        place.remove(Layout(self.settings), Changes())
+        """What it has left, and why."""
+        changes = Changes()
+        place.remove(Layout(self.settings), changes)
+        return changes.left
 
 
 def write(folder, files):
@@ -60,6 +64,9 @@ def node(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv("SUDO_UID", raising=False)
+    for name in ("CONFIG", "PUBLIC"):
+        monkeypatch.setattr(layout, name, tmp_path / name)
+        (tmp_path / name).mkdir()
     node = Node(tmp_path)
     node.given["file_mounts"] = {"~/app": str(node.source)}
     return node
@@ -139,6 +146,66 @@ def test_a_file_goes_to_its_path_or_into_a_folder(node):
     node.up()
     assert read(node.home) == {"a/renamed": "k", "b/key": "k", "key": "k"}
     node.down()
+    assert not os.listdir(node.home)
+
+
+def test_a_folder_that_has_become_a_link_is_not_emptied(node):
+    write(node.source, {"data/rows": "1", "main.py": "2"})
+    node.up()
+    (node.home / "app/data").rename(node.folder / "big-disk")
+    (node.home / "app/data").symlink_to(node.folder / "big-disk")
+    left = node.down()
+    assert read(node.folder / "big-disk") == {"rows": "1"} and os.listdir(node.home / "app") == ["data"]
+    assert left == [(str(node.home / "app/data"), "it has become a mount or a link")]
+
+
+def beside(node, *names):
+    """Clusters of the same login with the node's settings, each up and with its claim."""
+    clusters = []
+    for name in names:
+        other = Node(node.folder)
+        other.node_dir, other.given, other.logins = node.folder / name, dict(node.given), node.logins
+        claim = {"name": name, "folder": str(other.node_dir), "service": "user", "owner": "", "role": "", "asked": ""}
+        (layout.PUBLIC / f"rayfleet-{name}.json").write_text(to_json({**claim, "block": 0, "spans": [], "gpus": []}))
+        other.up()
+        clusters.append(other)
+    return clusters
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 0, 1), (2, 1, 0)])
+def test_files_that_clusters_share_go_with_the_last_of_them(node, order):
+    write(node.source, {"deep/main.py": "code"})
+    (node.source / "empty").mkdir()
+    clusters = beside(node, "red", "green", "blue")
+    for turn in order[:-1]:
+        left = clusters[turn].down()
+        assert read(node.home / "app") == read(node.source) and (node.home / "app/empty").is_dir()
+        assert [path for path, why in left if why.endswith("uses it")] == [str(node.home / "app")]
+    assert clusters[order[-1]].down() == [] and not os.listdir(node.home)
+
+
+def test_a_dropped_mount_or_file_stays_for_another_cluster_and_the_rest_goes(node):
+    write(node.folder, {"source/both": "1", "source/dropped": "2", "source/own": "3"})
+    write(node.folder, {"theirs/both": "1", "theirs/dropped": "2"})
+    (red,) = beside(node, "red")
+    node.given["file_mounts"] = {"~/app": str(node.folder / "theirs")}
+    (blue,) = beside(node, "blue")
+    (node.source / "dropped").unlink()
+    red.up()
+    assert sorted(read(node.home / "app")) == ["both", "dropped", "own"]
+    red.given = {}
+    red.up()
+    assert read(node.home / "app") == read(node.folder / "theirs") and blue.up() == []
+    blue.down()
+    assert not os.listdir(node.home)
+
+
+def test_a_clone_that_clusters_share_goes_with_the_last_of_them(node, origin):
+    red, blue = beside(node, "red", "blue")
+    before = sorted(node.home.rglob("*"))
+    red.down()
+    assert sorted(node.home.rglob("*")) == before != []
+    blue.down()
     assert not os.listdir(node.home)
 
 

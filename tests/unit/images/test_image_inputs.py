@@ -6,10 +6,12 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud import builders, images
 from ansible_collections.rayfleet.cluster.plugins.module_utils._code.mounts import Mount
+from ansible_collections.rayfleet.cluster.plugins.module_utils._code.neighbours import Neighbours
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._host import identity, leaks
 from ansible_collections.rayfleet.cluster.plugins.module_utils._host.changes import Changes
 from ansible_collections.rayfleet.cluster.plugins.module_utils._host.image import withdraw_mounts
+from ansible_collections.rayfleet.cluster.plugins.module_utils._host.layout import Layout
 from ansible_collections.rayfleet.cluster.plugins.module_utils._host.system import HostError
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils import (
     _image_secrets,
@@ -161,7 +163,8 @@ def test_mounted_files_go_even_if_changed_and_what_they_replaced_comes_back(tmp_
     with zipfile.ZipFile(tmp_path / "mount.zip", "w") as archive:
         for name, text in {"new": "secret", "old": "secret", "same": "same"}.items():
             archive.writestr(f"tree/{name}", text)
-    Mount(str(folder), record, None, Changes()).unpack(str(tmp_path / "mount.zip"), folder, False)
+    others = Neighbours(Layout({"cluster_name": "image", "service": "systemd"}))
+    Mount(str(folder), record, None, Changes(), others).unpack(str(tmp_path / "mount.zip"), folder, False)
     (folder / "new").write_text("secret, edited")
     withdraw_mounts(SimpleNamespace(read=lambda _: {"mounts": record}), Changes())
     assert {path.name: path.read_text() for path in folder.iterdir()} == {"old": "original", "same": "same"}

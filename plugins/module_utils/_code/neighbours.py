@@ -1,0 +1,127 @@
+"""The files and clones that other clusters on this host use, which one cluster's removal must leave.
+
+What we made and leave becomes theirs to remove. We say so in a file beside their record, so that we need not wait for
+their lock. Another login's record is private: its claim names its paths, and it takes over nothing.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pwd
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .._host import holders, placed
+from .._host import layout as folders
+from .._host.changes import Changes, to_json
+from .._host.layout import Layout
+from .._launcher import trees
+from .._launcher.config import read_json
+
+_INHERITED = "inherited-*.json"
+
+
+def is_within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def _overlap(one: str, other: str) -> bool:
+    return is_within(one, other) or is_within(other, one)
+
+
+class Neighbour(NamedTuple):
+    """`places` are the paths of its mounts and clones. `config` and `files` are known only of our own login's."""
+
+    name: str
+    places: Sequence[str]
+    config: Path | None = None
+    files: frozenset[str] = frozenset()
+
+    def uses_file(self, path: str) -> bool:
+        return path in self.files if self.config else any(is_within(path, place) for place in self.places)
+
+
+def _neighbour(holder: holders.Holder) -> Neighbour:
+    if holder["uid"] != os.geteuid():
+        return Neighbour(holder["name"], holder.get("places", ()))
+    folder = Path(holder["folder"])
+    config = folders.CONFIG / folder.name if holder["service"] == "systemd" else folder / "config"
+    record = read_json(str(config / placed.RECORD))
+    places = [*record.get("mounts", ()), *record.get("repos", ())]
+    return Neighbour(holder["name"], places, config, frozenset(placed.files_of(record)))
+
+
+class Neighbours:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        # What we made and have left to them: files with their stamps, folders, and clones with their folders.
+        self.files: dict[str, list[int] | None] = {}
+        self.folders: list[str] = []
+        self.clones: dict[str, list[str]] = {}
+
+    @cached_property
+    def all(self) -> list[Neighbour]:
+        others = {(holder["folder"], holder["uid"]): holder for holder in reversed(holders.everyone())}
+        others.pop((str(self.layout.software), os.geteuid()), None)
+        return [neighbour for neighbour in map(_neighbour, others.values()) if neighbour.places]
+
+    def user_of_file(self, path: str) -> str | None:
+        return next((other.name for other in self.all if other.uses_file(path)), None)
+
+    def user_of_folder(self, path: str) -> str | None:
+        return next((other.name for other in self.all if any(_overlap(path, place) for place in other.places)), None)
+
+    def user_of_clone(self, path: str) -> str | None:
+        return next((other.name for other in self.all if any(is_within(place, path) for place in other.places)), None)
+
+    @contextlib.contextmanager
+    def in_turn(self, places: Sequence[str]) -> Iterator[None]:
+        """Two clusters that go at the same moment would each leave the files to the other."""
+        if not any(map(self.user_of_folder, places)):
+            yield
+            return
+        with holders.lock():
+            del self.all
+            yield
+
+    def _heirs(self) -> Iterator[tuple[Path, list[str]]]:
+        left = [*self.files, *self.folders, *self.clones]
+        for other in self.all if left else ():
+            if other.config and (paths := [path for path in left if any(_overlap(path, at) for at in other.places)]):
+                yield other.config, paths
+
+    def hand_over(self) -> None:
+        text = to_json({"files": self.files, "folders": self.folders, "clones": self.clones})
+        for config, _ in self._heirs():
+            # On a full disk the files then outlast the last cluster, which is better than a `down` that fails.
+            with contextlib.suppress(OSError):
+                Changes().write(config / _INHERITED.replace("*", os.urandom(8).hex()), text, 0o600, show=False)
+
+    def give_up_account(self) -> None:
+        """Its id will be the next cluster's, which must not come to own the files that these run."""
+        for config, paths in self._heirs() if self.layout.systemd else ():
+            with contextlib.suppress(KeyError):
+                ours = pwd.getpwnam(self.layout.account).pw_uid
+                heir = pwd.getpwnam(read_json(str(config / "node.json")).get("user") or "root")
+                inside = [file.path for clone in self.clones if clone in paths for file in trees.walk(clone)]
+                for path in (*inside, *paths):
+                    with contextlib.suppress(OSError):
+                        if os.lstat(path).st_uid == ours:
+                            os.lchown(path, heir.pw_uid, heir.pw_gid)
+
+
+def inherit(layout: Layout, record: Mapping[str, Any]) -> list[Path]:
+    """Count what other clusters have left to this one as made by it. Return the files that said so."""
+    sources = sorted(layout.config.glob(_INHERITED))
+    for left in (layout.read(source.name) for source in sources):
+        for path, file in placed.files_of(record).items():
+            if path in left["files"] and (file["written"] or file["stamp"] == left["files"][path]):
+                file.update(made=True, written=True)
+        for name, mount in record["mounts"].items():
+            mount["folders"] = sorted({*mount["folders"], *(path for path in left["folders"] if _overlap(path, name))})
+        for name in left["clones"].keys() & record["repos"].keys():
+            record["repos"][name].update(made=True, folders=left["clones"][name])
+    return sources
