@@ -1,4 +1,4 @@
-"""Tells the host which machine the controller is, so that it is not rebooted under any address."""
+"""Tells the host which machine the controller is, so that it is not rebooted under any address, and who made it."""
 
 from __future__ import annotations
 
@@ -11,4 +11,6 @@ from ..plugin_utils._action import Action
 
 class ActionModule(Action):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        return self.call("ray_driver", **args, controller=identity.of_this_machine())
+        # Every host of a cloud's inventory has the first, and only the cluster's own VMs have the second.
+        is_ours = "rayfleet_cloud" in self.vars and "rayfleet_address" in self.vars
+        return self.call("ray_driver", **args, controller=identity.of_this_machine(), is_ours=is_ours)

@@ -8,5 +8,5 @@ from .._host.changes import Changes
 from .dispatch import Data
 
 
-def run(changes: Changes, settings: Data, controller: str, is_controller: bool = False) -> Data:
-    return ensure.ensure(settings, changes, is_controller or controller == identity.of_this_machine())
+def run(changes: Changes, settings: Data, controller: str, is_controller: bool = False, is_ours: bool = False) -> Data:
+    return ensure.ensure(settings, changes, is_controller or controller == identity.of_this_machine(), is_ours)

@@ -10,7 +10,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from .._host import gpu
+from .._host import busy, gpu
 from .._host.changes import Changes, to_json
 from .._host.layout import Layout
 from .._host.system import HostError, run, tail
@@ -97,14 +97,25 @@ def _why_reboot(problem: str, refusal: str, rule: gpus.Policy) -> str:
     return "the new driver does not work before one" if record.get("step") == "load" else ""
 
 
-def _require_leave(reason: str, settings: Mapping[str, Any], is_controller: bool) -> None:
-    needs = f"NVIDIA's driver needs a reboot: {reason}."
+def _require_permission(reason: str, settings: Mapping[str, Any], is_controller: bool, is_ours: bool) -> None:
+    """ray_force is no permission to reboot, and no setting of one cluster is a permission to end another's work."""
+    needs, layout = f"NVIDIA's driver needs a reboot: {reason}.", Layout(settings)
     if is_controller:
         raise NeverCameUp(f"{needs} This host runs Ansible itself, so reboot it and run again.")
     if settings["driver_reboot"] is False:
         raise NeverCameUp(f"{needs} ray_driver_reboot is false, so reboot this host and run again.")
-    if settings["driver_reboot"] is None and facts.ray_runs():
-        raise NeverCameUp(f"{needs} That would end the tasks on this host. Set ray_driver_reboot to true to allow it.")
+    if others := facts.other_clusters(layout):
+        raise NeverCameUp(
+            f"{needs} That would end the work of other clusters on this host: {', '.join(others)}. "
+            "Agree on a time with their owners, reboot it yourself, and run again."
+        )
+    if settings["driver_reboot"] is None:
+        allow = "Set ray_driver_reboot to true to allow it, or reboot it yourself and run again."
+        if layout.launcher_state().get("state") == "running":
+            raise NeverCameUp(f"{needs} That would end the tasks on this host. {allow}")
+        if not is_ours:
+            raise NeverCameUp(f"{needs} rayfleet did not make this host, and does not reboot it unasked. {allow}")
+    busy.refuse_restart(layout, settings)
 
 
 def _explain(problem: str, refusal: str, rule: gpus.Policy) -> str:
@@ -134,7 +145,9 @@ def _wait(rule: gpus.Policy, refusal: str) -> None:
         time.sleep(1)
 
 
-def _bring_up(settings: Mapping[str, Any], rule: gpus.Policy, changes: Changes, is_controller: bool) -> str:
+def _bring_up(
+    settings: Mapping[str, Any], rule: gpus.Policy, changes: Changes, is_controller: bool, is_ours: bool
+) -> str:
     """Return why the host must reboot first, if it must."""
     _await_other_installer(rule)
     if _must_install(gpus.problem(rule)):
@@ -144,7 +157,7 @@ def _bring_up(settings: Mapping[str, Any], rule: gpus.Policy, changes: Changes, 
     _add_fabric_manager(rule, changes)
     refusal = _load(rule) if gpus.devices(rule.mode) else ""
     if (problem := gpus.problem(rule)) and (reason := _why_reboot(problem, refusal, rule)):
-        _require_leave(reason, settings, is_controller)
+        _require_permission(reason, settings, is_controller, is_ours)
         changes.note(f"reboot: {reason}")
         _remember(step="load", rebooted=facts.boot_id())
         return reason
@@ -154,8 +167,10 @@ def _bring_up(settings: Mapping[str, Any], rule: gpus.Policy, changes: Changes, 
     return ""
 
 
-def ensure(settings: Mapping[str, Any], changes: Changes, is_controller: bool = False) -> dict[str, Any]:
-    """If the answer has a `reboot`, the caller reboots the host and calls again."""
+def ensure(
+    settings: Mapping[str, Any], changes: Changes, is_controller: bool = False, is_ours: bool = False
+) -> dict[str, Any]:
+    """If the answer has a `reboot`, the caller reboots the host and calls again. `is_ours`: it is a VM we made."""
     rule, layout = gpus.policy(settings), Layout(settings)
     if not gpu.pending(settings):
         return {"reboot": "", "warnings": []}
@@ -166,7 +181,7 @@ def ensure(settings: Mapping[str, Any], changes: Changes, is_controller: bool = 
     reboot, warnings = "", []
     with Changes(changes.check or not (installs or adds_toolkit)).alone(gpu.record_path().parent):
         if installs:
-            reboot = _bring_up(settings, rule, changes, is_controller)
+            reboot = _bring_up(settings, rule, changes, is_controller, is_ours)
         elif not changes.check:
             _wait(rule, "")
         if runs_without and not reboot and not changes.check:

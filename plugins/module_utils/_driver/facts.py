@@ -9,6 +9,7 @@ import re
 from pathlib import Path
 
 from .._host import gpu, holders
+from .._host.layout import SOFTWARE, Layout
 from .._host.system import run
 from .._launcher import gpus
 from .._launcher.config import read_json
@@ -63,11 +64,13 @@ def nouveau_holds(mode: str) -> bool:
     return any(device.driver in ("nouveau", "NovaCore") for device in gpus.devices(mode))
 
 
-def ray_runs() -> bool:
-    """A node of any cluster, also one without root."""
-    states = glob.glob(gpus.at("var/lib/rayfleet/*/launcher.json"))
-    rootless = any(not folder.startswith("/opt/rayfleet/") for folder in holders.running(Path(gpus.at("proc"))))
-    return rootless or any(read_json(path).get("state") == "running" for path in states)
+def other_clusters(layout: Layout) -> list[str]:
+    """Those whose node runs on this host, with or without root."""
+    states = map(Path, glob.glob(gpus.at("var/lib/rayfleet/*/launcher.json")))
+    data = {path.parent.name for path in states if read_json(str(path)).get("state") == "running"}
+    nodes = holders.running(Path(gpus.at("proc"))).keys() - {str(layout.software)}
+    names = {folder.name if folder.parent == SOFTWARE else folder.parent.name for folder in map(Path, nodes)}
+    return sorted(names or data - ({layout.data.name} if layout.systemd else set()))
 
 
 def boot_id() -> str:

@@ -62,7 +62,7 @@ def _configure(join: Mapping[str, str], plan: Mapping[str, Any], held: contextli
     """`held` keeps feeding other workers until this one has reported."""
     settings, changes, address = plan["settings"], Changes(), _address_toward(join["url"])
     found = probe.look(settings, for_node=True, ssh={"address": address})
-    if found["driver_pending"] and (reason := ensure.ensure(settings, changes)["reboot"]):
+    if found["driver_pending"] and (reason := ensure.ensure(settings, changes, is_ours=True)["reboot"]):
         resume.reboot(join, reason)
     _install(plan, found, changes)
     if "code" in plan:

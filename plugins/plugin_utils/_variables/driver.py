@@ -73,7 +73,8 @@ SETTINGS = (
     Setting(
         "ray_driver_reboot",
         values.flag,
-        "Whether a host may reboot if its driver needs that. By default only while no Ray node runs on it.",
+        "Whether a host may reboot if its driver needs that. By default only a VM that rayfleet made may, and only "
+        "while no Ray node runs on it.",
         type="bool",
     ),
     Setting(

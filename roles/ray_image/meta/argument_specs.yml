@@ -70,8 +70,8 @@ argument_specs:
         type: str
         default: https://nvidia.github.io/libnvidia-container
       ray_driver_reboot:
-        description: Whether a host may reboot if its driver needs that. By default only while no Ray
-          node runs on it.
+        description: Whether a host may reboot if its driver needs that. By default only a VM that rayfleet
+          made may, and only while no Ray node runs on it.
         type: raw
       ray_driver_timeout:
         description: Seconds to wait until C(nvidia-smi) shows every GPU.
@@ -267,8 +267,8 @@ argument_specs:
         type: str
         default: https://nvidia.github.io/libnvidia-container
       ray_driver_reboot:
-        description: Whether a host may reboot if its driver needs that. By default only while no Ray
-          node runs on it.
+        description: Whether a host may reboot if its driver needs that. By default only a VM that rayfleet
+          made may, and only while no Ray node runs on it.
         type: raw
       ray_driver_timeout:
         description: Seconds to wait until C(nvidia-smi) shows every GPU.

@@ -98,7 +98,7 @@ def host(tmp_path, monkeypatch):
 
 def bring_up(check=False, **given):
     changes = Changes(check)
-    return {**ensure.ensure(settings(**given), changes), "changes": changes.diff}
+    return {**ensure.ensure(settings(**given), changes, is_ours=True), "changes": changes.diff}
 
 
 def test_only_gpus_that_ray_could_use_count(host):
@@ -168,10 +168,10 @@ def test_conda_is_not_solved_while_the_driver_is_due(host):
 
 def test_the_controller_is_not_rebooted_when_it_is_reached_by_address(host):
     host.plug(T4), host.smi(MISMATCH)
-    here = SimpleNamespace(call=lambda _, **options: ray_driver.run(Changes(), **options))
+    here = SimpleNamespace(vars={}, call=lambda _, **options: ray_driver.run(Changes(), **options))
     with pytest.raises(HostError, match="runs Ansible itself"):
         action.ActionModule.work(here, {"settings": settings(), "is_controller": False})
-    assert ray_driver.run(Changes(), settings(), controller="another machine")["reboot"]
+    assert ray_driver.run(Changes(), settings(driver_reboot=True), controller="another machine")["reboot"]
 
 
 def test_a_container_needs_only_the_gpus_that_it_was_given(host):
@@ -294,17 +294,49 @@ def test_a_host_is_rebooted_only_once(host):
     assert len(host.ran("confold")) == 1
 
 
-def test_a_reboot_needs_leave(host):
+def test_a_reboot_needs_leave(host, monkeypatch):
     host.plug(T4)
     host.smi(MISMATCH)
     with pytest.raises(HostError, match="ray_driver_reboot is false"):
         bring_up(driver_reboot=False)
     with pytest.raises(HostError, match="runs Ansible itself"):
         ensure.ensure(settings(), Changes(), is_controller=True)
-    host.write("var/lib/rayfleet/other/launcher.json", json.dumps({"state": "running"}))
+    monkeypatch.setattr(Layout, "launcher_state", lambda _: {"state": "running"})
     with pytest.raises(HostError, match="would end the tasks"):
         bring_up()
     assert "old module is still loaded" in bring_up(driver_reboot=True)["reboot"]
+
+
+def through_the_action(variables, **given):
+    def call(_, **options):
+        return ray_driver.run(Changes(), **{**options, "controller": "another machine"})
+
+    return action.ActionModule.work(SimpleNamespace(vars=variables, call=call), {"settings": settings(**given)})
+
+
+@pytest.mark.parametrize("variables", [{}, {"rayfleet_cloud": {}}], ids=["own host", "own host beside a cloud's"])
+def test_a_host_that_we_did_not_make_reboots_only_when_asked(host, variables):
+    host.plug(T4), host.smi(MISMATCH)
+    for force in (False, True):
+        with pytest.raises(HostError, match=r"does not reboot it unasked\. Set ray_driver_reboot to true"):
+            through_the_action(variables, force=force)
+    assert through_the_action(variables, driver_reboot=True)["reboot"]
+    assert through_the_action({"rayfleet_cloud": {}, "rayfleet_address": "10.0.0.4"})["reboot"]
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("var/lib/rayfleet/blue/launcher.json", json.dumps({"state": "running"})),
+        ("proc/77/cmdline", "python3\0-IBS\0/opt/rayfleet/blue/launcher\0"),
+        ("proc/77/cmdline", "python3\0-IBS\0/home/ann/.rayfleet/blue/node/launcher\0"),
+    ],
+)
+def test_no_setting_reboots_a_host_under_another_cluster(host, path, text):
+    host.plug(T4), host.smi(MISMATCH)
+    host.write(path, text)
+    with pytest.raises(HostError, match="other clusters on this host: blue"):
+        through_the_action({}, driver_reboot=True, force=True)
 
 
 def test_secure_boot_is_explained_before_any_change_and_without_a_wait(host):
