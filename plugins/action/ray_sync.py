@@ -22,7 +22,7 @@ class ActionModule(Asking):
         node = self.ask("ray_sync", settings=settings)
         if not node["ready"]:
             return {"changed": True}
-        transfer = _rsync.Transfer.of(settings, node["home"], self.vars["inventory_hostname"])
+        transfer = _rsync.Transfer.of(settings, node["home"], self.vars["inventory_hostname"], node["mounts"])
         lines = transfer.run(way.remote_shell(), node["words"], self._task.check_mode)
         files = [line.split(maxsplit=1)[-1] for line in lines]
         outcome = f"{len(files)} {'to change' if self._task.check_mode else 'changed'}" if files else "up to date"

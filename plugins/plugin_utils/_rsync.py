@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import subprocess
 import tempfile
@@ -12,6 +13,7 @@ from typing import Any
 
 from ..module_utils._core.values import InputError, refuse
 from ..module_utils._host.system import tail
+from ..module_utils._launcher import trees
 
 # Without --perms, a folder that exists keeps its mode. sshd refuses logins to a home that others may write to.
 _OPTIONS = ("--recursive", "--links", "--times", "--omit-dir-times", "--executability", "--compress", "--protect-args")
@@ -26,6 +28,15 @@ def _absolute(path: str, home: str, current: str) -> str:
 
 def _here(path: str) -> str:
     return _absolute(path, os.path.expanduser("~"), os.getcwd())
+
+
+def _deleting(mounts: Sequence[str]) -> list[str]:
+    """rsync's own --one-file-system does not see a bind mount. It reads a backslash only beside a wildcard."""
+    options = ["--delete"]
+    for path in mounts:
+        escaped = re.sub(r"[*?[\\]", r"\\\g<0>", path)
+        options += [f"--filter=P /{escaped if re.search(r'[*?[]', path) else path}", f"--filter=P /{escaped}/**"]
+    return options
 
 
 def check(settings: Mapping[str, Any]) -> None:
@@ -45,7 +56,8 @@ class Transfer:
     options: Sequence[str]
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any], home: str, node: str) -> Transfer:
+    def of(cls, settings: Mapping[str, Any], home: str, node: str, mounts: Sequence[str] = ()) -> Transfer:
+        """`mounts` are those below the destination on the node."""
         push, given = bool(settings["push"]), settings["sync_dest"] or "./"
         source = _here(settings["push"]) if push else _absolute(settings["pull"], home, home)
         dest = _absolute(given, home, home) if push else _here(given)
@@ -55,7 +67,9 @@ class Transfer:
         if settings["sync_delete"] and source.endswith("/") and f"{kept}/".startswith(os.path.join(dest, "")):
             raise refuse("ray_sync_dest", given, f"With ray_sync_delete, that would empty {kept}; name a folder in it")
         options = [f"--exclude={pattern}" for pattern in settings["sync_exclude"]]
-        return cls(push, source, dest, [*options, *(["--delete"] if settings["sync_delete"] else [])])
+        if settings["sync_delete"]:
+            options += _deleting(mounts if push else trees.mounts_in(dest))
+        return cls(push, source, dest, options)
 
     def run(self, remote_shell: str, as_user: Sequence[str], check: bool) -> list[str]:
         """Return rsync's line for each file that changed, or would."""

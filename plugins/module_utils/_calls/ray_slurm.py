@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from .._daily import access
 from .._host.changes import Changes
 from .._slurm import commands, submission, view
 from .._slurm.store import Store
@@ -13,7 +14,8 @@ from .dispatch import Data
 
 def run(changes: Changes, settings: Data, step: str, **options: Any) -> Data:
     if step == "home":
-        return {"home": os.path.expanduser("~")}
+        home = os.path.expanduser("~")
+        return {"home": home, "mounts": access.mounts_in_dest(settings, home)}
     commands.locate()
     if step == "check":
         return submission.check(settings, **options)

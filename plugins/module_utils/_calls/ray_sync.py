@@ -9,4 +9,5 @@ from .dispatch import Data
 
 
 def run(changes: Changes, settings: Data) -> Data:
-    return access.for_rsync(Layout(settings), changes)
+    node = access.for_rsync(Layout(settings), changes)
+    return {**node, "mounts": access.mounts_in_dest(settings, node["home"])}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import pwd
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -95,6 +96,13 @@ def head(layout: Layout, login_uid: int | None, changes: Changes) -> dict[str, A
         "shell": script,
         "sshd": None if login_uid is None else _sshd(layout, login_uid, script, changes),
     }
+
+
+def mounts_in_dest(settings: Mapping[str, Any], home: str) -> list[str]:
+    """Where ray_sync_delete must not delete."""
+    dest = settings["sync_dest"] or ""
+    path = os.path.join(home, home + dest[1:] if dest.partition("/")[0] == "~" else dest)
+    return trees.mounts_in(os.path.normpath(path)) if settings["sync_delete"] else []
 
 
 def for_rsync(layout: Layout, changes: Changes) -> dict[str, Any]:

@@ -8,10 +8,12 @@ import os
 import pwd
 import re
 import socket
+import stat
 import time
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+from .._launcher import trees
 from . import leaks, units
 from .changes import Changes
 from .layout import SIGNATURE
@@ -125,14 +127,14 @@ def _clear_traces() -> None:
     quiet = Changes()
     # Without pipelining, this module's arguments are in a file that Ansible may no longer get to delete.
     _remove_matches(["/var/log/journal/*", *_in_homes([".ansible/tmp/*"])], quiet)
-    for folder, _, names in os.walk("/var/log"):
-        for path in on_own_disks((Path(folder, name) for name in names), leaks.other_mounts()):
-            # Some programs cannot make their own log file again.
-            with contextlib.suppress(OSError):
-                if re.search(r"(\.(gz|xz|old|\d+)|-\d{8})$", path.name):
-                    path.unlink()
-                elif not path.is_symlink():
-                    os.truncate(path, 0)
+    logs = [Path(file.path) for file in trees.walk("/var/log") if not stat.S_ISDIR(file.info.st_mode)]
+    for path in on_own_disks(logs, leaks.other_mounts()):
+        # Some programs cannot make their own log file again.
+        with contextlib.suppress(OSError):
+            if re.search(r"(\.(gz|xz|old|\d+)|-\d{8})$", path.name):
+                path.unlink()
+            elif not path.is_symlink():
+                os.truncate(path, 0)
     for path in _matches(f"{folder}/{names}" for folder in TRACES[1:] for names in ("*", ".*")):
         # These are in use, by this very module or by a service.
         if not path.name.startswith(("ansible_", "systemd-private-")):

@@ -59,6 +59,12 @@ def mounts() -> set[str]:
     return {os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), point)) for point in points}
 
 
+def mounts_in(folder: str | os.PathLike[str]) -> list[str]:
+    """The mount points below a folder, relative to it."""
+    top = os.path.join(os.path.realpath(folder), "")
+    return sorted(point[len(top) :] for point in mounts() if point.startswith(top) and point != top)
+
+
 def is_mount(path: str | os.PathLike[str]) -> bool:
     return real(path) in mounts() or os.path.ismount(path)
 

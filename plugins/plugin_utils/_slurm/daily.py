@@ -108,7 +108,8 @@ def sync(login: Login) -> dict[str, Any]:
     if not settings["push"] and not settings["pull"]:
         raise InputError("ray_push and ray_pull are both unset. On Slurm, sync copies to or from the login node.")
     _rsync.check(settings)
-    transfer = _rsync.Transfer.of(settings, login.ask("home")["home"], login.host)
+    node = login.ask("home")
+    transfer = _rsync.Transfer.of(settings, node["home"], login.host, node["mounts"])
     lines = transfer.run(way_to(login.action).remote_shell(), [], login.check)
     login.changed, login.diff = bool(lines), [{"prepared": "\n".join(lines)}] * bool(lines)
     outcome = f"{len(lines)} {'to change' if login.check else 'changed'}" if lines else "up to date"

@@ -101,6 +101,24 @@ logs.prune("tmp", 0, set)
     assert not list(tmp_path.rglob("*.log"))
 
 
+@pytest.mark.parametrize("way", ["push", "pull"])
+@pytest.mark.parametrize(("source", "folder"), [("source/", "dest"), ("source", "dest/source")])
+def test_sync_deletes_nothing_in_a_mount(tmp_path, with_mounts, way, source, folder):
+    make(tmp_path, "source/shared/", f"{folder}/old/data [1]/", f"{folder}/shared/", f"{folder}/one", f"{folder}/junk")
+    with_mounts(f"""
+from ansible_collections.rayfleet.cluster.plugins.module_utils._daily import access
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _reach, _rsync, _settings
+bind("theirs", "{folder}/old/data [1]")
+bind("theirs", "{folder}/shared")
+bind("theirs/one.csv", "{folder}/one")
+settings = _settings.parse(dict(ray_{way}="{source}", ray_sync_dest="dest", ray_sync_delete=True))
+home = str(Path.cwd())
+transfer = _rsync.Transfer.of(settings, home, "node", access.mounts_in_dest(settings, home))
+transfer.run(_reach.Local().remote_shell(), [], False)
+""")
+    assert names_in(tmp_path / folder) == ["old", "old/data [1]", "one", "shared"]
+
+
 def test_a_link_goes_and_what_it_leads_to_stays(tmp_path):
     make(tmp_path, "theirs/data.csv", "ours/deep/", "tmp/session_1/")
     for link in ("ours/deep/link", "link", "tmp/session_1/logs"):
