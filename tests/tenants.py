@@ -16,6 +16,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy as On
 
 @ray.remote(num_cpus=0)
 def look(name, party):
+    # An account's id may differ from host to host.
+    os.umask(0)
     pathlib.Path(f"/shared/party/{name}").touch()
     while not all(os.path.exists(f"/shared/party/{other}") for other in party):
         time.sleep(0.2)

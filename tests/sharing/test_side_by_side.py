@@ -14,10 +14,7 @@ def pair(tmp_path_factory):
     nvidia.plug("worker1", [nvidia.T4] * 2, driver=True)
     limits = {"ray_cpu_limit": 1, "ray_memory_limit": "3GiB", "ray_num_cpus": None, "ray_priority": 300}
     red, blue = Tenant(folder, "red", ray_owner="vision team", **limits), Tenant(folder, "blue", ray_max_hours=5)
-    (folder / "app").mkdir()
-    (folder / "app/main.py").write_text("code")
     for tenant in (red, blue):
-        tenant.vars["ray_file_mounts"] = {"/srv/app": str(folder / "app")}
         tenant.hosts["worker1"]["ray_gpu_limit"] = 1
     together(red.up, blue.up)
     return red, blue
@@ -100,8 +97,11 @@ def test_a_crash_of_one_leaves_the_other_alone(pair):
     assert raylets("ray-blue") == before
 
 
-def test_down_of_one_leaves_the_other_alone(pair):
+def test_down_of_one_leaves_the_other_alone_and_the_last_removes_the_files_that_they_share(pair, tmp_path):
     red, blue = pair
+    (tmp_path / "main.py").write_text("code")
+    for tenant in pair:
+        tenant.up(ray_file_mounts={"/srv/app": str(tmp_path)})
     before = raylets("ray-blue")
     assert "because the cluster blue uses it: /srv/app" in red.play("down").text
     assert [sh(host, "stat -c %U /srv/app/main.py") for host in HOSTS] == ["ray-blue"] * 2

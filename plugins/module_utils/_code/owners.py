@@ -83,7 +83,13 @@ def make_folder(path: Path, mode: int, user: int | None) -> list[str]:
         return []
     made = make_folder(path.parent, 0o755, None)
     with acting_as(of_folder(path.parent)):
-        path.mkdir()
+        try:
+            path.mkdir()
+        except FileExistsError:
+            # Another cluster, or another host with this disk, has just made it.
+            if not path.is_dir():
+                raise
+            return made
         path.chmod(mode | 0o700)
         hand_over(path, user)
     return [*made, str(path)]
