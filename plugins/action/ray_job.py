@@ -1,4 +1,4 @@
-"""Sends a job and its working directory to the head, and shows its output. Also lists and stops jobs."""
+"""Sends a job and its working directory to the head, and shows its output. Also lists, stops and clears jobs."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._core.values import InputError
-from ..plugin_utils import _job_request, _report
+from ..module_utils._host.job_folders import Cleared
+from ..plugin_utils import _job_request, _outputs, _report
 from ..plugin_utils._action import shown
 from ..plugin_utils._asking import Asking, read_by_a_program
 
@@ -18,6 +19,10 @@ class ActionModule(Asking):
         action, job_id = settings.get("job_action") or "run", settings.get("job_id")
         if action == "list":
             return shown(_report.jobs(self.ask("ray_job", settings=settings, step="list")["jobs"]))
+        if action == "clear":
+            answer = self.ask("ray_job", settings=settings, step="clear", job_id=job_id)
+            done = Cleared(*(answer[key] for key in Cleared._fields))
+            return {**shown(_outputs.cleared(done, job_id, self._task.check_mode)), "changed": bool(done.cleared)}
         if action != "run" and not job_id:
             raise InputError(f"ray_job_action is {action!r}, and ray_job_id is unset. Give the id that `list` shows.")
         if action == "stop":
@@ -27,17 +32,19 @@ class ActionModule(Asking):
             return {**shown(text + job["status"]), "changed": job["changed"], "id": job["id"]}
         if action == "follow":
             return {} if self._task.check_mode else self._follow(settings, job_id, stream)
-        job_id = self._submit(args)
-        if self._task.check_mode:
+        submitted = self._submit(args)
+        if not submitted:
             return {"changed": True}
+        job_id, folder = submitted["id"], submitted["folder"]
+        kept = f"Its files are in {folder} on the head. To fetch one: sync -e ray_pull=PATH -e ray_job_id={job_id}"
         hint = f"Job {job_id} is submitted.\nTo follow (or stop) it: -e ray_job_action=follow -e ray_job_id={job_id}"
         if settings.get("detach"):
-            return {**shown(hint), "changed": True, "id": job_id}
+            return {**shown(f"{hint}\n{kept}"), "changed": True, "id": job_id, "folder": folder}
         if stream:
             self.say(f"{hint}\nCtrl-C leaves it running.\n")
-        return {**self._follow(settings, job_id, stream), "changed": True}
+        return {**self._follow(settings, job_id, stream, kept), "changed": True, "folder": folder}
 
-    def _follow(self, settings: Mapping[str, Any], job_id: str | None, stream: bool) -> dict[str, Any]:
+    def _follow(self, settings: Mapping[str, Any], job_id: str | None, stream: bool, *notes: str) -> dict[str, Any]:
         pieces: list[str] = []
         job = self.follow(
             self.say if stream else pieces.append, "ray_job", settings=settings, step="follow", job_id=job_id
@@ -45,15 +52,15 @@ class ActionModule(Asking):
         failed = job["status"] != "SUCCEEDED"
         end = f"Job {job['id']} {job['status']}" + (f": {job['message']}" if failed else "")
         return {
-            **shown("\n".join([*"".join(pieces).expandtabs().splitlines(), end])),
+            **shown("\n".join([*"".join(pieces).expandtabs().splitlines(), *notes, end])),
             "failed": failed,
             "id": job["id"],
         }
 
-    def _submit(self, args: Mapping[str, Any]) -> str | None:
+    def _submit(self, args: Mapping[str, Any]) -> Mapping[str, Any] | None:
         with tempfile.NamedTemporaryFile(suffix=".zip") as archive:
             job, packed = _job_request.build(args, self.vars, archive.name)
             if self._task.check_mode:
                 return None
             sent = self.send(archive.name) if packed else None
-        return str(self.ask("ray_job", settings=args["settings"], step="submit", request=job, archive=sent)["id"])
+        return self.ask("ray_job", settings=args["settings"], step="submit", request=job, archive=sent)

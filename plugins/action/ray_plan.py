@@ -9,7 +9,7 @@ from ansible import context
 
 from ..module_utils._core.values import InputError, refuse
 from ..module_utils._core.versions import fingerprint
-from ..plugin_utils import _limit, _mounts, _plan, _tls
+from ..plugin_utils import _disruption, _limit, _mounts, _plan, _tls
 from ..plugin_utils._action import Action
 from ..plugin_utils._cache import Cache
 
@@ -51,6 +51,10 @@ class ActionModule(Action):
             self._require_token(head, common)
             if head and self.vars.get("ansible_limit"):
                 self._require_limit_suffices(head, settings.get(head, common), at_head, plan["cluster"])
+            given = self._given_token()
+            new_token = bool(given and plan["running"] and plan["token"] not in (None, fingerprint(given)))
+            if found := _disruption.of_hosts(head, plan["cluster"]["head"][0], probes, new_token):
+                plan.update(disruption=found[0]._asdict(), witness=found[1])
             if head in settings:
                 _tls.for_jupyter(settings[head])
         for warning in self._slow_settings(len(probes)):

@@ -19,10 +19,11 @@ class ActionModule(Asking):
             raise InputError("""A path is cut at a space. Quote it twice: -e 'ray_push="my files"'.""")
         _rsync.check(settings)
         way = way_to(self)
-        node = self.ask("ray_sync", settings=settings)
+        node = self.ask("ray_sync", settings=settings, path=_rsync.from_a_job(settings))
         if not node["ready"]:
             return {"changed": True}
-        transfer = _rsync.Transfer.of(settings, node["home"], self.vars["inventory_hostname"], node["mounts"])
+        host = self.vars["inventory_hostname"]
+        transfer = _rsync.Transfer.of(settings, node["home"], host, node["mounts"], node["start"])
         lines = transfer.run(way.remote_shell(), node["words"], self._task.check_mode)
         files = [line.split(maxsplit=1)[-1] for line in lines]
         outcome = f"{len(files)} {'to change' if self._task.check_mode else 'changed'}" if files else "up to date"

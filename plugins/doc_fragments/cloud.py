@@ -7,10 +7,12 @@ class ModuleDocFragment:
     DOCUMENTATION = """
 options:
   stage:
-    description: What to do. V(quota) only reads, and reports what would stop V(plan) without failing.
+    description:
+      - What to do. V(quota) only reads, and reports what would stop V(plan) without failing.
+      - V(inspect) only reads, and returns what V(destroy) would disturb, for M(rayfleet.cluster.ray_guard).
     type: str
     required: true
-    choices: [plan, create, settle, shrink, destroy, quota]
+    choices: [plan, create, settle, shrink, inspect, destroy, quota]
   cluster:
     description: The content of a cluster file.
     type: dict

@@ -35,7 +35,16 @@ notices:
 plan:
   description: What the next stage needs. Its form may change between releases.
   type: dict
-  returned: except for V(destroy)
+  returned: except for V(inspect) and V(destroy)
+disruption:
+  description: What the run would do to a running cluster, for M(rayfleet.cluster.ray_guard). Null if it does nothing.
+  type: dict
+  returned: for V(plan) and V(inspect)
+summary:
+  description: Lines that say what was removed and what remains.
+  type: list
+  elements: str
+  returned: for V(destroy)
 network_cidr:
   description: The subnet's range.
   type: str

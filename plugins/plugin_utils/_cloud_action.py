@@ -9,8 +9,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from ..module_utils._cloud import disruption, quota, stages, storage
 from ..module_utils._cloud import plan as planning
-from ..module_utils._cloud import quota, stages, storage
 from ..module_utils._cloud.makers import Caller
 from ..module_utils._cloud.model import CloudError
 from ..module_utils._cloud.rights import Wishes
@@ -19,10 +19,11 @@ from ..module_utils._core import values
 from . import _cloud_ssh, _orphans
 from ._action import Action
 from ._cloud_inventory import ANSIBLE_KEYS
+from ._plan import listed
 
 _STAGES = {"create": stages.create, "settle": stages.settle, "shrink": stages.shrink}
 _OPTIONS = {
-    "stage": {"type": "str", "required": True, "choices": ["plan", *_STAGES, "destroy", "quota"]},
+    "stage": {"type": "str", "required": True, "choices": ["plan", *_STAGES, "inspect", "destroy", "quota"]},
     "cluster": {"type": "dict", "required": True},
     "plan": {"type": "dict"},
     "join_key": {"type": "str", "no_log": True},
@@ -51,7 +52,8 @@ class CloudAction(Action):
         cluster = self.spec.parse(options["cluster"], also_known=ANSIBLE_KEYS)
         if options["stage"] == "quota":
             return quota.check(self.cloud(cluster, _memo(options)))
-        run = {"plan": self._plan, "destroy": self._destroy}.get(options["stage"], self._carry_out)
+        own = {"plan": self._plan, "inspect": self._inspect, "destroy": self._destroy}
+        run = own.get(options["stage"], self._carry_out)
         try:
             return run(cluster, options, bool(self._task.check_mode))
         except CloudError as error:
@@ -64,7 +66,14 @@ class CloudAction(Action):
         fewest = None if fewest in (None, "", "all") else values.count("ray_min_workers", fewest)
         cloud = self.cloud(cluster, {**_memo(options), "recipes": options["images"], "jupyter": options["jupyter"]})
         plan, lines, price = planning.make(cloud, allow_replace, fewest, check, _caller(cluster, options))
-        return {"plan": plan.plain(), "notices": lines, "hourly_price": price, "network_cidr": plan.cidr}
+        found = {"hourly_price": price, "network_cidr": plan.cidr, "disruption": plan.disruption}
+        return {"plan": plan.plain(), "notices": lines, **found}
+
+    def _inspect(self, cluster: Cluster, options: dict[str, Any], _: bool) -> dict[str, Any]:
+        cloud = self.cloud(cluster, {})
+        vms = cloud.vms()
+        _caller(cluster, options).require_own(cloud, vms)
+        return {"notices": [], "disruption": disruption.of_removal(vms)._asdict()}
 
     def _carry_out(self, cluster: Cluster, options: dict[str, Any], check: bool) -> dict[str, Any]:
         stage, plan = options["stage"], planning.Plan.load(options["plan"])
@@ -86,7 +95,11 @@ class CloudAction(Action):
         _caller(cluster, options).require_own(cloud, cloud.members(HEAD) or cloud.vms())
         deleted, notices = cloud.destroy(check)
         diff = {"before": {"resources": deleted}, "after": {"resources": []}}
-        return {"changed": bool(deleted), "deleted": deleted, "notices": notices, "diff": diff}
+        verb = "Would remove" if check else "Removed"
+        summary = [f"{verb} the cluster {cluster.name}: {listed(deleted, 12)}."] * bool(deleted)
+        summary = summary or [f"There was nothing of the cluster {cluster.name} to remove."]
+        summary += notices or ([] if check else ["Nothing of it remains."])
+        return {"changed": bool(deleted), "deleted": deleted, "notices": notices, "summary": summary, "diff": diff}
 
 
 def _memo(options: Mapping[str, Any]) -> dict[str, Any]:

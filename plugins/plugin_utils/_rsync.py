@@ -39,11 +39,21 @@ def _deleting(mounts: Sequence[str]) -> list[str]:
     return options
 
 
+def from_a_job(settings: Mapping[str, Any]) -> str | None:
+    """The path to pull, if it may be in a job's folder."""
+    path: str | None = settings["pull"]
+    return path if path and path.partition("/")[0] not in ("", "~") else None
+
+
 def check(settings: Mapping[str, Any]) -> None:
     if settings["push"] and settings["pull"]:
         raise InputError("ray_push and ray_pull are both set. Give one in each run.")
     if settings["push"] and not os.path.lexists(_here(settings["push"])):
         raise refuse("ray_push", settings["push"], "Give a file or a folder of this machine")
+    if settings["job_id"] and not from_a_job(settings):
+        raise refuse(
+            "ray_job_id", settings["job_id"], "With sync it needs a ray_pull that is a relative path; unset it"
+        )
     if settings["sync_delete"] and not settings["sync_dest"]:
         raise InputError("ray_sync_delete is true, and ray_sync_dest is unset. Name the folder to delete from.")
 
@@ -56,10 +66,12 @@ class Transfer:
     options: Sequence[str]
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any], home: str, node: str, mounts: Sequence[str] = ()) -> Transfer:
-        """`mounts` are those below the destination on the node."""
+    def of(
+        cls, settings: Mapping[str, Any], home: str, node: str, mounts: Sequence[str] = (), start: str | None = None
+    ) -> Transfer:
+        """`mounts` are those below the destination on the node. A relative path to pull is in `start` or `home`."""
         push, given = bool(settings["push"]), settings["sync_dest"] or "./"
-        source = _here(settings["push"]) if push else _absolute(settings["pull"], home, home)
+        source = _here(settings["push"]) if push else _absolute(settings["pull"], home, start or home)
         dest = _absolute(given, home, home) if push else _here(given)
         if settings["sync_all"] and not push:
             dest = os.path.join(dest, node, "")

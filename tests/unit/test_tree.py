@@ -19,7 +19,8 @@ MAY_IMPORT = {
     "_core": set(),
     "_launcher": {"ray", "click"},
     "_eviction": {"_launcher"},
-    "_host": {"_core", "_launcher", "_eviction"},
+    "_jobs": {"_launcher"},
+    "_host": {"_core", "_launcher", "_eviction", "_jobs"},
     "_jupyter": {"_core", "_host", "_launcher"},
     "_monitoring": {"_host", "_launcher"},
     "_daily": {"_core", "_host", "_launcher", "_scaling"},
@@ -95,3 +96,9 @@ def test_generated_files_are_current():
 
 def test_the_controller_installs_the_tested_ray():
     assert f"ray[default]=={versions.RAY}" in (ROOT / "requirements.txt").read_text().split()
+
+
+def test_every_target_runs_the_contract_suite():
+    plugins = {path.stem for path in (PLUGINS / "inventory").glob("*.py")} - {"imported"}
+    suites = runpy.run_path(str(ROOT / "tests/run.py"))["SUITES"]
+    assert {f"{name}-contract" for name in (*plugins, "local", "ssh")} <= set(suites)

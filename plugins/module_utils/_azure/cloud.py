@@ -178,13 +178,16 @@ class AzureCloud(AzurePools):
         self.identities.prepare()
         return str(self.memo["head_address"])
 
+    def rebuilds(self, head: Vm) -> bool:
+        changes = {change.setting for change in resize.outdated(self.cluster.head, head)}
+        return head.state == FAILED or bool(changes - {"size"})
+
     def renew_head(self, head: Vm) -> None:
         machine = self.cluster.head
-        changes = {change.setting for change in resize.outdated(machine, head)}
-        if head.state == FAILED or changes - {"size"}:
+        if self.rebuilds(head):
             self.arm.delete(VM, head.name)
             return
-        if changes:
+        if resize.outdated(machine, head):
             self.arm.patch(VM, head.name, {"properties": {"hardwareProfile": {"vmSize": machine.size[0]}}})
         self.arm.wait(self.arm.act("start", VM, "begin_start", head.name), f"start the VM {head.name}")
 

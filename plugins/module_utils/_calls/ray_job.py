@@ -4,18 +4,34 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._host import jobs
+from .._host import job_folders, jobs
 from .._host.changes import Changes
 from .._host.dashboard import Dashboard
 from .._host.layout import Layout
+from .._host.system import HostError
 from .dispatch import Data
 
 
+def _running(layout: Layout) -> list[str]:
+    if not layout.read("node.json"):
+        return []
+    try:
+        return jobs.running(Dashboard(layout))
+    except HostError:
+        # A full disk may be why Ray does not answer. On the head itself, its processes show which folders are in use.
+        if layout.launcher_state():
+            return []
+        raise
+
+
 def run(changes: Changes, settings: Data, step: str, **options: Any) -> Data:
-    dashboard = Dashboard(Layout(settings))
+    layout = Layout(settings)
+    if step == "clear":
+        return job_folders.on_this_host(layout).clear(options["job_id"], _running(layout), changes.check)._asdict()
+    dashboard = Dashboard(layout)
     if step == "submit":
         changes.note("run the job")
-        return jobs.submit(dashboard, **options)
+        return jobs.submit(dashboard, job_folders.on_this_host(layout), **options)
     if step == "follow":
         return jobs.follow(dashboard, **options)
     if step == "stop":

@@ -6,7 +6,9 @@ import os
 from typing import Any
 
 from .._daily import access
+from .._host import job_folders
 from .._host.changes import Changes
+from .._host.layout import Layout
 from .._slurm import commands, submission, view
 from .._slurm.store import Store
 from .dispatch import Data
@@ -14,8 +16,11 @@ from .dispatch import Data
 
 def run(changes: Changes, settings: Data, step: str, **options: Any) -> Data:
     if step == "home":
-        home = os.path.expanduser("~")
-        return {"home": home, "mounts": access.mounts_in_dest(settings, home)}
+        home, path = os.path.expanduser("~"), options["path"]
+        start = path and job_folders.on_this_host(Layout(settings)).locate(path, settings["job_id"])
+        return {"home": home, "mounts": access.mounts_in_dest(settings, home), "start": start}
+    if step == "folders":
+        return {"folders": job_folders.on_this_host(Layout(settings)).survey()}
     commands.locate()
     if step == "check":
         return submission.check(settings, **options)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from .._daily import access
+from .._host import job_folders
 from .._host.changes import Changes
 from .._host.layout import Layout
 from .dispatch import Data
 
 
-def run(changes: Changes, settings: Data) -> Data:
-    node = access.for_rsync(Layout(settings), changes)
-    return {**node, "mounts": access.mounts_in_dest(settings, node["home"])}
+def run(changes: Changes, settings: Data, path: str | None) -> Data:
+    layout = Layout(settings)
+    found = path and settings["role"] == "head" and job_folders.on_this_host(layout).locate(path, settings["job_id"])
+    node = access.for_rsync(layout, changes)
+    return {**node, "mounts": access.mounts_in_dest(settings, node["home"]), "start": found or None}

@@ -185,6 +185,9 @@ class Cloud(Stock, Protocol):
     def hand_over(self) -> dict[str, Any]:
         """Read only. For the head: keys to lay over the `cluster`, its `memo`, and `shapes` by pool and size."""
 
+    def rebuilds(self, head: Vm) -> bool:
+        """Whether `renew_head` deletes this head, and its disk with it."""
+
     def renew_head(self, head: Vm) -> None:
         """Bring a stopped or outdated head back as the file wants it, or delete it so that it is made anew."""
 

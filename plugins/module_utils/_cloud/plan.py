@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._core.values import InputError
-from . import calls, images, makers, resize
+from . import calls, disruption, images, makers, resize
 from .fill import Progress
 from .model import DELETING, FAILED, NOT_OFFERED, PENDING, RUNNING, STOPPED, Change, Cloud, CloudError, Supply, Vm
 from .spec import HEAD, Cluster, Placement, path_of
@@ -42,6 +42,8 @@ class Plan:
     head_address: str = ""
     cidr: str = ""
     diff: dict[str, Any] = field(default_factory=dict)
+    # For the guard, if the run disturbs a cluster that is there.
+    disruption: dict[str, Any] | None = None
 
     def plain(self) -> dict[str, Any]:
         return {**vars(self), "progress": {pool: progress.plain() for pool, progress in self.progress.items()}}
@@ -102,6 +104,8 @@ def make(
 
     before = {pool: len(vms) for pool, vms in pools.items()}
     after = {pool: plan.progress[pool].target if pool in plan.progress else 0 for pool in pools}
+    found = disruption.of_change(cluster, pools, after, plan.renew_head and any(map(cloud.rebuilds, pools[HEAD])))
+    plan.disruption = found._asdict() if found else None
     plan.memo = cloud.memo
     plan.changed = bool(survey.changes or growing or replacements or before != after)
     prices, price_notes = _await_prices(pricing)

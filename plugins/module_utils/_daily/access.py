@@ -105,13 +105,27 @@ def mounts_in_dest(settings: Mapping[str, Any], home: str) -> list[str]:
     return trees.mounts_in(os.path.normpath(path)) if settings["sync_delete"] else []
 
 
+def _user(layout: Layout) -> str | None:
+    """After `down`, what was kept is root's or the login's."""
+    user: str | None = layout.read("node.json").get("user")
+    return user or ("root" if layout.systemd else None)
+
+
+def as_ray(layout: Layout) -> list[str]:
+    """The words that run a command as Ray's user."""
+    return ["sh", "-c", _as(_user(layout)), "sh"]
+
+
 def for_rsync(layout: Layout, changes: Changes) -> dict[str, Any]:
     """The `home` of Ray's user, and the `words` that run a command as that user."""
-    user = _node(layout)["user"]
+    # The results that `down` has kept can still be fetched.
+    if not layout.jobs.exists():
+        _node(layout)
+    user = _user(layout)
     if missing := not which("rsync"):
         if os.geteuid() != 0:
             raise HostError("sync needs rsync, and this host has none. Install it.")
         if changes.note("install rsync"):
             install_package("rsync")
     home = pwd.getpwnam(user).pw_dir if user else os.path.expanduser("~")
-    return {"home": home, "words": ["sh", "-c", _as(user), "sh"], "ready": not (missing and changes.check)}
+    return {"home": home, "words": as_ray(layout), "ready": not (missing and changes.check)}

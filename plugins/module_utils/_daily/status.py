@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._host import expiry, joins
+from .._host import expiry, job_folders, joins
 from .._host.command import POOL_LABEL
 from .._host.dashboard import Dashboard
 from .._host.layout import Layout
@@ -46,5 +46,6 @@ def look(settings: Mapping[str, Any]) -> dict[str, Any]:
         "errors": joins.errors(layout),
         "losses": losses(records),
         "scaling": scaling,
+        "folders": job_folders.on_this_host(layout).survey(),
         "expiry": expiry.stored(layout),
     }

@@ -259,6 +259,9 @@ class GcpCloud(GcpPools):
                     raise
             time.sleep(calls.pause(time.monotonic() - self._prepared))
 
+    def rebuilds(self, head: Vm) -> bool:
+        return self.needs_rebuild(self.cluster.head, head)
+
     def renew_head(self, head: Vm) -> None:
         self.renew(head)
 

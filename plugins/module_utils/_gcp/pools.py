@@ -9,7 +9,7 @@ from typing import Any
 from .._cloud import calls, resize, tags
 from .._cloud.data import Json, dig
 from .._cloud.model import DELETING, NO_QUOTA, STOPPED, Request, Step, Vm
-from .._cloud.spec import Placement
+from .._cloud.spec import Machine, Placement
 from . import bodies, outcome, request_ids, upkeep
 from .api import Api, last, short
 from .bodies import Blueprint
@@ -164,15 +164,19 @@ class GcpPools:
             for step in upkeep.steps(self.api, self.blueprints[known.pool], vm)
         ]
 
+    def needs_rebuild(self, machine: Machine, vm: Vm) -> bool:
+        changes = {change.setting for change in resize.outdated(machine, vm)}
+        placements = (vm.placement, vm.placement._replace(size=machine.size[0]))
+        # GCP changes no machine type to or from one with GPUs built in.
+        return bool(changes - {"size"} or (changes and any(map(self.catalogue.built_in_gpus, placements))))
+
     def renew(self, vm: Vm) -> None:
         """Start a single VM, with the size that it should have. If anything else is outdated, delete it."""
         machine, api = self.blueprints[vm.pool].machine, self.api
-        changes = {change.setting for change in resize.outdated(machine, vm)}
         resized = vm.placement._replace(size=machine.size[0])
-        # GCP changes no machine type to or from one with GPUs built in.
-        if changes - {"size"} or (changes and any(map(self.catalogue.built_in_gpus, (vm.placement, resized)))):
+        if self.needs_rebuild(machine, vm):
             return api.delete(vm.parent)
-        if changes:
+        if resize.outdated(machine, vm):
             size = {"machineType": f"zones/{resized.zone}/machineTypes/{resized.size}"}
             api.write(f"stop the VM {vm.name}", "POST", f"{vm.parent}/stop")
             api.write(f"resize the VM {vm.name}", "POST", f"{vm.parent}/setMachineType", size)

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
+import secrets
+import shlex
 import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from .._jobs.runner import OWN_PACKAGE
+from .._jobs.store import RUNNER
 from .._launcher import gcs
 from .._launcher.watch import Connection
 from . import tail
 from .changes import Changes
 from .dashboard import Dashboard, NotFound
+from .job_folders import JobFolders
 from .system import HostError
 
 ACTIVE = ("PENDING", "RUNNING")
@@ -39,6 +43,15 @@ def _find(dashboard: Dashboard, job_id: str) -> dict[str, Any]:
     return job
 
 
+def _as_given(entrypoint: str) -> str:
+    """Without the program that runs it in its folder."""
+    with contextlib.suppress(ValueError):
+        words = shlex.split(entrypoint)
+        if len(words) == 5 and words[2].endswith(RUNNER):
+            return words[-1]
+    return entrypoint
+
+
 def _summary(job: Mapping[str, Any]) -> dict[str, Any]:
     """Without the runtime environment, which may hold secrets."""
     started, ended = ((job.get(key) or 0) / 1000 for key in ("start_time", "end_time"))
@@ -46,21 +59,42 @@ def _summary(job: Mapping[str, Any]) -> dict[str, Any]:
         "id": job.get("submission_id") or job["job_id"],
         "status": job["status"],
         "message": (job.get("message") or "").partition(", last available logs")[0],
-        "entrypoint": job["entrypoint"],
+        "entrypoint": _as_given(job["entrypoint"]),
         "submitted": bool(job.get("submission_id")),
         "started": started,
         "seconds": round((ended or time.time()) - started) if started else 0,
     }
 
 
-def submit(dashboard: Dashboard, request: dict[str, Any], archive: str | None) -> dict[str, Any]:
-    """`archive` is a zip file of the job's working directory."""
+def submit(
+    dashboard: Dashboard, folders: JobFolders, request: Mapping[str, Any], archive: str | None, key: str = ""
+) -> dict[str, str]:
+    """`archive` is a zip file of the job's working directory. Jobs with the same `key` use the same folder."""
+    job_id = (
+        request.get("submission_id") or f"job-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
+    )
+    runtime_env, entrypoint = dict(request["runtime_env"]), request["entrypoint"]
     if archive:
-        data = Path(archive).read_bytes()
-        package = f"_ray_pkg_{hashlib.sha256(data).hexdigest()[:16]}.zip"
-        dashboard.request("PUT", f"/api/packages/gcs/{package}", data)
-        request["runtime_env"]["working_dir"] = f"gcs://{package}"
-    return {"id": dashboard.request("POST", "/api/jobs/", request)["submission_id"]}
+        package = f"{OWN_PACKAGE}{secrets.token_hex(8)}.zip"
+        dashboard.request("PUT", f"/api/packages/gcs/{package}", Path(archive).read_bytes())
+        runtime_env["working_dir"] = f"gcs://{package}"
+    # A `local://` directory is the user's own, which Ray neither copies nor deletes.
+    given = runtime_env.get("working_dir") or ""
+    has_folder = bool(given) and not given.startswith("local://")
+    folder = folders.prepare(job_id, not has_folder, key)
+    if has_folder:
+        entrypoint = shlex.join([folders.job_python, "-IBS", f"{folder.root}/{RUNNER}", folder.name, entrypoint])
+    try:
+        job = {**request, "submission_id": job_id, "entrypoint": entrypoint, "runtime_env": runtime_env}
+        dashboard.request("POST", "/api/jobs/", job)
+    except HostError:
+        folders.cancel(folder.name)
+        raise
+    return {"id": job_id, "folder": folder.path if has_folder or not given else given.removeprefix("local://")}
+
+
+def running(dashboard: Dashboard) -> list[str]:
+    return [job["id"] for job in listing(dashboard) if job["status"] in ACTIVE]
 
 
 def listing(dashboard: Dashboard) -> list[dict[str, Any]]:

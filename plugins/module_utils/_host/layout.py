@@ -75,6 +75,10 @@ class Layout:
         self.mode = 0o755 if self.systemd else 0o700
         self.account = f"ray-{self.name}"
         self.unit = f"ray-{self.name}.service"
+        # Only root's data is sure to be on a lasting disk.
+        self.jobs = Path(
+            settings.get("jobs_dir") or (self.data if self.systemd else self.software) / "jobs"
+        ).expanduser()
         self.launcher = self.software / "launcher"
         self.envs = self.software / "envs"
         self.cache = self.software / "cache"

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .._launcher import gpus
-from . import holders, units
+from . import units
 from .changes import Changes
 from .layout import SIGNATURE, Layout
 from .system import which
@@ -160,9 +160,5 @@ def warnings(layout: Layout, settings: Data, claim: Data) -> list[str]:
     if not claim["gpus"] and gpus.policy(settings).most is None and claim["cards"]:
         found.append(
             "This node gets no GPU: other clusters held them all when it came. Ask for some with ray_gpu_limit."
-        )
-    if claim["login"] != holders.caller():
-        found.append(
-            f"{claim['login']} brought up the cluster {layout.name}. For your own, set another ray_cluster_name."
         )
     return found

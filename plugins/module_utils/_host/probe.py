@@ -26,6 +26,7 @@ from . import (
     lock,
     network,
     node,
+    owner,
     placed,
     redis,
     rootless,
@@ -155,6 +156,7 @@ def look(
     if peer:
         found["pings"] = set(command.KEEPALIVE) <= set(written.get("environment", {}))
         return found
+    owner.require_own(layout, settings)
     found["deadline"] = expiry.deadline(layout, settings["max_hours"] if settings.get("shared") else None)
     found["setup_pending"] = setup.pending(layout, settings)
     found.update(code=placed.current(settings), driver_pending=gpu.pending(settings), warnings=gpu.warnings(settings))

@@ -17,8 +17,10 @@ from . import (
     expiry,
     firewall,
     holders,
+    job_folders,
     joins,
     limits,
+    owner,
     redis,
     rootless,
     service,
@@ -30,6 +32,7 @@ from .node import NEEDRESTART
 from .system import HostError
 
 _CACHES = {".cache", ".config", ".nv", ".ray"}
+_RESULTS = "it holds files that jobs wrote"
 
 
 Step = Callable[[Layout, Changes], None]
@@ -47,7 +50,9 @@ def _kept(layout: Layout) -> dict[Path, str]:
     kept = {}
     home = layout.data / "home"
     if not home.is_symlink() and home.is_dir() and not set(os.listdir(home)) <= _CACHES:
-        kept[home] = "it holds files that jobs wrote"
+        kept[home] = _RESULTS
+    if layout.jobs.exists():
+        kept[layout.jobs] = _RESULTS
     return kept
 
 
@@ -148,10 +153,14 @@ def remove(
             removed.append(name)
 
     _refuse_other_service(layout)
+    if not expired:
+        owner.require_own(layout, settings)
     with Changes(changes.check or not layout.software.exists()).alone(layout.software, layout.mode, if_full=True):
-        # The disk may be full, so nothing is written to it until the first three parts have made room.
+        # The disk may be full, so nothing is written to it until the first four parts have made room.
         with part("the node"):
             _stop(layout, changes)
+        with part("the jobs' code"):
+            has_results = job_folders.close(layout, changes)
         with part("Ray's logs"):
             if not layout.data.is_symlink():
                 _remove_paths(layout, changes, layout.data / "tmp")
@@ -172,4 +181,6 @@ def remove(
             _remove_settings(layout, changes, expired)
         changes.remove_if_empty(layout.software)
     _remove_empty_parents(layout, changes)
-    return Removal(removed, _remains(layout, changes))
+    # In check mode, job folders without results are still there.
+    remains = [left for left in _remains(layout, changes) if has_results or left.path != str(layout.jobs)]
+    return Removal(removed, remains)

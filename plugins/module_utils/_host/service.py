@@ -170,7 +170,7 @@ def start(
             _await_first_report(layout)
             action = need(layout, node.digest)
         if action == "restart":
-            busy.refuse_restart(layout, settings)
+            busy.refuse_restart(layout, settings, again=True)
             stop(layout, drain=True)
         if action in ("start", "restart"):
             # Not before now, since the head that ran until here depended on it.

@@ -11,6 +11,9 @@ from .watch import Connection
 _PREEMPTION = 2
 # Fields of GcsNodeInfo.
 _START_TIME, _DEATH = 23, 29
+# Fields of JobTableData, and of its JobConfig.
+_IS_DEAD, _CONFIG = 2, 6
+_NAMESPACE, _METADATA = 5, 6
 
 
 def _varint(number: int) -> bytes:
@@ -73,6 +76,23 @@ def last_words(host: str, port: int, token: str, address: str) -> str:
     nodes = [dict(decode(value)) for number, value in answer if number == 2]
     latest = max(nodes, key=lambda node: node.get(_START_TIME, 0), default={})
     return str(dict(decode(latest.get(_DEATH, b""))).get(2, b"").decode(errors="replace"))
+
+
+def live_drivers(host: str, port: int, token: str) -> list[str]:
+    """The submission's id for each driver that runs, or else its own. Ray's internal drivers are left out."""
+    # The last two fields of the request spare the GCS a call to each driver.
+    request = encode(2**31 - 1) + bytes([3 << 3, 1, 4 << 3, 1])
+    answer = list(_call(host, port, "JobInfoGcsService/GetAllJobInfo", token, request))
+    if not answer:
+        raise ConnectionError("The GCS refuses this node's token.")
+    names = []
+    for job in (dict(decode(value)) for number, value in answer if number == 2):
+        config = list(decode(job.get(_CONFIG, b"")))
+        if not job.get(_IS_DEAD) and not dict(config).get(_NAMESPACE, b"").startswith(b"_ray_internal"):
+            pairs = (dict(decode(value)) for number, value in config if number == _METADATA)
+            submission = {pair.get(1): pair.get(2) for pair in pairs}.get(b"job_submission_id")
+            names.append(submission.decode() if submission else f"driver {job[1].hex()}")
+    return list(dict.fromkeys(names))
 
 
 def drain(host: str, port: int, token: str, node_id: str, message: str, deadline: float) -> bool:

@@ -46,3 +46,14 @@ def prune(temp_dir: str, limit: int, in_use: Callable[[], set[str]]) -> None:
             with contextlib.suppress(OSError):
                 os.unlink(path)
                 excess -= size
+
+
+def unlink_job_folders(temp_dir: str) -> None:
+    """A job that was killed leaves a link to its folder where Ray had unpacked its code.
+
+    With Redis, Ray goes on in the same session, and cannot unpack that code again over a link.
+    """
+    for entry in _entries(os.path.join(temp_dir, "session_latest/runtime_resources/working_dir_files")):
+        if entry.is_symlink():
+            with contextlib.suppress(OSError):
+                os.unlink(entry.path)

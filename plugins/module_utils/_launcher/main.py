@@ -133,6 +133,7 @@ class Launcher:
 
     def run_ray(self) -> str:
         """Run Ray until it or its cluster ends, and say why it did."""
+        logs.unlink_job_folders(self.settings["temp"])
         script = os.path.join(os.path.dirname(__file__), "ray_start.py")
         self.output.clear()
         try:

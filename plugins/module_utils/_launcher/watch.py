@@ -10,7 +10,7 @@ import socket
 from collections.abc import Callable
 
 _PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
-_DATA, _HEADERS, _RESET, _SETTINGS, _PING, _GOAWAY = 0, 1, 3, 4, 6, 7
+_DATA, _HEADERS, _RESET, _SETTINGS, _PING, _GOAWAY, _WINDOW = 0, 1, 3, 4, 6, 7, 8
 _END_STREAM = _ACK = 1
 _END_HEADERS = 4
 
@@ -74,7 +74,7 @@ class Connection:
         return _RESET if ended else kind, payload
 
     def call(self, method: str, token: str, request: bytes = b"") -> bytes:
-        """The answer, of up to 64 KiB. One call for each connection."""
+        """The answer, of up to 1 GiB. One call for each connection."""
         headers = {
             ":method": "POST",
             ":scheme": "http",
@@ -87,7 +87,9 @@ class Connection:
             headers["authorization"] = f"Bearer {token}"
         block = b"".join(b"\0" + _literal(name) + _literal(value) for name, value in headers.items())
         message = len(request).to_bytes(5, "big") + request
-        self._socket.sendall(_frame(_HEADERS, _END_HEADERS, 1, block) + _frame(_DATA, _END_STREAM, 1, message))
+        # Without more room on the stream and on the connection, a server stops after 64 KiB.
+        room = b"".join(_frame(_WINDOW, 0, stream, (2**30).to_bytes(4, "big")) for stream in (0, 1))
+        self._socket.sendall(_frame(_HEADERS, _END_HEADERS, 1, block) + room + _frame(_DATA, _END_STREAM, 1, message))
         answer = b""
         while True:
             kind, payload = self.receive()

@@ -3,6 +3,7 @@
 NAME/cluster.json     marks the folder as ours, and names the latest run
 NAME/runs/RUN/        one Slurm job: its request, token, program and state
 NAME/logs/            each job's output
+NAME/jobs/            the folders that Ray's jobs ran in
 NAME/checkpoints/     the user's, unless ray_storage_path is set
 """
 

@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from .._core.values import nearest
-from .._host import activation, env, existing_env, lock, setup, wheels
+from .._host import activation, env, existing_env, guard, job_folders, lock, setup, wheels
 from .._host.changes import Changes
+from .._host.guard import Disruption
 from .._host.layout import Layout, is_plain
 from .._host.system import HostError, tail
 from .._launcher import processes
-from . import commands, script
+from . import commands, script, view
 from .store import Run, Store
 
 Data = Mapping[str, Any]
@@ -62,9 +63,14 @@ def _ask_slurm(settings: Data) -> None:
         raise HostError(f"{problems[0]}, or name a qos that lifts the limit.")
 
 
-def _standing(store: Store, wanted: Data, force: bool) -> bool:
+def _protect(settings: Data, change: str) -> list[str]:
+    disruption = Disruption(change)
+    return guard.decide(disruption, view.sight(settings, disruption), settings["force"])
+
+
+def _standing(store: Store, wanted: Data, settings: Data) -> bool:
     """Whether the latest job is what is wanted: queued, running, or done with its entrypoint."""
-    run = store.latest()
+    run, force = store.latest(), settings["force"]
     job = run and commands.find(str(run.folder))
     if not run:
         return False
@@ -74,6 +80,7 @@ def _standing(store: Store, wanted: Data, force: bool) -> bool:
     if state.get("phase") == "ended" or not (job and job.active):
         return bool(state.get("finished") and state["exit_code"] == 0 and not differing and not force)
     if differing and not force:
+        _protect(settings, "This change cancels the Slurm job")
         raise HostError(
             f"Job {job.id} is {job.state} with another {', '.join(differing)}, and a job cannot be changed. "
             "To cancel it and queue a new one, run again with -e ray_force=true."
@@ -86,7 +93,7 @@ def check(settings: Data, wanted: Data, always: bool = False) -> dict[str, Any]:
     store = Store(settings)
     _require_plain("The cluster's folder", store.root)
     store.require_free()
-    if not always and _standing(store, wanted, settings["force"]):
+    if not always and _standing(store, wanted, settings):
         return {"standing": True}
     _ask_slurm(settings)
     found: dict[str, Any] = {"standing": False, "host": env.this_host(), "lock": None, "has_job": bool(store.latest())}
@@ -165,7 +172,7 @@ def submit(
     store = Store(settings)
     with changes.alone(store.root, 0o700):
         # Another run may have submitted it while this one built the environment.
-        if _standing(store, wanted, settings["force"]):
+        if _standing(store, wanted, settings):
             return {}
         cancel(store.latest(), changes)
         run = Run(store.runs / f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(3)}")
@@ -192,21 +199,24 @@ def submit(
 
 
 def remove(settings: Data, changes: Changes) -> dict[str, Any]:
-    """Only what we made goes, by its name. The jobs' output and the checkpoints stay."""
+    """Only what we made goes, by its name. The jobs' output, their results and the checkpoints stay."""
     store, layout = Store(settings), Layout(settings)
     if not store.record():
-        return {"cancelled": None, "kept": []}
+        return {"cancelled": None, "kept": [], "notes": [], "found": False}
     with changes.alone(store.root, 0o700, if_full=True):
+        notes = _protect(settings, guard.REMOVAL)
         cancelled = cancel(store.latest(), changes)
         if not changes.check:
             processes.kill_all(str(layout.envs))
+        has_results = job_folders.close(layout, changes)
         for path in (store.runs, layout.config, layout.envs, layout.cache, layout.wheels):
             changes.remove(path)
         store.note(changes)
     changes.remove_if_empty(store.logs, store.checkpoints)
     ours = {store.mark.name, ".lock", *(path.name for path in (store.runs, layout.config, layout.envs, layout.cache))}
+    ours |= set() if has_results else {layout.jobs.name}
     kept = sorted(str(path) for path in store.root.iterdir() if path.name not in ours)
     kept += [left.path for left in changes.left]
     if not kept and not changes.check:
         changes.remove(store.root)
-    return {"cancelled": cancelled, "kept": kept}
+    return {"cancelled": cancelled, "kept": kept, "notes": notes, "found": bool(changes.diff)}

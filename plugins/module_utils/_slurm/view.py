@@ -11,8 +11,9 @@ import zipfile
 from collections.abc import Mapping
 from typing import Any
 
-from .._host import tail
+from .._host import busy, guard, tail
 from .._host.dashboard import Dashboard
+from .._host.guard import Disruption, Sight
 from .._host.system import HostError
 from .._launcher.config import read_json
 from . import commands
@@ -85,6 +86,23 @@ def look(settings: Data, known: list[Any] | None = None, seconds: float = 0) -> 
         except HostError as error:
             found["problem"] = str(error)
     return found
+
+
+def sight(settings: Data, disruption: Disruption) -> Sight:
+    """The work that cancelling the Slurm job would end. One that has never started has none."""
+    run = Store(settings).latest()
+    job = run and commands.find(str(run.folder))
+    if not run or not job:
+        return Sight()
+    found = _describe(run, job.id, job)
+    if found["phase"] in _SERVING:
+        seen = guard.look(lambda: busy.ended_by(disruption, Dashboard(layout_at(settings, run.folder)).request))
+    else:
+        seen = Sight()
+    # The entrypoint is work also between two slices, and before Ray lists it.
+    if found["has_entry"] and found["phase"] != "ended" and (found["phase"] != "queued" or job.restarts):
+        return Sight(list(dict.fromkeys(["entrypoint", *seen.work])))
+    return seen
 
 
 def follow(settings: Data, position: int) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from .._host import jobs, proof
+from .._host import job_folders, jobs, proof
 from .._host.dashboard import Dashboard, NotFound
 from .._host.layout import Layout
 from .._host.system import HostError
@@ -27,7 +27,10 @@ def prove(layout: Layout, nodes: Mapping[str, Any]) -> dict[str, Any]:
 
 def start_entry(layout: Layout, run: Run, entry: dict[str, Any]) -> None:
     archive = str(run.archive) if run.archive.exists() else None
-    jobs.submit(Dashboard(layout), {**entry, "submission_id": ENTRY_ID}, archive)
+    # Each slice of a long run goes on in the folder of the one before.
+    request, folders = {**entry, "submission_id": ENTRY_ID}, job_folders.on_this_host(layout)
+    folder = jobs.submit(Dashboard(layout), folders, request, archive, key=run.folder.name)["folder"]
+    print(f"The entrypoint runs in {folder}", flush=True)
 
 
 def await_entry(layout: Layout) -> int | None:

@@ -10,7 +10,7 @@ from typing import Any
 from ...module_utils._core.values import InputError, refuse
 from ...module_utils._daily import secrets
 from ...module_utils._launcher import trees
-from .. import _log_bundle, _rsync, _settings
+from .. import _log_bundle, _outputs, _rsync, _settings
 from .._reach import way_to
 from .._tunnel import dashboard_status
 from . import words
@@ -20,7 +20,8 @@ from .login import Login
 def status(login: Login) -> dict[str, Any]:
     job = login.ask("look")
     login.remember(job)
-    return login.result(words.account(job), failed=bool(job["problem"]), job=job["id"])
+    lines = [*words.account(job), *_outputs.usage(login.ask("folders")["folders"])]
+    return login.result(lines, failed=bool(job["problem"]), job=job["id"])
 
 
 def doctor(login: Login) -> dict[str, Any]:
@@ -42,6 +43,8 @@ def _running(login: Login) -> dict[str, Any]:
 
 def reach(login: Login) -> dict[str, Any]:
     """The settings with which ray_job finds the head from the login node."""
+    if login.settings["job_action"] == "clear" and not login.ask("look")["members"]:
+        return {"settings": login.settings}
     return {"settings": {**login.settings, "node_dir": _running(login)["folder"]}}
 
 
@@ -108,8 +111,8 @@ def sync(login: Login) -> dict[str, Any]:
     if not settings["push"] and not settings["pull"]:
         raise InputError("ray_push and ray_pull are both unset. On Slurm, sync copies to or from the login node.")
     _rsync.check(settings)
-    node = login.ask("home")
-    transfer = _rsync.Transfer.of(settings, node["home"], login.host, node["mounts"])
+    node = login.ask("home", path=_rsync.from_a_job(settings))
+    transfer = _rsync.Transfer.of(settings, node["home"], login.host, node["mounts"], node["start"])
     lines = transfer.run(way_to(login.action).remote_shell(), [], login.check)
     login.changed, login.diff = bool(lines), [{"prepared": "\n".join(lines)}] * bool(lines)
     outcome = f"{len(lines)} {'to change' if login.check else 'changed'}" if lines else "up to date"

@@ -132,4 +132,8 @@ def down(login: Login) -> dict[str, Any]:
     login.diff += login.cache.changes.diff
     verb = "would be" if login.check else "was"
     first = f"Job {removed['cancelled']} {verb} cancelled." if removed["cancelled"] else "No job is queued or running."
-    return login.result([first, *(f"Kept on the login node: {path}" for path in removed["kept"])])
+    name = login.settings["cluster_name"]
+    second = f"{'Would remove' if login.check else 'Removed'} the cluster {name}: its environment, token and settings."
+    second = second if removed["found"] else f"There was nothing of the cluster {name} to remove."
+    kept = [f"Kept on the login node: {path}" for path in removed["kept"]]
+    return login.result([*removed["notes"], first, second, *kept])

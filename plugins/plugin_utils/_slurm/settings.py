@@ -67,7 +67,8 @@ def parse(given: Mapping[str, Any]) -> dict[str, Any]:
     settings = _inventory.place({**settings, "service": "detached"}, is_head=True, embedded=False)
     if settings["slurm_requeues"] is None:
         settings["slurm_requeues"] = 3 if given.get("ray_entrypoint") else 0
-    return {**settings, "node_dir": f"{settings['slurm_dir'].rstrip('/')}/{settings['cluster_name']}"}
+    folder = f"{settings['slurm_dir'].rstrip('/')}/{settings['cluster_name']}"
+    return {**settings, "node_dir": folder, "jobs_dir": f"{folder}/jobs"}
 
 
 def wanted(given: Mapping[str, Any], settings: Mapping[str, Any], files: Any) -> dict[str, str]:

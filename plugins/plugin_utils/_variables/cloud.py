@@ -17,7 +17,8 @@ SETTINGS = (
     Setting(
         "ray_take_over",
         values.flag,
-        "The go-ahead to see, change or remove a cluster that somebody else made, and that does not list your SSH key.",
+        "The go-ahead to work on somebody else's cluster: on hosts, one with another owner; on a cloud, one that does "
+        "not list your SSH key.",
         False,
         "bool",
         per_run=True,

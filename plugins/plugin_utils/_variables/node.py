@@ -87,7 +87,7 @@ SETTINGS = (
     Setting(
         "ray_force",
         values.flag,
-        "The go-ahead for a change that restarts the head while jobs run, and so ends them.",
+        "The go-ahead for any run to end running work, and for `down` to delete a head whose results it cannot fetch.",
         False,
         "bool",
         per_run=True,

@@ -56,7 +56,7 @@ SETTINGS = (
     Setting(
         "ray_owner",
         partial(checks.matching, pattern=r"[\w.@+-][\w .@+-]{0,63}", fix="Give a name or an e-mail address"),
-        "Whom other users of the hosts see as the cluster's owner. By default the login that first brought it up.",
+        "The cluster's owner on shared hosts. Only runs that name this owner may change it. By default your login.",
         per_run=True,
     ),
 )

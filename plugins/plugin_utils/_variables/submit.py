@@ -23,12 +23,32 @@ SETTINGS = (
     Setting("ray_detach", values.flag, "Return as soon as the job is submitted.", False, "bool", per_run=True),
     Setting(
         "ray_job_action",
-        partial(values.choice, choices=("run", "list", "follow", "stop")),
-        "`run` a job, `list` the jobs, or `follow` or `stop` the job `ray_job_id`.",
+        partial(values.choice, choices=("run", "list", "follow", "stop", "clear")),
+        "`run` a job, `list` the jobs, `follow` or `stop` the job `ray_job_id`, or `clear` the folders of ended jobs.",
         "run",
         per_run=True,
     ),
-    Setting("ray_job_id", values.text, "The job to follow or stop, or a name for a new one.", per_run=True),
+    Setting(
+        "ray_job_id",
+        values.text,
+        "The job to follow, stop, clear or pull files from, or a name for a new one.",
+        per_run=True,
+    ),
+    Setting(
+        "ray_outputs_dir",
+        values.text,
+        "Where results are fetched to before the head's disk is deleted. By default `~/rayfleet-outputs/NAME`.",
+        type="path",
+        per_run=True,
+    ),
+    Setting(
+        "ray_outputs_limit",
+        values.size,
+        "The most that is fetched to `ray_outputs_dir`. With more on the head, its deletion is refused.",
+        "1GiB",
+        "raw",
+        per_run=True,
+    ),
 )
 
 GROUP = Group("`submit`", 70, SETTINGS)

@@ -16,6 +16,13 @@
   ansible.builtin.debug:
     msg: "{{ __ray_gcp.notices }}"
 
+- name: Refuse to end running work, and fetch the results from a head that will be deleted
+  rayfleet.cluster.ray_guard:
+    disruption: "{{ __ray_gcp.disruption }}"
+  become: true
+  delegate_to: "{{ groups.ray_head[0] | default('localhost') }}"
+  when: __ray_gcp.disruption is not none
+
 - name: Note the network's range, and the join key for the later stages
   ansible.builtin.set_fact:
     rayfleet_network_cidr: "{{ __ray_gcp.network_cidr }}"

@@ -44,6 +44,15 @@
       rayfleet.cluster.ray_plan:
       run_once: true
       register: __ray_plan
+
+    - name: Refuse to end running work
+      rayfleet.cluster.ray_guard:
+        settings: "{{ hostvars[__ray_plan.witness].__ray.settings | default(__ray.settings) }}"
+        disruption: "{{ __ray_plan.disruption }}"
+      become: "{{ __ray.become }}"
+      delegate_to: "{{ __ray_plan.witness | default(inventory_hostname) }}"
+      run_once: true
+      when: __ray_plan.disruption is defined
   rescue:
     - name: Give back the ports and the share that the probe has reserved
       rayfleet.cluster.ray_release:
@@ -53,5 +62,5 @@
 
     - name: End the run
       ansible.builtin.fail:
-        msg: "{{ __ray_plan.msg }}"
+        msg: "{{ ansible_failed_result.msg }}"
       run_once: true

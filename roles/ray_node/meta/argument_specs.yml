@@ -113,7 +113,8 @@ argument_specs:
         description: Workers to start at once, or a share. By default all when new, 25% when restarting.
         type: raw
       ray_force:
-        description: The go-ahead for a change that restarts the head while jobs run, and so ends them.
+        description: The go-ahead for any run to end running work, and for C(down) to delete a head whose
+          results it cannot fetch.
         type: raw
         default: false
       ray_redis:
@@ -154,8 +155,8 @@ argument_specs:
           it weighs 100.
         type: raw
       ray_owner:
-        description: Whom other users of the hosts see as the cluster's owner. By default the login that
-          first brought it up.
+        description: The cluster's owner on shared hosts. Only runs that name this owner may change it.
+          By default your login.
         type: str
       ray_pre_start_commands:
         description: Bash commands that Ray's user runs before every start of Ray, also after a crash

@@ -5,6 +5,16 @@
     tasks_from: settings
     rolespec_validate: false
 
+- name: Refuse to end running work
+  rayfleet.cluster.ray_guard:
+    settings: "{{ (hostvars[__ray.head].__ray if __ray.head in ansible_play_batch else __ray).settings }}"
+    disruption:
+      change: This run removes {{ 'the cluster' if __ray.head in ansible_play_hosts_all else 'workers' }}
+      nodes: "{{ none if __ray.head in ansible_play_hosts_all else ansible_play_batch }}"
+  become: "{{ __ray.become }}"
+  delegate_to: "{{ __ray.head or inventory_hostname }}"
+  run_once: true
+
 - name: Stop the node and remove what rayfleet made
   rayfleet.cluster.ray_remove:
     settings: "{{ __ray.settings }}"

@@ -186,7 +186,8 @@ argument_specs:
         type: raw
         default: {}
       ray_force:
-        description: The go-ahead for a change that restarts the head while jobs run, and so ends them.
+        description: The go-ahead for any run to end running work, and for C(down) to delete a head whose
+          results it cannot fetch.
         type: raw
         default: false
       ray_start_timeout:
@@ -210,11 +211,12 @@ argument_specs:
         type: raw
         default: false
       ray_job_action:
-        description: C(run) a job, C(list) the jobs, or C(follow) or C(stop) the job C(ray_job_id).
+        description: C(run) a job, C(list) the jobs, C(follow) or C(stop) the job C(ray_job_id), or C(clear)
+          the folders of ended jobs.
         type: str
         default: run
       ray_job_id:
-        description: The job to follow or stop, or a name for a new one.
+        description: The job to follow, stop, clear or pull files from, or a name for a new one.
         type: str
       ray_disconnect:
         description: Have C(connect) close its tunnel.

@@ -1,0 +1,57 @@
+"""Asks the head what a run would end, and fetches the jobs' results if the run deletes the head's disk."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import IO, Any
+
+from ansible.errors import AnsibleError
+
+from ..module_utils._core.values import InputError
+from ..module_utils._host import guard, job_folders
+from ..module_utils._host.guard import Disruption, Sight
+from ..module_utils._host.job_folders import Home, JobFolders
+from ..plugin_utils import _guard, _inventory, _settings
+from ..plugin_utils._action import shown
+from ..plugin_utils._asking import Asking
+from ..plugin_utils._guard import Head
+from ..plugin_utils._reach import way_to
+
+# `down` on a cloud reads no others, so that a mistake in one of them cannot keep the bill running.
+_NEEDED = ("ray_cluster_name", "ray_force", "ray_outputs_dir", "ray_outputs_limit")
+
+
+class ActionModule(Asking):
+    def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
+        disruption = Disruption(**args["disruption"])
+        settings = args.get("settings") or self._of_a_cloud()
+        leave = _guard.protect(disruption, self._head(disruption, settings), settings, bool(self._task.check_mode))
+        return {**(shown("\n".join(leave.lines)) if leave.lines else {}), "changed": leave.fetched}
+
+    def _of_a_cloud(self) -> dict[str, Any]:
+        given = _inventory.read({name: self.vars[name] for name in _NEEDED if name in self.vars}, self._templar)
+        return _inventory.place(_settings.parse(given), is_head=True, embedded=False)
+
+    def _head(self, disruption: Disruption, settings: Mapping[str, Any]) -> Head:
+        if disruption.head == guard.GONE:
+            return Head(Sight())
+        if disruption.head == guard.STOPPED:
+            return Head(Sight(silence="Its VM is not running. `up` with the settings that it was made with starts it."))
+        if "rayfleet_cloud" in self.vars and not self.vars["groups"].get("ray_head"):
+            return Head(Sight(silence="Its VM is not in the inventory, or has no address yet."))
+        try:
+            answer = self.ask("ray_guard", settings=settings, disruption=disruption._asdict())
+        except (InputError, AnsibleError) as error:
+            return Head(Sight(silence=str(error).strip()))
+        if "foreign" in answer:
+            raise InputError(answer["foreign"])
+        sight = Sight(*answer["sight"])
+        if "root" not in answer:
+            return Head(sight)
+
+        def channel(words: Sequence[str], line: bytes, out: IO[bytes]) -> None:
+            command = ["sh", "-c", way_to(self).remote_shell(), "sh", shlex.join([*answer["words"], *words])]
+            job_folders.run_program(command, line, out)
+
+        return Head(sight, JobFolders(answer["root"], channel, answer["python"], ""), Home(*answer["home"]))

@@ -1,0 +1,26 @@
+"""What the module ray_guard does on a host."""
+
+from __future__ import annotations
+
+from .._daily import access
+from .._host import busy, owner, placed, service
+from .._host.changes import Changes
+from .._host.dashboard import Dashboard
+from .._host.env import base_python
+from .._host.guard import Disruption, Sight
+from .._host.layout import Layout
+from .dispatch import Data
+
+
+def run(_: Changes, settings: Data, disruption: Data) -> Data:
+    layout, planned = Layout(settings), Disruption(**disruption)
+    if problem := owner.objection(layout, settings):
+        return {"foreign": problem}
+    node = layout.read("node.json")
+    found = {"sight": busy.sight(layout, planned) if node and service.is_active(layout) else Sight()}
+    if not planned.erases or not layout.data.exists():
+        return found
+    files = {"root": str(layout.jobs), "python": base_python(), "words": access.as_ray(layout)}
+    answers = node.get("role") == "head" and not found["sight"].silence
+    since = busy.first_start(Dashboard(layout).request) if answers else None
+    return {**found, **files, "home": [since, sorted(placed.untouched(layout))]}

@@ -1,0 +1,81 @@
+"""Runs a job's entrypoint in the job's own folder. Ray starts it in its temporary copy of the working directory.
+
+While the job runs, a link to its folder stands in place of that copy. So the driver and the tasks on its node see each
+other's files, and what they write outlives Ray's session.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from . import record as records
+from .record import Record
+
+# The package of this job alone is named so. Any other may be in use by other jobs, and is only copied.
+OWN_PACKAGE = "_ray_pkg_job_"
+# How long the job's actors may take to follow their driver.
+_EXIT_SECONDS = 1.5
+# The code is dated back by more than any file system's resolution, so that a later write always changes its time.
+_BACKDATE_SECONDS = 4
+
+
+def _copy_code(source: Path, folder: Path) -> dict[str, list[int]]:
+    """A file that an earlier attempt at the job wrote stays as it is."""
+    code: dict[str, list[int]] = {}
+    written = time.time() - _BACKDATE_SECONDS
+
+    def copy(origin: str, dest: str) -> None:
+        if not os.path.lexists(dest):
+            shutil.copy(origin, dest)
+            os.utime(dest, (written, written))
+            code[os.path.relpath(dest, folder)] = records.stamp(os.lstat(dest))
+
+    shutil.copytree(source, folder, copy_function=copy, dirs_exist_ok=True)
+    return code
+
+
+def _enter(root: Path, name: str) -> Record:
+    source, folder = Path.cwd(), root / name
+    records.tidy(root)
+    # From here on, the next job's `tidy` sees that the folder is in use.
+    os.chdir(folder)
+    owned = source.name.startswith(OWN_PACKAGE)
+    record = records.load(root, name)._replace(source=str(source) if owned else "", code=_copy_code(source, folder))
+    record.save(root)
+    if owned:
+        source.rename(record.source + records.ASIDE)
+        source.symlink_to(folder)
+    return record
+
+
+def _leave(root: Path, record: Record) -> None:
+    records.restore_source(record)
+    deadline = time.monotonic() + _EXIT_SECONDS
+    while records.is_in_use(root / record.name):
+        if time.monotonic() > deadline:
+            return
+        time.sleep(0.05)
+    records.drop_code(root, record)
+
+
+def main() -> None:
+    program, name, entrypoint = sys.argv
+    root = Path(program).parent.parent
+    try:
+        record = _enter(root, name)
+    except OSError as error:
+        sys.exit(f"The job's code cannot be copied to {root / name}: {error}")
+    # Ray sends its stop signal to the entrypoint too, and this process must outlast that.
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: None)
+    code = subprocess.call(entrypoint, shell=True)
+    with contextlib.suppress(OSError):
+        _leave(root, record)
+    sys.exit(code if code >= 0 else 128 - code)

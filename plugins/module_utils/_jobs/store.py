@@ -1,0 +1,202 @@
+"""Makes, measures, packs and clears the job folders of a head. It runs as Ray's user, who owns them."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import glob
+import io
+import itertools
+import json
+import os
+import stat
+import sys
+import tarfile
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+from .._launcher import trees
+from . import record as records
+from .record import PRIVATE, Record, StoreError
+
+HOME = "home"
+RUNNER = f"{PRIVATE}/run.pyz"
+_FIRST = f"{PRIVATE}/first"
+
+Files = Iterable[tuple[str, os.stat_result]]
+
+
+class Folder(NamedTuple):
+    """The `files` that were written in it and their `size`. `used` also counts code that is still there."""
+
+    name: str
+    path: str
+    files: int
+    size: int
+    used: int
+
+
+def prepare(root: Path, job_id: str, in_home: bool, key: str, runner: str) -> dict[str, str]:
+    """Record a job that is about to be submitted. `runner` is the program's zip file, in base64."""
+    (root / PRIVATE).mkdir(0o700, parents=True, exist_ok=True)
+    if not (root / _FIRST).exists():
+        (root / _FIRST).touch()
+    program = base64.b64decode(runner)
+    if not in_home and not ((root / RUNNER).exists() and (root / RUNNER).read_bytes() == program):
+        draft = root / f"{RUNNER}.{os.getpid()}"
+        draft.write_bytes(program)
+        draft.replace(root / RUNNER)
+    earlier = [record for record in records.load_all(root) if key and record.key == key]
+    record = earlier[-1] if earlier else Record(job_id, _reserve(root, job_id), 0, in_home, key, "", {})
+    if not in_home:
+        (root / record.name).mkdir(exist_ok=True)
+    record._replace(started=time.time()).save(root)
+    return {"name": record.name, "path": str(Path.home() if in_home else root / record.name), "root": str(root)}
+
+
+def _reserve(root: Path, job_id: str) -> str:
+    names = (job_id if number == 1 else f"{job_id}.{number}" for number in itertools.count(1))
+    while True:
+        name = next(names)
+        if name != HOME and not os.path.lexists(root / name):
+            with contextlib.suppress(FileExistsError):
+                records.record_path(root, name).touch(exist_ok=False)
+                return name
+
+
+def cancel(root: Path, name: str) -> None:
+    """Forget a job that Ray did not accept. A folder with files in it stays."""
+    with contextlib.suppress(OSError):
+        if (root / name).exists():
+            (root / name).rmdir()
+        records.record_path(root, name).unlink()
+
+
+def _in_home(root: Path, since: float | None, skip: Collection[str]) -> Iterator[tuple[str, os.stat_result]]:
+    """What was written in the home since the first job started, without hidden files and folders, which are caches."""
+    starts = [start for start in (since, (root / _FIRST).exists() and (root / _FIRST).stat().st_mtime) if start]
+    home = Path(os.path.realpath(Path.home()))
+    left_out = {*trees.mounts(), trees.real(root), *map(trees.real, skip), *map(str, home.glob(".*"))}
+    for name, info in records.entries(home, left_out) if starts else ():
+        if records.is_content(info) and info.st_mtime >= min(starts):
+            yield name, info
+
+
+def _measure(name: str, path: Path, files: Files, used: int = 0) -> Folder:
+    sizes = [info.st_size for _, info in files]
+    return Folder(name, str(path), len(sizes), sum(sizes), max(used, sum(sizes)))
+
+
+def survey(root: Path, home: Mapping[str, Any] | None = None) -> list[Folder]:
+    """The folders that hold anything, oldest first. With `home`, the arguments of `_in_home`, that comes last."""
+    found = []
+    for record in records.load_all(root):
+        folder = root / record.name
+        used = sum(entry.info.st_size for entry in trees.walk(folder)) if record.code else 0
+        found.append(_measure(record.name, folder, records.results(root, record), used))
+    if home is not None:
+        found.append(_measure(HOME, Path.home(), _in_home(root, **home)))
+    return [folder for folder in found if folder.files or folder.used]
+
+
+def _matches(folder: Path, path: str) -> list[str]:
+    return sorted(glob.glob(os.path.join(glob.escape(str(folder)), path)))
+
+
+def locate(root: Path, path: str, job_id: str | None) -> str:
+    """The folder that a relative path to fetch starts from: that of the job or the latest job, or else the home."""
+    known = records.load_all(root)
+    named = [record for record in known if job_id in (None, record.id, record.name)]
+    if job_id and not named:
+        there = ", ".join(record.name for record in known[-10:]) or "none"
+        raise StoreError(
+            f"ray_job_id is {job_id!r}, and the head has no folder of such a job. The latest are: {there}."
+        )
+    if not named or named[-1].in_home:
+        return str(Path.home())
+    folder = root / named[-1].name
+    if _matches(folder, path):
+        return str(folder)
+    if not job_id and _matches(Path.home(), path):
+        return str(Path.home())
+    others = ", ".join([record.name for record in known if _matches(root / record.name, path)][-10:])
+    fix = f"These jobs have it, and ray_job_id chooses one: {others}." if others else "Give a path that the job wrote."
+    raise StoreError(
+        f"ray_pull is {path!r}, and the folder of the job {named[-1].id}, {folder}, has no such path. {fix}"
+    )
+
+
+class _Padded(io.BufferedReader):
+    """A running job may shorten a file after its size has gone into the archive."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        return super().read(size).ljust(size or 0, b"\0")
+
+
+def _add(archive: tarfile.TarFile, top: Path, files: Files, prefix: str) -> None:
+    for name, info in files:
+        member = tarfile.TarInfo(prefix + name)
+        member.mode, member.mtime = stat.S_IMODE(info.st_mode), int(info.st_mtime)
+        with contextlib.suppress(FileNotFoundError):
+            if stat.S_ISLNK(info.st_mode):
+                member.type, member.linkname = tarfile.SYMTYPE, os.readlink(top / name)
+                archive.addfile(member)
+                continue
+            with _Padded(io.FileIO(top / name)) as file:
+                member.size = os.fstat(file.fileno()).st_size
+                archive.addfile(member, file)
+
+
+def pack(root: Path, names: Iterable[str], home: Mapping[str, Any], out: BinaryIO) -> None:
+    """A tar archive of what was written in these folders, each under its name."""
+    with tarfile.open(fileobj=out, mode="w|") as archive:
+        for name in names:
+            if name == HOME:
+                _add(archive, Path.home(), _in_home(root, **home), f"{name}/")
+            else:
+                _add(archive, root / name, records.results(root, records.load(root, name)), f"{name}/")
+
+
+def clear(root: Path, job_id: str | None, running: Collection[str], check: bool) -> dict[str, Any]:
+    """Delete the folder of one job or of all, except where a job or an actor still works."""
+    known = records.load_all(root)
+    chosen = [record for record in known if job_id in (None, record.id, record.name)]
+    latest = {record.id: record.name for record in known}
+    busy = {latest.get(each) for each in running} | {r.name for r in chosen if records.is_in_use(root / r.name)}
+    sizes = {folder.name: folder.used for folder in survey(root)}
+    cleared, left = [], []
+    for record in (each for each in chosen if each.name not in busy):
+        left += trees.remove(root / record.name, check=check).left
+        trees.remove(records.record_path(root, record.name), check=check)
+        cleared.append(record.name)
+    in_use = [record.name for record in chosen if record.name in busy]
+    return {"cleared": cleared, "size": sum(sizes.get(name, 0) for name in cleared), "in_use": in_use, "left": left}
+
+
+def close(root: Path, check: bool) -> list[Folder]:
+    """Once Ray has gone: drop the code and the folders with no results, and return the others."""
+    if not check:
+        records.tidy(root)
+    kept = [folder for folder in survey(root) if folder.files]
+    if not check:
+        names = {folder.name for folder in kept}
+        for record in records.load_all(root):
+            if record.name not in names and not trees.remove(root / record.name).left:
+                trees.remove(records.record_path(root, record.name))
+        trees.remove(root / RUNNER)
+    return kept
+
+
+def serve(step: str, root: str, options: dict[str, Any]) -> None:
+    """Answer on standard output: with the archive for `pack`, and otherwise with JSON."""
+    steps: dict[str, Any] = {each.__name__: each for each in (prepare, cancel, survey, locate, clear, close)}
+    folder = Path(root).expanduser()
+    try:
+        if step == "pack":
+            pack(folder, out=sys.stdout.buffer, **options)
+        else:
+            print(json.dumps(steps[step](folder, **options)))
+    except (StoreError, OSError) as error:
+        sys.exit(str(error))

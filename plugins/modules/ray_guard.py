@@ -1,0 +1,36 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = """
+module: ray_guard
+short_description: Fail if a run would end running work or delete results
+description:
+  - Run it on the head, before the change. It names the jobs, and with C(ray_force) it does not fail.
+  - If the change deletes the head's disk, it first fetches what jobs wrote to C(ray_outputs_dir).
+author:
+  - The rayfleet maintainers
+options:
+  disruption:
+    description:
+      - What the run is about to do, as the planning tasks return it.
+      - C(change) says it in words. C(nodes) lists the workers that go, if the head stays.
+    type: dict
+    required: true
+  settings:
+    description: The result of M(rayfleet.cluster.ray_settings). A cloud's cluster needs none.
+    type: dict
+extends_documentation_fragment:
+  - rayfleet.cluster.host
+"""
+
+EXAMPLES = """
+- name: Leave a busy cluster alone
+  rayfleet.cluster.ray_guard:
+    settings: "{{ __ray.settings }}"
+    disruption:
+      change: This run reboots the hosts
+  delegate_to: "{{ groups.ray_head[0] }}"
+  run_once: true
+  become: true
+"""

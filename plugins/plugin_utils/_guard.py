@@ -1,0 +1,47 @@
+"""On the controller: has the guard decide, and fetches the jobs' results before the head's disk is deleted."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ..module_utils._core.values import InputError
+from ..module_utils._host import guard
+from ..module_utils._host.guard import Disruption, Sight
+from ..module_utils._host.job_folders import Home, JobFolders
+from ..module_utils._host.system import HostError
+from ._outputs import Rescue
+
+
+class Head(NamedTuple):
+    """What a target has found out. `folders` is None where the head's files cannot be reached."""
+
+    sight: Sight
+    folders: JobFolders | None = None
+    home: Home = Home(None)
+
+
+class Leave(NamedTuple):
+    lines: list[str]
+    fetched: bool
+
+
+def protect(disruption: Disruption, head: Head, settings: Mapping[str, Any], check: bool) -> Leave:
+    """Raise InputError unless the run may go on. Nothing stops `ray_force`, so that a bill can always be ended."""
+    sight, force, rescue = head.sight, settings["force"], None
+    if disruption.erases and head.folders:
+        try:
+            rescue = Rescue(head.folders, head.home, settings)
+        except (HostError, OSError, ValueError) as error:
+            sight = sight._replace(silence=f"Its job folders cannot be read: {error}")
+    try:
+        lines = guard.decide(disruption, sight, force, rescue.loss() if rescue else "")
+        if not rescue:
+            return Leave(lines, False)
+        try:
+            return Leave(lines + rescue.fetch(check), bool(rescue.fitting))
+        except (HostError, OSError, InputError) as error:
+            failure = f"The jobs' results cannot be fetched to {rescue.dest} (ray_outputs_dir): {error}"
+            return Leave([*lines, *guard.decide(disruption, Sight(), force, failure), failure], False)
+    except HostError as error:
+        raise InputError(str(error)) from None

@@ -1,0 +1,176 @@
+"""Job folders with the real programs and no Ray: a folder stands where Ray would have unpacked the code."""
+
+import io
+import os
+import signal
+import subprocess
+import sys
+import tarfile
+import time
+
+import pytest
+from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
+from ansible_collections.rayfleet.cluster.plugins.module_utils._host import guard
+from ansible_collections.rayfleet.cluster.plugins.module_utils._host.guard import Disruption, Sight
+from ansible_collections.rayfleet.cluster.plugins.module_utils._host.job_folders import Home, JobFolders, run_program
+from ansible_collections.rayfleet.cluster.plugins.module_utils._host.system import HostError
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _guard, _outputs
+
+CODE = {"train.py": "code", "conf/a.yml": "lr: 1", "conf/b.yml": "lr: 2"}
+REMOVAL = Disruption(guard.REMOVAL, erases=True, billed="2 VMs")
+
+
+def files(folder):
+    return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
+
+
+class Head:
+    def __init__(self, top):
+        self.top, self.root, self.home, self.outputs = top, top / "the jobs", top / "home", top / "outputs"
+        self.folders = JobFolders(str(self.root), run_program, sys.executable, sys.executable)
+
+    def start(self, name, command, key=""):
+        prepared = self.folders.prepare(name, in_home=False, key=key)
+        self.source = self.top / f"_ray_pkg_job_{time.monotonic_ns()}"
+        for path, text in CODE.items():
+            (self.source / path).parent.mkdir(parents=True, exist_ok=True)
+            (self.source / path).write_text(text)
+        words = [sys.executable, "-IBS", self.root / ".rayfleet/run.pyz", prepared.name, command]
+        return subprocess.Popen(words, cwd=self.source, start_new_session=True)
+
+    def run(self, name, command, key=""):
+        return self.start(name, command, key).wait()
+
+    def start_and_wait_for(self, name, command):
+        job = self.start(name, f"{command}; touch ready; exec sleep 600")
+        while not (self.root / name / "ready").exists():
+            assert job.poll() is None
+            time.sleep(0.02)
+        return job
+
+    def protect(self, sight=(), force=False, limit=2**30, check=False):
+        settings = {"force": force, "outputs_limit": limit, "outputs_dir": str(self.outputs), "cluster_name": "ray"}
+        return _guard.protect(REMOVAL, _guard.Head(Sight(*sight), self.folders), settings, check).lines
+
+
+@pytest.fixture
+def head(tmp_path, monkeypatch):
+    made = Head(tmp_path)
+    made.home.mkdir()
+    monkeypatch.setenv("HOME", str(made.home))
+    return made
+
+
+def test_only_what_the_job_wrote_stays_and_ray_gets_its_copy_back(head):
+    command = "mkdir out .venv; cp -p conf/a.yml out; printf 'lr: 3' > conf/b.yml; touch .venv/pyvenv.cfg; exit 7"
+    assert head.run("a", command) == 7
+    assert files(head.root / "a") == {"out/a.yml": "lr: 1", "conf/b.yml": "lr: 3"}
+    assert not head.source.is_symlink() and files(head.source) == CODE
+
+
+def test_a_stopped_job_may_still_write_its_checkpoint(head):
+    job = head.start("a", "trap 'printf saved > checkpoint; exit 0' TERM; touch ready; sleep 600 & wait")
+    while not (head.root / "a/ready").exists():
+        time.sleep(0.02)
+    os.killpg(job.pid, signal.SIGTERM)
+    job.wait()
+    assert files(head.root / "a") == {"checkpoint": "saved", "ready": ""}
+
+
+def test_the_next_job_drops_the_code_of_a_killed_job_but_not_of_a_running_one(head):
+    killed, running = head.start_and_wait_for("killed", "true"), head.start_and_wait_for("running", "true")
+    os.killpg(killed.pid, signal.SIGKILL)
+    killed.wait()
+    try:
+        head.run("next", "true")
+        assert files(head.root / "killed") == {"ready": ""}
+        assert files(head.root / "running") == {**CODE, "ready": ""}
+        assert head.folders.clear(None, [], check=False).in_use == ["running"]
+        assert sorted(os.listdir(head.root)) == [".rayfleet", "running"]
+    finally:
+        os.killpg(running.pid, signal.SIGKILL)
+        running.wait()
+
+
+def test_a_reused_id_gets_a_new_folder_and_another_attempt_gets_the_same(head):
+    for key in ("first run", "first run", "second run"):
+        head.run("a", "printf x >> steps", key)
+    assert [files(head.root / name) for name in ("a", "a.2")] == [{"steps": "xx"}, {"steps": "x"}]
+    assert head.folders.locate("steps", "a") == str(head.root / "a.2")
+
+
+def test_a_path_that_the_latest_job_lacks_is_looked_for_in_the_home(head):
+    (head.home / "data").touch()
+    assert head.folders.locate("data", None) == str(head.home)
+    head.run("a", "touch model")
+    assert [head.folders.locate(path, None) for path in ("data", "mod*")] == [str(head.home), str(head.root / "a")]
+    with pytest.raises(HostError, match="has no such path"):
+        head.folders.locate("data", "a")
+    with pytest.raises(HostError, match="ray_job_id is 'b'"):
+        head.folders.locate("model", "b")
+
+
+def test_clear_follows_no_link(head):
+    (head.home / "data").write_text("mine")
+    head.run("a", "ln -s ~ home")
+    assert head.folders.clear(None, [], check=True).cleared == ["a"] and (head.root / "a").exists()
+    head.folders.clear(None, [], check=False)
+    assert files(head.home) == {"data": "mine"} and not (head.root / "a").exists()
+
+
+def test_the_home_s_results_are_what_was_written_since_the_first_job(head):
+    (head.home / "dataset").touch()
+    os.utime(head.home / "dataset", (0, 0))
+    head.run("a", "mkdir ~/.cache ~/ray_results; printf 1 | tee ~/.cache/x ~/ray_results/y ~/mounted")
+    assert [each.files for each in head.folders.survey(Home(None, [str(head.home / "mounted")]))] == [1]
+    head.folders.clear(None, [], check=False)
+    head.protect()
+    assert files(head.outputs) == {"home/ray_results/y": "1", "home/mounted": "1"}
+
+
+def test_a_fetch_overwrites_nothing_and_a_repeated_one_adds_nothing(head):
+    (head.outputs / "a").mkdir(parents=True)
+    (head.outputs / "a/model").write_text("last week's")
+    head.run("a", "printf new > model; ln -s model latest")
+    assert "Would fetch" in head.protect(check=True)[0] and os.listdir(head.outputs) == ["a"]
+    head.protect()
+    head.protect()
+    assert files(head.outputs) == {"a/model": "last week's", "a.2/model": "new", "a.2/latest": "new"}
+
+
+def test_one_refusal_names_the_work_the_results_and_the_bill_and_force_fetches_what_fits(head):
+    head.run("small", "printf 12345 > x")
+    head.run("large", "head -c 2000 /dev/zero > x")
+    with pytest.raises(InputError) as refusal:
+        head.protect([["night"]], limit=1000)
+    for words in ("these jobs: night.", "large (2.0 KiB)", "Still billed: 2 VMs.", "ray_force=true."):
+        assert words in str(refusal.value)
+    assert not head.outputs.exists()
+    assert "Not fetched" in head.protect([["night"]], force=True, limit=1000)[-1]
+    assert files(head.outputs) == {"small/x": "12345"}
+
+
+def test_a_fetch_that_fails_stops_the_run_unless_it_is_forced(head):
+    head.run("a", "printf 1 > x")
+    head.outputs.touch()
+    with pytest.raises(InputError, match="cannot be fetched to"):
+        head.protect()
+    assert "cannot be fetched to" in head.protect(force=True)[-1]
+
+
+def test_an_archive_cannot_write_outside_its_folder(tmp_path):
+    def archive(*members):
+        packed = io.BytesIO()
+        with tarfile.open(fileobj=packed, mode="w") as file:
+            for name, target in members:
+                member = tarfile.TarInfo(name)
+                member.type, member.linkname = (tarfile.SYMTYPE, target) if target else (tarfile.REGTYPE, "")
+                file.addfile(member)
+        return io.BytesIO(packed.getvalue())
+
+    outside = tmp_path / "outside"
+    outside.mkdir()
+    for number, members in enumerate(([("../outside/x", "")], [("a/link", str(outside)), ("a/link/x", "")])):
+        with pytest.raises((InputError, OSError)):
+            _outputs.unpack(archive(*members), tmp_path / str(number))
+    assert not os.listdir(outside)
