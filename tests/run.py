@@ -7,6 +7,8 @@ import sys
 import time
 from pathlib import Path
 
+from contract_targets import TARGETS
+
 ROOT = Path(__file__).resolve().parent.parent
 LAB = str(ROOT / "tests/lab/run")
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--durations=5"]
@@ -15,6 +17,10 @@ CLOUDS = ("azure", "gcp")
 
 def tests(lab, path):
     return [LAB, *lab.split(), "--", *PYTEST, f"tests/{path}"]
+
+
+def contract(name):
+    return [LAB, *TARGETS[name].lab.split(), "--", "env", f"CONTRACT_TARGET={name}", *PYTEST, "tests/contract"]
 
 
 def scenario(lab, name):
@@ -40,8 +46,10 @@ SUITES = {
     "kubernetes": tests("--kubernetes", "on_kubernetes"),
     "aks": tests("--cloud azure --kubernetes", "aks"),
     "daily": tests("--hosts 3 --baked", "daily/test_on_hosts.py"),
+    **{f"{name}-contract": contract(name) for name in TARGETS},
+    "guard": tests("--hosts 3 --baked", "guard/test_on_hosts.py"),
 }
-# CI has 40 minutes on two cores, which leaves no room for these, or for the tests that are marked `full`.
+# CI has 50 minutes on two cores, which leaves no room for these, or for the tests that are marked `full`.
 MORE = {
     "lab": tests("--hosts 0", "lab/test_hosts.py"),
     **{f"{cloud}-stand-in": tests(f"--cloud {cloud}", "lab/clouds") for cloud in CLOUDS},
@@ -58,6 +66,7 @@ MORE = {
     "imports": tests("--hosts 2", "imports"),
     **{f"{cloud}-imports": tests(f"--cloud {cloud} --baked", "imports") for cloud in CLOUDS},
     **{f"{cloud}-daily": tests(f"--cloud {cloud} --baked", "daily/test_on_a_cloud.py") for cloud in CLOUDS},
+    **{f"{cloud}-guard": tests(f"--cloud {cloud} --baked", "guard/test_on_a_cloud.py") for cloud in CLOUDS},
     "upgrade": tests("--hosts 3 --baked", "upgrade"),
     **{f"{cloud}-upgrade": tests(f"--cloud {cloud} --baked", "upgrade") for cloud in CLOUDS},
     "versions": [*PYTEST, "tests/versions"],

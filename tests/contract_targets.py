@@ -1,0 +1,103 @@
+"""Every target as the contract suite sees it: only through the playbooks, as a user would."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import yaml
+from ssh_cluster import ROOT, Cluster, run
+
+
+class Target:
+    """A subclass gives the `lab` that it runs in, and its inventory's `content`."""
+
+    # Whether `down` deletes the disk that the jobs' folders are on.
+    erases = False
+
+    def __init__(self, folder):
+        self.folder, self.is_up = folder, False
+        self.outputs = folder / "outputs"
+        self.file = self.content()
+        # Settings that restart the head.
+        self.restart = {"ray_env_vars": {"CHANGED": "1"}}
+
+    def content(self):
+        return yaml.safe_load(Path(os.environ["LAB_INVENTORY"]).read_text())
+
+    def inventory(self):
+        path = self.folder / ("cluster.rayfleet.yml" if "plugin" in self.file else "hosts.yml")
+        path.write_text(yaml.safe_dump(self.file))
+        return path
+
+    def play(self, playbook, *arguments, ok=True, **variables):
+        path = "site.yml" if playbook == "up" else f"playbooks/{playbook}.yml"
+        if self.erases and playbook in ("up", "down"):
+            variables = {"ray_outputs_dir": str(self.outputs), **variables}
+        done = run(["ansible-playbook", path, "-i", self.inventory(), "-e", json.dumps(variables), *arguments], ok)
+        if playbook in ("up", "down") and not done.code and not arguments:
+            self.is_up = playbook == "up"
+        return done
+
+    def submit(self, entrypoint, name=None, folder=ROOT / "tests/contract/job", **variables):
+        given = {"ray_job_id": name, "ray_working_dir": folder and str(folder)}
+        return self.play("submit", ray_entrypoint=entrypoint, **{k: v for k, v in given.items() if v}, **variables)
+
+    def shell(self, command):
+        """The output of a command on the head, run as a job with no working directory."""
+        return re.search(r"<< (.*?) ?>>", self.submit(f"echo '<''<' $({command}) '>''>'", folder=None).text)[1]
+
+    def jobs(self):
+        """By id, the status of each job that Ray lists."""
+        listed = self.play("submit", ray_job_action="list").output
+        return dict(re.findall(r"(?m)^\s*(\S+) +(PENDING|RUNNING|STOPPED|SUCCEEDED|FAILED) ", listed))
+
+    def pull(self, path, ok=True, **variables):
+        """The run, and the fresh folder that it fetched to."""
+        dest = self.folder / f"pulled-{len(list(self.folder.glob('pulled-*')))}"
+        dest.mkdir()
+        return self.play("sync", ray_pull=path, ray_sync_dest=f"{dest}/", ok=ok, **variables), dest
+
+
+class Local(Target):
+    lab = "--hosts 0"
+
+    def content(self):
+        return yaml.safe_load(next((ROOT / "inventories/local").glob("*.yml")).read_text())
+
+
+class Ssh(Target):
+    lab = "--hosts 2 --baked"
+
+    def content(self):
+        return yaml.safe_load(Path(Cluster(self.folder, ("head", "worker1")).inventory()).read_text())
+
+
+class Cloud(Target):
+    erases = True
+
+    def content(self):
+        content = super().content()
+        content["pools"]["cpu"]["count"] = 1
+        return content
+
+
+class Azure(Cloud):
+    lab = "--cloud azure --baked"
+
+
+class Gcp(Cloud):
+    lab = "--cloud gcp --baked"
+
+
+class Slurm(Target):
+    lab = "--slurm --baked"
+
+
+class Kubernetes(Target):
+    lab = "--kubernetes"
+    erases = True
+
+
+# An inventory plugin that has no entry here fails tests/unit/test_tree.py, and tests/run.py runs every entry.
+TARGETS = {each.__name__.lower(): each for each in (Local, Ssh, Azure, Gcp, Slurm, Kubernetes)}
