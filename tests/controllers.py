@@ -189,7 +189,7 @@ class Cloud(Target):
         return sorted((item["type"], item["name"]) for item in self.stand_in.resources())
 
     def wipe(self):
-        self.play("down", ok=None, controller="sweeper")
+        self.play("down", ok=None, controller="sweeper", ray_force=True)
 
 
 def kind():

@@ -19,7 +19,7 @@ from ..plugin_utils._guard import Head
 from ..plugin_utils._reach import way_to
 
 # `down` on a cloud reads no others, so that a mistake in one of them cannot keep the bill running.
-_NEEDED = ("ray_cluster_name", "ray_force", "ray_outputs_dir", "ray_outputs_limit")
+_NEEDED = ("ray_force", "ray_outputs_dir", "ray_outputs_limit")
 
 
 class ActionModule(Asking):
@@ -31,6 +31,7 @@ class ActionModule(Asking):
 
     def _of_a_cloud(self) -> dict[str, Any]:
         given = _inventory.read({name: self.vars[name] for name in _NEEDED if name in self.vars}, self._templar)
+        given["ray_cluster_name"] = self._templar.resolve_variable_expression("rayfleet_cloud.cluster.name")
         return _inventory.place(_settings.parse(given), is_head=True, embedded=False)
 
     def _head(self, disruption: Disruption, settings: Mapping[str, Any]) -> Head:

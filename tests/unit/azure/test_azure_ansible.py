@@ -13,6 +13,8 @@ FILE = {"plugin": "rayfleet.cluster.azure", "name": "demo", "location": "westus2
 LOCAL = {"ansible_connection": "local", "ansible_python_interpreter": "{{ ansible_playbook_python }}"}
 ROLE = {"ansible.builtin.include_role": {"name": "rayfleet.cluster.ray_azure"}}
 DESTROY = {"ansible.builtin.include_role": {"name": "rayfleet.cluster.ray_azure", "tasks_from": "destroy"}}
+# These VMs are only records, so the head cannot be asked about its jobs.
+DESTROY["vars"] = {"ray_force": True}
 
 
 def expect(*conditions):

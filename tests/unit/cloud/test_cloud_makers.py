@@ -88,5 +88,5 @@ def test_down_neither_lists_nor_deletes_the_cluster_of_another(place, monkeypatc
     alone = {"ansible.builtin.include_role": {"name": f"rayfleet.cluster.ray_{provider}", "tasks_from": "destroy"}}
     output = ansible.play("localhost,", [alone], ok=False, vars={"rayfleet_cloud": {"cluster": fleet.base}})
     assert "not yours" in " ".join(output.split()) and stand_in.writes() == []
-    ansible.run(*down, "-e", "ray_take_over=true")
+    ansible.run(*down, "-e", "ray_take_over=true ray_force=true")
     assert stand_in.resources() == []

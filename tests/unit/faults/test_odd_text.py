@@ -127,7 +127,7 @@ NOT_IN_THE_LAB = {
     "refused where it is used": ["job_id", "image_store", "image_builder_size"],
     "a path that Python opens": [
         *("conda_file", "jupyter_tls_cert", "jupyter_tls_key", "convert_src", "convert_dest"),
-        *("manifests_dir", "monitoring_dir", "slurm_scratch"),
+        *("manifests_dir", "monitoring_dir", "slurm_scratch", "outputs_dir"),
     ],
     "a program's argument or input, with no shell": [
         "wheel_dir",

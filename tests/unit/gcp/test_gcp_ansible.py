@@ -9,6 +9,8 @@ FILE = {"plugin": "rayfleet.cluster.gcp", "name": "demo", "zone": "us-central1-a
 LOCAL = {"ansible_connection": "local", "ansible_python_interpreter": "{{ ansible_playbook_python }}"}
 ROLE = {"ansible.builtin.include_role": {"name": "rayfleet.cluster.ray_gcp"}}
 DESTROY = {"ansible.builtin.include_role": {"name": "rayfleet.cluster.ray_gcp", "tasks_from": "destroy"}}
+# These VMs are only records, so the head cannot be asked about its jobs.
+DESTROY["vars"] = {"ray_force": True}
 
 
 def expect(*conditions):

@@ -18,6 +18,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._host import (
     layout,
     limits,
     network,
+    owner,
     remove,
 )
 from ansible_collections.rayfleet.cluster.plugins.module_utils._host.changes import Changes
@@ -261,7 +262,7 @@ def test_without_nvidia_smi_the_driver_names_the_gpus_or_else_they_count_from_th
     assert "DeviceAllow=/dev/char/195:1 rwm" in limits.confine("[Service]\n", last.layout, last.settings, last.claim)
 
 
-def test_a_colleagues_cluster_of_the_same_name_is_pointed_out_and_never_offered_for_removal(monkeypatch):
+def test_a_colleagues_cluster_of_the_same_name_is_refused_and_never_offered_for_removal(monkeypatch):
     monkeypatch.setattr(holders, "caller", lambda: "one")
     theirs = Tenant("a").up()
     (theirs.layout.config / "node.json").write_text("{}")
@@ -270,7 +271,9 @@ def test_a_colleagues_cluster_of_the_same_name_is_pointed_out_and_never_offered_
         remove._refuse_other_service(rootless)
     monkeypatch.setattr(holders, "caller", lambda: "two")
     remove._refuse_other_service(rootless)
-    assert "one brought up the cluster a" in limits.warnings(theirs.layout, theirs.settings, theirs.probe().claim)[0]
+    assert "belongs to one, not to two" in owner.objection(theirs.layout, theirs.settings)
+    for leave in ({"owner": "one"}, {"take_over": True}):
+        assert not owner.objection(theirs.layout, {**theirs.settings, **leave})
 
 
 def test_docker_is_given_the_limits_since_its_containers_leave_the_unit():
