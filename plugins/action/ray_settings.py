@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from functools import cache, partial
 from typing import Any
 
 from ..module_utils._core.versions import fingerprint
-from ..plugin_utils import _inventory, _scaling, _settings
+from ..plugin_utils import _inventory, _scaling, _settings, _state_dir
 from ..plugin_utils._action import Action
+from ..plugin_utils._state_dir import Identity
+
+# Enough to know the cluster again when its head is swapped; each costs the controller all its variables.
+_WORKERS_RECORDED = 4
 
 
 class ActionModule(Action):
@@ -21,7 +26,15 @@ class ActionModule(Action):
         head = _inventory.find_head(settings, groups, required=for_node)
         alone = len(play_hosts) == 1 and set(groups.get("ray_workers", [])) <= {head}
         is_head = self.vars["inventory_hostname"] == head
+        inventory = f"{_state_dir.inventory_of(self.vars)} {settings['head_group']}"
+        identify = cache(partial(self._identity, settings, head, inventory))
+        if "rayfleet_cloud" not in self.vars:
+            folder = _state_dir.choose(settings["cluster_name"], settings["state_dir"], identify, inventory)
+            settings["state_dir"] = str(folder)
         settings = _inventory.place(settings, is_head=is_head, embedded=alone and is_head and self._is_local())
+        # Only the head's tasks, and those that run once, write to the controller's folder.
+        if (is_head or self.vars["inventory_hostname"] == play_hosts[0]) and self._is_known():
+            settings["identity"] = identify()._asdict()
         if "rayfleet_cloud" not in self.vars:
             _scaling.require_cloud(settings)
             # A cloud's VMs are one cluster's, and its firewall names the usual ports.
@@ -41,6 +54,24 @@ class ActionModule(Action):
             "become": settings["service"] == "systemd",
             "id": fingerprint([settings, for_node, self._task.get_play()._uuid]),
         }
+
+    def _is_known(self) -> bool:
+        """A cloud's role may be given a description that no inventory plugin has completed."""
+        return "rayfleet_cloud" not in self.vars or "place" in self.vars["rayfleet_cloud"]
+
+    def _identity(self, settings: Mapping[str, Any], head: str | None, inventory: str) -> Identity:
+        if cloud := self.vars.get("rayfleet_cloud"):
+            return Identity(cloud["provider"], cloud["place"])
+        workers = self.vars["groups"].get("ray_workers") or self.vars["ansible_play_hosts_all"]
+        per_user = settings["service"] in ("user", "detached")
+        hosts = {
+            name: _state_dir.login_of(self.vars["hostvars"][name], per_user)
+            for name in dict.fromkeys(filter(None, [head, *workers[:_WORKERS_RECORDED]]))
+        }
+        if self._is_local() and self.vars["inventory_hostname"] in hosts:
+            hosts[self.vars["inventory_hostname"]] = _state_dir.THIS_MACHINE
+        joined = (settings["head_address"] or [next(iter(hosts.values()))])[0]
+        return Identity("hosts", hosts[head] if head else joined, inventory, hosts)
 
     def _is_local(self) -> bool:
         return bool(self._connection.transport == "local")

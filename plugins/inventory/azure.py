@@ -50,3 +50,6 @@ class InventoryModule(CloudInventory):
     provider = "azure"
     spec = AzureCluster
     cloud = AzureCloud
+
+    def place(self, cloud: AzureCloud) -> str:
+        return cloud.arm.group_id.lower()

@@ -51,3 +51,6 @@ class InventoryModule(CloudInventory):
     provider = "gcp"
     spec = GcpCluster
     cloud = GcpCloud
+
+    def place(self, cloud: GcpCloud) -> str:
+        return f"projects/{cloud.api.project}"

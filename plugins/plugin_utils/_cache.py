@@ -5,25 +5,49 @@ from __future__ import annotations
 import os
 import shlex
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..module_utils._host.changes import Changes, to_json
 from ..module_utils._host.layout import SIGNATURE
+from . import _state_dir
+from ._state_dir import Identity
 from ._tunnel import LOOPBACK, Tunnel
 
 FILES = (
     *("token", "env", "status.json", "clusters.json", "join_key", "known_hosts"),
-    *("jupyter_token", "shell_key", "shell_known_hosts"),
+    *("jupyter_token", "shell_key", "shell_known_hosts", _state_dir.RECORD),
 )
 # Names that a folder of the user's choice may well hold already.
 SIGNED = ("ssh_config", "shell")
 
 
+def _without_proxy(hosts: Iterable[str]) -> list[str]:
+    """Lines of sh that add to the user's own exceptions, so that no call takes the token to an HTTP proxy.
+
+    Python and curl prefer no_proxy to NO_PROXY, and gRPC prefers no_grpc_proxy. Python takes `*` only by itself.
+    """
+    names = shlex.quote(",".join(sorted(hosts)))
+
+    def added(variable: str) -> str:
+        return f'{variable}="${{{variable}:+${variable},}}"{names}'
+
+    return [
+        'no_proxy="${no_proxy:-${NO_PROXY:-}}"\n',
+        'no_grpc_proxy="${no_grpc_proxy:-$no_proxy}"\n',
+        f'case "$no_proxy" in "*" | *{names}*) ;; *) {added("no_proxy")} ;; esac\n',
+        f'case "$no_grpc_proxy" in *{names}*) ;; *) {added("no_grpc_proxy")} ;; esac\n',
+        'export no_proxy NO_PROXY="$no_proxy" no_grpc_proxy\n',
+    ]
+
+
 class Cache:
-    def __init__(self, settings: Mapping[str, Any], check: bool = False) -> None:
+    """The cluster's `identity`, given here or in the settings, is recorded with the first file that is its own."""
+
+    def __init__(self, settings: Mapping[str, Any], check: bool = False, identity: Identity | None = None) -> None:
         self.settings = settings
+        self._identity = identity or (Identity(**settings["identity"]) if "identity" in settings else None)
         self.folder = Path(settings["state_dir"])
         self.changes = Changes(check)
         self.tunnel = Tunnel(self.folder, self.changes)
@@ -36,7 +60,14 @@ class Cache:
         if not self.changes.check:
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
             self.folder.chmod(0o700)
+            if self._identity and name in _state_dir.CLAIMING:
+                self._claim(self._identity)
             self.changes.write(self.folder / name, text, mode, show=False)
+
+    def _claim(self, identity: Identity) -> None:
+        # Another cluster's run may have taken the folder since this run chose it.
+        _state_dir.require_own(self.folder, identity)
+        Changes().write(self.folder / _state_dir.RECORD, to_json(identity._asdict()), 0o600, show=False)
 
     def write_status(self, nodes: Sequence[Mapping[str, Any]], **more: Any) -> None:
         self.write("status.json", to_json({"name": self.settings["cluster_name"], "nodes": nodes, **more}))
@@ -56,6 +87,7 @@ class Cache:
         if head["network"] == "loopback" and head["embedded"]:
             env.update(RAY_ADDRESS=f"127.0.0.1:{head['port']}", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
         lines = [f"export {name}={shlex.quote(value)}\n" for name, value in env.items()]
+        lines += _without_proxy({LOOPBACK, "localhost", dashboard.rpartition(":")[0]})
         if head["embedded"]:
             lines.append(f'export PATH={shlex.quote(str(Path(python).parent))}:"$PATH"\n')
         elif os.path.exists(f"{sys.prefix}/bin/ray"):

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,19 +14,20 @@ from ansible.plugins.inventory import Cacheable, Constructable, get_cache_plugin
 from ansible.utils.vars import load_extra_vars
 
 from ..module_utils._cloud.makers import Caller
-from ..module_utils._cloud.model import PENDING, RUNNING, Vm
+from ..module_utils._cloud.model import PENDING, RUNNING, Cloud, Vm
 from ..module_utils._cloud.spec import HEAD, Cluster, Placement, group_name
 from ..module_utils._core.values import refuse
-from . import _cloud_ssh
+from . import _cloud_ssh, _state_dir
 from ._cluster_file import ClusterFile
 from ._inventory_source import ANSIBLE_KEYS
 from ._limit import CLOUD_GROUP
+from ._state_dir import Identity
 
 _CACHED = ("name", "pool", "placement", "state", "identity", "address", "public_address")
 
 
 class CloudInventory(ClusterFile, Constructable, Cacheable):
-    """A subclass sets NAME and the three class variables; `cloud` takes the cluster and implements model.Cloud."""
+    """A subclass sets NAME, the three class variables and `place`; `cloud` implements model.Cloud."""
 
     provider: ClassVar[str]
     spec: ClassVar[type[Cluster]]
@@ -37,9 +39,19 @@ class CloudInventory(ClusterFile, Constructable, Cacheable):
         self.set_options(direct={key: raw[key] for key in ANSIBLE_KEYS if raw.get(key) is not None})
         if (name := self._early(cluster, "ray_cluster_name")) != cluster.name:
             raise refuse("ray_cluster_name", name, "Remove it: the file's key name sets it")
-        state_dir = _cloud_ssh.state_dir(cluster, self._early(cluster, "ray_state_dir"))
-        caller = _cloud_ssh.caller(cluster.ssh, state_dir, self._early(cluster, "ray_take_over"))
-        self._populate(cluster, state_dir, self._vms(cluster, caller, path, cache))
+        given, take_over = self._early(cluster, "ray_state_dir"), self._early(cluster, "ray_take_over")
+        key = self._cache_key(cluster, path)
+        cloud = functools.cache(lambda: self.cloud(cluster))
+        place = self._cached(key and f"{key}_place", cache, lambda: self.place(cloud()))
+        state_dir = _state_dir.choose(cluster.name, given, lambda: Identity(self.provider, place))
+        caller = _cloud_ssh.caller(cluster.ssh, state_dir, take_over)
+        rows = self._cached(key, cache, lambda: self._listing(cloud(), caller))
+        vms = [Vm(**{**row, "placement": Placement(*row["placement"])}) for row in rows]
+        self._populate(cluster, state_dir, place, vms)
+
+    def place(self, cloud: Any) -> str:
+        """The part of the cloud in which a cluster's name is unique."""
+        raise NotImplementedError
 
     def _early(self, cluster: Cluster, name: str) -> Any:
         """A variable that is needed before group_vars are read."""
@@ -50,33 +62,36 @@ class CloudInventory(ClusterFile, Constructable, Cacheable):
             fix = f"It is needed before any play runs, and fails: {error}"
             raise refuse(name, str(variables[name]), fix) from None
 
-    def _listing(self, cluster: Cluster, caller: Caller) -> list[Vm]:
-        cloud = self.cloud(cluster)
-        vms: list[Vm] = cloud.vms()
+    def _listing(self, cloud: Cloud, caller: Caller) -> list[dict[str, Any]]:
+        vms = cloud.vms()
         caller.require_own(cloud, vms)
-        return vms
+        return [{**{name: getattr(vm, name) for name in _CACHED}, "placement": list(vm.placement)} for vm in vms]
 
-    def _vms(self, cluster: Cluster, caller: Caller, path: str, may_read_cache: bool) -> list[Vm]:
+    def _cache_key(self, cluster: Cluster, path: str) -> str | None:
+        """Open Ansible's inventory cache, if the file asks for it."""
         if not self.get_option("cache"):
-            return self._listing(cluster, caller)
+            return None
         options = {"_uri": "cache_connection", "_timeout": "cache_timeout", "_prefix": "cache_prefix"}
         given = {key: value for key, option in options.items() if (value := self.get_option(option)) is not None}
         self._cache = get_cache_plugin(self.get_option("cache_plugin"), **given)
         described = json.dumps(cluster.plain(), default=str)
-        key = f"{self.get_cache_key(path)}_{hashlib.sha256(described.encode()).hexdigest()[:12]}"
-        rows = self._cache.get(key) if may_read_cache else None
-        if rows is None:
-            vms = self._listing(cluster, caller)
-            rows = [{**{name: getattr(vm, name) for name in _CACHED}, "placement": list(vm.placement)} for vm in vms]
-            self._cache[key] = rows
-        return [Vm(**{**row, "placement": Placement(*row["placement"])}) for row in rows]
+        return f"{self.get_cache_key(path)}_{hashlib.sha256(described.encode()).hexdigest()[:12]}"
 
-    def _populate(self, cluster: Cluster, state_dir: Path, vms: list[Vm]) -> None:
+    def _cached(self, key: str | None, may_read: bool, ask: Callable[[], Any]) -> Any:
+        found = self._cache.get(key) if key and may_read else None
+        if found is None:
+            found = ask()
+            if key:
+                self._cache[key] = found
+        return found
+
+    def _populate(self, cluster: Cluster, state_dir: Path, place: str, vms: list[Vm]) -> None:
         key = _cloud_ssh.private_key(cluster.ssh, state_dir)
         description = {
             "provider": self.provider,
             "cluster": cluster.plain(),
             "state_dir": str(state_dir),
+            "place": place,
         }
         self._set("all", {**cluster.vars, "ray_cluster_name": cluster.name, "rayfleet_cloud": description})
         hosts = sorted((vm for vm in vms if vm.state in (PENDING, RUNNING) and vm.address), key=lambda vm: vm.name)

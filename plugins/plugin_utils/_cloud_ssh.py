@@ -15,12 +15,18 @@ from ..module_utils._cloud.makers import Caller
 from ..module_utils._cloud.model import Vm
 from ..module_utils._cloud.spec import PUBLIC_KEY, Cluster, Ssh
 from ..module_utils._core.values import InputError, flag, refuse
+from ._state_dir import first_of
 
 _MADE_KEY = "id_ed25519"
 
 
 def state_dir(cluster: Cluster, given: Any) -> Path:
     return Path(str(given or f"~/.rayfleet/{cluster.name}")).expanduser().absolute()
+
+
+def _made_key(state_dir: Path) -> Path:
+    """It outlasts `down` and may be the only way in, so it is not in a folder whose number the next `up` may change."""
+    return first_of(state_dir) / _MADE_KEY
 
 
 def private_key(ssh: Ssh, state_dir: Path) -> Path:
@@ -32,7 +38,7 @@ def private_key(ssh: Ssh, state_dir: Path) -> Path:
     )
     if named:
         return Path(named).expanduser().absolute()
-    usual = (state_dir / _MADE_KEY, Path("~/.ssh/id_ed25519").expanduser(), Path("~/.ssh/id_rsa").expanduser())
+    usual = (_made_key(state_dir), Path("~/.ssh/id_ed25519").expanduser(), Path("~/.ssh/id_rsa").expanduser())
     return next((path for path in usual if path.exists()), usual[0])
 
 
@@ -40,13 +46,13 @@ def public_keys(ssh: Ssh, state_dir: Path, make: bool) -> list[str]:
     """The keys that new VMs accept. With `make` false, a key that we would make is left out."""
     key = private_key(ssh, state_dir)
     if not key.exists():
-        if key != state_dir / _MADE_KEY:
+        if key != _made_key(state_dir):
             raise refuse(
                 "ssh.private_key_file", str(key), "There is no such file: name an existing key, or leave it out"
             )
         if not make:
             return list(ssh.public_keys)
-        make_private(state_dir)
+        make_private(key.parent)
         _keygen("-q", "-t", "ed25519", "-N", "", "-C", "rayfleet", "-f", str(key))
     beside = Path(f"{key}.pub")
     line = beside.read_text() if beside.exists() else _keygen("-y", "-P", "", "-f", str(key))

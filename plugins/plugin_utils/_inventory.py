@@ -29,6 +29,7 @@ def read(variables: Mapping[str, Any], templar: Any) -> dict[str, Any]:
     given = {"ray_pool": variables.get("rayfleet_pool")}
     if cloud := variables.get("rayfleet_cloud"):
         given.update(
+            ray_state_dir=cloud.get("state_dir"),
             ray_eviction_watch=True,
             ray_eviction_source=cloud["provider"],
             ray_eviction_notice_seconds=PREEMPTION_SECONDS,

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 from lab import api
-from ssh_cluster import HOSTS, STATE, address, alive, can_connect, node_ids, sh, until
+from ssh_cluster import HOSTS, STATE, Cluster, address, alive, can_connect, node_ids, run, sh, until
 
 
 def test_up_proves_every_node_with_few_remote_executions(brought_up):
@@ -167,6 +167,26 @@ def test_a_limited_run_refuses_to_swap_the_head_and_takes_the_head_as_it_is(runn
     finally:
         api.remove("spare")
     assert node_ids() == before
+
+
+@pytest.mark.full
+def test_another_cluster_of_the_same_name_leaves_the_token_and_the_tunnel_alone(running, tmp_path):
+    running.play("connect")
+    before = {name: (STATE / name).read_text() for name in ("token", "env", "ssh_config", "tunnel.json")}
+    api.add("spare")
+    (tmp_path / "other").mkdir()
+    other = Cluster(tmp_path / "other", ["head"])
+    other.hosts["head"] = {"ansible_host": address("spare")}
+    try:
+        assert f"{STATE}.2/env" in other.up().text
+        other.play("connect")
+        assert address("spare") in run(["sh", "-c", f". {STATE}.2/env && ray list nodes"]).output
+        other.play("down")
+    finally:
+        api.remove("spare")
+    assert before == {name: (STATE / name).read_text() for name in before}
+    assert address("worker1") in run(["sh", "-c", f". {STATE}/env && ray list nodes"]).output
+    running.play("connect", ray_disconnect=True)
 
 
 @pytest.mark.full

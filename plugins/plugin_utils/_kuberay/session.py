@@ -20,12 +20,13 @@ from ...module_utils._kubernetes import readiness
 from ...module_utils._kubernetes.api import Api, Forbidden, Object
 from ...module_utils._kubernetes.spec import KubernetesCluster
 from ...module_utils._kubernetes.standing import standing
-from .. import _inventory, _orphans
+from .. import _inventory, _orphans, _state_dir
 from .._action import shown
 from .._asking import Asking
 from .._cache import Cache
 from .._masking import Masker
 from . import variables
+from .identity import identity_of
 from .nodes import nodes_of
 from .tunnel import PodTunnel
 
@@ -38,11 +39,13 @@ class Session:
     ) -> None:
         self.cluster, self.groups, self.settings, self._fresh = cluster, groups, groups[""], fresh
         self.changes = Changes(check)
+        identity = identity_of(cluster)
+        self.settings["state_dir"] = str(_state_dir.choose(cluster.name, self.settings["state_dir"], lambda: identity))
         self.nodes = nodes_of(cluster, self.settings, self.changes)
         self.lines: list[str] = []
         hidden = ("env_vars", "auth_token", "runtime_env")
         self.secrets = [each for group in groups.values() for each in secrets.within({k: group[k] for k in hidden})]
-        self.cache = Cache(self.settings, check)
+        self.cache = Cache(self.settings, check, identity)
         self.cache.tunnel = self.tunnel = PodTunnel(self.cache.folder, self.cache.changes)
 
     @cached_property

@@ -15,7 +15,7 @@ from typing import IO, Any, cast
 from ...module_utils._core.values import InputError
 from .._tunnel import SOCKET, Tunnel
 
-# The record's program. An SSH cluster of the same name runs it, finds no tunnel, and so deletes the relay's socket.
+# The program that the tunnel's record names, in the place of ssh.
 _RELAY = "false"
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -66,9 +65,6 @@ def read(cluster: KubernetesCluster, given: Mapping[str, Any], forced: Mapping[s
     given = {**cluster.vars, **{k: v for k, v in given.items() if v is not None or k not in cluster.vars}}
     given["ray_cluster_name"] = cluster.name
     found = {"": _typed(given)}
-    found[""]["state_dir"] = os.path.abspath(
-        os.path.expanduser(found[""]["state_dir"] or f"~/.rayfleet/{cluster.name}")
-    )
     for name, group in cluster.groups.items():
         own = {key: value for key, value in group.vars.items() if key not in forced}
         try:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from .. import _inventory
+from .. import _inventory, _state_dir
 from .._action import shown
 from .._asking import Asking
 from .._cache import Cache
+from .._state_dir import Identity
 from . import settings as slurm_settings
 from . import words
 
@@ -20,7 +21,11 @@ class Login:
         self.host: str = action.vars["inventory_hostname"]
         self.given = _inventory.read(action.vars, action._templar)
         self.settings = slurm_settings.parse(self.given)
-        self.cache = Cache(self.settings, self.check)
+        login = _state_dir.login_of(action.vars["hostvars"][self.host], per_user=True)
+        identity = Identity("slurm", f"{login}, {self.settings['node_dir']}", _state_dir.inventory_of(action.vars))
+        folder = _state_dir.choose(self.settings["cluster_name"], self.given.get("ray_state_dir"), lambda: identity)
+        self.settings["state_dir"] = str(folder)
+        self.cache = Cache(self.settings, self.check, identity)
         self.changed = False
         self.diff: list[Any] = []
 

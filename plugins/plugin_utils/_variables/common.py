@@ -26,7 +26,7 @@ SETTINGS = (
     Setting(
         "ray_state_dir",
         values.text,
-        "The controller's cache, by default `~/.rayfleet/NAME`.",
+        "The controller's cache, by default `~/.rayfleet/NAME`, or `NAME.2` if another cluster of that name has that.",
         type="path",
         per_run=True,
     ),

@@ -22,7 +22,8 @@ argument_specs:
           alone is detached, and any other uses systemd.
         type: str
       ray_state_dir:
-        description: The controller's cache, by default C(~/.rayfleet/NAME).
+        description: The controller's cache, by default C(~/.rayfleet/NAME), or C(NAME.2) if another cluster
+          of that name has that.
         type: path
       ray_min_workers:
         description: Succeed with this many workers, and name the missing. By default all.
@@ -219,7 +220,8 @@ argument_specs:
           alone is detached, and any other uses systemd.
         type: str
       ray_state_dir:
-        description: The controller's cache, by default C(~/.rayfleet/NAME).
+        description: The controller's cache, by default C(~/.rayfleet/NAME), or C(NAME.2) if another cluster
+          of that name has that.
         type: path
       ray_min_workers:
         description: Succeed with this many workers, and name the missing. By default all.
