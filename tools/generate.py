@@ -18,7 +18,6 @@ import json_schema  # noqa: E402
 import reference  # noqa: E402
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._setting import Setting  # noqa: E402
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import GROUPS, SETTINGS  # noqa: E402
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._variables import slurm  # noqa: E402
 
 NOTICE = "Made by `make generate` from the files in plugins/."
 COMMON = GROUPS[0].settings
@@ -68,7 +67,8 @@ def roles() -> dict[str, dict[str, tuple[str, Sequence[Setting]]]]:
         read = (group.role, *APPLIED.get(group.role, ()))
         own = [setting for other in GROUPS if other.role in read for setting in other.settings]
         if group.role == "ray_slurm":
-            own += [SETTINGS[f"ray_{key}"] for key in (*slurm.OF_THE_JOB, *slurm.OF_A_RUN)]
+            on_slurm = (each for each in SETTINGS.values() if "slurm" in each.targets and each.commands != ("convert",))
+            own += [each for each in on_slurm if not each.name.startswith("ray_slurm_")]
         for entry, summary in group.entries.items():
             found.setdefault(group.role, {})[entry] = (summary, COMMON if entry == "remove" else (*COMMON, *own))
     return found
@@ -116,7 +116,13 @@ def files() -> dict[Path, str]:
         f"<!-- {NOTICE} -->\n# Variables\n\n"
         "Set them as you would any Ansible variable: for all hosts, a group or one host. "
         "Numbers and flags may be text, so `-e ray_num_cpus=4` and `-e ray_firewall=false` work as typed. "
-        "An empty value means the default.\n"
+        "An empty value means the default.\n\n"
+        "A setting that would have no effect is named before anything changes:\n\n"
+        "| You give | The playbook |\n|---|---|\n"
+        "| a `ray_` name that is not listed here | refuses |\n"
+        "| a setting that it reads on other targets only, such as `ray_idle_minutes` on SSH hosts | refuses |\n"
+        "| an option of another playbook with `-e`, such as `ray_pull` for `submit` | refuses; warns for `@FILE` |\n"
+        "| a setting of `up` with `-e` to another playbook | warns, unless it comes from `-e @FILE` |\n"
     ) + "".join(f"\n## {group.title}\n\n{table(group.settings)}\n" for group in GROUPS if group.settings)
     made[ROOT / "docs/reference.md"] = f"<!-- {NOTICE} -->\n{reference.page(summaries())}"
     return made

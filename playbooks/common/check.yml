@@ -8,7 +8,7 @@
        else undef('--limit selects nothing, since the inventory has no hosts yet. Run again without --limit.') }}
   gather_facts: false
   tasks:
-    - name: Check the inventory and --limit
+    - name: Check the inventory, --limit and the settings
       rayfleet.cluster.ray_inventory:
         command: "{{ __ray_command }}"
       run_once: true

@@ -1,14 +1,18 @@
-"""Refuses an inventory or a limit under which a playbook's plays would match no host, and so exit 0."""
+"""Refuses an inventory, a limit or a setting with which a playbook would exit 0 and not do what was asked."""
 
 from __future__ import annotations
 
+import contextlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
+
+from ansible.errors import AnsibleError
+from ansible.utils.vars import load_extra_vars
 
 from ..module_utils._core import values
 from ..module_utils._core.values import InputError
-from ..plugin_utils import _limit
+from ..plugin_utils import _command_line, _limit, _settings, _usage
 from ..plugin_utils._action import Action
 
 # The other commands also serve workers that join an existing head, and a cloud that has no VMs.
@@ -26,7 +30,36 @@ class ActionModule(Action):
         if limit := self.vars.get("ansible_limit"):
             all_clusters = values.flag("ray_all_clusters", self._variable("ray_all_clusters") or False)
             _limit.check(command, limit, set(self.vars["ansible_play_hosts_all"]), groups, all_clusters)
+        self._check_settings(command, groups)
         return {}
+
+    def _check_settings(self, command: str, groups: Mapping[str, list[str]]) -> None:
+        on_a_cloud = _limit.CLOUD_GROUP in groups
+        target = self.vars.get("rayfleet_scheduler") or ("cloud" if on_a_cloud else "hosts")
+        nodes = [host for group in (_limit.GATEWAY_GROUP, "ray_head", "ray_workers") for host in groups.get(group, ())]
+        variables = self.vars["hostvars"][nodes[0] if nodes else self.vars["inventory_hostname"]]
+        extra = set(load_extra_vars(self._loader))
+        # Hosts check the inventory's names themselves, but a cloud's `down` reaches none.
+        described = self.vars["rayfleet_cloud"]["cluster"]["vars"] if on_a_cloud else ()
+        own = [self._variable("ray_other_variables"), variables.get("ray_other_variables")]
+        allowed = [name for each in own if each for name in values.texts("ray_other_variables", each)]
+        _settings.refuse_unknown([*extra, *described], allowed)
+
+        def typed(names: Iterable[str]) -> dict[str, Any]:
+            """A value that only its host can work out is left to that host's own check."""
+            given = {}
+            for name in names:
+                with contextlib.suppress(AnsibleError, KeyError):
+                    given[name] = variables[name]
+            return _usage.typed(given)
+
+        if command != "convert":
+            elsewhere = [setting.name for setting in _usage.foreign(target, [command])]
+            _usage.require_target(target, typed(elsewhere), [command])
+        if commands := _command_line.commands():
+            forced = typed(extra & set(_settings.SETTINGS))
+            for warning in _usage.check_commands(commands, target, forced, _command_line.inline_names()):
+                self._display.warning(warning)
 
     def _variable(self, name: str) -> Any:
         return self._templar.resolve_variable_expression(name) if name in self.vars else None

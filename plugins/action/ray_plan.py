@@ -9,7 +9,7 @@ from ansible import context
 
 from ..module_utils._core.values import InputError, refuse
 from ..module_utils._core.versions import fingerprint
-from ..plugin_utils import _disruption, _limit, _mounts, _plan, _tls
+from ..plugin_utils import _disruption, _limit, _mounts, _plan, _tls, _usage
 from ..plugin_utils._action import Action
 from ..plugin_utils._cache import Cache
 
@@ -44,6 +44,8 @@ class ActionModule(Action):
             running=bool(at_head.get("running")),
         )
         if own["for_node"]:
+            for each in settings.values() if "rayfleet_cloud" not in self.vars else ():
+                _usage.require_target("hosts", each, ["up"])
             cloud = self.vars["hostvars"]["localhost"] if "rayfleet_cloud" in self.vars else {}
             network = cloud.get("rayfleet_network_cidr")
             plan["cluster"] = _plan.cluster(head, settings, probes, peer, self.vars["groups"]["all"], network)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._core.values import InputError, refuse
-from ..plugin_utils import _checks, _mounts, _plan, _pools, _recipe, _scaling, _tls
+from ..plugin_utils import _checks, _mounts, _plan, _pools, _recipe, _scaling, _tls, _usage
 from ..plugin_utils._action import Action
 from ..plugin_utils._cache import Cache
 from ..plugin_utils._variables import jupyter
@@ -31,6 +31,7 @@ class ActionModule(Action):
         _scaling.require_lasting_head(head, self.vars["rayfleet_cloud"]["cluster"])
         _tls.for_jupyter(head)
         for plan in plans.values():
+            _usage.require_target("cloud", plan["settings"], ["up"])
             _mounts.sources(plan["settings"])
         images = _recipe.recipes(self._task, self._templar, self.vars["rayfleet_cloud"], plans)
         cache = Cache(head, self._task.check_mode)

@@ -8,7 +8,7 @@ from functools import cache, partial
 from typing import Any
 
 from ..module_utils._core.versions import fingerprint
-from ..plugin_utils import _inventory, _scaling, _settings, _state_dir
+from ..plugin_utils import _inventory, _settings, _state_dir
 from ..plugin_utils._action import Action
 from ..plugin_utils._state_dir import Identity
 
@@ -36,7 +36,6 @@ class ActionModule(Action):
         if (is_head or self.vars["inventory_hostname"] == play_hosts[0]) and self._is_known():
             settings["identity"] = identify()._asdict()
         if "rayfleet_cloud" not in self.vars:
-            _scaling.require_cloud(settings)
             # A cloud's VMs are one cluster's, and its firewall names the usual ports.
             settings["shared"] = True
             if self._is_local():

@@ -10,7 +10,8 @@ short_description: Show how a Ray cluster comes up, and draw a timeline
 description:
   - Adds lines to Ansible's own output for each phase, for the nodes that have joined, and for what a long task is
     waiting for. It ends with a short summary, and writes an HTML timeline with the critical path.
-  - It is silent in a run that makes no host a node.
+  - When a task of this collection fails the run, its message is repeated after the recap, as the last lines.
+  - It is otherwise silent in a run that makes no host a node.
 author:
   - The rayfleet maintainers
 requirements:
@@ -40,12 +41,13 @@ from typing import Any
 from ansible import constants, context
 from ansible.plugins.callback import CallbackBase
 
-from ..plugin_utils import _phases, _progress, _timeline_page
+from ..plugin_utils import _failures, _phases, _progress, _timeline_page
 from ..plugin_utils._cache import Cache
 from ..plugin_utils._run_log import RunLog, Step
 
 _KEPT = 20
 _READ = ("ray_pools", "ray_settings", "ray_probe", "ray_node")
+_PLAYBOOKS = Path(__file__).resolve().parents[2] / "playbooks"
 
 
 def _step(task: Any) -> Step:
@@ -58,6 +60,12 @@ def _step(task: Any) -> Step:
     what = task.name if role.startswith(_phases.COLLECTION) or ours else " ".join(filter(None, (role, task.action)))
     phase = _phases.of_task(module, role, task.args.get("stage"))
     return Step(task._uuid, module.removeprefix(_phases.COLLECTION) if ours else "", phase, str(what or module))
+
+
+def _is_ours(task: Any) -> bool:
+    names = (task.action, task._role.get_name() if task._role else "")
+    file = Path(task.get_path().rpartition(":")[0]).resolve()
+    return any(name.startswith(_phases.COLLECTION) for name in names) or _PLAYBOOKS in file.parents
 
 
 class CallbackModule(CallbackBase):
@@ -78,6 +86,7 @@ class CallbackModule(CallbackBase):
         self._log = RunLog(self._say)
         self._began, self._date = time.monotonic(), time.gmtime()
         self._forgotten = False
+        self._causes: dict[str, str] = {}
 
     def _now(self) -> float:
         return time.monotonic() - self._began
@@ -107,6 +116,9 @@ class CallbackModule(CallbackBase):
         with self._lock:
             self._hear()
             self._forgotten |= step.module == "ray_forget"
+            if failed:
+                self._causes.pop(host, None)
+                self._causes[host] = _failures.message(result.result) if _is_ours(result.task) else ""
             values = result.result if step.module in _READ else {}
             self._log.end(self._now(), step.id, host, str(node or host), failed, values)
 
@@ -132,7 +144,12 @@ class CallbackModule(CallbackBase):
         # A proof that holds has let go of the workers that failed before it, as ray_min_workers allows.
         lost = [host for host in stats.processed if stats.failures.get(host) or stats.dark.get(host)]
         let_go = self._log.proved and all(host in self._log.nodes.keys() - self._log.joined for host in lost)
+        causes = _failures.last_lines(
+            self._causes, () if let_go else lost, len(stats.processed.keys() - {"localhost"}) > 1
+        )
         self._finish("failed" if lost and not let_go else "")
+        for line in causes:
+            self._say(line, constants.config.get_config_value("COLOR_ERROR"))
 
     def _finish(self, ending: str) -> None:
         with self._lock:

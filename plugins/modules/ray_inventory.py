@@ -4,7 +4,7 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: ray_inventory
-short_description: Refuse an inventory or a limit that a playbook cannot act on
+short_description: Refuse an inventory, a limit or a setting that a playbook cannot act on
 description:
   - Runs on the controller. Without it, a playbook would match no host and exit 0.
 author:

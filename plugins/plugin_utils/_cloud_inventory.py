@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+from ansible import context
 from ansible.errors import AnsibleError
 from ansible.plugins.inventory import Cacheable, Constructable, get_cache_plugin
 from ansible.utils.vars import load_extra_vars
@@ -16,8 +17,8 @@ from ansible.utils.vars import load_extra_vars
 from ..module_utils._cloud.makers import Caller
 from ..module_utils._cloud.model import PENDING, RUNNING, Cloud, Vm
 from ..module_utils._cloud.spec import HEAD, Cluster, Placement, group_name
-from ..module_utils._core.values import refuse
-from . import _cloud_ssh, _state_dir
+from ..module_utils._core.values import InputError, refuse
+from . import _cloud_ssh, _command_line, _state_dir
 from ._cluster_file import ClusterFile
 from ._inventory_source import ANSIBLE_KEYS
 from ._limit import CLOUD_GROUP
@@ -48,6 +49,9 @@ class CloudInventory(ClusterFile, Constructable, Cacheable):
         rows = self._cached(key, cache, lambda: self._listing(cloud(), caller))
         vms = [Vm(**{**row, "placement": Placement(*row["placement"])}) for row in rows]
         self._populate(cluster, state_dir, place, vms)
+        # With no host to run on, the playbook's own check cannot say this.
+        if not self.inventory.hosts and (limit := context.CLIARGS.get("subset")) and _command_line.commands():
+            raise InputError(f"--limit is {limit!r}, but the cluster has no running VM. Run again without --limit.")
 
     def place(self, cloud: Any) -> str:
         """The part of the cloud in which a cluster's name is unique."""

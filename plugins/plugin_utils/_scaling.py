@@ -38,14 +38,6 @@ def describe(handover: Mapping[str, Any], plans: Mapping[str, Mapping[str, Any]]
     return {"handover": handover, "pools": pools, "settings": settings, "secret_index_url": head["index_url"]}
 
 
-def require_cloud(settings: Mapping[str, Any]) -> None:
-    """For a cluster that is on no cloud."""
-    for name in ("autoscaler", "idle_minutes"):
-        if settings[name]:
-            fix = "That works only on Azure and GCP, where the head can add and delete VMs: unset it"
-            raise refuse(f"ray_{name}", settings[name], fix)
-
-
 def require_lasting_head(settings: Mapping[str, Any], cluster: Mapping[str, Any]) -> None:
     for name in ("idle_minutes", "max_hours"):
         if settings[name] and cluster["head"].get("spot"):

@@ -6,6 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+COMMANDS = ("up", "down", "status", "connect", "submit", "sync", "logs", "doctor", "bake", "convert")
+# The commands that read the description of the cluster to be made.
+BUILDING = ("up", "bake", "doctor")
+ON_MACHINES = ("hosts", "cloud")
+SCHEDULERS = ("slurm", "kubernetes")
+TARGETS = (*ON_MACHINES, *SCHEDULERS)
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -18,6 +25,15 @@ class Setting:
     secret: bool = False
     # It describes the controller or one run, so a cloud's workers are not told of it.
     per_run: bool = False
+    # Where it has an effect, and the playbooks that read it. By default those of its group.
+    targets: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()
+    # The playbooks that read it besides on Slurm and Kubernetes.
+    with_scheduler: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return self.name.removeprefix("ray_")
 
 
 @dataclass(frozen=True)
@@ -31,3 +47,5 @@ class Group:
     entries: Mapping[str, str] = field(default_factory=dict)
     # Raises InputError for a combination that cannot work. It gets every typed value, named without `ray_`.
     check: Callable[[Mapping[str, Any]], None] | None = None
+    targets: tuple[str, ...] = TARGETS
+    commands: tuple[str, ...] = BUILDING

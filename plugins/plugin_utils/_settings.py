@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,13 @@ GROUPS: list[Group] = sorted(
     (import_module(f"._variables.{path.stem}", __package__).GROUP for path in _FILES),
     key=lambda group: (group.rank, group.title),
 )
-SETTINGS = {setting.name: setting for group in GROUPS for setting in group.settings}
+SETTINGS = {
+    setting.name: replace(
+        setting, targets=setting.targets or group.targets, commands=setting.commands or group.commands
+    )
+    for group in GROUPS
+    for setting in group.settings
+}
 PER_RUN = [name.removeprefix("ray_") for name, setting in SETTINGS.items() if setting.per_run and not setting.secret]
 
 

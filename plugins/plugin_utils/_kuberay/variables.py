@@ -8,7 +8,7 @@ from typing import Any
 from ...module_utils._cloud.spec import path_of
 from ...module_utils._core.values import InputError
 from ...module_utils._kubernetes.spec import KubernetesCluster
-from .. import _settings
+from .. import _settings, _usage
 from .._settings import SETTINGS
 
 OF_A_GROUP = (
@@ -21,34 +21,6 @@ OF_THE_CLUSTER = (
     *("autoscaler", "worker_idle_minutes", "allow_replace", "manifests_dir", "owner", "take_over"),
     *("entrypoint", "runtime_env", "working_dir", "detach", "job_id"),
 )
-# `up` does not read these, on any target.
-_OF_OTHER_PLAYBOOKS = (
-    "job_action",
-    "all_clusters",
-    "forward_ports",
-    "disconnect",
-    "push",
-    "pull",
-    "sync_",
-    "logs_",
-    "convert_",
-)
-_INSTEAD = {
-    "container_login": "Name a Secret in pod.imagePullSecrets",
-    "container_": "Use the keys container and pod",
-    "file_mounts": "Use ray_working_dir with `submit`, an image, or pod.volumes",
-    "git_": "Use ray_working_dir with `submit`, an image, or ray_setup_commands",
-    "conda_": "Build the environment into an image",
-    "env_path": "Build the environment into an image",
-    "redis": "Use spec.gcsFaultToleranceOptions",
-    "max_hours": "For a job, use job.deadline_seconds",
-    "idle_minutes": "Set ray_entrypoint, for a cluster that ends with its job",
-    "start_timeout": "Use ray_join_timeout",
-    "priority": "Use team.priority",
-    "cpu_limit": "Use the key cpu, or team.quota",
-    "memory_limit": "Use the key memory, or team.quota",
-    "gpu_limit": "Use the key gpus, or team.quota",
-}
 
 
 def _typed(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,12 +50,5 @@ def read(cluster: KubernetesCluster, given: Mapping[str, Any], forced: Mapping[s
 
 
 def refuse_unsupported(found: Mapping[str, Mapping[str, Any]]) -> None:
-    usual = _typed({})
     for settings in found.values():
-        for name in SETTINGS:
-            key = name.removeprefix("ray_")
-            if key in (*OF_A_GROUP, *OF_THE_CLUSTER) or key.startswith(_OF_OTHER_PLAYBOOKS):
-                continue
-            if settings[key] != usual[key] and settings[key] is not False:
-                fix = next((text for start, text in _INSTEAD.items() if key.startswith(start)), "Unset it")
-                raise InputError(f"{name} is set, and has no meaning on Kubernetes. {fix}.")
+        _usage.require_target("kubernetes", settings, ["up"])

@@ -1,4 +1,4 @@
-"""Which settings a Slurm job honours, and which of them make it the job that it is. Pure."""
+"""A Slurm job's settings, and which of them make it the job that it is. Pure."""
 
 from __future__ import annotations
 
@@ -8,38 +8,8 @@ from typing import Any
 from ...module_utils._core.values import InputError, refuse
 from ...module_utils._core.versions import fingerprint
 from ...module_utils._slurm.commands import seconds_of
-from .. import _inventory, _settings
-from .._variables.slurm import OF_A_RUN, OF_THE_JOB
-
-_INSTEAD = {
-    "forward_ports": "connect brings only the dashboard",
-    "join_timeout": "use ray_start_timeout",
-    "idle_minutes": "use the key time, or ray_entrypoint",
-    "all_clusters": "use squeue",
-    "port": "each job chooses free ports",
-    "dashboard": "the dashboard is private, and connect brings it to you",
-    "auth_mode": "other users share the network, so a job always has a token",
-    "max_hours": "use the key time",
-    "_limit": "use the keys cpus, memory and gpus",
-    "priority": "use the keys partition and qos",
-    "file_mounts": "the nodes share a file system; copy to it with sync",
-    "git_": "the nodes share a file system; clone there, or in ray_setup_commands",
-    "sync_all": "the nodes share a file system",
-    "eviction": "a job always gets Slurm's notices; see the key notice_seconds",
-    "driver": "the site installs the drivers",
-}
-
-
-def _refuse_others(given: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
-    usual = _settings.parse({})
-    for name, setting in _settings.SETTINGS.items():
-        key = name.removeprefix("ray_")
-        if key in OF_THE_JOB or key in OF_A_RUN or key.startswith("slurm_") or given.get(name) in (None, ""):
-            continue
-        if given[name] != setting.default if setting.secret else settings[key] not in (usual[key], False):
-            why = next((f" ({why})" for part, why in _INSTEAD.items() if part in key), "")
-            value = "set" if setting.secret else repr(given[name])
-            raise InputError(f"{name} is {value}, which does not apply on Slurm{why}. Unset it.")
+from .. import _inventory, _settings, _usage
+from .._variables.slurm import OF_THE_JOB
 
 
 def _check(settings: Mapping[str, Any]) -> None:
@@ -62,7 +32,7 @@ def _check(settings: Mapping[str, Any]) -> None:
 def parse(given: Mapping[str, Any]) -> dict[str, Any]:
     """The login node's settings: those of a detached node whose folder is on the shared file system."""
     settings = _settings.parse(given)
-    _refuse_others(given, settings)
+    _usage.require_target("slurm", _usage.typed(given))
     _check(settings)
     settings = _inventory.place({**settings, "service": "detached"}, is_head=True, embedded=False)
     if settings["slurm_requeues"] is None:
@@ -73,6 +43,6 @@ def parse(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def wanted(given: Mapping[str, Any], settings: Mapping[str, Any], files: Any) -> dict[str, str]:
     """A fingerprint of each setting that a queued job cannot change. `files` stands for the working directory."""
-    keys = [*OF_THE_JOB, *(key for key in settings if key.startswith("slurm_") and key not in OF_A_RUN)]
+    keys = [*OF_THE_JOB, *(key for key in settings if key.startswith("slurm_") and key != "slurm_wait_minutes")]
     values = {key: settings[key] if key in settings else given.get(f"ray_{key}") or None for key in keys}
     return {f"ray_{key}": fingerprint(value) for key, value in {**values, "working_dir": files}.items()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...module_utils._core import values
-from .._setting import Group, Setting
+from .._setting import COMMANDS, ON_MACHINES, Group, Setting
 
 SETTINGS = (
     Setting(
@@ -13,6 +13,8 @@ SETTINGS = (
         False,
         "bool",
         per_run=True,
+        targets=("cloud", "kubernetes"),
+        commands=("up",),
     ),
     Setting(
         "ray_take_over",
@@ -22,6 +24,8 @@ SETTINGS = (
         False,
         "bool",
         per_run=True,
+        targets=(*ON_MACHINES, "kubernetes"),
+        commands=COMMANDS,
     ),
 )
 

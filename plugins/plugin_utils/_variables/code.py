@@ -12,7 +12,7 @@ from typing import Any
 from ...module_utils._core import values
 from ...module_utils._core.values import InputError, refuse
 from .. import _checks as checks
-from .._setting import Group, Setting
+from .._setting import BUILDING, ON_MACHINES, Group, Setting
 
 _REPO_KEYS = {"repo": "repo", "url": "repo", "dest": "dest", "path": "dest", "version": "version", "ref": "version"}
 
@@ -139,4 +139,4 @@ SETTINGS = (
     ),
 )
 
-GROUP = Group("`ray_env`: your code", 15, SETTINGS, "ray_env")
+GROUP = Group("`ray_env`: your code", 15, SETTINGS, "ray_env", targets=ON_MACHINES, commands=(*BUILDING, "sync"))

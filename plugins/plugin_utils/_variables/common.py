@@ -6,15 +6,24 @@ from functools import partial
 
 from ...module_utils._core import values
 from .. import _checks as checks
-from .._setting import Group, Setting
+from .._setting import BUILDING, COMMANDS, ON_MACHINES, Group, Setting
 
 SETTINGS = (
-    Setting("ray_cluster_name", values.name, "Names the unit, the account and the folders.", "ray"),
-    Setting("ray_head_group", values.text, "The inventory group that holds the head.", "ray_head"),
+    Setting("ray_cluster_name", values.name, "Names the unit, the account and the folders.", "ray", commands=COMMANDS),
+    Setting(
+        "ray_head_group",
+        values.text,
+        "The inventory group that holds the head.",
+        "ray_head",
+        targets=ON_MACHINES,
+        commands=COMMANDS,
+    ),
     Setting(
         "ray_head_address",
         checks.host_and_port,
         "An existing head to join, as HOST or HOST:PORT. Every host becomes a worker.",
+        targets=ON_MACHINES,
+        commands=COMMANDS,
     ),
     Setting(
         "ray_service",
@@ -22,6 +31,8 @@ SETTINGS = (
         "`systemd` needs root; `user` runs as the login user, under `systemd --user`; `detached` does so "
         "with no systemd, and is gone after a reboot. "
         "By default a cluster of the controller alone is detached, and any other uses systemd.",
+        targets=ON_MACHINES,
+        commands=COMMANDS,
     ),
     Setting(
         "ray_state_dir",
@@ -29,6 +40,7 @@ SETTINGS = (
         "The controller's cache, by default `~/.rayfleet/NAME`, or `NAME.2` if another cluster of that name has that.",
         type="path",
         per_run=True,
+        commands=COMMANDS,
     ),
     Setting(
         "ray_min_workers",
@@ -36,12 +48,15 @@ SETTINGS = (
         "Succeed with this many workers, and name the missing. By default all.",
         type="int",
         per_run=True,
+        targets=(*ON_MACHINES, "kubernetes"),
     ),
     Setting(
         "ray_env_path",
         values.text,
         "An existing environment. It gets what it lacks, and keeps what it has.",
         type="path",
+        targets=(*ON_MACHINES, "slurm"),
+        commands=COMMANDS,
     ),
     Setting(
         "ray_env_vars",
@@ -50,6 +65,7 @@ SETTINGS = (
         {},
         "dict",
         True,
+        commands=(*BUILDING, "logs"),
     ),
     Setting(
         "ray_other_variables",
@@ -57,6 +73,7 @@ SETTINGS = (
         "Variables of yours that start with `ray_`; any other is an error.",
         [],
         "list",
+        commands=COMMANDS,
     ),
 )
 

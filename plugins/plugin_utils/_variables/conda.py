@@ -9,7 +9,7 @@ from typing import Any
 from ...module_utils._core.values import InputError
 from .. import _checks as checks
 from .. import _conda_file
-from .._setting import Group, Setting
+from .._setting import ON_MACHINES, Group, Setting
 
 SETTINGS = (
     Setting(
@@ -56,4 +56,5 @@ GROUP = Group(
     "ray_conda",
     {"main": "A conda environment with Ray in it, identical on every node"},
     _refuse_two_ways,
+    targets=(*ON_MACHINES, "slurm"),
 )

@@ -11,7 +11,7 @@ from typing import Any
 from ...module_utils._core import values
 from ...module_utils._core.values import InputError, refuse
 from .. import _checks as checks
-from .._setting import Group, Setting
+from .._setting import ON_MACHINES, Group, Setting
 
 _PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 _IMAGE = rf"([A-Za-z0-9.-]+(:[0-9]+)?/)?{_PART}(/{_PART})*(:\w[\w.-]{{0,127}})?(@sha256:[0-9a-f]{{64}})?"
@@ -65,7 +65,12 @@ def login(setting: str, value: Any) -> Any:
 
 
 SETTINGS = (
-    Setting("ray_container_image", image, "Run Ray in this image. Pools may have different ones."),
+    Setting(
+        "ray_container_image",
+        image,
+        "Run Ray in this image. Pools may have different ones.",
+        targets=(*ON_MACHINES, "kubernetes"),
+    ),
     Setting(
         "ray_container_engine",
         partial(values.choice, choices=("podman", "docker")),
@@ -77,6 +82,7 @@ SETTINGS = (
         "`missing` keeps the digest that a tag first had, `always` follows the tag at each run, "
         "and `never` uses the hosts' own images.",
         "missing",
+        targets=(*ON_MACHINES, "kubernetes"),
     ),
     Setting("ray_container_mounts", mounts, "The host's paths to show, each as `PATH[:PATH_INSIDE][:ro]`.", [], "list"),
     Setting("ray_container_options", options, "More options for `podman run` or `docker run`.", [], "list"),
@@ -94,4 +100,4 @@ SETTINGS = (
     ),
 )
 
-GROUP = Group("Containers", 12, SETTINGS, "ray_env")
+GROUP = Group("Containers", 12, SETTINGS, "ray_env", targets=ON_MACHINES)

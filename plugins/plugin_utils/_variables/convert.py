@@ -24,4 +24,4 @@ SETTINGS = (
     ),
 )
 
-GROUP = Group("`convert`", 90, SETTINGS)
+GROUP = Group("`convert`", 90, SETTINGS, commands=("convert",))

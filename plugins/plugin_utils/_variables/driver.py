@@ -10,7 +10,7 @@ from typing import Any
 from ...module_utils._core import values
 from ...module_utils._core.values import InputError, refuse
 from .. import _checks as checks
-from .._setting import Group, Setting
+from .._setting import ON_MACHINES, Group, Setting
 
 
 def _mode(setting: str, value: Any) -> str:
@@ -93,4 +93,12 @@ def _refuse_conflicts(settings: Mapping[str, Any]) -> None:
         raise refuse("ray_driver_version", branch, "Open modules need 515 or newer; or unset ray_driver_modules")
 
 
-GROUP = Group("`ray_driver`", 5, SETTINGS, "ray_driver", {"main": "A working NVIDIA driver"}, _refuse_conflicts)
+GROUP = Group(
+    "`ray_driver`",
+    5,
+    SETTINGS,
+    "ray_driver",
+    {"main": "A working NVIDIA driver"},
+    _refuse_conflicts,
+    targets=ON_MACHINES,
+)

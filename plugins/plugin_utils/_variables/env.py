@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...module_utils._core import values, versions
 from .. import _checks as checks
-from .._setting import Group, Setting
+from .._setting import ON_MACHINES, Group, Setting
 
 SETTINGS = (
     Setting(
@@ -28,8 +28,9 @@ SETTINGS = (
         values.text,
         "A folder of wheels, on the hosts or the controller, to use in place of an index.",
         type="path",
+        targets=(*ON_MACHINES, "slurm"),
     ),
-    Setting("ray_conda_channel", checks.url, "A mirror of conda-forge.", secret=True),
+    Setting("ray_conda_channel", checks.url, "A mirror of conda-forge.", secret=True, targets=(*ON_MACHINES, "slurm")),
     Setting(
         "ray_setup_commands",
         values.texts,

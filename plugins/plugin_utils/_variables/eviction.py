@@ -6,7 +6,7 @@ from functools import partial
 
 from ...module_utils._core import values
 from .. import _checks as checks
-from .._setting import Group, Setting
+from .._setting import ON_MACHINES, Group, Setting
 
 SETTINGS = (
     Setting(
@@ -20,12 +20,20 @@ SETTINGS = (
         partial(values.choice, choices=("azure", "gcp", "command")),
         "Whose notices to follow besides those of the `evict` command. By default the host's firmware tells.",
     ),
-    Setting("ray_eviction_hooks", values.texts, "Bash commands to run at a notice, in order.", [], "list"),
+    Setting(
+        "ray_eviction_hooks",
+        values.texts,
+        "Bash commands to run at a notice, in order.",
+        [],
+        "list",
+        targets=(*ON_MACHINES, "slurm"),
+    ),
     Setting(
         "ray_eviction_hook_seconds",
         partial(values.count, low=1),
         "Seconds that the hooks get in all. By default, and at most, until the deadline.",
         type="int",
+        targets=(*ON_MACHINES, "slurm"),
     ),
     Setting(
         "ray_eviction_notice_seconds",
@@ -46,4 +54,11 @@ SETTINGS = (
     ),
 )
 
-GROUP = Group("`ray_eviction`", 30, SETTINGS, "ray_eviction", {"main": "Turn a cloud's notice into a drain of Ray"})
+GROUP = Group(
+    "`ray_eviction`",
+    30,
+    SETTINGS,
+    "ray_eviction",
+    {"main": "Turn a cloud's notice into a drain of Ray"},
+    targets=ON_MACHINES,
+)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from ...module_utils._core import values
-from .._setting import Group, Setting
+from .._setting import ON_MACHINES, Group, Setting
 
 SETTINGS = (
     Setting(
@@ -15,6 +15,7 @@ SETTINGS = (
         [],
         "list",
         per_run=True,
+        targets=ON_MACHINES,
     ),
     Setting(
         "ray_image_use",
@@ -34,6 +35,7 @@ SETTINGS = (
         values.text,
         "The size of the VM that an image is made on. By default that of the head or pool that it is for.",
         per_run=True,
+        commands=("bake",),
     ),
     Setting(
         "ray_image_rebuild",
@@ -42,6 +44,7 @@ SETTINGS = (
         False,
         "bool",
         per_run=True,
+        commands=("bake",),
     ),
 )
 
@@ -54,4 +57,5 @@ GROUP = Group(
         "main": "Install all that a node needs, then remove the host's secrets and identity for a capture",
         "seal": "Only remove the host's secrets and identity",
     },
+    targets=("cloud",),
 )

@@ -10,7 +10,7 @@ from ...module_utils._core import ports, values
 from ...module_utils._core.values import InputError, refuse
 from ...module_utils._host.boot import JOIN_PORT
 from .. import _checks as checks
-from .._setting import Group, Setting
+from .._setting import ON_MACHINES, Group, Setting
 from .sharing import unless_taken
 
 # They concern the head alone, so a change must not send a cloud's workers a new plan.
@@ -89,4 +89,5 @@ GROUP = Group(
     "ray_jupyter",
     {"main": "JupyterLab on the head, with a kernel that joins Ray"},
     check,
+    targets=ON_MACHINES,
 )

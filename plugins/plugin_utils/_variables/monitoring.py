@@ -9,7 +9,7 @@ from typing import Any
 from ...module_utils._core import values
 from ...module_utils._core.values import InputError
 from .. import _checks as checks
-from .._setting import Group, Setting
+from .._setting import ON_MACHINES, Group, Setting
 
 _SERVERS = ("prometheus", "grafana")
 # They concern no node, so a change must not send a cloud's workers a new plan.
@@ -61,4 +61,5 @@ GROUP = Group(
         "main": "A scrape configuration and Ray's dashboards for your own Prometheus and Grafana",
         "remove": "Remove those files",
     },
+    targets=ON_MACHINES,
 )

@@ -9,37 +9,53 @@ from typing import Any
 from ...module_utils._core import ports, values
 from ...module_utils._core.values import InputError, refuse
 from .. import _checks as checks
-from .._setting import Group, Setting
+from .._setting import BUILDING, COMMANDS, ON_MACHINES, TARGETS, Group, Setting
 from .sharing import unless_taken
 
 SETTINGS = (
     Setting(
-        "ray_user", checks.user, "An existing account to run Ray. By default the system account `ray-NAME` is made."
+        "ray_user",
+        checks.user,
+        "An existing account to run Ray. By default the system account `ray-NAME` is made.",
+        commands=COMMANDS,
     ),
     Setting(
         "ray_pool",
         checks.label,
         "The node's pool in `status` and in its label `rayfleet/pool`: by default `head` or `workers`.",
     ),
-    Setting("ray_num_cpus", values.count, "CPUs to offer. By default Ray detects them.", type="int"),
-    Setting("ray_num_gpus", values.count, "GPUs to offer. By default Ray detects them.", type="int"),
-    Setting("ray_memory", partial(values.size, low=2**20), "Memory to offer, in bytes or as `4GiB`.", type="raw"),
+    Setting("ray_num_cpus", values.count, "CPUs to offer. By default Ray detects them.", type="int", targets=TARGETS),
+    Setting("ray_num_gpus", values.count, "GPUs to offer. By default Ray detects them.", type="int", targets=TARGETS),
+    Setting(
+        "ray_memory",
+        partial(values.size, low=2**20),
+        "Memory to offer, in bytes or as `4GiB`.",
+        type="raw",
+        targets=TARGETS,
+    ),
     Setting(
         "ray_object_store_memory",
         partial(values.size, low=75 * 2**20),
         "The object store, in bytes or as `4GiB`.",
         type="raw",
+        targets=TARGETS,
     ),
-    Setting("ray_resources", checks.resources, "Custom resources, each a whole number.", {}, "dict"),
-    Setting("ray_labels", checks.labels, "Labels for Ray's label selectors.", {}, "dict"),
+    Setting("ray_resources", checks.resources, "Custom resources, each a whole number.", {}, "dict", targets=TARGETS),
+    Setting("ray_labels", checks.labels, "Labels for Ray's label selectors.", {}, "dict", targets=TARGETS),
     Setting(
-        "ray_start_params", checks.start_params, "More flags for `ray start`. `true` gives a bare flag.", {}, "dict"
+        "ray_start_params",
+        checks.start_params,
+        "More flags for `ray start`. `true` gives a bare flag.",
+        {},
+        "dict",
+        targets=TARGETS,
     ),
     Setting(
         "ray_network",
         checks.network,
         "The interface or CIDR for Ray's traffic, or `loopback`. By default the address that SSH uses, "
         "if the host has it, else that of the default route.",
+        targets=(*ON_MACHINES, "slurm"),
     ),
     Setting(
         "ray_port",
@@ -73,9 +89,14 @@ SETTINGS = (
         partial(values.choice, choices=("token", "disabled")),
         "`disabled` is for joining a head that has no token.",
         "token",
+        targets=(*ON_MACHINES, "kubernetes"),
     ),
     Setting(
-        "ray_auth_token", checks.token, "A token of your own. By default one is made for each cluster.", secret=True
+        "ray_auth_token",
+        checks.token,
+        "A token of your own. By default one is made for each cluster.",
+        secret=True,
+        targets=TARGETS,
     ),
     Setting(
         "ray_batch_size",
@@ -91,6 +112,8 @@ SETTINGS = (
         False,
         "bool",
         per_run=True,
+        targets=TARGETS,
+        commands=("up", "down"),
     ),
     Setting(
         "ray_redis",
@@ -101,7 +124,12 @@ SETTINGS = (
         "raw",
     ),
     Setting(
-        "ray_start_timeout", partial(values.count, low=1), "Seconds that Ray may take to start on a node.", 180, "int"
+        "ray_start_timeout",
+        partial(values.count, low=1),
+        "Seconds that Ray may take to start on a node.",
+        180,
+        "int",
+        targets=(*ON_MACHINES, "slurm"),
     ),
     Setting(
         "ray_join_timeout",
@@ -109,6 +137,8 @@ SETTINGS = (
         "Seconds that a cloud's VM may take to boot, install and join.",
         1200,
         "int",
+        targets=("cloud", "kubernetes"),
+        commands=(*BUILDING, "down"),
     ),
     Setting(
         "ray_drain_seconds",
@@ -123,6 +153,7 @@ SETTINGS = (
         "The oldest closed logs are removed above this size.",
         "2GiB",
         "raw",
+        targets=(*ON_MACHINES, "slurm"),
     ),
 )
 
@@ -153,4 +184,5 @@ GROUP = Group(
         "remove": "Take the cluster off each host",
     },
     _refuse_overlap,
+    targets=ON_MACHINES,
 )

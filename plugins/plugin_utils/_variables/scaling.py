@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from ...module_utils._core import values
-from .._setting import Group, Setting
+from .._setting import ON_MACHINES, Group, Setting
 
 
 def _amount(setting: str, value: Any, zero: bool = False) -> float:
@@ -33,6 +33,7 @@ SETTINGS = (
         "`true` insists on them.",
         type="bool",
         per_run=True,
+        targets=("cloud", "kubernetes"),
     ),
     Setting(
         "ray_worker_idle_minutes",
@@ -41,6 +42,7 @@ SETTINGS = (
         5,
         "raw",
         per_run=True,
+        targets=("cloud", "kubernetes"),
     ),
     Setting(
         "ray_idle_minutes",
@@ -48,6 +50,7 @@ SETTINGS = (
         "Remove a cloud's whole cluster, head and disks included, after this long with no job or driver.",
         type="raw",
         per_run=True,
+        targets=("cloud",),
     ),
     Setting(
         "ray_max_hours",
@@ -55,6 +58,7 @@ SETTINGS = (
         "Remove the whole cluster this long after the run that set this value, even under a running job.",
         type="raw",
         per_run=True,
+        targets=ON_MACHINES,
     ),
 )
 

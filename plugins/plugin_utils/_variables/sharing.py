@@ -9,7 +9,7 @@ from typing import Any
 from ...module_utils._core import values
 from ...module_utils._core.values import InputError, refuse
 from .. import _checks as checks
-from .._setting import Group, Setting
+from .._setting import COMMANDS, ON_MACHINES, Group, Setting
 
 # Ray's own default for the store. The rest is left to Ray's processes.
 _STORE_SHARE, _TASK_SHARE = 0.3, 0.9
@@ -58,6 +58,8 @@ SETTINGS = (
         partial(checks.matching, pattern=r"[\w.@+-][\w .@+-]{0,63}", fix="Give a name or an e-mail address"),
         "The cluster's owner on shared hosts. Only runs that name this owner may change it. By default your login.",
         per_run=True,
+        targets=(*ON_MACHINES, "kubernetes"),
+        commands=COMMANDS,
     ),
 )
 
@@ -87,4 +89,4 @@ def _check(settings: Mapping[str, Any]) -> None:
         )
 
 
-GROUP = Group("Sharing hosts", 21, SETTINGS, "ray_node", check=_check)
+GROUP = Group("Sharing hosts", 21, SETTINGS, "ray_node", check=_check, targets=ON_MACHINES)

@@ -8,20 +8,14 @@ from functools import partial
 from typing import Any
 
 from ...module_utils._slurm.spec import Request
-from .._setting import Group, Setting
+from .._setting import COMMANDS, Group, Setting
 
-# The other groups' settings that apply on Slurm: those that a queued job cannot change, and the rest.
+# The other groups' settings that a queued job cannot change.
 OF_THE_JOB = (
     *("env_path", "version", "python_version", "pip_packages", "setup_commands", "pre_start_commands"),
     *("conda_env", "conda_packages", "conda_file", "conda_cuda", "env_vars", "auth_token", "storage_path"),
     *("num_cpus", "num_gpus", "memory", "object_store_memory", "resources", "labels", "start_params", "network"),
     *("log_size", "eviction_hooks", "eviction_hook_seconds", "entrypoint", "runtime_env"),
-)
-OF_A_RUN = (
-    *("cluster_name", "state_dir", "other_variables", "force", "start_timeout"),
-    *("pip_index_url", "wheel_dir", "conda_channel", "working_dir", "detach", "job_action", "job_id", "disconnect"),
-    *("push", "pull", "sync_dest", "sync_exclude", "sync_delete", "logs_dest", "logs_size", "logs_follow"),
-    "slurm_wait_minutes",
 )
 
 
@@ -38,5 +32,11 @@ def _setting(key: str, declared: Mapping[str, Any]) -> Setting:
 SETTINGS = tuple(_setting(field.name, field.metadata) for field in dataclasses.fields(Request))
 
 GROUP = Group(
-    "`ray_slurm`", 62, SETTINGS, "ray_slurm", {"main": "On a login node, submit a Slurm job that becomes a Ray cluster"}
+    "`ray_slurm`",
+    62,
+    SETTINGS,
+    "ray_slurm",
+    {"main": "On a login node, submit a Slurm job that becomes a Ray cluster"},
+    targets=("slurm",),
+    commands=COMMANDS,
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...module_utils._cloud import storage
-from .._setting import Group, Setting
+from .._setting import BUILDING, Group, Setting
 
 SETTINGS = (
     Setting(
@@ -11,6 +11,7 @@ SETTINGS = (
         storage.parse,
         "A bucket or shared mount for checkpoints, which code finds in RAYFLEET_STORAGE_PATH. "
         "On the bucket's own cloud, nodes get an identity with access to it.",
+        commands=(*BUILDING, "down"),
     ),
 )
 

@@ -9,30 +9,58 @@ from .. import _checks as checks
 from .._setting import Group, Setting
 
 SETTINGS = (
-    Setting("ray_entrypoint", checks.entrypoint, "The job's command line.", secret=True),
+    Setting(
+        "ray_entrypoint",
+        checks.entrypoint,
+        "The job's command line.",
+        secret=True,
+        commands=("submit",),
+        with_scheduler=("up",),
+    ),
     Setting(
         "ray_working_dir",
         values.text,
         "A folder on the controller, sent along as the job's working directory.",
         type="path",
         per_run=True,
+        commands=("submit",),
+        with_scheduler=("up",),
     ),
     Setting(
-        "ray_runtime_env", checks.runtime_env, "The job's runtime environment, as Ray defines it.", {}, "dict", True
+        "ray_runtime_env",
+        checks.runtime_env,
+        "The job's runtime environment, as Ray defines it.",
+        {},
+        "dict",
+        True,
+        commands=("submit",),
+        with_scheduler=("up",),
     ),
-    Setting("ray_detach", values.flag, "Return as soon as the job is submitted.", False, "bool", per_run=True),
+    Setting(
+        "ray_detach",
+        values.flag,
+        "Return as soon as the job is submitted.",
+        False,
+        "bool",
+        per_run=True,
+        commands=("submit",),
+        with_scheduler=("up",),
+    ),
     Setting(
         "ray_job_action",
         partial(values.choice, choices=("run", "list", "follow", "stop", "clear")),
         "`run` a job, `list` the jobs, `follow` or `stop` the job `ray_job_id`, or `clear` the folders of ended jobs.",
         "run",
         per_run=True,
+        commands=("submit",),
     ),
     Setting(
         "ray_job_id",
         values.text,
         "The job to follow, stop, clear or pull files from, or a name for a new one.",
         per_run=True,
+        commands=("submit", "sync"),
+        with_scheduler=("up",),
     ),
     Setting(
         "ray_outputs_dir",
@@ -40,6 +68,7 @@ SETTINGS = (
         "Where results are fetched to before the head's disk is deleted. By default `~/rayfleet-outputs/NAME`.",
         type="path",
         per_run=True,
+        commands=("up", "down", "sync"),
     ),
     Setting(
         "ray_outputs_limit",
@@ -48,6 +77,7 @@ SETTINGS = (
         "1GiB",
         "raw",
         per_run=True,
+        commands=("up", "down"),
     ),
 )
 

@@ -104,14 +104,17 @@ argument_specs:
         type: list
         elements: str
         default: []
+      ray_pip_index_url:
+        description: The package index. By default, that of uv's or pip's settings on the host.
+        type: str
+      ray_wheel_dir:
+        description: A folder of wheels, on the hosts or the controller, to use in place of an index.
+        type: path
+      ray_conda_channel:
+        description: A mirror of conda-forge.
+        type: str
       ray_setup_commands:
         description: Bash commands, run after the install and again when they change.
-        type: list
-        elements: str
-        default: []
-      ray_pre_start_commands:
-        description: Bash commands that Ray's user runs before every start of Ray, also after a crash
-          or a reboot.
         type: list
         elements: str
         default: []
@@ -131,13 +134,6 @@ argument_specs:
       ray_conda_cuda:
         description: The CUDA version to solve for, such as C('12.9'). By default that of the head's driver,
           if it has one.
-        type: str
-      ray_auth_token:
-        description: A token of your own. By default one is made for each cluster.
-        type: str
-      ray_storage_path:
-        description: A bucket or shared mount for checkpoints, which code finds in RAYFLEET_STORAGE_PATH.
-          On the bucket's own cloud, nodes get an identity with access to it.
         type: str
       ray_num_cpus:
         description: CPUs to offer. By default Ray detects them.
@@ -167,25 +163,9 @@ argument_specs:
         description: The interface or CIDR for Ray's traffic, or C(loopback). By default the address that
           SSH uses, if the host has it, else that of the default route.
         type: str
-      ray_log_size:
-        description: The oldest closed logs are removed above this size.
-        type: raw
-        default: 2GiB
-      ray_eviction_hooks:
-        description: Bash commands to run at a notice, in order.
-        type: list
-        elements: str
-        default: []
-      ray_eviction_hook_seconds:
-        description: Seconds that the hooks get in all. By default, and at most, until the deadline.
-        type: raw
-      ray_entrypoint:
-        description: The job's command line.
+      ray_auth_token:
+        description: A token of your own. By default one is made for each cluster.
         type: str
-      ray_runtime_env:
-        description: The job's runtime environment, as Ray defines it.
-        type: raw
-        default: {}
       ray_force:
         description: The go-ahead for any run to end running work, and for C(down) to delete a head whose
           results it cannot fetch.
@@ -195,18 +175,38 @@ argument_specs:
         description: Seconds that Ray may take to start on a node.
         type: raw
         default: 180
-      ray_pip_index_url:
-        description: The package index. By default, that of uv's or pip's settings on the host.
+      ray_log_size:
+        description: The oldest closed logs are removed above this size.
+        type: raw
+        default: 2GiB
+      ray_pre_start_commands:
+        description: Bash commands that Ray's user runs before every start of Ray, also after a crash
+          or a reboot.
+        type: list
+        elements: str
+        default: []
+      ray_eviction_hooks:
+        description: Bash commands to run at a notice, in order.
+        type: list
+        elements: str
+        default: []
+      ray_eviction_hook_seconds:
+        description: Seconds that the hooks get in all. By default, and at most, until the deadline.
+        type: raw
+      ray_storage_path:
+        description: A bucket or shared mount for checkpoints, which code finds in RAYFLEET_STORAGE_PATH.
+          On the bucket's own cloud, nodes get an identity with access to it.
         type: str
-      ray_wheel_dir:
-        description: A folder of wheels, on the hosts or the controller, to use in place of an index.
-        type: path
-      ray_conda_channel:
-        description: A mirror of conda-forge.
+      ray_entrypoint:
+        description: The job's command line.
         type: str
       ray_working_dir:
         description: A folder on the controller, sent along as the job's working directory.
         type: path
+      ray_runtime_env:
+        description: The job's runtime environment, as Ray defines it.
+        type: raw
+        default: {}
       ray_detach:
         description: Return as soon as the job is submitted.
         type: raw
@@ -219,6 +219,14 @@ argument_specs:
       ray_job_id:
         description: The job to follow, stop, clear or pull files from, or a name for a new one.
         type: str
+      ray_outputs_dir:
+        description: Where results are fetched to before the head's disk is deleted. By default C(~/rayfleet-outputs/NAME).
+        type: path
+      ray_outputs_limit:
+        description: The most that is fetched to C(ray_outputs_dir). With more on the head, its deletion
+          is refused.
+        type: raw
+        default: 1GiB
       ray_disconnect:
         description: Have C(connect) close its tunnel.
         type: raw

@@ -124,7 +124,7 @@ def test_the_modules_share_options_through_their_action_group(azure, ansible):
 def test_a_limit_is_refused_with_and_without_vms_and_nothing_is_written(azure, fleet, ansible):
     path = ansible.write("demo.rayfleet.yml", FILE)
     done = ansible.run("ansible-playbook", "site.yml", "-i", path, "--limit", "demo-head", ok=False)
-    assert "Run again without --limit" in done.stderr
+    assert " ".join(done.stderr.split()).endswith("Run again without --limit.")
     fleet.up()
     azure.clear_requests()
     done = ansible.run("ansible-playbook", "playbooks/down.yml", "-i", path, "--limit", "cpu", ok=False)

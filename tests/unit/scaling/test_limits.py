@@ -8,7 +8,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._host.layout impo
 from ansible_collections.rayfleet.cluster.plugins.module_utils._scaling import install, report
 from ansible_collections.rayfleet.cluster.plugins.module_utils._scaling.limits import Activity, Limits, in_use
 from ansible_collections.rayfleet.cluster.plugins.module_utils._scaling.places import PAUSE_SECONDS, Places
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _scaling, _settings
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _scaling, _settings, _usage
 
 HOUR = 3600
 
@@ -122,7 +122,7 @@ def test_a_limit_must_be_a_positive_number(name, value):
 @pytest.mark.parametrize("name", ["ray_idle_minutes", "ray_autoscaler"])
 def test_scaling_and_limits_are_refused_without_a_cloud(name):
     with pytest.raises(InputError, match=f"{name} is .*only on Azure and GCP"):
-        _scaling.require_cloud(_settings.parse({name: "1"}))
+        _usage.require_target("hosts", _settings.parse({name: "1"}))
 
 
 def test_an_empty_pool_offers_what_its_size_has_under_what_the_user_set():

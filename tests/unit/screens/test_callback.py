@@ -40,6 +40,7 @@ def test_a_failed_run_keeps_ansibles_output_and_leaves_a_private_timeline_withou
     before, _, summary = done.stdout.partition("PLAY RECAP")
     assert "fatal: [localhost]" in before and "  start: Ray\n" in before
     assert "Cluster ray: failed after" in summary and "Failed    localhost (start)" in summary
+    assert summary.splitlines()[-1].startswith("Error: ")
     oldest, *others, newest = sorted(state.glob("timeline-*"))
     assert (oldest.name, len(others)) == ("timeline-20000111T000000Z.html", 18)
     assert f"Timeline  {newest}" in summary and newest.stat().st_mode & 0o777 == 0o600

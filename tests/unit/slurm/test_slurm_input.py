@@ -44,9 +44,9 @@ def test_a_bad_cluster_file_is_refused_with_the_fix(keys, words):
 @pytest.mark.parametrize(
     ("variables", "words"),
     [
-        ({"port": 7000}, "each job chooses free ports"),
+        ({"port": 7000}, "Each job chooses free ports"),
         ({"auth_mode": "disabled"}, "always has a token"),
-        ({"max_hours": 2}, "use the key time"),
+        ({"max_hours": 2}, "Use the key time"),
         ({"container_image": "ray"}, "does not apply on Slurm"),
         ({"slurm_time": "2m", "slurm_notice_seconds": 120}, "The time limit is 120 s"),
         ({"slurm_cpus": 2, "num_cpus": 3}, "The job asks for 2"),
