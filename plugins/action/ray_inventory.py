@@ -12,8 +12,10 @@ from ansible.utils.vars import load_extra_vars
 
 from ..module_utils._core import values
 from ..module_utils._core.values import InputError
-from ..plugin_utils import _command_line, _limit, _settings, _usage
+from ..plugin_utils import _cloud_head, _command_line, _limit, _pools, _report, _settings, _usage
 from ..plugin_utils._action import Action
+from ..plugin_utils._cache import Cache
+from ..plugin_utils._state_dir import Identity
 
 # The other commands also serve workers that join an existing head, and a cloud that has no VMs.
 _NEED_A_HEAD = ("status", "connect", "submit", "sync", "logs")
@@ -64,10 +66,26 @@ class ActionModule(Action):
     def _variable(self, name: str) -> Any:
         return self._templar.resolve_variable_expression(name) if name in self.vars else None
 
+    def _without_a_head(self, command: str) -> None:
+        cloud = self.vars["rayfleet_cloud"]
+        vms = _cloud_head.Summary(**cloud["vms"])
+        if command == "status":
+            settings = {"state_dir": cloud["state_dir"], "cluster_name": cloud["cluster"]["name"]}
+            cache = Cache(settings, self._task.check_mode, Identity(cloud["provider"], cloud["place"]))
+            # The last status.json would go on listing live nodes.
+            if any(vms) or cache.read("status.json"):
+                workers = {
+                    name: {"address": address, "role": "worker", "pool": pool}
+                    for name, (address, pool) in _pools.workers(self._task).items()
+                }
+                cache.write_status([*_cloud_head.head_node(vms), *_report.merge([], workers)])
+        if command in _NEED_A_HEAD or (command == "doctor" and any(vms)):
+            raise InputError(_cloud_head.explain(vms))
+
     def _require_nodes(self, command: str, groups: Mapping[str, list[str]]) -> None:
         if _limit.CLOUD_GROUP in groups:
-            if command in _NEED_A_HEAD and not groups["ray_head"]:
-                raise InputError("No head: the group ray_head is empty or missing. Run site.yml first.")
+            if not groups["ray_head"]:
+                self._without_a_head(command)
             return
         if not groups["all"]:
             raise InputError("The inventory has no hosts, or could not be read. Check -i, and any warning above.")

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from ..module_utils._core import shares
 from ..module_utils._core.values import InputError
 from ..plugin_utils import _afterward, _cloud_proof, _plan, _progress, _report
 from ..plugin_utils._action import Action, shown
@@ -53,7 +54,7 @@ class ActionModule(Action):
             *(f"Missing {cause}" for cause in causes),
             *excused,
             f"f.remote(i) for i in 0 to 3 gave {result['answer']}",
-            *_report.ending(self.vars.get("__ray_plan", {}).get("cluster", {}).get("expiry")),
+            *shares.ending(self.vars.get("__ray_plan", {}).get("cluster", {}).get("expiry")),
             *(self._how_to_connect(prover) if prover["role"] == "head" else ()),
         ]
         return shown("\n".join(lines))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ..module_utils._core import shares
 from ..plugin_utils import _outputs, _report
 from ..plugin_utils._action import Action, shown
 from ..plugin_utils._cache import Cache
@@ -35,5 +36,5 @@ class ActionModule(Action):
         )
         # A cloud gives an evicted VM's address to the next one.
         names = {} if "rayfleet_cloud" in self.vars else {host["address"]: name for name, host in expected.items()}
-        below = [*_report.events(result["losses"], names, scaling), *_report.ending(result["expiry"])]
+        below = [*_report.events(result["losses"], names, scaling), *shares.ending(result["expiry"])]
         return shown("\n".join([_report.table(nodes), *_outputs.usage(result["folders"]), *below]))

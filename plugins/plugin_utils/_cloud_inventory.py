@@ -18,7 +18,7 @@ from ..module_utils._cloud.makers import Caller
 from ..module_utils._cloud.model import PENDING, RUNNING, Cloud, Vm
 from ..module_utils._cloud.spec import HEAD, Cluster, Placement, group_name
 from ..module_utils._core.values import InputError, refuse
-from . import _cloud_ssh, _command_line, _state_dir
+from . import _cloud_head, _cloud_ssh, _command_line, _state_dir
 from ._cluster_file import ClusterFile
 from ._inventory_source import ANSIBLE_KEYS
 from ._limit import CLOUD_GROUP
@@ -96,6 +96,7 @@ class CloudInventory(ClusterFile, Constructable, Cacheable):
             "cluster": cluster.plain(),
             "state_dir": str(state_dir),
             "place": place,
+            "vms": _cloud_head.summarize(vms)._asdict(),
         }
         self._set("all", {**cluster.vars, "ray_cluster_name": cluster.name, "rayfleet_cloud": description})
         hosts = sorted((vm for vm in vms if vm.state in (PENDING, RUNNING) and vm.address), key=lambda vm: vm.name)

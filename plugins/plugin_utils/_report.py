@@ -85,12 +85,6 @@ def jobs(listed: Sequence[Mapping[str, Any]]) -> str:
     return "\n".join(_columns(rows)) if listed else "The cluster has no jobs."
 
 
-def ending(expiry: Mapping[str, Any] | None) -> list[str]:
-    if not expiry:
-        return []
-    return [f"THE CLUSTER REMOVES ITSELF at {shares.moment(expiry['time'])}: ray_max_hours is {expiry['hours']:g}."]
-
-
 def tenants(hosts: Mapping[str, Mapping[str, Any]]) -> str:
     """Each host's `clusters`, and what they leave of its `capacity`."""
     rows = [("HOST", "CLUSTER", "OWNER", "ROLE", "STATE", "SHARE", "ENDS (UTC)", "PORTS")]

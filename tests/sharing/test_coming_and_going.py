@@ -49,6 +49,9 @@ def test_max_hours_takes_a_cluster_off_every_host_also_one_that_was_off_at_the_t
     brief = Tenant(tmp_path, "brief", ray_max_hours=1, ray_cpu_limit=1)
     before = raylets("ray-elder")[0]
     assert "THE CLUSTER REMOVES ITSELF" in brief.up().text
+    assert "THE CLUSTER REMOVES ITSELF at" in brief.play("status").text
+    sh("head", "systemctl stop rayfleet-brief-expiry")
+    assert "THE HEAD WILL NOT REMOVE ITSELF" in brief.play("status").text
     brief.play("submit", ray_entrypoint="echo weights > ~/model")
     # On a slow machine the end may overtake the run.
     brief.up(ray_max_hours=0.01, ok=None)

@@ -17,6 +17,18 @@ def moment(epoch: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(min(epoch, 2**37)))
 
 
+def ending(expiry: Mapping[str, Any] | None) -> list[str]:
+    """When ray_max_hours ends a cluster on SSH hosts."""
+    if not expiry:
+        return []
+    when, why = moment(expiry["time"]), f"ray_max_hours is {expiry['hours']:g}"
+    if not expiry.get("enforced", True):
+        return [f"THE HEAD WILL NOT REMOVE ITSELF: {why}, but nothing on it waits for {when}. Run site.yml, or down."]
+    return [
+        f"THE CLUSTER REMOVES ITSELF {'at' if expiry['time'] > time.time() else 'NOW, as was due at'} {when}: {why}."
+    ]
+
+
 def share(holder: Mapping[str, Any], cards: Sequence[str]) -> str:
     numbers = [str(number) for number, card in enumerate(cards) if card in holder["gpus"]]
     parts = (

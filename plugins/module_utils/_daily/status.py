@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .._core import shares
 from .._host import expiry, job_folders, joins
 from .._host.command import POOL_LABEL
 from .._host.dashboard import Dashboard
@@ -35,11 +36,14 @@ def losses(records: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
 def look(settings: Mapping[str, Any]) -> dict[str, Any]:
     layout = Layout(settings)
     dashboard, scaling = Dashboard(layout), report.look(layout)
+    ends = expiry.stored(layout)
+    if ends:
+        ends["enforced"] = expiry.is_enforced(layout)
     try:
         records = dashboard.listed("nodes")
     except HostError as error:
         # The cluster may be about to remove itself, with or without Ray.
-        raise HostError("\n".join([str(error), *scaling.get("warnings", ())])) from None
+        raise HostError("\n".join([str(error), *scaling.get("warnings", ()), *shares.ending(ends)])) from None
     return {
         "nodes": dashboard.nodes(records),
         "members": layout.read("members.json").get("members", {}),
@@ -47,5 +51,5 @@ def look(settings: Mapping[str, Any]) -> dict[str, Any]:
         "losses": losses(records),
         "scaling": scaling,
         "folders": job_folders.on_this_host(layout).survey(),
-        "expiry": expiry.stored(layout),
+        "expiry": ends,
     }

@@ -38,6 +38,13 @@ def _mark(layout: Layout) -> str:
     return str(layout.config / "expiry")
 
 
+def is_enforced(layout: Layout) -> bool:
+    """Whether the process that waits for the end runs."""
+    if layout.manager:
+        return layout.manager.ctl("is-active", layout.side_unit("expiry")).returncode == 0
+    return bool(processes.marked(_mark(layout)))
+
+
 def install(
     layout: Layout, settings: Mapping[str, Any], ends: int, sources: Mapping[str, str] | None, changes: Changes
 ) -> None:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Mapping
+import time
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from .._core.versions import fingerprint
@@ -15,6 +16,8 @@ from .._host.env import base_python
 from .._host.layout import SIGNATURE, Layout
 from .._host.system import HostError, run
 from . import bundle
+
+_CALL_SECONDS = 5
 
 
 def _install_units(layout: Layout, address: str, changes: Changes) -> None:
@@ -45,6 +48,29 @@ WantedBy=sockets.target
     units.install(f"{layout.join_unit}.socket", socket, changes)
 
 
+def _adopt(layout: Layout, known: Collection[str]) -> None:
+    """Record the workers that are older than this head as having old settings, so that runs repair them.
+
+    A worker reports once, so one that joined a head since deleted never calls this one.
+    """
+    folder = joins.folder(layout)
+    folder.parent.mkdir(0o700, exist_ok=True)
+    Changes().folder(folder)
+    for address in known:
+        if not (folder / f"{address}.json").exists():
+            Changes().write(folder / f"{address}.json", to_json({"state": "joined", "plan": ""}))
+
+
+def _await_callers(layout: Layout, known: Collection[str]) -> None:
+    """The workers of an interrupted first run have been calling all along, and need no repair."""
+    deadline = time.monotonic() + _CALL_SECONDS
+    while time.monotonic() < deadline:
+        heard = joins.reports(layout)
+        if all(heard.get(address, {}).get("plan") != "" for address in known):
+            return
+        time.sleep(0.2)
+
+
 def _to_repair(layout: Layout, pools: Mapping[str, Any], known: Mapping[str, str]) -> list[str]:
     """Of the workers that were there before this run: those that failed, have old settings, or have left."""
     alive, going = None, set()
@@ -71,6 +97,9 @@ def publish(
     same_for_all = {**common, "lock": common["lock"] and common["lock"]["id"]}
     pools = {name: {**plan, "id": fingerprint([plan, same_for_all])} for name, plan in offer["pools"].items()}
     with changes.alone(layout.software):
+        inherits = bool(known) and not layout.read("join.json") and not changes.check
+        if inherits:
+            _adopt(layout, known)
         # Each controller has its own key, and a pool keeps the one that it was made with.
         keys = sorted({key, *layout.read("join.json").get("keys", [])})
         stale = changes.write(layout.bundle, bundle.build(), show=False)
@@ -82,4 +111,6 @@ def publish(
             if stale:
                 run(["systemctl", "stop", f"{layout.join_unit}.service"])
             run(["systemctl", "start", f"{layout.join_unit}.socket"], f"Cannot listen on port {JOIN_PORT}")
+    if inherits:
+        _await_callers(layout, known)
     return {"repair": _to_repair(layout, pools, known)}

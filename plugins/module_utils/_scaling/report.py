@@ -28,14 +28,26 @@ def look(layout: Layout) -> dict[str, Any]:
     found = _scaling(config, service, keeper, places.paused_until(), places.scaler_unit in stopped)
     found["ends"] = None
     if config["handover"]["remove"] and places.limits_unit not in stopped:
+        limits = _after_pause(limits, places.paused_until())
         found["ends"] = limits.get("ends")
-        found["warnings"][:0] = _limits(config["settings"], limits)
+        found["warnings"][:0] = _limits(config["settings"], limits, config.get("since"))
+    elif config["handover"]["remove"]:
+        found["warnings"].insert(0, "THE CLUSTER WILL NOT REMOVE ITSELF, since nothing enforces its limits.")
     if not (found["ends"] and limits.get("ending")):
         found["warnings"] += [f"{unit} does not run on the head. Run site.yml." for unit in stopped]
     return found
 
 
-def _limits(settings: Mapping[str, Any], state: Mapping[str, Any]) -> list[str]:
+def _after_pause(state: dict[str, Any], paused_until: float | None) -> dict[str, Any]:
+    """A run of site.yml holds off the end, and one that was killed does so until its pause runs out."""
+    end = state.get("ends")
+    if not (end and paused_until and end["time"] < paused_until):
+        return state
+    reason = f"{end['reason']}. That is the latest; it is held off only while a run of site.yml lasts"
+    return {**state, "ending": False, "ends": {"time": paused_until, "reason": reason}}
+
+
+def _limits(settings: Mapping[str, Any], state: Mapping[str, Any], since: float | None = None) -> list[str]:
     lines = []
     if end := state.get("ends"):
         when = "NOW" if state["ending"] else f"in {span(end['time'] - time.time())}, at {moment(end['time'])}"
@@ -43,6 +55,9 @@ def _limits(settings: Mapping[str, Any], state: Mapping[str, Any]) -> list[str]:
     if settings["idle_minutes"] and (state.get("in_use") or not end):
         now = f" It is in use: {state['in_use']}." if state.get("in_use") else ""
         lines.append(f"The cluster removes itself once idle for {span(settings['idle_minutes'] * 60)}.{now}")
+    latest = since + settings["max_hours"] * 3600 if since else 0
+    if latest > (end["time"] + 1 if end else 0) and not state.get("ending"):
+        lines.append(f"In use or not, it ends at {moment(latest)}: ray_max_hours is {settings['max_hours']:g}.")
     if state.get("error"):
         lines.append(f"The head cannot remove the cluster yet; until it can, THE BILL GOES ON. {state['error']}")
     return lines

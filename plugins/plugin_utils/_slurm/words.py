@@ -47,7 +47,13 @@ def summary(job: Data) -> str:
         return f"{start} is RUNNING on {slurm['nodes']}, and Ray is starting."
     if job["phase"] == "notice":
         return f"{start} is RUNNING, and {job['notice']['reason']} ends it at {_when(job['notice']['deadline'])}."
-    return f"{start} is RUNNING on {slurm['nodes']}" + (f" until {_when(slurm['end'])}." if slurm["end"] else ".")
+    if not slurm["end"]:
+        return f"{start} is RUNNING on {slurm['nodes']}."
+    then = "is requeued" if slurm["restarts"] < job["requeues"] else "ends"
+    return (
+        f"{start} is RUNNING on {slurm['nodes']} until {_when(slurm['end'])}. Its workers stop taking tasks "
+        f"notice_seconds before that, and it then {then}."
+    )
 
 
 def nodes(job: Data) -> list[dict[str, Any]]:

@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 import yaml
+from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.arm import VM
 from cloud_driver import JOIN_KEY, PUBLIC_KEY, ROOT
 
 FILE = {"plugin": "rayfleet.cluster.azure", "name": "demo", "location": "westus2"}
@@ -130,3 +131,22 @@ def test_a_limit_is_refused_with_and_without_vms_and_nothing_is_written(azure, f
     done = ansible.run("ansible-playbook", "playbooks/down.yml", "-i", path, "--limit", "cpu", ok=False)
     assert "on a cloud down acts on the whole cluster" in " ".join(done.stdout.split())
     assert azure.writes() == []
+
+
+def test_status_says_what_is_billed_once_the_head_is_stopped_or_deleted(azure, fleet, ansible):
+    def status():
+        done = ansible.run("ansible-playbook", "playbooks/status.yml", "-i", path, ok=False)
+        nodes = json.loads((ansible.home / ".rayfleet/demo/status.json").read_text())["nodes"]
+        return done.stdout.splitlines()[-1], [node["state"] for node in nodes]
+
+    path = ansible.write("demo.rayfleet.yml", FILE)
+    fleet.up()
+    cloud = fleet.cloud(fleet.cluster())
+    cloud.arm.wait(cloud.arm.act("stop", VM, "begin_deallocate", "demo-head"), "stop the head")
+    line, states = status()
+    assert "demo-head, is stopped" in line and "STILL BILLED: 2 running worker(s), the head's disk" in line
+    assert states == ["dead", "missing", "missing"]
+    cloud.arm.delete(VM, "demo-head")
+    line, states = status()
+    assert "has been deleted" in line and "STILL BILLED: 2 running worker(s)." in line and "or down" in line
+    assert states == ["missing", "missing"]

@@ -1,3 +1,4 @@
+import json
 import os
 import time
 
@@ -7,7 +8,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._host import busy
 from ansible_collections.rayfleet.cluster.plugins.module_utils._host.layout import Layout
 from ansible_collections.rayfleet.cluster.plugins.module_utils._scaling import install, report
 from ansible_collections.rayfleet.cluster.plugins.module_utils._scaling.limits import Activity, Limits, in_use
-from ansible_collections.rayfleet.cluster.plugins.module_utils._scaling.places import PAUSE_SECONDS, Places
+from ansible_collections.rayfleet.cluster.plugins.module_utils._scaling.places import CONFIG, PAUSE_SECONDS, Places
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _scaling, _settings, _usage
 
 HOUR = 3600
@@ -110,6 +111,31 @@ def test_status_says_when_the_cluster_goes_and_if_it_cannot():
     first, second = report._limits({"idle_minutes": 30}, state)
     assert first.startswith("THE CLUSTER REMOVES ITSELF in 10 min, at ") and first.endswith("it is idle.")
     assert "THE BILL GOES ON" in second and "no index" in second
+
+
+@pytest.mark.parametrize(
+    ("active", "paused", "seconds", "words"),
+    [
+        ("active", False, 60, ["REMOVES ITSELF in ", "In use or not, it ends at"]),
+        ("active", True, -60, ["REMOVES ITSELF in 10 min", "only while a run of site.yml lasts"]),
+        ("inactive", False, 60, ["WILL NOT REMOVE ITSELF"]),
+    ],
+)
+def test_status_gives_the_end_that_the_head_will_enforce(monkeypatch, tmp_path, active, paused, seconds, words):
+    layout = Layout({"cluster_name": "demo", "service": "detached", "node_dir": tmp_path})
+    places = Places(layout)
+    places.limits_state, places.pauses = tmp_path / "limits.json", tmp_path / "pauses"
+    monkeypatch.setattr(report, "Places", lambda _: places)
+    monkeypatch.setattr(report.units, "show", lambda _: {"ActiveState": active})
+    config = {"handover": {"scale": False, "remove": True}, "pools": {}, "since": time.time()}
+    layout.config.mkdir()
+    (layout.config / CONFIG).write_text(json.dumps({**config, "settings": {"idle_minutes": 1, "max_hours": 5}}))
+    end = {"time": time.time() + seconds, "reason": "it is idle"}
+    places.limits_state.write_text(json.dumps({"ends": end, "ending": False}))
+    if paused:
+        places.pause("run")
+    said = " ".join(report.look(layout)["warnings"])
+    assert [word for word in words if word not in said] == []
 
 
 @pytest.mark.parametrize("value", [0, -1, "soon", "nan", "inf", True, [1]])
