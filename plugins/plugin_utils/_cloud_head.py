@@ -52,5 +52,5 @@ def explain(vms: Summary) -> str:
 
 def head_node(vms: Summary) -> list[dict[str, Any]]:
     """For status.json."""
-    node = {"address": None, "role": "head", "pool": HEAD, "state": "dead", "resources": {}}
+    node: dict[str, Any] = {"address": None, "role": "head", "pool": HEAD, "state": "dead", "resources": {}}
     return [{"name": vms.head, **node, "error": f"It {_STATES[vms.head_state]}."}] if vms.head else []
