@@ -12,8 +12,9 @@ from .changes import Changes
 
 def source(module: ModuleType) -> str:
     """A module's text, also when it did not come from a file."""
-    text: str = module.__loader__.get_source(module.__name__)  # type: ignore[union-attr]
-    return text
+    text: str | bytes = module.__loader__.get_source(module.__name__)  # type: ignore[union-attr]
+    # On the controller, Ansible's loader of collections gives bytes.
+    return text.decode() if isinstance(text, bytes) else text
 
 
 def install(folder: Path, modules: Sequence[ModuleType], changes: Changes, package: str = "") -> bool:
