@@ -73,6 +73,7 @@ class ActionModule(Asking):
         cluster = head.get("cluster") or {}
         installed = any("versions" in host for host in hosts.values())
         on_hosts = {
+            "Token": _diagnosis.token(hosts),
             "Versions": _diagnosis.versions(hosts, first, _own_ray()) if installed else None,
             "Ports": _diagnosis.ports(hosts, tried),
             "Clocks": _diagnosis.clocks(offsets, first),

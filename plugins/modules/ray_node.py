@@ -26,6 +26,9 @@ options:
     description: The cluster's token.
     type: str
     required: true
+  index_url:
+    description: The package index of the jobs on the node.
+    type: str
   env_vars:
     description: The user's environment variables.
     type: raw

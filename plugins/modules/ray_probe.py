@@ -8,9 +8,14 @@ short_description: Look at a host
 description:
   - Changes nothing. Fails if Ray cannot run on the host, for instance because a port is busy or the disk is
     full.
+  - The one exception is a head that accepts calls without its token. With O(for_node), it is stopped, and
+    the task fails.
 author:
   - The rayfleet maintainers
 options:
+  index_url:
+    description: The package index of the jobs on the node.
+    type: str
   env_vars:
     description: The user's environment variables, to compare with the node's.
     type: raw

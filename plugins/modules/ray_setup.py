@@ -7,12 +7,16 @@ module: ray_setup
 short_description: Run the user's setup commands
 description:
   - Runs those that have not yet succeeded on this host with this environment.
+  - A command that installs an older Ray fails, and the Ray from before it is put back.
 author:
   - The rayfleet maintainers
 options:
   env_vars:
     description: The user's environment variables.
     type: raw
+  index_url:
+    description: The package index from which Ray is put back.
+    type: str
   python:
     description: The interpreter that check mode would have installed.
     type: str

@@ -53,6 +53,11 @@ def nodes(hosts: Hosts, errors: Mapping[str, str], head: Data) -> Iterator[Findi
         yield Finding(warning, serious=False)
 
 
+def token(hosts: Hosts) -> list[Finding] | None:
+    checked = {name: host["token_problem"] for name, host in hosts.items() if host["token_problem"] is not None}
+    return [Finding(problem, (name,)) for name, problem in checked.items() if problem] if checked else None
+
+
 def versions(hosts: Hosts, head_name: str, controller_ray: str | None) -> Iterator[Finding]:
     theirs = hosts.get(head_name, {}).get("versions") or {}
     for name, host in hosts.items():

@@ -13,6 +13,7 @@ from ssh_cluster import BUILT, Cluster, node_ids, sh, until
 
 HOSTS = ("head", "worker1")
 SECRET = "a-secret-of-the-users"
+OLDER_RAY = "cd $(python -c 'import ray; print(ray.__path__[0])')/.. && mv ray-*.dist-info ray-2.51.2.dist-info"
 EXEC = "/opt/rayfleet/ray/exec"
 
 
@@ -113,6 +114,7 @@ def test_a_later_worker_gets_the_heads_digest_until_the_user_follows_the_tag(clu
         ({"ray_container_options": ["--no-such-option"]}, "unknown flag: --no-such-option"),
         ({"ray_container_mounts": ["/absent"]}, "ray_container_mounts names /absent"),
         ({"ray_setup_commands": ["echo on fire; exit 3"]}, "on fire"),
+        ({"ray_setup_commands": [OLDER_RAY]}, "with 2.51.2, which has no tokens"),
         ({"ray_pip_packages": ["no-such-package"]}, "Cannot add"),
     ],
 )

@@ -204,7 +204,7 @@ def test_a_failed_batch_ends_the_rollout_even_if_fewer_workers_would_do(cluster)
 
 @pytest.mark.full
 def test_no_node_is_taken_for_dead_under_full_load(cluster):
-    """Forty busy processes share the machine's cores with all three nodes, for three times the silence allowed."""
+    """Forty busy processes share the machine's cores with all three nodes, for longer than the silence allowed."""
     before = node_ids()
     code = """
 import ray, subprocess

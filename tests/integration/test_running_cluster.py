@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 from lab import api
-from ssh_cluster import HOSTS, STATE, Cluster, address, alive, can_connect, node_ids, run, sh, until
+from ssh_cluster import HOSTS, SHARED, STATE, Cluster, Job, address, alive, can_connect, node_ids, run, sh, until
 
 
 def test_up_proves_every_node_with_few_remote_executions(brought_up):
@@ -227,3 +227,36 @@ def test_a_stopped_node_drains_and_status_says_so(running):
     until(lambda: sh("worker2", "systemctl is-active ray-ray || true") == "inactive")
     assert running.status()["worker2"]["state"] == "dead"
     assert running.up().changed == {"worker2"}
+
+
+WAITS_WITH_AN_ACTOR = """
+import os, pathlib, time, ray
+ray.init()
+@ray.remote(num_cpus=0)
+class Process:
+    def id(self):
+        return os.getpid()
+actor = Process.remote()
+first = ray.get(actor.id.remote())
+pathlib.Path("/shared/waiting").touch()
+while not os.path.exists("/shared/restarted"):
+    time.sleep(0.2)
+print("result:", int(ray.get(actor.id.remote()) == first))
+"""
+
+
+def test_side_processes_come_back_alone_and_the_job_goes_on(running):
+    def pids():
+        patterns = ("[r]ay.util.client.server", "[d]ashboard/dashboard.py", "[l]og_monitor.py", "[/]monitor.py")
+        return [sh("head", f"pgrep -of '{pattern}' || true") for pattern in patterns]
+
+    before, job = node_ids(), Job("side", WAITS_WITH_AN_ACTOR)
+    until((SHARED / "waiting").exists)
+    killed = pids()
+    assert all(killed)
+    sh("head", f"kill -9 {' '.join(killed)}")
+    until(lambda: all(now := pids()) and not set(now) & set(killed))
+    assert until(node_ids) == before
+    until(lambda: can_connect("worker1", address("head"), 10001))
+    (SHARED / "restarted").touch()
+    assert job.result() == 1

@@ -1,13 +1,16 @@
 """Two users' clusters start at once on the same two nodes, and then one is preempted. The tests run in order."""
 
 import json
+import os
 import shlex
 import subprocess
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
 
 import pytest
-from lab import api
+import unsafe_ray
+from lab import LAB_DIR, api
 from slurm_cluster import JOB, NODES, Cluster, as_user, facts, leftovers, preempt, queued, until
 
 SCRATCH = "/shared/a long scratch path/".ljust(120, "x")
@@ -152,3 +155,29 @@ def test_down_cancels_only_its_own_job_and_keeps_the_checkpoints(both):
     until(lambda: not leftovers(), "nothing is left on the nodes", 30)
     assert not api.execute("head", ["ls", SCRATCH]).stdout
     as_user("user1", f"scancel {namesake}")
+
+
+@pytest.mark.full
+def test_jobs_get_uv_and_the_index_and_a_job_without_its_token_is_ended():
+    shared, index = LAB_DIR / "shared", os.environ["LAB_PIP_PRIVATE_INDEX"]
+    variables = {"ray_env_vars": {"PYTHONPATH": unsafe_ray.switch(shared)}, "ray_pip_index_url": index}
+    cluster = Cluster("open", variables=variables, nodes=1)
+    cluster.play("up")
+    entrypoint = "echo 'cowsay<6.1' | uv pip compile --no-header --emit-index-url -"
+    output = cluster.play("submit", ray_entrypoint=entrypoint)
+    assert "cowsay==6.0" in output and urlsplit(index).path.rstrip("/") in output
+    cluster.play("doctor")
+
+    (shared / "switch/dashboard").touch()
+    (head,) = members(cluster)
+    port = members(cluster)[head]["port"] + 10
+    api.execute(head, f"kill -9 $(pgrep -of '[d]ashboard/dashboard.py.*--port={port}')")
+    ask = f"curl -so /dev/null -w '%{{http_code}}' http://127.0.0.1:{port}/api/version"
+    until(lambda: api.execute(head, ask, check=False).stdout == "200", "the dashboard is open")
+    words = f"The dashboard (port {port + 2}) accepted a call without the token."
+    assert words in cluster.play("doctor", ok=False)
+    assert words in cluster.play("up", ok=False)
+    assert cluster.job not in queued()
+
+    assert "accepted a call without the token" in cluster.play("up", ok=False)
+    cluster.play("down")

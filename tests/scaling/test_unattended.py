@@ -11,6 +11,7 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 
 import pytest
 from lab import api
@@ -25,6 +26,7 @@ from scaling_cluster import (
     delete,
     host,
     keeper,
+    ray_api,
     scaling_runs,
     soak,
     vms,
@@ -111,6 +113,38 @@ def test_a_job_outlasts_evictions_throttling_and_a_restart_of_the_head(cluster):
     until(job.attempts)
     soak({"fixed": job}, evictions=4, notice=NOTICE)
     assert vms("extra") == []
+
+
+@pytest.mark.full
+def test_a_silent_spot_worker_is_given_up_while_an_on_demand_one_beside_it_rides_the_outage_out(cluster):
+    cluster.file["pools"]["steady"] = {**cluster.file["pools"]["fixed"], "count": 1, "spot": False}
+    cluster.play("up")
+    wait(scaling_runs)
+    (victim, _), (steady,), nodes = working("fixed"), working("steady"), alive()
+    job = Job("outage", 3, 600)
+    until(lambda: len(job.attempts()) == 3)
+    spot_task = next(each["number"] for each in job.attempts() if each["host"] == sh(host(victim), "hostname"))
+    api.link(host(steady), False)
+    api.link(host(victim), False)
+    cut = time.time()
+    time.sleep(45)
+    api.link(host(steady), True)
+    listed = ray_api("/api/v0/nodes?detail=1&limit=1000")["data"]["result"]["result"]
+    lost = next(node for node in listed if node["node_id"] == nodes[victim["address"]]["node_id"])
+    assert "this Spot VM was silent" in lost["state_message"]
+    tasks = ray_api("/api/v0/tasks?detail=1&limit=10000")["data"]["result"]["result"]
+    failed = [task for task in tasks if task["node_id"] == lost["node_id"] and task["state"] == "FAILED"]
+    assert failed, "the driver still waits for the lost node"
+    print(f"The driver gave its task up after {max(task['end_time_ms'] for task in failed) / 1000 - cut:.0f} s.")
+
+    api.link(host(victim), True)
+    assert until(lambda: job.attempts()[3:], 180)[0]["number"] == spot_task
+    time.sleep(max(0, cut + 75 - time.time()))
+    assert alive()[steady["address"]]["node_id"] == nodes[steady["address"]]["node_id"]
+    assert len(job.attempts()) == 4
+    job.finish()
+    del cluster.file["pools"]["steady"]
+    cluster.play("up")
 
 
 @pytest.mark.full

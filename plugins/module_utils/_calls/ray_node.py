@@ -20,9 +20,10 @@ def run(
     python: str | None = None,
     start: bool = False,
     remover: Data | None = None,
+    index_url: str | None = None,
 ) -> Data:
     variables = values.variables("env_vars", env_vars)
-    need = node.configure(settings, address, cluster, token, variables, changes, python, remover)
+    need = node.configure(settings, address, cluster, token, variables, changes, python, remover, index_url)
     if need and start:
         service.start(settings, changes, cluster["head_ports"], together=True)
     return {"need": "" if start else need}

@@ -17,6 +17,15 @@ def run(
     ssh: Data | None = None,
     peer: bool = False,
     env_vars: Any = None,
+    index_url: str | None = None,
 ) -> Data:
     variables = values.variables("env_vars", env_vars)
-    return probe.look(settings, for_node=for_node, ssh=ssh or {}, peer=peer, variables=variables, check=changes.check)
+    return probe.look(
+        settings,
+        for_node=for_node,
+        ssh=ssh or {},
+        peer=peer,
+        variables=variables,
+        check=changes.check,
+        index_url=index_url,
+    )

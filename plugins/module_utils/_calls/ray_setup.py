@@ -10,5 +10,7 @@ from .._host.changes import Changes
 from .dispatch import Data
 
 
-def run(changes: Changes, settings: Data, env_vars: Any = None, python: str | None = None) -> None:
-    setup.run_pending(settings, values.variables("env_vars", env_vars), changes, python)
+def run(
+    changes: Changes, settings: Data, env_vars: Any = None, python: str | None = None, index_url: str | None = None
+) -> None:
+    setup.run_pending(settings, values.variables("env_vars", env_vars), changes, python, index_url)

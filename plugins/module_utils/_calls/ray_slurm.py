@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from .._daily import access
-from .._host import job_folders
+from .._host import auth, job_folders
 from .._host.changes import Changes
 from .._host.layout import Layout
 from .._slurm import commands, submission, view
@@ -32,6 +32,9 @@ def run(changes: Changes, settings: Data, step: str, **options: Any) -> Data:
         return {"cancelled": submission.cancel(Store(settings).latest(), changes)}
     if step == "remove":
         return submission.remove(settings, changes)
+    if step == "token":
+        found = view.token_failures(settings)
+        return {"problem": auth.explain(found) if found else "", "open": auth.is_open(found)}
     if step == "follow":
         return view.follow(settings, **options)
     return view.logs(settings) if step == "logs" else view.look(settings, **options)

@@ -118,6 +118,8 @@ def variables(setting: str, value: Any) -> dict[str, str]:
             raise refuse(f"A key of {setting}", key, "Use letters, digits and underscores")
         if str(key).startswith(("RAY_AUTH_TOKEN", "RAY_AUTH_MODE", "RAYFLEET_NODE")):
             raise InputError(f"{setting} sets {key}, which rayfleet manages. Use ray_auth_token or ray_auth_mode.")
+        if key == "RAY_grpc_enable_http_proxy" and str(item).lower() in ("1", "true"):
+            raise InputError(f"{setting} turns on {key}, with which Ray would send its token to a proxy. Remove it.")
         if not isinstance(item, (str, int, float)) or "\0" in str(item):
             raise InputError(f"{setting}.{key} is not text. Put it in quotes.")
     return {str(key): str(item).lower() if isinstance(item, bool) else str(item) for key, item in found.items()}

@@ -12,7 +12,7 @@ from typing import Any
 
 from .._core import ports
 from .._core.versions import fingerprint
-from .._host import container, network, service
+from .._host import auth, container, network, service
 from .._host.dashboard import Dashboard
 from .._host.layout import Layout
 from .._host.system import HostError, run, tail
@@ -22,6 +22,8 @@ from . import demand
 
 # The others serve the node itself, people or Prometheus.
 _BETWEEN_NODES = ("gcs", "raylet", "object_manager", "agent_grpc", "agent_http")
+# Time for a process that has just been started again to listen.
+_RESTART_SECONDS = 15
 _VERSIONS = """
 import importlib.metadata, json, platform
 found = [*importlib.metadata.distributions()][::-1]
@@ -92,6 +94,15 @@ def _cluster(layout: Layout) -> dict[str, Any]:
     return found
 
 
+def _token_problem(layout: Layout, node: Mapping[str, Any], settings: Mapping[str, Any], state: str) -> str | None:
+    """Empty if calls without the token are refused, and None where that is not checked."""
+    asks = node.get("role") == "head" or settings["head_address"]
+    if not asks or state != "running" or node["environment"]["RAY_AUTH_MODE"] == "disabled":
+        return None
+    found = auth.failures(layout, _RESTART_SECONDS)
+    return auth.explain(found, "Anybody who reaches it can run code.") if found else ""
+
+
 def look(settings: Mapping[str, Any], ssh_address: str | None) -> dict[str, Any]:
     began = time.time()
     layout = Layout(settings)
@@ -112,6 +123,7 @@ def look(settings: Mapping[str, Any], ssh_address: str | None) -> dict[str, Any]
         "shm": _shared_memory(settings),
         "driver": gpus.problem(gpus.policy(settings)),
         "cluster": _cluster(layout) if node.get("role") == "head" else None,
+        "token_problem": _token_problem(layout, node, settings, found["state"]),
         "clock": [began, time.time()],
     }
 

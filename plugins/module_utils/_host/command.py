@@ -7,19 +7,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._core import ports
-from .._launcher.config import NOTICE
+from .._launcher.config import KEEPALIVE, NOTICE, TIMEOUTS
 from .layout import Layout
 from .network import LOOPBACK
 
 POOL_LABEL = "rayfleet/pool"
-# With Ray's defaults, the tasks of a host that goes silent hang for minutes. Drivers need these too.
-KEEPALIVE = {"RAY_grpc_client_keepalive_time_ms": "10000", "RAY_grpc_client_keepalive_timeout_ms": "10000"}
-# Four unanswered checks in a row, which takes 22 s of silence.
-_HEALTH_CHECKS = {
-    "RAY_health_check_period_ms": "1500",
-    "RAY_health_check_timeout_ms": "4000",
-    "RAY_health_check_failure_threshold": "4",
-}
 PORT_FLAGS = {
     "gcs": "port",
     "raylet": "node-manager-port",
@@ -80,7 +72,7 @@ def environment(settings: Mapping[str, Any], address: str, token_path: str) -> d
         env["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     elif not settings["head_address"]:
         # A head that somebody else set up would hang up on a node that pings so often.
-        env.update({**KEEPALIVE, **_HEALTH_CHECKS})
+        env[KEEPALIVE] = TIMEOUTS[KEEPALIVE]
     return env
 
 

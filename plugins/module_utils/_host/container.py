@@ -8,11 +8,13 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .._core.versions import fingerprint
 from .._launcher import inside, outside
 from . import layers, limits, placed
 from .changes import Changes, to_json
 from .engine import Engine
 from .env import base_python
+from .index import wheel_folder
 from .layout import SIGNATURE, Layout
 from .programs import source
 from .system import HostError, run, which
@@ -35,6 +37,7 @@ def describe(layout: Layout, settings: Data, python: str, user: str | None) -> d
     shared = [*placed.destinations(settings), *(path for path in folders if path and path.startswith("/"))]
     # A mount of its own would go on showing a file that has been replaced.
     whole = tuple(f"{path}/" for path in (layout.data, placed.home(settings)) if not python.startswith(f"{path}/"))
+    wheels = wheel_folder(layout, settings) if settings["wheel_dir"] else layout.wheels
     return {
         **{key: image[key] for key in ("engine", "groups", "rm_waits")},
         "name": f"rayfleet-{layout.name}",
@@ -44,11 +47,17 @@ def describe(layout: Layout, settings: Data, python: str, user: str | None) -> d
         "data": str(layout.data),
         "notices": str(layout.notice.parent),
         "readable": [str(layout.config), str(layout.software), str(layout.notice.parent)],
+        "wheels": [str(wheels)] if wheels != layout.wheels else [],
         "writable": [str(layout.data), *(path for path in shared if not path.startswith(whole))],
         "mounts": settings["container_mounts"],
         "options": [*limits.container_options(settings, image["engine"]), *settings["container_options"]],
         "gpus": settings["num_gpus"] != 0,
     }
+
+
+def mark(spec: Data) -> str:
+    """What restarts the node when it changes. The wheel folder, which only jobs read, is no reason to."""
+    return fingerprint({key: value for key, value in spec.items() if key != "wheels"})
 
 
 def _outside(layout: Layout) -> str:

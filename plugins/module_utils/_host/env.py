@@ -15,7 +15,7 @@ from typing import Any
 from .._core import versions
 from .._launcher import trees
 from .._launcher.config import MARKER
-from . import activation
+from . import activation, ray_version
 from .changes import Changes, to_json
 from .conda import Conda, this_platform
 from .index import sources
@@ -29,7 +29,20 @@ _DONE = ".rayfleet-complete"
 _NEEDED_BYTES = 2**30
 
 # Where the kernel shares the CPU out by session, a process's own niceness counts for nothing against Ray.
-_COMPILE = 'echo 19 > /proc/self/autogroup; sleep 30; exec "$0" -I -m compileall -qq "$1"'
+_COMPILE = 'echo 19 > /proc/self/autogroup; sleep 30; exec "$0" -Ic "$1" "$2" "$3"'
+# Not compileall, whose temporary files are inside the environment. Ray copies that for a job's packages, and fails if
+# a file vanishes meanwhile.
+_COMPILE_ALL = """
+import contextlib, importlib.util, os, pathlib, py_compile, sys
+folder, draft = sys.argv[1:]
+for path in pathlib.Path(folder).rglob("*.py"):
+    target = importlib.util.cache_from_source(path)
+    with contextlib.suppress(OSError, py_compile.PyCompileError):
+        if not os.path.exists(target):
+            py_compile.compile(str(path), draft, doraise=True)
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            os.replace(draft, target)
+"""
 
 # Proves that the environment works, and leaves the bytecode that a starting node reads.
 _WARM_UP = """
@@ -77,10 +90,14 @@ def _folder(layout: Layout, lock: Mapping[str, Any]) -> Path:
     return layout.envs / versions.fingerprint([lock["python"], entry.get("pip"), conda, *_variables(lock).items()])
 
 
+def _is_usable(folder: Path) -> bool:
+    return (folder / _DONE).exists() and not ray_version.has_no_tokens(folder)
+
+
 def installed(layout: Layout) -> str | None:
     """The id of the lock whose environment is ready here. An upgrade of the host's Python undoes that."""
     lock = layout.read("env.json").get("lock")
-    return lock["id"] if lock and (_folder(layout, lock) / _DONE).exists() else None
+    return lock["id"] if lock and _is_usable(_folder(layout, lock)) else None
 
 
 def python_of(layout: Layout, settings: Mapping[str, Any]) -> str | None:
@@ -111,7 +128,18 @@ def _build(layout: Layout, folder: Path, lock: Mapping[str, Any], uv: Uv, conda_
     (folder / _DONE).touch()
     # Ray's account cannot write bytecode here. The rest of it takes longer than the install, so nobody waits for it.
     subprocess.Popen(
-        ["nice", "-n", "19", "sh", "-c", _COMPILE, python, folder / "lib"],
+        [
+            "nice",
+            "-n",
+            "19",
+            "sh",
+            "-c",
+            _COMPILE,
+            python,
+            _COMPILE_ALL,
+            folder / "lib",
+            layout.cache / f"{folder.name}.pyc",
+        ],
         env={"PATH": os.defpath, MARKER: str(layout.envs)},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
@@ -146,12 +174,15 @@ def install(
     folder = _folder(layout, lock)
     python = str(folder / "bin" / "python")
     with changes.alone(layout.software, layout.mode):
-        if not (folder / _DONE).exists():
+        if not _is_usable(folder):
             require_space(folder, _NEEDED_BYTES, "a new environment")
             pins = lock["platforms"][this_platform()]["pip"]
             if changes.note(f"build {folder} with Python {lock['python']} and\n{pins}"):
                 trees.remove(folder)
                 changes.folder(layout.envs)
+                if layout.read("env.json").get("python") == python:
+                    # What the setup commands installed has gone with the old folder.
+                    changes.remove(layout.config / "setup.json")
                 try:
                     _build(layout, folder, lock, Uv(layout.cache, sources(layout, settings, index_url)), conda_channel)
                 except BaseException:

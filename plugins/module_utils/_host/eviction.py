@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from .._eviction import hooks, main, metadata, notice, raylets, watcher
-from .._launcher import config, gcs, processes, watch
+from .._launcher import config, gcs, processes, proxies, watch
 from . import programs, units
 from .changes import Changes, to_json
 from .env import base_python
 from .layout import SIGNATURE, Layout
 from .system import HostError
 
-_MODULES = (main, hooks, metadata, notice, raylets, watcher, config, gcs, processes, watch)
+_MODULES = (main, hooks, metadata, notice, raylets, watcher, config, gcs, processes, proxies, watch)
 # What each cloud's firmware says. No metadata address is called to find out.
 _FIRMWARE = {"azure": ("chassis_asset_tag", "7783-7084-3265-9085-8269-3286-77"), "gcp": ("product_name", "Google")}
 

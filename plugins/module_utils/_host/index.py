@@ -8,13 +8,15 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .layout import Layout
 
 PYPI = "https://pypi.org/simple"
 _PIP_FILES = ("/etc/xdg/pip/pip.conf", "/etc/pip.conf", "~/.pip/pip.conf", "~/.config/pip/pip.conf")
 _UV_FILES = ("~/.config/uv/uv.toml", "/etc/uv/uv.toml")
+_UV_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL")
+_UV_URL = re.compile(r"""^\s*(?:index-)?url\s*=\s*["']([^"']+)""", re.MULTILINE)
 
 
 @dataclass
@@ -25,9 +27,13 @@ class Sources:
     env: dict[str, str] = field(default_factory=dict)
 
     @property
+    def urls(self) -> list[str]:
+        """The links as URLs, since uv cuts a path at a comma or a #, and pip at a space."""
+        return [link if "://" in link else Path("/", link).as_uri() for link in self.links]
+
+    @property
     def flags(self) -> list[str]:
-        # As URLs, since uv cuts a path at a comma or a #.
-        folders = [Path("/", link).as_uri() for link in self.links if "://" not in link]
+        folders = [url for url, link in zip(self.urls, self.links) if "://" not in link]
         return [f"--find-links={folder}" for folder in folders] + ["--no-index"] * (not self.indexes)
 
 
@@ -44,11 +50,35 @@ def pip_settings() -> dict[str, str]:
 
 
 def _uv_indexes() -> list[str]:
-    urls = [url for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL") for url in os.environ.get(name, "").split()]
+    urls = [url for name in _UV_VARIABLES for url in os.environ.get(name, "").split()]
     for path in (Path(name).expanduser() for name in _UV_FILES):
         if path.is_file():
-            urls += re.findall(r"""^\s*(?:index-)?url\s*=\s*["']([^"']+)""", path.read_text("utf-8"), re.MULTILINE)
+            urls += _UV_URL.findall(path.read_text("utf-8"))
     return urls
+
+
+class UvSettings(NamedTuple):
+    """The indexes that uv's own settings name, with the default one first, and the text of the file that does."""
+
+    indexes: list[str]
+    text: str | None
+
+
+def uv_settings() -> UvSettings | None:
+    if not _uv_indexes():
+        return None
+    if urls := [url for name in _UV_VARIABLES for url in os.environ.get(name, "").split()]:
+        return UvSettings(urls[:1], None)
+    texts = (path.read_text("utf-8") for path in (Path(name).expanduser() for name in _UV_FILES) if path.is_file())
+    text = next(text for text in texts if _UV_URL.search(text))
+    default, others = PYPI, []
+    for table in re.split(r"(?m)^(?=\s*\[)", text):
+        found = _UV_URL.search(table)
+        if found and ("index-url" in found[0] or re.search(r"(?m)^\s*default\s*=\s*true", table)):
+            default = found[1]
+        elif found and not re.search(r"(?m)^\s*explicit\s*=\s*true", table):
+            others.append(found[1])
+    return UvSettings([default, *others], text)
 
 
 def _present(places: str) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import pwd
 import re
@@ -11,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from .._core.versions import fingerprint
-from . import placed
+from . import placed, ray_version
 from .changes import Changes
 from .engine import Engine
 from .layout import Layout
@@ -24,11 +25,17 @@ step = json.load(sys.stdin)
 env = {"DEBIAN_FRONTEND": "noninteractive", **os.environ, **step["env"]}
 env["PATH"] = os.path.dirname(sys.executable) + os.pathsep + env.get("PATH", os.defpath)
 home = env["HOME"] if os.path.isdir(env.get("HOME", "")) else None
+ray = lambda: subprocess.run([sys.executable, "-IBc", step["find_ray"]], capture_output=True, text=True).stdout
+before = step.get("find_ray") and ray()
 with tempfile.NamedTemporaryFile("w", encoding="utf-8") as script:
     print(step["command"], file=script, flush=True)
     shell = [shutil.which("bash") or "sh", "-e", script.name]
-    sys.exit(subprocess.call(shell, env=env, cwd=home, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT))
+    code = subprocess.call(shell, env=env, cwd=home, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT)
+if step.get("find_ray") and not code:
+    print("\\n" + step["mark"] + json.dumps([before, ray()]), flush=True)
+sys.exit(code)
 """
+_VERSIONS_MARK = "Ray before and after: "
 _UV = "/run/rayfleet"
 
 
@@ -129,12 +136,18 @@ def run_setup(settings: Mapping[str, Any], variables: Mapping[str, str], changes
         present = engine.tags(_repository(layout))
         for parent, image, command in zip(names, names[1:], settings["setup_commands"]):
             if image not in present and changes.note(f"run {without_credentials(command)} in the image"):
-                step, failure = (
-                    {"command": command, "env": {**env, **variables}},
-                    f"The setup command `{command}` failed",
-                )
+                step = {
+                    "command": command,
+                    "env": {**env, **variables},
+                    "find_ray": ray_version.FIND,
+                    "mark": _VERSIONS_MARK,
+                }
+                failure = f"The setup command `{command}` failed"
                 with _kept_as(engine, layout, image) as named:
-                    _step(engine, parent, record["python"], step, failure, named, *options)
+                    output = _step(engine, parent, record["python"], step, failure, named, *options)
+                    versions = json.loads(output.rpartition(_VERSIONS_MARK)[2].splitlines()[0])
+                    if problem := ray_version.downgrade(command, *map(ray_version.oldest, versions)):
+                        raise HostError(problem)
 
 
 def forget(engine: Engine, layout: Layout, changes: Changes, keep: Sequence[str] = ()) -> None:

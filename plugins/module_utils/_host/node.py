@@ -8,7 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from .._core.versions import fingerprint
-from .._launcher import config, driver, gcs, gpus, logs, main, prepare, processes, ray_start, trees, watch
+from .._launcher import (
+    config,
+    driver,
+    fetch_uv,
+    gcs,
+    gpus,
+    logs,
+    main,
+    prepare,
+    processes,
+    proxies,
+    ray_start,
+    side_processes,
+    trees,
+    watch,
+)
 from . import (
     account,
     activation,
@@ -19,6 +34,7 @@ from . import (
     expiry,
     firewall,
     gpu,
+    job_packages,
     limits,
     programs,
     redis,
@@ -36,7 +52,22 @@ NEEDRESTART = Path("/etc/needrestart/conf.d")
 
 def _install_launcher(layout: Layout, changes: Changes) -> None:
     """New code is used from the next start on. It is no reason to restart a node."""
-    modules = (main, config, driver, gcs, gpus, logs, prepare, processes, ray_start, trees, watch)
+    modules = (
+        main,
+        config,
+        driver,
+        fetch_uv,
+        gcs,
+        gpus,
+        logs,
+        prepare,
+        processes,
+        proxies,
+        ray_start,
+        side_processes,
+        trees,
+        watch,
+    )
     programs.install(layout.launcher, modules, changes, "node")
     changes.write(layout.launcher / "node" / "ray_bootstrap_config.yaml", "{}\n", show=False)
 
@@ -107,6 +138,15 @@ def _unit(layout: Layout, settings: Mapping[str, Any], user: str | None, claim: 
     return limits.confine(text, layout, settings, claim)
 
 
+def _as_stored(layout: Layout, node: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A node.json that differs only in timeouts, which the launcher sets by itself, is kept: a change restarts Ray."""
+    stored = layout.read("node.json")
+    env = {name: value for name, value in stored.get("environment", {}).items() if name not in config.TIMEOUTS}
+    if config.KEEPALIVE in stored.get("environment", {}):
+        env[config.KEEPALIVE] = config.TIMEOUTS[config.KEEPALIVE]
+    return stored if to_json({**stored, "environment": env}) == to_json(node) else node
+
+
 def configure(
     settings: Mapping[str, Any],
     address: str,
@@ -116,6 +156,7 @@ def configure(
     changes: Changes,
     python: str | None = None,
     remover: Mapping[str, str] | None = None,
+    index_url: str | None = None,
 ) -> str:
     """Return what the node needs now: `start`, `restart`, `wait` (it is on its way up) or nothing.
 
@@ -145,10 +186,10 @@ def configure(
         node["claim"] = str(layout.public_claim)
     unit = _unit(layout, settings, user, claim)
     if box := container.describe(layout, settings, python, user):
-        unit, node["container"] = container.unit(unit, layout, box), fingerprint(box)
+        unit, node["container"] = container.unit(unit, layout, box), container.mark(box)
         unit = gpu.before_container(unit, settings, layout, base_python())
     node["unit"] = fingerprint(limits.without_weights(unit))
-    files = [to_json(node), to_json({"variables": variables}), token]
+    files = [to_json(_as_stored(layout, node)), to_json({"variables": variables}), token]
 
     with changes.alone(layout.software, layout.mode):
         owner = account.ensure(layout, user, changes) if user else None
@@ -170,6 +211,10 @@ def configure(
             changes.write(layout.config / "members.json", to_json({"members": cluster["members"]}))
         else:
             changes.remove(layout.config / "members.json")
+        if network := cluster["members"].get("(network)"):
+            changes.write(layout.config / "network.json", to_json({"members": {"(network)": network}}))
+        job_packages.write_settings(layout.config, job_packages.texts(layout, settings, index_url), owner, changes)
+        job_packages.write_uv_command(layout, python, layout.cache, changes)
         if layout.manager:
             limits.install_slice(layout, settings, changes)
             units.install(layout.unit, unit, changes, layout.manager)
@@ -187,7 +232,9 @@ def configure(
     return service.need(layout, config.digest(*map(os.fsencode, files)))
 
 
-def outlook(settings: Mapping[str, Any], address: str, variables: Mapping[str, str]) -> tuple[str, bool]:
+def outlook(
+    settings: Mapping[str, Any], address: str, variables: Mapping[str, str], index_url: str | None = None
+) -> tuple[str, bool]:
     """What `configure` would find the node to need, and if it would write, with the head, members and token it has."""
     layout, changes = Layout(settings), Changes(check=True)
     if not python_of(layout, settings):
@@ -195,4 +242,5 @@ def outlook(settings: Mapping[str, Any], address: str, variables: Mapping[str, s
     head = layout.read("node.json")["head"]
     cluster = {"head": head, "members": layout.read("members.json").get("members") or {"head": head[0]}}
     cluster["expiry"] = expiry.stored(layout)
-    return configure(settings, address, cluster, layout.read_token(), variables, changes), bool(changes.diff)
+    need = configure(settings, address, cluster, layout.read_token(), variables, changes, index_url=index_url)
+    return need, bool(changes.diff)

@@ -12,11 +12,12 @@ from typing import Any
 from .._core import ports
 from .._core.versions import fingerprint
 from .._launcher import processes
+from .._launcher.config import KEEPALIVE
 from . import (
     account,
+    auth,
     busy,
     claims,
-    command,
     container_image,
     env,
     existing_env,
@@ -93,10 +94,15 @@ def environment(layout: Layout, settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def foresee(
-    layout: Layout, settings: Mapping[str, Any], address: str, variables: Mapping[str, str], has: Mapping[str, Any]
+    layout: Layout,
+    settings: Mapping[str, Any],
+    address: str,
+    variables: Mapping[str, str],
+    has: Mapping[str, Any],
+    index_url: str | None = None,
 ) -> tuple[bool, bool]:
     """Whether a running node is as these settings want it, and whether they restart it. A busy head refuses that."""
-    need, writes = node.outlook(settings, address, variables)
+    need, writes = node.outlook(settings, address, variables, index_url)
     wanted = (has["lock"] or {}).get("id", "")
     restarts = need == "restart" or (not settings["env_path"] and has["installed"] != wanted)
     if restarts:
@@ -112,6 +118,7 @@ def _look_for_node(
     found: dict[str, Any],
     active: bool,
     check: bool,
+    index_url: str | None,
 ) -> None:
     found["address"] = network.node_address(settings["network"], ssh.get("address"))
     claim, found["reserved"] = claims.reserve(layout, settings, variables, check)
@@ -119,7 +126,11 @@ def _look_for_node(
     found["warnings"] += limits.warnings(layout, settings, claim)
     try:
         _check_node(layout, {**settings, **found["ports"]}, found["address"], active, ssh.get("port"))
-        outlook = foresee(layout, settings, found["address"], variables, found) if found["running"] else (False, False)
+        outlook = (
+            foresee(layout, settings, found["address"], variables, found, index_url)
+            if found["running"]
+            else (False, False)
+        )
     except HostError:
         if found["reserved"]:
             layout.end_lease()
@@ -135,8 +146,9 @@ def look(
     peer: bool = False,
     variables: Mapping[str, str] | None = None,
     check: bool = False,
+    index_url: str | None = None,
 ) -> dict[str, Any]:
-    """With `peer`, the host is a head outside this run, and is only asked what it has."""
+    """With `peer`, the host is a head outside this run, and is only asked what it has and checked for its token."""
     layout = Layout(settings)
     _check_host(layout)
     written = layout.read("node.json")
@@ -154,16 +166,23 @@ def look(
         **environment(layout, settings),
     }
     if peer:
-        found["pings"] = set(command.KEEPALIVE) <= set(written.get("environment", {}))
+        # The proof of this run is on a worker, from where the dashboard cannot be reached.
+        if for_node and found["running"]:
+            auth.require(layout, settings["start_timeout"], stop=not check and not owner.objection(layout, settings))
+        found["pings"] = KEEPALIVE in written.get("environment", {})
         return found
     owner.require_own(layout, settings)
+    if for_node and found["running"] and written["role"] == "head" and not check:
+        # Not left to the proof, which a run that fails on the way would never reach.
+        auth.stop_if_open(layout, auth.failures(layout))
     found["deadline"] = expiry.deadline(layout, settings["max_hours"] if settings.get("shared") else None)
     found["setup_pending"] = setup.pending(layout, settings)
     found.update(code=placed.current(settings), driver_pending=gpu.pending(settings), warnings=gpu.warnings(settings))
     found["has_wheels"] = os.path.isabs(settings["wheel_dir"] or "") and os.path.isdir(settings["wheel_dir"])
+    found["has_wheel_copy"] = layout.wheels.is_dir()
     if settings["env_path"]:
         given = existing_env.inspect(settings)
         found["given_env"] = {key: given[key] for key in ("python", "ray", "complete")}
     if for_node:
-        _look_for_node(layout, settings, ssh, variables or {}, found, active, check)
+        _look_for_node(layout, settings, ssh, variables or {}, found, active, check, index_url)
     return found

@@ -1,4 +1,4 @@
-"""Has every node run a task, and says why not of each that does not."""
+"""Checks that the head refuses calls without the token, has every node run a task, and says why one does not."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._launcher.config import Node
-from . import container, joins, marks, network, service
+from . import auth, container, joins, marks, network, service
 from .dashboard import Dashboard
 from .layout import Layout
 from .system import HostError, run, tail
@@ -87,6 +87,8 @@ def prove(
     early = joins.early_news(layout, settings, joining, watch) if joining and watch is not None else None
     try:
         service.wait(layout, timeout, meanwhile=early)
+        # Before the wait for workers, which could keep an open head running for minutes.
+        auth.require(layout, timeout)
         if settings["redis"] and settings["role"] == "head":
             _await_dashboard(layout, timeout)
         errors = joins.await_workers(layout, settings, joining, watch) if joining else {}

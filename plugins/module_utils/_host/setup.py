@@ -16,11 +16,13 @@ from typing import Any
 
 from .._core.versions import fingerprint
 from .._launcher import trees
-from . import account, activation, layers, placed
+from . import account, activation, layers, placed, ray_version
 from .changes import Changes, to_json
 from .env import python_of
+from .index import sources
 from .layout import Layout
 from .system import APT_LOCKED, APT_WAIT_SECONDS, HostError, as_user, tail, without_credentials
+from .uv import Uv
 
 
 def _marks(settings: Mapping[str, Any], python: str | None) -> list[str]:
@@ -78,6 +80,17 @@ def _run(command: str, env: Mapping[str, str], user: str | None) -> None:
         raise HostError(without_credentials(f"The setup command `{command}` exited with {code}:\n{output}"))
 
 
+def _put_back(settings: Mapping[str, Any], python: str, version: str, index_url: str | None) -> str:
+    """Reinstall that Ray, which a running node may depend on, and say how it went."""
+    layout, owner = Layout(settings), os.stat(os.path.dirname(python)).st_uid
+    words = ["pip", "install", "--python", python, "--no-deps", "--no-cache", "--compile-bytecode", f"ray=={version}"]
+    try:
+        Uv(layout.cache, sources(layout, settings, index_url)).run(words, "uv failed", user=owner)
+    except HostError as error:
+        return f"Ray {version} could not be put back: {error}\n"
+    return f"Ray {version} was put back. "
+
+
 def _require_user(layout: Layout, user: str, changes: Changes) -> None:
     if layout.systemd and user == layout.account:
         account.ensure(layout, user, changes)
@@ -105,7 +118,11 @@ def _variables(settings: Mapping[str, Any], python: str, given: Mapping[str, str
 
 
 def run_pending(
-    settings: Mapping[str, Any], variables: Mapping[str, str], changes: Changes, python: str | None = None
+    settings: Mapping[str, Any],
+    variables: Mapping[str, str],
+    changes: Changes,
+    python: str | None = None,
+    index_url: str | None = None,
 ) -> None:
     layout, user = Layout(settings), settings["setup_user"]
     if user and settings["setup_commands"]:
@@ -123,10 +140,17 @@ def run_pending(
     marks = _marks(settings, python)
     with changes.alone(layout.software, layout.mode):
         done, edits = _progress(layout)
+        ray = ""
         for index, command in enumerate(settings["setup_commands"]):
             if marks[index] not in done and changes.note(f"run {without_credentials(command)}"):
                 before = placed.untouched(layout)
-                _run(command, _variables(settings, python, variables), user)
+                # One command may remove Ray, and the next install it.
+                ray = ray_version.of(python) or ray
+                try:
+                    _run(command, _variables(settings, python, variables), user)
+                finally:
+                    if problem := ray_version.downgrade(command, ray, ray_version.of(python)):
+                        raise HostError((_put_back(settings, python, ray, index_url) if ray else "") + problem)
                 first = {path: min(edit["command"], index) for path, edit in edits.items()}
                 first = {**dict.fromkeys(placed.adopt(layout, before), index), **first}
                 edits = {path: {"command": at, "stamp": placed.stamp(path)} for path, at in first.items()}

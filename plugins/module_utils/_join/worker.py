@@ -70,9 +70,17 @@ def _configure(join: Mapping[str, str], plan: Mapping[str, Any], held: contextli
         source = relay.Relay(partial(_ask, join), join["key"], network, address, JOIN_PORT)
         held.callback(source.close)
         place.apply(settings, plan["code"], source, changes)
-    setup.run_pending(settings, plan["variables"], changes)
+    setup.run_pending(settings, plan["variables"], changes, index_url=plan["index_url"])
     marks.note("installed")
-    node.configure(settings, found["address"], plan["cluster"], plan["token"], plan["variables"], changes)
+    node.configure(
+        settings,
+        found["address"],
+        plan["cluster"],
+        plan["token"],
+        plan["variables"],
+        changes,
+        index_url=plan["index_url"],
+    )
     # The head may still be installing.
     patient = {**settings, "start_timeout": settings["join_timeout"]}
     service.start(patient, changes, [], patience=settings["join_timeout"])

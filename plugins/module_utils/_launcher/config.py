@@ -8,10 +8,31 @@ import zlib
 from collections.abc import Mapping
 from typing import Any
 
+from . import proxies
+
 FORMAT = 1
 MARKER = "RAYFLEET_NODE"
 # Names the file that exists while the host is about to go.
 NOTICE = "RAYFLEET_EVICTION_NOTICE"
+# Without these pings, the tasks of a host that goes silent hang for minutes.
+KEEPALIVE = "RAY_grpc_client_keepalive_time_ms"
+# For a node that pings. An outage of 45 s keeps a connection silent for 55 s, because of TCP's backoff, so a node is
+# given up after 59 s. Callers hang up just after that: any sooner, and they would ask the node why, and wait as long
+# again. A server pings only once that is over, since its answers would queue behind a lost ping.
+TIMEOUTS = {
+    KEEPALIVE: "6000",
+    "RAY_grpc_client_keepalive_timeout_ms": "62000",
+    "RAY_grpc_keepalive_time_ms": "60000",
+    "RAY_grpc_keepalive_timeout_ms": "62000",
+    "RAY_health_check_period_ms": "1500",
+    "RAY_health_check_timeout_ms": "13500",
+    "RAY_health_check_failure_threshold": "4",
+}
+# In the node's folder: the package source of jobs, and the commands that they get.
+PIP_CONFIG, UV_CONFIG, PROGRAMS = "pip.conf", "uv/uv.toml", "bin"
+# Variables that would win over those two files.
+_PIP_SOURCES = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_NO_INDEX")
+_UV_SOURCES = ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_CONFIG_FILE")
 
 
 def read_json(path: str) -> dict[str, Any]:
@@ -36,6 +57,14 @@ def digest(*contents: bytes) -> str:
     return "".join(f"{zlib.crc32(content):08x}" for content in contents)
 
 
+def _names_an_index(path: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            return b"url" in file.read()
+    except OSError:
+        return False
+
+
 class Node:
     """node.json, variables.json and the token, as they were when read."""
 
@@ -50,14 +79,44 @@ class Node:
         self.variables: dict[str, str] = json.loads(contents[1])["variables"]
         self.token = contents[2].decode().strip()
 
+    def _use_package_source(self, env: dict[str, str]) -> None:
+        """pip and uv read the files at each call, and pass over one that is absent."""
+        pip, uv = os.path.join(self.folder, PIP_CONFIG), os.path.join(self.folder, UV_CONFIG)
+        if os.path.exists(pip):
+            for name in ("PIP_CONFIG_FILE", *_PIP_SOURCES, *_UV_SOURCES):
+                env.pop(name, None)
+            env.setdefault("UV_SYSTEM_CERTS", "1")
+            # The account's own indexes would come before ours. This variable also hides a project's settings.
+            if _names_an_index(os.path.expanduser("~/.config/uv/uv.toml")):
+                env["UV_CONFIG_FILE"] = uv
+        env.setdefault("PIP_CONFIG_FILE", pip)
+        env["XDG_CONFIG_DIRS"] = self.folder + os.pathsep + (env.get("XDG_CONFIG_DIRS") or "/etc/xdg")
+
+    def _members(self) -> list[str]:
+        """The addresses and networks of the cluster, as far as this node knows them."""
+        own = self.settings["address"]
+        known = [
+            read_json(os.path.join(self.folder, name)).get("members", {}) for name in ("members.json", "network.json")
+        ]
+        listed = [address for members in known for address in members.values()]
+        return [own, self.settings["head"][0], os.uname().nodename, *listed, *proxies.subnet(own)]
+
     def environment(self) -> dict[str, str]:
         """What Ray's processes run with. Ray's settings in the caller's shell may be for another cluster."""
         env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+        self._use_package_source(env)
         # Ray then drops its copy of a job's code as soon as nothing uses it.
         env["RAY_RUNTIME_ENV_WORKING_DIR_CACHE_SIZE_GB"] = "0"
         env.update(self.settings["environment"])
+        env.update(TIMEOUTS if KEEPALIVE in env else {})
         env.update(self.variables)
-        env["PATH"] = os.path.dirname(self.settings["python"]) + os.pathsep + env.get("PATH", os.defpath)
+        env.update(proxies.bypass(env, self._members()))
+        folders = (
+            os.path.dirname(self.settings["python"]),
+            env.get("PATH", os.defpath),
+            os.path.join(self.folder, PROGRAMS),
+        )
+        env["PATH"] = os.pathsep.join(folders)
         # Without SPT_NOENV, a process that sets its title writes over its variables, and so over the marker.
         env.update({MARKER: self.folder, "SPT_NOENV": "1"})
         return env

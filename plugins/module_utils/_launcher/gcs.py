@@ -9,6 +9,7 @@ from typing import Any
 from .watch import Connection
 
 _PREEMPTION = 2
+_UNEXPECTED_TERMINATION = 2
 # Fields of GcsNodeInfo.
 _START_TIME, _DEATH = 23, 29
 # Fields of JobTableData, and of its JobConfig.
@@ -93,6 +94,13 @@ def live_drivers(host: str, port: int, token: str) -> list[str]:
             submission = {pair.get(1): pair.get(2) for pair in pairs}.get(b"job_submission_id")
             names.append(submission.decode() if submission else f"driver {job[1].hex()}")
     return list(dict.fromkeys(names))
+
+
+def declare_dead(connection: Connection, token: str, node_id: str, message: str) -> bool:
+    """Do what failed health checks would. False if the GCS does not accept that."""
+    request = encode(bytes.fromhex(node_id), encode(_UNEXPECTED_TERMINATION, message.encode()))
+    connection.call("NodeInfoGcsService/UnregisterNode", token, request)
+    return connection.status() == 0
 
 
 def drain(host: str, port: int, token: str, node_id: str, message: str, deadline: float) -> bool:

@@ -71,7 +71,11 @@ def arguments(spec: Mapping[str, Any]) -> list[str]:
     account = pwd.getpwnam(spec["user"])
     home = _home(spec, account)
     groups = {*os.getgrouplist(account.pw_name, account.pw_gid), *spec["groups"]} - {account.pw_gid}
-    shared = {**dict.fromkeys(spec["writable"], "rw"), **dict.fromkeys(spec["readable"], "ro")}
+    shared = {
+        **dict.fromkeys(spec.get("wheels", ()), "ro"),
+        **dict.fromkeys(spec["writable"], "rw"),
+        **dict.fromkeys(spec["readable"], "ro"),
+    }
     # Ray's account could swap a folder inside its data for a link to anything.
     if not home.startswith(spec["data"] + "/"):
         shared[home] = "rw"

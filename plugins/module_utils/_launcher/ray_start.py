@@ -1,5 +1,7 @@
 """`ray start`, run by the environment's Python, with less waiting and no calls to metadata addresses.
 
+It refuses a Ray that has no tokens, and outlives the death of a side process.
+
 With `--check` first, the arguments are only parsed.
 """
 
@@ -15,6 +17,7 @@ from typing import Any
 
 # `ray` loads its subcommands at once, and goes on without those that it cannot import.
 _UNUSED = ("ray.util.state.state_cli", "ray.dashboard.modules.job.cli", "ray.serve.scripts")
+_FIRST_WITH_TOKENS = (2, 52)
 
 
 def _adjust(node: Any, defer: bool) -> None:
@@ -85,12 +88,26 @@ def _hurry(module: Any) -> None:
     module.get_all_node_info_until_retrieved = look_often
 
 
+def _require_tokens(ray: Any) -> None:
+    """An older Ray ignores RAY_AUTH_MODE, and would take tasks from anybody."""
+    release = tuple(map(int, ray.__version__.split(".")[:2]))
+    if os.environ.get("RAY_AUTH_MODE") == "token" and release < _FIRST_WITH_TOKENS:
+        sys.exit(
+            f"{os.path.dirname(ray.__file__)} is Ray {ray.__version__}, which has no tokens. Remove the command or "
+            "variable that put it there, such as one in ray_pre_start_commands, and run site.yml again."
+        )
+
+
 def main() -> None:
-    del sys.path[0]
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path.insert(0, here)
+    side_processes = importlib.import_module("side_processes")
+    sys.path[:] = [folder for folder in sys.path if folder != here]
     # Importing Ray makes many objects and no garbage.
     gc.disable()
     sys.modules.update(dict.fromkeys(_UNUSED))  # type: ignore[arg-type]
-    from ray._private import node
+    _require_tokens(importlib.import_module("ray"))
+    from ray._private import node, services
     from ray.scripts import scripts
 
     for name in _UNUSED:
@@ -115,6 +132,8 @@ def main() -> None:
         _announce_ports(node.Node)
     if hasattr(node, "get_all_node_info_until_retrieved"):
         _hurry(node)
+    if hasattr(node.Node, "dead_processes") and hasattr(services, "start_ray_process"):
+        side_processes.keep_running(node.Node, services)
     scripts.main()
 
 

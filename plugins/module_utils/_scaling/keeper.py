@@ -95,11 +95,12 @@ class Keeper:
         self.heard = time.time()
         nodes = sorted(question["nodes"], key=lambda node: self._order.get(node["id"], len(self._order)))
         self._order = {node["id"]: rank for rank, node in enumerate(nodes)}
-        view: dict[str, Any] = {"types": {}, "nodes": {}, "drain": [], "freed": {}}
+        view: dict[str, Any] = {"types": {}, "nodes": {}, "drain": [], "freed": {}, "spot": {}}
         for name, pool in self.pools.items():
             with pool.lock:
                 view["drain"] += pool.observe(nodes, self.watching_since)
                 view["types"][name], members = pool.view()
+                view["spot"].update(pool.spot_nodes(nodes))
                 view["freed"].update(pool.freed)
                 pool.freed.clear()
             view["nodes"].update(members)

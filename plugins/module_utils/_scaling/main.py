@@ -23,6 +23,7 @@ from .child import Child
 from .libraries import Libraries
 from .limits import Activity, Limits, activity
 from .places import CONFIG, Places, save
+from .silence import Silence
 
 _RETRY_SECONDS = 30
 
@@ -33,6 +34,7 @@ class Autoscaler:
     def __init__(self, layout: Layout) -> None:
         self.layout, self.places, self.config = layout, Places(layout), layout.read(CONFIG)
         self.keeper: Child | None = None
+        self.silence = Silence(layout)
         self.tried = threading.Event()
         self.errors = {"keeper": "", "monitor": ""}
         self._lock = threading.Lock()
@@ -74,7 +76,10 @@ class Autoscaler:
             if keeper:
                 keeper.send(question)
                 answer = keeper.receive()
-                self.forget(json.loads(answer).get("freed", {}))
+                view = json.loads(answer)
+                self.forget(view.get("freed", {}))
+                if "spot" in view:
+                    self.silence.watch(view["spot"])
                 return answer
         return monitor.NO_POOLS
 
@@ -93,12 +98,14 @@ class Autoscaler:
         reports.parent.mkdir(0o700, exist_ok=True)
         Changes().folder(reports)
         threading.Thread(target=self.keep_keeper, args=(os.open(reports, os.O_RDONLY),), daemon=True).start()
+        threading.Thread(target=self.silence.run, daemon=True).start()
         while True:
             node = Node(str(self.layout.config))
             if monitor.head_runs(node):
                 inside = [str(self.layout.software / "exec")] if "container" in node.settings else []
                 command = [*inside, node.settings["python"], str(self.places.provider)]
                 words = monitor.run(node, self.config, command, None if inside else node.settings["user"], self.ask)
+                self.silence.watch({})
                 self.report("monitor", words if "Traceback" in words else "")
             time.sleep(2 if self.errors["monitor"] else 0.5)
 

@@ -82,6 +82,7 @@ class Pool:
         self._known: frozenset[str] = frozenset()
         self._owners: dict[str, str] = {}
         self._going: set[str] = set()
+        self._spot: dict[str, str] = {}
         self._nodes: Sequence[Node] = ()
         # The addresses of the VMs that have gone, each with when it was last listed. The keeper empties this.
         self.freed: dict[str, float] = {}
@@ -104,6 +105,16 @@ class Pool:
             going |= self._going - {member.vm.address for member in self.members.values()}
             back = [live[address] for address in going & live.keys() if now - self.listed < _QUIET_SECONDS]
             return [node["id"] for node in back if not node["draining"] and node["pool"] == self.name]
+
+    def spot_nodes(self, nodes: Sequence[Node]) -> dict[str, str]:
+        """The addresses of the live nodes on Spot VMs, by node id. A node can outlast its VM in Ray's list."""
+        live = {node["id"] for node in nodes if node["alive"]}
+        with self.lock:
+            for member in self.members.values():
+                if member.node and member.vm.placement.spot:
+                    self._spot[member.node["id"]] = member.vm.address
+            self._spot = {node_id: address for node_id, address in self._spot.items() if node_id in live}
+            return dict(self._spot)
 
     def _follow(self, member: Member, node: Node | None, by_id: Mapping[str, Node], now: float) -> None:
         if node and (not member.node or node["id"] != member.node["id"]):

@@ -20,7 +20,7 @@ from typing import Any
 
 from .._eviction import hooks, raylets, watcher
 from .._eviction.notice import Notice
-from .._host import command, network
+from .._host import command, job_packages, network
 from .._host.changes import Changes, to_json
 from .._host.layout import Layout
 from .._host.system import HostError
@@ -94,6 +94,10 @@ class Agent:
         Changes().write(layout.config / "node.json", to_json(node), 0o600, show=False)
         for name in ("token", "variables.json"):
             Changes().write(layout.config / name, (self.run.config / name).read_bytes(), 0o600, show=False)
+        for name in (config.PIP_CONFIG, config.UV_CONFIG):
+            if (self.run.config / name).exists():
+                Changes().write(layout.config / name, (self.run.config / name).read_bytes(), 0o600, show=False)
+        job_packages.write_uv_command(layout, node["python"], Layout(self.settings).cache, Changes())
         layout.launcher.mkdir()
         (layout.launcher / "node").symlink_to(Path(config.__file__).parent)
         # The login node may have no address on ray_network.

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from .._core.values import nearest
-from .._host import activation, env, existing_env, guard, job_folders, lock, setup, wheels
+from .._host import activation, env, existing_env, guard, job_folders, job_packages, lock, setup, wheels
 from .._host.changes import Changes
 from .._host.guard import Disruption
 from .._host.layout import Layout, is_plain
@@ -126,7 +126,7 @@ def prepare(
             settings, lock.resolve(settings, [env.this_host()], changes, **sources), changes, **sources
         )
     if settings["setup_commands"]:
-        setup.run_pending(settings, variables, changes, python)
+        setup.run_pending(settings, variables, changes, python, sources["index_url"])
     return {"python": python}
 
 
@@ -188,6 +188,8 @@ def submit(
         variables = {**activation.variables(settings, python), **variables}
         token = token or secrets.token_hex(32)
         _fill(run, {**request, "entry": more["entry"]}, variables, token, more["program"], more["archive"])
+        files = job_packages.texts(Layout(settings), settings, more.get("index_url"))
+        job_packages.write_settings(run.config, files, None, Changes())
         # Before sbatch, so that the job is found even if its answer never arrives.
         store.note(changes, run=run.folder.name)
         for old in set(store.runs.iterdir()) - {run.folder}:

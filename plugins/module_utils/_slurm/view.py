@@ -11,7 +11,7 @@ import zipfile
 from collections.abc import Mapping
 from typing import Any
 
-from .._host import busy, guard, tail
+from .._host import auth, auth_check, busy, guard, tail
 from .._host.dashboard import Dashboard
 from .._host.guard import Disruption, Sight
 from .._host.system import HostError
@@ -103,6 +103,17 @@ def sight(settings: Data, disruption: Disruption) -> Sight:
     if found["has_entry"] and found["phase"] != "ended" and (found["phase"] != "queued" or job.restarts):
         return Sight(list(dict.fromkeys(["entrypoint", *seen.work])))
     return seen
+
+
+def token_failures(settings: Data) -> list[auth_check.Answer]:
+    """The running job's ports that do not refuse the login node's calls without the token.
+
+    It follows `look`, after which the gate passes such a call on to the dashboard.
+    """
+    run, _ = _latest(settings)
+    found = auth.failures(layout_at(settings, run.folder))
+    # A site may close ports to its login nodes. The job has checked them on the head.
+    return [each for each in found if each.verdict == auth_check.OPEN or not run.state().get("token_checked")]
 
 
 def follow(settings: Data, position: int) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from .._host import job_folders, jobs, proof
+from .._host import auth, job_folders, jobs, proof
 from .._host.dashboard import Dashboard, NotFound
 from .._host.layout import Layout
 from .._host.system import HostError
@@ -18,11 +18,13 @@ _SILENT_SECONDS = 120
 
 
 def prove(layout: Layout, nodes: Mapping[str, Any]) -> dict[str, Any]:
+    # The error ends the job, and Ray with it.
+    auth.require(layout, 60, stop=False)
     names = {node["address"]: name for name, node in nodes.items()}
     found = proof.call_driver(layout, {"prove": list(names)}, 60)
     if found["errors"]:
         raise HostError("\n".join(f"{names[address]}: {error}" for address, error in found["errors"].items()))
-    return {"answer": found["answer"], "ray": found["ray"]}
+    return {"answer": found["answer"], "ray": found["ray"], "token_checked": True}
 
 
 def start_entry(layout: Layout, run: Run, entry: dict[str, Any]) -> None:

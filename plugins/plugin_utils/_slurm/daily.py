@@ -31,7 +31,9 @@ def doctor(login: Login) -> dict[str, Any]:
         return login.result([*lines, "There is no job yet."])
     job = login.ask("look")
     lost = job["phase"] == "ready" and any(node["state"] != "alive" for node in words.nodes(job))
-    return login.result(lines + words.account(job), failed=words.has_failed(job) or job["hopeless"] or lost)
+    problem = login.ask("token")["problem"] if job["members"] else ""
+    failed = words.has_failed(job) or job["hopeless"] or lost or bool(problem)
+    return login.result([*lines, *words.account(job), *filter(None, [problem])], failed=failed)
 
 
 def _running(login: Login) -> dict[str, Any]:

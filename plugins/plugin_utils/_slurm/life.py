@@ -16,7 +16,13 @@ from . import settings as slurm_settings
 from . import words
 from .login import Login
 
-_PROGRAM = ("_slurm.program", "_launcher.ray_start", "_launcher.driver")
+_PROGRAM = (
+    "_slurm.program",
+    "_launcher.ray_start",
+    "_launcher.driver",
+    "_launcher.side_processes",
+    "_launcher.fetch_uv",
+)
 _CALL_SECONDS = 30
 _PROOF_SECONDS = 300
 
@@ -68,6 +74,7 @@ def _submit(login: Login) -> bool:
             variables=variables,
             token=(given.get("ray_auth_token") or "").strip(),
             program=_sources.closure(*_PROGRAM),
+            index_url=given.get("ray_pip_index_url") or None,
             entry=entry,
             archive=login.action.send(archive.name) if packed and not login.check else None,
         )
@@ -102,12 +109,24 @@ def _await(login: Login, submitted: bool) -> dict[str, Any]:
     return job
 
 
+def _require_token(login: Login, job: dict[str, Any]) -> None:
+    """A job that this run found running is checked again, and does not stay open."""
+    found = login.ask("token")
+    if found["open"] and not login.check:
+        login.ask("cancel")
+        raise InputError(f"Job {job['id']} was cancelled, since anybody could run code in it. {found['problem']}")
+    if found["problem"]:
+        raise InputError(found["problem"])
+
+
 def up(login: Login) -> dict[str, Any]:
     submitted = _submit(login)
     if submitted and login.check:
         return login.result(["Slurm accepts the request. A job would be submitted."])
     job = _await(login, submitted)
     login.remember(job)
+    if job["members"] and not submitted:
+        _require_token(login, job)
     if job["has_entry"] and job["members"] and not login.settings["detach"] and not login.check:
         login.action.say(f"{words.summary(job)} Ctrl-C leaves it running.\n")
         job = login.action.follow(login.action.say, "ray_slurm", settings=login.settings, step="follow")

@@ -25,6 +25,7 @@
       rayfleet.cluster.ray_setup:
         settings: "{{ __ray.settings }}"
         env_vars: "{{ ray_env_vars }}"
+        index_url: "{{ ray_pip_index_url }}"
         python: "{{ __ray_env.python | default(none) }}"
       when:
         - __ray.settings.setup_commands | length > 0

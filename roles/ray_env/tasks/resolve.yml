@@ -7,7 +7,7 @@
         settings: "{{ __ray.settings }}"
       when:
         - __ray.settings.wheel_dir is not none and not __ray_probe.has_wheels
-        - __ray_plan.resolve or __ray_env_lacking
+        - __ray_plan.resolve or __ray_env_lacking or not __ray_probe.has_wheel_copy  # jobs install from it too
 
     - name: Resolve one lock for all nodes
       rayfleet.cluster.ray_lock:

@@ -4,6 +4,7 @@
     settings: "{{ __ray.settings }}"
     for_node: "{{ __ray.for_node }}"
     env_vars: "{{ ray_env_vars | default(none) }}"
+    index_url: "{{ ray_pip_index_url | default(none) }}"
     ssh:
       address: "{{ rayfleet_address | default(ansible_host) | default(inventory_hostname) }}"
       port: "{{ ansible_port | default(22, true) | int }}"
@@ -13,6 +14,7 @@
 - name: Look at the head, which is not in this run
   rayfleet.cluster.ray_probe:
     settings: "{{ __ray.settings }}"
+    for_node: "{{ __ray.for_node }}"
     peer: true
   become: "{{ __ray.become }}"
   delegate_to: "{{ __ray.head or inventory_hostname }}"

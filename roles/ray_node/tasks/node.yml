@@ -17,6 +17,7 @@
         cluster: "{{ __ray_plan.cluster }}"
         token: "{{ __ray_token.token }}"
         env_vars: "{{ ray_env_vars }}"
+        index_url: "{{ ray_pip_index_url | default(none) }}"
         python: "{{ __ray_env.python | default(none) if ansible_check_mode else none }}"
         start: "{{ __ray_node_at_once }}"
       any_errors_fatal: true
