@@ -19,7 +19,7 @@ def test_down_works_on_full_disks_leaves_mounts_and_says_so(cluster, tmp_path):
         sh("head", f"mkdir -p {point}; mount --bind /srv/theirs {point}")
     cluster.up()
     sh("head", f"ln -s /srv/theirs {_DATA}/link")
-    sh("worker1", f"echo weights > {_DATA}/home/model")
+    sh("worker1", f"cd {_DATA}; mkdir checkpoints; echo weights | tee home/model checkpoints/model")
     cluster.hosts["worker1"]["ansible_pipelining"] = False
     for host in cluster.hosts:
         api.disk(host, f"{int(sh(host, 'df --output=used -BM / | tail -1').strip('M ')) + 20}M")
@@ -29,7 +29,7 @@ def test_down_works_on_full_disks_leaves_mounts_and_says_so(cluster, tmp_path):
     assert sh("head", _THEIRS) == before
     assert "Removed the cluster ray from head and worker1: the node" in said
     assert f"Left on head, because it is a mount: {_MOUNTS[1]} and {_MOUNTS[0]}" in said
-    assert f"Left on worker1, because it holds files that jobs wrote: {_DATA}/home" in said
+    assert f"Left on worker1, because it holds files that jobs wrote: {_DATA}/checkpoints and {_DATA}/home" in said
     for host in cluster.hosts:
         assert sh(host, "pgrep -x raylet; getent passwd ray-ray; ls -d /etc/rayfleet /srv/app; true") == ""
     again = cluster.play("down")

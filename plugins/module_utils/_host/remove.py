@@ -32,6 +32,7 @@ from .node import NEEDRESTART
 from .system import HostError
 
 _CACHES = {".cache", ".config", ".nv", ".ray"}
+_OWN_FOLDERS = {"tmp", "home", "jobs", "redis", "jupyter", "uv", "links"}
 _RESULTS = "it holds files that jobs wrote"
 
 
@@ -53,6 +54,10 @@ def _kept(layout: Layout) -> dict[Path, str]:
         kept[home] = _RESULTS
     if layout.jobs.exists():
         kept[layout.jobs] = _RESULTS
+    # Such as a ray_storage_path or a ray_jupyter_dir.
+    for path in layout.data.glob("[!.]*"):
+        if path.name not in _OWN_FOLDERS and not path.is_symlink() and path.is_dir() and any(path.iterdir()):
+            kept[path] = _RESULTS
     return kept
 
 
