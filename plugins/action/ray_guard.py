@@ -2,27 +2,46 @@
 
 from __future__ import annotations
 
-import shlex
-from collections.abc import Mapping, Sequence
+import contextlib
+import signal
+from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any
 
 from ansible.errors import AnsibleError
 
 from ..module_utils._core.values import InputError
-from ..module_utils._host import guard, job_folders
+from ..module_utils._host import guard
 from ..module_utils._host.guard import Disruption, Sight
 from ..module_utils._host.job_folders import Home, JobFolders
 from ..plugin_utils import _guard, _inventory, _settings
 from ..plugin_utils._action import shown
 from ..plugin_utils._asking import Asking
 from ..plugin_utils._guard import Head
-from ..plugin_utils._reach import way_to
+from ..plugin_utils._no_room import WithoutRoom
+from ..plugin_utils._reach import run_there, way_to
 
 # `down` on a cloud reads no others, so that a mistake in one of them cannot keep the bill running.
 _NEEDED = ("ray_force", "ray_outputs_dir", "ray_outputs_limit")
+_ANSWER_SECONDS = 300
 
 
-class ActionModule(Asking):
+@contextlib.contextmanager
+def _deadline() -> Iterator[None]:
+    """A head whose disk hangs keeps its connection and never answers."""
+
+    def expire(*_: Any) -> None:
+        raise InputError(f"It gave no answer within {_ANSWER_SECONDS} s.")
+
+    before = signal.signal(signal.SIGALRM, expire)
+    left = signal.alarm(_ANSWER_SECONDS)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGALRM, before)
+        signal.alarm(left)
+
+
+class ActionModule(WithoutRoom, Asking):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         disruption = Disruption(**args["disruption"])
         settings = args.get("settings") or self._of_a_cloud()
@@ -42,7 +61,8 @@ class ActionModule(Asking):
         if "rayfleet_cloud" in self.vars and not self.vars["groups"].get("ray_head"):
             return Head(Sight(silence="Its VM is not in the inventory, or has no address yet."))
         try:
-            answer = self.ask("ray_guard", settings=settings, disruption=disruption._asdict())
+            with _deadline():
+                answer = self.ask("ray_guard", settings=settings, disruption=disruption._asdict())
         except (InputError, AnsibleError) as error:
             return Head(Sight(silence=str(error).strip()))
         if "foreign" in answer:
@@ -52,7 +72,6 @@ class ActionModule(Asking):
             return Head(sight)
 
         def channel(words: Sequence[str], line: bytes, out: IO[bytes]) -> None:
-            command = ["sh", "-c", way_to(self).remote_shell(), "sh", shlex.join([*answer["words"], *words])]
-            job_folders.run_program(command, line, out)
+            run_there(way_to(self), [*answer["words"], *words], line, out)
 
         return Head(sight, JobFolders(answer["root"], channel, answer["python"], ""), Home(*answer["home"]))

@@ -41,8 +41,12 @@ class ActionModule(Action):
         nodes = [host for group in (_limit.GATEWAY_GROUP, "ray_head", "ray_workers") for host in groups.get(group, ())]
         variables = self.vars["hostvars"][nodes[0] if nodes else self.vars["inventory_hostname"]]
         extra = set(load_extra_vars(self._loader))
+        # A mistake in the cluster file must not keep a bill running.
+        ends_a_bill = (
+            on_a_cloud and command == "down" and values.flag("ray_force", self._variable("ray_force") or False)
+        )
         # Hosts check the inventory's names themselves, but a cloud's `down` reaches none.
-        described = self.vars["rayfleet_cloud"]["cluster"]["vars"] if on_a_cloud else ()
+        described = self.vars["rayfleet_cloud"]["cluster"]["vars"] if on_a_cloud and not ends_a_bill else ()
         own = [self._variable("ray_other_variables"), variables.get("ray_other_variables")]
         allowed = [name for each in own if each for name in values.texts("ray_other_variables", each)]
         _settings.refuse_unknown([*extra, *described], allowed)
@@ -55,7 +59,7 @@ class ActionModule(Action):
                     given[name] = variables[name]
             return _usage.typed(given)
 
-        if command != "convert":
+        if command != "convert" and not ends_a_bill:
             elsewhere = [setting.name for setting in _usage.foreign(target, [command])]
             _usage.require_target(target, typed(elsewhere), [command])
         if commands := _command_line.commands():

@@ -28,11 +28,12 @@ class Leave(NamedTuple):
 
 def protect(disruption: Disruption, head: Head, settings: Mapping[str, Any], check: bool) -> Leave:
     """Raise InputError unless the run may go on. Nothing stops `ray_force`, so that a bill can always be ended."""
+    # Whatever goes wrong with the results is for the guard to weigh, so no kind of error passes it by.
     sight, force, rescue = head.sight, settings["force"], None
     if disruption.erases and head.folders:
         try:
             rescue = Rescue(head.folders, head.home, settings)
-        except (HostError, OSError, ValueError) as error:
+        except Exception as error:
             sight = sight._replace(silence=f"Its job folders cannot be read: {error}")
     try:
         lines = guard.decide(disruption, sight, force, rescue.loss() if rescue else "")
@@ -40,7 +41,7 @@ def protect(disruption: Disruption, head: Head, settings: Mapping[str, Any], che
             return Leave(lines, False)
         try:
             return Leave(lines + rescue.fetch(check), bool(rescue.fitting))
-        except (HostError, OSError, InputError) as error:
+        except Exception as error:
             failure = f"The jobs' results cannot be fetched to {rescue.dest} (ray_outputs_dir): {error}"
             return Leave([*lines, *guard.decide(disruption, Sight(), force, failure), failure], False)
     except HostError as error:

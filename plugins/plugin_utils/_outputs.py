@@ -99,10 +99,14 @@ class Rescue:
                 fits = folder.size + sum(each.size for each in self.fitting) <= self._limit
                 (self.fitting if fits else self.beyond).append(folder._replace(used=folder.size))
 
+    def _unreadable(self) -> str:
+        paths = [path for folder in self.fitting for path in folder.unreadable]
+        return f"Ray's user cannot read these results, so they cannot be fetched: {listed(paths, 5)}." * bool(paths)
+
     def loss(self) -> str:
         """For the guard: what would be lost, and the choices."""
         if not self.beyond:
-            return ""
+            return self._unreadable() and f"{self._unreadable()} Make them readable, or delete them."
         found = [*self.fitting, *self.beyond]
         total = sum(folder.size for folder in found)
         return (
@@ -117,7 +121,7 @@ class Rescue:
     def fetch(self, check: bool) -> list[str]:
         """Return the lines that say what was fetched and what was not. Raises HostError or OSError."""
         lines = [f"Not fetched, since ray_outputs_limit is {amount(self._limit)}: {_sizes(self.beyond)}."]
-        lines *= bool(self.beyond)
+        lines = lines * bool(self.beyond) + list(filter(None, [self._unreadable()]))
         if not self.fitting:
             return lines
         total = amount(sum(folder.size for folder in self.fitting))

@@ -5,19 +5,23 @@ What is asked of a node goes over Ansible's connection (_asking). A new kind of 
 
 from __future__ import annotations
 
+import io
 import os
+import select
 import shlex
 import subprocess
+import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, Protocol
+from typing import IO, Any, Protocol, cast
 
 from ansible import constants
 
 from ..module_utils._core.values import InputError
 from ..module_utils._core.versions import fingerprint
 from ..module_utils._host.layout import SIGNATURE
+from ..module_utils._host.system import HostError, tail
 from ._action import Action
 from ._cache import Cache
 from ._checks import state_dir_for_ssh
@@ -25,6 +29,8 @@ from ._ssh import Login, literal, quoted
 from ._tunnel import LOOPBACK
 
 _LOGIN = "head-login"
+_BEGINS = "rayfleet-output-begins"
+_SILENT_SECONDS = 600
 _QUOTE = r"""[ -t 0 ] && [ -t 1 ] && terminal=-t || terminal=-T
 line=$(printf '%s\n' "$*" | sed "s/'/'\\\\''/g")
 """
@@ -157,3 +163,30 @@ def way_to(action: Action) -> Way:
     if transport == "ssh":
         return Ssh(action)
     raise InputError(f"ansible_connection is {transport!r}, which gives no way for ports and shells. Use ssh or local.")
+
+
+def run_there(way: Way, words: Sequence[str], line: bytes, out: IO[bytes]) -> None:
+    """Run a command on the node with `line` as its input. What the login's start-up files print is left out."""
+    command = ["sh", "-c", way.remote_shell(), "sh", f"echo; echo {_BEGINS}; exec {shlex.join(words)}"]
+    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as errors:
+        given.write(line)
+        given.seek(0)
+        with subprocess.Popen(command, stdin=given, stdout=subprocess.PIPE, stderr=errors) as process:
+            output = cast(io.BufferedReader, process.stdout)
+            pieces = iter(partial(_next_piece, process, output), b"")
+            start = b""
+            for piece in pieces:
+                if (found := (start := start + piece).partition(f"\n{_BEGINS}\n".encode()))[1]:
+                    out.write(found[2])
+                    break
+            out.writelines(pieces)
+        if process.returncode:
+            errors.seek(0)
+            raise HostError(tail(errors.read().decode(errors="replace"), 5) or f"It exited with {process.returncode}.")
+
+
+def _next_piece(process: subprocess.Popen[bytes], output: io.BufferedReader) -> bytes:
+    if not select.select([output], [], [], _SILENT_SECONDS)[0]:
+        process.kill()
+        raise HostError(f"The node sent nothing for {_SILENT_SECONDS} s.")
+    return output.read1(2**20)

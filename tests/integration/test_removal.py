@@ -20,7 +20,7 @@ def test_down_works_on_full_disks_leaves_mounts_and_says_so(cluster, tmp_path):
     cluster.up()
     sh("head", f"ln -s /srv/theirs {_DATA}/link")
     sh("worker1", f"cd {_DATA}; mkdir checkpoints; echo weights | tee home/model checkpoints/model")
-    cluster.hosts["worker1"]["ansible_pipelining"] = False
+    cluster.vars["ansible_pipelining"] = False
     for host in cluster.hosts:
         api.disk(host, f"{int(sh(host, 'df --output=used -BM / | tail -1').strip('M ')) + 20}M")
         assert "No space left" in api.execute(host, "cat /dev/zero > /big", check=False).stderr

@@ -9,6 +9,7 @@ from .._host.dashboard import Dashboard
 from .._host.env import base_python
 from .._host.guard import Disruption, Sight
 from .._host.layout import Layout
+from .._launcher.config import FIRST_START
 from .dispatch import Data
 
 
@@ -22,5 +23,7 @@ def run(_: Changes, settings: Data, disruption: Data) -> Data:
         return found
     files = {"root": str(layout.jobs), "python": base_python(), "words": access.as_ray(layout)}
     answers = node.get("role") == "head" and not found["sight"].silence
-    since = busy.first_start(Dashboard(layout).request) if answers else None
+    mark = layout.data / FIRST_START
+    starts = (answers and busy.first_start(Dashboard(layout).request), mark.exists() and mark.stat().st_mtime)
+    since = min(filter(None, starts), default=None)
     return {**found, **files, "home": [since, sorted(placed.untouched(layout))]}

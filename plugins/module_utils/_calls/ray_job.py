@@ -27,7 +27,8 @@ def _running(layout: Layout) -> list[str]:
 def run(changes: Changes, settings: Data, step: str, **options: Any) -> Data:
     layout = Layout(settings)
     if step == "clear":
-        return job_folders.on_this_host(layout).clear(options["job_id"], _running(layout), changes.check)._asdict()
+        running = [*_running(layout), *settings.get("waiting_jobs", ())]
+        return job_folders.on_this_host(layout).clear(options["job_id"], running, changes.check)._asdict()
     dashboard = Dashboard(layout)
     if step == "submit":
         changes.note("run the job")

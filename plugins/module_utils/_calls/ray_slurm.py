@@ -28,6 +28,8 @@ def run(changes: Changes, settings: Data, step: str, **options: Any) -> Data:
         return submission.prepare(settings, changes, **options)
     if step == "submit":
         return submission.submit(settings, changes, **options)
+    if step == "users":
+        return {"found": view.users_of_folders(settings)}
     if step == "cancel":
         return {"cancelled": submission.cancel(Store(settings).latest(), changes)}
     if step == "remove":

@@ -70,8 +70,12 @@ def _listed(request: Request, kind: str, state: str) -> Any:
     return request("GET", f"/api/v0/{kind}?limit=10000&detail=1&{only}")["data"]["result"]["result"]
 
 
+def _driver_address(job: Mapping[str, Any]) -> str:
+    return str((job.get("driver_info") or {}).get("node_ip_address"))
+
+
 def _driver(job: Mapping[str, Any]) -> str:
-    return f"driver {job['job_id']} on {(job.get('driver_info') or {}).get('node_ip_address')}"
+    return f"driver {job['job_id']} on {_driver_address(job)}"
 
 
 def _detached(actor: Mapping[str, Any]) -> str:
@@ -135,12 +139,12 @@ def find(request: Request, started: float) -> Work:
 def _on_nodes(request: Request, addresses: Collection[str], drains: bool) -> list[str]:
     """Serve replaces the replicas of a node that drains, and Ray lets its tasks finish or runs them again."""
     nodes = {node["node_id"] for node in _listed(request, "nodes", "ALIVE") if node["node_ip"] in addresses}
-    owners = {
-        job["job_id"]: job.get("submission_id") or _driver(job) for job in request("GET", "/api/jobs/") if _is_open(job)
-    }
+    jobs = list(filter(_is_open, request("GET", "/api/jobs/")))
+    owners = {job["job_id"]: job.get("submission_id") or _driver(job) for job in jobs}
     actors = [actor for actor in _listed(request, "actors", "ALIVE") if not actor.get("is_detached")]
     held = actors + ([] if drains else _running_tasks(request))
     names = [owners[each["job_id"]] for each in held if each["node_id"] in nodes and each["job_id"] in owners]
+    names += [owners[job["job_id"]] for job in jobs if _driver_address(job) in addresses]
     for actor in _working(request):
         if actor.get("is_detached") and actor["node_id"] in nodes and not (drains and _is_replica(actor)):
             names.append(_detached(actor))

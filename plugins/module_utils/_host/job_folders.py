@@ -102,7 +102,7 @@ class JobFolders:
 
 
 def run_program(words: Sequence[str], line: bytes, out: IO[bytes], **options: Any) -> None:
-    """A channel for a command of this machine, which may be ssh."""
+    """The channel to this machine."""
     sink = subprocess.PIPE if isinstance(out, io.BytesIO) else out
     done = subprocess.run(words, input=line, stdout=sink, stderr=subprocess.PIPE, **options)
     if done.returncode:

@@ -22,6 +22,7 @@ FORMAT = 1
 PRIVATE = ".rayfleet"
 # Ray's own copy of the code waits under this suffix while a link to the job's folder stands in its place.
 ASIDE = ".aside"
+_OF_A_VENV = {"pyvenv.cfg", "bin", "etc", "include", "lib", "lib64", "share", ".gitignore", ".lock", "CACHEDIR.TAG"}
 
 
 class StoreError(Exception):
@@ -68,7 +69,8 @@ def load(root: Path, name: str) -> Record:
 def load_all(root: Path) -> list[Record]:
     """Oldest first."""
     names = {path.stem for path in (root / PRIVATE).glob("*.json")}
-    names |= {path.name for path in root.glob("*") if path.name != PRIVATE and path.is_dir() and not path.is_symlink()}
+    names |= {path.name for path in root.glob("*") if path.is_dir() and not path.is_symlink()}
+    names = {name for name in names if not name.startswith(".")}
     return sorted((load(root, name) for name in names), key=lambda record: (record.started, record.name))
 
 
@@ -78,11 +80,17 @@ def stamp(info: os.stat_result) -> list[int]:
 
 def is_generated(folder: Path) -> bool:
     """Python's caches and environments, such as the one that `uv run` makes beside the code, are not results."""
-    return folder.name == "__pycache__" or (folder / "pyvenv.cfg").exists() or (folder / "conda-meta").exists()
+    names = set(os.listdir(folder))
+    return folder.name == "__pycache__" or "conda-meta" in names or ("pyvenv.cfg" in names and names <= _OF_A_VENV)
+
+
+def is_readable(path: Path, info: os.stat_result) -> bool:
+    """A job that uses sudo or a container may leave files that Ray's user cannot read."""
+    return stat.S_ISLNK(info.st_mode) or os.access(path, os.R_OK | (os.X_OK if stat.S_ISDIR(info.st_mode) else 0))
 
 
 def entries(top: Path, mounts: set[str], prefix: str = "") -> Iterator[tuple[str, os.stat_result]]:
-    """The files, links and generated folders below `top`, by relative path. Mounts are left out."""
+    """By relative path: the files, the links, and the folders that are generated or unreadable. No mounts."""
     try:
         names = sorted(os.listdir(top / prefix))
     except (FileNotFoundError, NotADirectoryError):
@@ -92,7 +100,7 @@ def entries(top: Path, mounts: set[str], prefix: str = "") -> Iterator[tuple[str
             info = os.lstat(top / name)
             if str(top / name) in mounts:
                 continue
-            if stat.S_ISDIR(info.st_mode) and not is_generated(top / name):
+            if stat.S_ISDIR(info.st_mode) and is_readable(top / name, info) and not is_generated(top / name):
                 yield from entries(top, mounts, f"{name}/")
             else:
                 yield name, info
@@ -102,9 +110,14 @@ def is_content(info: os.stat_result) -> bool:
     return stat.S_ISREG(info.st_mode) or stat.S_ISLNK(info.st_mode)
 
 
+def may_be_result(path: Path, info: os.stat_result) -> bool:
+    return is_content(info) or not is_readable(path, info)
+
+
 def results(root: Path, record: Record) -> Iterator[tuple[str, os.stat_result]]:
-    for name, info in entries(Path(trees.real(root / record.name)), trees.mounts()):
-        if is_content(info) and record.code.get(name) != stamp(info):
+    folder = Path(trees.real(root / record.name))
+    for name, info in entries(folder, trees.mounts()):
+        if may_be_result(folder / name, info) and record.code.get(name) != stamp(info):
             yield name, info
 
 
@@ -125,7 +138,7 @@ def drop_code(root: Path, record: Record) -> None:
     dropped = [
         name
         for name, info in entries(folder, trees.mounts())
-        if stat.S_ISDIR(info.st_mode) or record.code.get(name) == stamp(info)
+        if (stat.S_ISDIR(info.st_mode) and is_readable(folder / name, info)) or record.code.get(name) == stamp(info)
     ]
     for name in dropped:
         if (folder / name).is_dir():

@@ -13,7 +13,7 @@ import stat
 import sys
 import tarfile
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -24,6 +24,7 @@ from .record import PRIVATE, Record, StoreError
 HOME = "home"
 RUNNER = f"{PRIVATE}/run.pyz"
 _FIRST = f"{PRIVATE}/first"
+_NAMED = 5
 
 Files = Iterable[tuple[str, os.stat_result]]
 
@@ -36,6 +37,7 @@ class Folder(NamedTuple):
     files: int
     size: int
     used: int
+    unreadable: Sequence[str] = ()
 
 
 def prepare(root: Path, job_id: str, in_home: bool, key: str, runner: str) -> dict[str, str]:
@@ -80,13 +82,15 @@ def _in_home(root: Path, since: float | None, skip: Collection[str]) -> Iterator
     home = Path(os.path.realpath(Path.home()))
     left_out = {*trees.mounts(), trees.real(root), *map(trees.real, skip), *map(str, home.glob(".*"))}
     for name, info in records.entries(home, left_out) if starts else ():
-        if records.is_content(info) and info.st_mtime >= min(starts):
+        if records.may_be_result(home / name, info) and info.st_mtime >= min(starts):
             yield name, info
 
 
 def _measure(name: str, path: Path, files: Files, used: int = 0) -> Folder:
-    sizes = [info.st_size for _, info in files]
-    return Folder(name, str(path), len(sizes), sum(sizes), max(used, sum(sizes)))
+    found = {str(path / file): info for file, info in files}
+    unreadable = [file for file, info in found.items() if not records.is_readable(Path(file), info)]
+    size = sum(info.st_size for info in found.values())
+    return Folder(name, str(path), len(found), size, max(used, size), unreadable[:_NAMED])
 
 
 def survey(root: Path, home: Mapping[str, Any] | None = None) -> list[Folder]:
@@ -139,7 +143,8 @@ def _add(archive: tarfile.TarFile, top: Path, files: Files, prefix: str) -> None
     for name, info in files:
         member = tarfile.TarInfo(prefix + name)
         member.mode, member.mtime = stat.S_IMODE(info.st_mode), int(info.st_mtime)
-        with contextlib.suppress(FileNotFoundError):
+        # `survey` has named what cannot be read.
+        with contextlib.suppress(FileNotFoundError, PermissionError):
             if stat.S_ISLNK(info.st_mode):
                 member.type, member.linkname = tarfile.SYMTYPE, os.readlink(top / name)
                 archive.addfile(member)
@@ -159,9 +164,16 @@ def pack(root: Path, names: Iterable[str], home: Mapping[str, Any], out: BinaryI
                 _add(archive, root / name, records.results(root, records.load(root, name)), f"{name}/")
 
 
+def _ours(root: Path) -> list[Record]:
+    """The jobs whose folders we made and so may delete. Root does not follow a link that Ray's user may have made."""
+    if os.geteuid() == 0 and (root.is_symlink() or (root / PRIVATE).is_symlink()):
+        raise StoreError(f"{root} leads through a link, so root does not delete in it. Delete its folders yourself.")
+    return [record for record in records.load_all(root) if records.record_path(root, record.name).exists()]
+
+
 def clear(root: Path, job_id: str | None, running: Collection[str], check: bool) -> dict[str, Any]:
     """Delete the folder of one job or of all, except where a job or an actor still works."""
-    known = records.load_all(root)
+    known = _ours(root)
     chosen = [record for record in known if job_id in (None, record.id, record.name)]
     latest = {record.id: record.name for record in known}
     busy = {latest.get(each) for each in running} | {r.name for r in chosen if records.is_in_use(root / r.name)}
@@ -182,7 +194,7 @@ def close(root: Path, check: bool) -> list[Folder]:
     kept = [folder for folder in survey(root) if folder.files]
     if not check:
         names = {folder.name for folder in kept}
-        for record in records.load_all(root):
+        for record in _ours(root):
             if record.name not in names and not trees.remove(root / record.name).left:
                 trees.remove(records.record_path(root, record.name))
         trees.remove(root / RUNNER)

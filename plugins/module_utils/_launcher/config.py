@@ -10,6 +10,8 @@ from typing import Any
 
 from . import proxies
 
+# An empty file in the data folder. What is written in the home after it is the work of the cluster's users.
+FIRST_START = "first-start"
 FORMAT = 1
 MARKER = "RAYFLEET_NODE"
 # Names the file that exists while the host is about to go.

@@ -259,6 +259,8 @@ def main() -> None:
     if os.path.dirname(home) == node.settings["data"]:
         os.makedirs(home, mode=0o700, exist_ok=True)
     os.chdir(home if os.path.isdir(home) else node.settings["data"])
+    with contextlib.suppress(OSError):
+        open(os.path.join(node.settings["data"], config.FIRST_START), "x").close()
     if sys.argv[2:] == ["--await-gpus"]:
         sys.exit(prepare.await_gpus(Launcher(node)) or 0)
     Launcher(node).run()

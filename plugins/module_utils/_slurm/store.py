@@ -20,6 +20,9 @@ from .._host.layout import Layout
 from .._host.system import HostError
 from .._launcher.config import FORMAT, read_json
 
+# The id of the Ray job that runs ray_entrypoint.
+ENTRY_ID = "entrypoint"
+
 
 def _read(path: Path) -> dict[str, Any]:
     # Listing the folder makes an NFS client forget what it has cached of it.

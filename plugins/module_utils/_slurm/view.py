@@ -17,7 +17,7 @@ from .._host.guard import Disruption, Sight
 from .._host.system import HostError
 from .._launcher.config import read_json
 from . import commands
-from .store import Run, Store, layout_at
+from .store import ENTRY_ID, Run, Store, layout_at
 
 Data = Mapping[str, Any]
 _SERVING = ("ready", "notice")
@@ -101,7 +101,7 @@ def sight(settings: Data, disruption: Disruption) -> Sight:
         seen = Sight()
     # The entrypoint is work also between two slices, and before Ray lists it.
     if found["has_entry"] and found["phase"] != "ended" and (found["phase"] != "queued" or job.restarts):
-        return Sight(list(dict.fromkeys(["entrypoint", *seen.work])))
+        return Sight(list(dict.fromkeys([ENTRY_ID, *seen.work])))
     return seen
 
 
@@ -114,6 +114,16 @@ def token_failures(settings: Data) -> list[auth_check.Answer]:
     found = auth.failures(layout_at(settings, run.folder))
     # A site may close ports to its login nodes. The job has checked them on the head.
     return [each for each in found if each.verdict == auth_check.OPEN or not run.state().get("token_checked")]
+
+
+def users_of_folders(settings: Data) -> dict[str, Any]:
+    """For `clear`: the `node_dir` at which Ray can be asked for its jobs, and the jobs that Ray may not list."""
+    run = Store(settings).latest()
+    job = run and commands.find(str(run.folder))
+    if not run or not job or (found := _describe(run, job.id, job))["phase"] == "ended":
+        return {}
+    asked = {"node_dir": str(run.folder)} if found["phase"] in _SERVING else {}
+    return {**asked, "waiting_jobs": [ENTRY_ID] if found["has_entry"] else []}
 
 
 def follow(settings: Data, position: int) -> dict[str, Any]:

@@ -11,9 +11,8 @@ from .._host import auth, job_folders, jobs, proof
 from .._host.dashboard import Dashboard, NotFound
 from .._host.layout import Layout
 from .._host.system import HostError
-from .store import Run
+from .store import ENTRY_ID, Run
 
-ENTRY_ID = "entrypoint"
 _SILENT_SECONDS = 120
 
 

@@ -45,8 +45,8 @@ def _running(login: Login) -> dict[str, Any]:
 
 def reach(login: Login) -> dict[str, Any]:
     """The settings with which ray_job finds the head from the login node."""
-    if login.settings["job_action"] == "clear" and not login.ask("look")["members"]:
-        return {"settings": login.settings}
+    if login.settings["job_action"] == "clear":
+        return {"settings": {**login.settings, **login.ask("users")["found"]}}
     return {"settings": {**login.settings, "node_dir": _running(login)["folder"]}}
 
 

@@ -7,6 +7,8 @@ import subprocess
 import sys
 import tarfile
 import time
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
@@ -15,6 +17,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._host.guard impor
 from ansible_collections.rayfleet.cluster.plugins.module_utils._host.job_folders import Home, JobFolders, run_program
 from ansible_collections.rayfleet.cluster.plugins.module_utils._host.system import HostError
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _guard, _outputs
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._reach import run_there
 
 CODE = {"train.py": "code", "conf/a.yml": "lr: 1", "conf/b.yml": "lr: 2"}
 REMOVAL = Disruption(guard.REMOVAL, erases=True, billed="2 VMs")
@@ -174,3 +177,36 @@ def test_an_archive_cannot_write_outside_its_folder(tmp_path):
         with pytest.raises((InputError, OSError)):
             _outputs.unpack(archive(*members), tmp_path / str(number))
     assert not os.listdir(outside)
+
+
+def test_a_folder_that_is_an_environment_and_holds_results_stays(head):
+    head.run("a", "mkdir out; touch out/pyvenv.cfg out/model.pt")
+    assert "out/model.pt" in files(head.root / "a")
+
+
+def test_clear_leaves_a_folder_that_no_job_made(head):
+    head.run("a", "touch x")
+    (head.root / "theirs").mkdir()
+    (head.root / "theirs/data").touch()
+    (head.root / ".rayfleet/...json").touch()
+    assert head.folders.clear(None, [], check=False).cleared == ["a"]
+    assert (head.root / "theirs/data").exists()
+
+
+def test_a_result_that_cannot_be_read_is_named_and_the_others_are_fetched(head):
+    head.run("a", "mkdir closed; touch closed/x; printf 1 > model; chmod 0 closed")
+    # Root would read it.
+    drop = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] * (os.geteuid() == 0)
+    head.folders._channel = lambda words, line, out: run_program([*drop, *words], line, out)
+    with pytest.raises(InputError, match=r"cannot read these results.*a/closed"):
+        head.protect()
+    head.protect(force=True)
+    assert files(head.outputs) == {"a/model": "1"}
+
+
+def test_what_a_login_prints_does_not_spoil_a_fetch(head):
+    way = SimpleNamespace(remote_shell=lambda: 'printf "Welcome!"; exec sh -c "$*"')
+    head.folders._channel = partial(run_there, way)
+    head.run("a", "seq 500000 > numbers")
+    head.protect()
+    assert files(head.outputs / "a") == files(head.root / "a")

@@ -5,6 +5,7 @@ import time
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._host import busy
+from ansible_collections.rayfleet.cluster.plugins.module_utils._host.guard import Disruption
 from ansible_collections.rayfleet.cluster.plugins.module_utils._host.layout import Layout
 from ansible_collections.rayfleet.cluster.plugins.module_utils._scaling import install, report
 from ansible_collections.rayfleet.cluster.plugins.module_utils._scaling.limits import Activity, Limits, in_use
@@ -75,6 +76,12 @@ def test_a_rerun_starts_the_hours_anew_only_for_a_new_value_or_one_used_up(hours
 )
 def test_what_keeps_a_cluster_in_use(jobs, actors, why):
     assert in_use(busy.find(ray(jobs, actors), 0)).why == why
+
+
+def test_a_driver_is_work_on_its_own_worker_alone():
+    job = {"status": "RUNNING", "submission_id": None, "job_id": "02", "driver_info": {"node_ip_address": "a"}}
+    found = [busy.ended_by(Disruption("", [worker], drains=True), ray([job])) for worker in "ab"]
+    assert found == [["driver 02 on a"], []]
 
 
 def test_a_job_that_a_restart_cut_off_is_not_taken_for_running():
