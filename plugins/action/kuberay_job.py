@@ -1,4 +1,4 @@
-"""Runs, follows, lists and stops jobs as ray_job does, through a port-forward to the head."""
+"""Runs, follows, lists, stops and clears jobs as ray_job does, through a port-forward to the head."""
 
 from __future__ import annotations
 
@@ -8,6 +8,9 @@ from functools import cached_property
 from typing import Any
 
 from ..module_utils._host import jobs
+from ..module_utils._host.system import HostError
+from ..module_utils._kubernetes.api import Object
+from ..plugin_utils._kuberay.folders import PodFolders
 from ..plugin_utils._kuberay.head import PodDashboard
 from ..plugin_utils._kuberay.owners import Caller
 from ..plugin_utils._kuberay.session import KubeAction, Session
@@ -16,14 +19,25 @@ from .ray_job import ActionModule as OnAHost
 
 class ActionModule(KubeAction, OnAHost):
     def act(self, session: Session, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        if session.settings["job_action"] == "stop":
+        if session.settings["job_action"] in ("stop", "clear"):
             Caller(session).require_own(next(filter(None, session.require())))
         given = {key: session.settings[key] for key in ("entrypoint", "runtime_env")}
         return OnAHost.work(self, {**given, "settings": session.settings, "stream": args.get("stream")})
 
     @cached_property
+    def _head(self) -> tuple[Object, Object]:
+        return self.session.head()
+
+    @cached_property
     def _dashboard(self) -> PodDashboard:
-        return PodDashboard(self.session, *self.session.head())
+        return PodDashboard(self.session, *self._head)
+
+    def _running(self) -> list[str]:
+        try:
+            return jobs.running(self._dashboard)
+        except HostError:
+            # A full disk may be why Ray does not answer. The head's processes show which folders are in use.
+            return []
 
     def send(self, path: str) -> str:
         return str(shutil.copy(path, self.session.api.private))
@@ -31,7 +45,9 @@ class ActionModule(KubeAction, OnAHost):
     def ask(self, module: str, **args: Any) -> dict[str, Any]:
         step, changes = args["step"], self.session.changes
         if step == "submit":
-            return jobs.submit(self._dashboard, args["request"], args["archive"])
+            return jobs.submit(self._dashboard, PodFolders(self.session, *self._head), args["request"], args["archive"])
+        if step == "clear":
+            return PodFolders(self.session, *self._head).clear(args["job_id"], self._running(), changes.check)._asdict()
         if step == "follow":
             return jobs.follow(self._dashboard, args["job_id"], args["position"])
         if step == "stop":

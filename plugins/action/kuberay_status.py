@@ -11,8 +11,9 @@ from ..module_utils._host.system import HostError
 from ..module_utils._kubernetes import readiness
 from ..module_utils._kubernetes.api import Forbidden, Object
 from ..module_utils._kubernetes.standing import ending, standing
-from ..plugin_utils import _report
+from ..plugin_utils import _outputs, _report
 from ..plugin_utils._kuberay import token_check
+from ..plugin_utils._kuberay.folders import PodFolders
 from ..plugin_utils._kuberay.head import PodDashboard
 from ..plugin_utils._kuberay.session import KubeAction, Session
 
@@ -23,7 +24,7 @@ class ActionModule(KubeAction):
             raise InputError("ray_all_clusters is for SSH hosts. Unset it, and use: kubectl get rayclusters,rayjobs -A")
         job, cluster = session.require()
         pods = sorted(session.pods(cluster), key=lambda pod: readiness.group_of(pod) != "head")
-        nodes, lost, problems = [readiness.node(pod) for pod in pods], [], []
+        nodes, lost, problems, usage = [readiness.node(pod) for pod in pods], [], [], []
         head, suspended = readiness.head(pods), readiness.is_suspended(job or cluster or {})
         if cluster and head:
             problems += _ended_sidecars(head, bool(job))
@@ -33,6 +34,10 @@ class ActionModule(KubeAction):
                 nodes, lost = _report.merge(dashboard.nodes(records), {n["name"]: n for n in nodes}), losses(records)
             except (HostError, Forbidden) as error:
                 problems.append(f"Ray was not asked, so these are the pods' states. {error}")
+            try:
+                usage = _outputs.usage(PodFolders(session, cluster, head).survey())
+            except HostError as error:
+                usage = [f"The job folders were not measured. {error}"]
         if cluster and not suspended:
             if not head:
                 problems.append("No head runs, so no job does.")
@@ -43,7 +48,7 @@ class ActionModule(KubeAction):
             problems += readiness.explain([each for each in (job, cluster) if each], pods, session.events())
         session.cache.write_status(nodes, events=lost)
         lines = [_report.table(nodes) if nodes else "No pod runs.", *_report.events(lost, {}, {})]
-        session.lines += [*lines, *filter(None, [standing(job, cluster), ending(job, cluster)]), *problems]
+        session.lines += [*lines, *usage, *filter(None, [standing(job, cluster), ending(job, cluster)]), *problems]
         if args.get("strict"):
             missing = [node["name"] for node in nodes if node["state"] == "missing"]
             failed = job and job.get("status", {}).get("jobDeploymentStatus") in ("Failed", "ValidationFailed")

@@ -82,7 +82,11 @@ def test_one_up_gives_ray_on_spot_nodes_and_one_down_takes_it_all_away(world, mo
     assert "changed=0" in said and writes == []
     assert [each["method"] for each in world.azure.requests()] == ["GET"]
 
-    world.do("down", inventory)
+    world.do("submit", inventory, "-e", 'ray_entrypoint="sleep 600" ray_job_id=long ray_detach=true')
+    said, writes = world.do("down", inventory, ok=False)
+    assert f"these jobs: long. Still billed: the nodes of the node pool {pool['name']}." in said.replace("\\n", " ")
+    assert writes == []
+    world.do("down", inventory, "-e", "ray_force=true")
     assert world.azure.resources() == before and not state.exists()
     assert world.api.list("rayclusters") == world.api.list("deployments") == []
 
@@ -130,8 +134,8 @@ def test_two_users_of_one_name_stay_apart_and_a_pool_in_use_outlives_its_owner(w
     assert "used by RayCluster bob/ray" in said and writes == []
 
     alice = world.file("alice", head={"size": "Standard_D4s_v3"}, pools={"gpu": pools["gpu"]})
-    world.do("up", alice)
-    assert sorted(world.pools("alice/ray")) == ["gpu", "head"]
+    said, _ = world.do("up", alice)
+    assert sorted(world.pools("alice/ray")) == ["gpu", "head"], said
 
     said, _ = world.do("down", alice)
     assert "stays, since it is used by RayCluster bob/ray" in said
@@ -156,5 +160,5 @@ def test_a_polyaxon_spec_is_a_ray_job_that_the_api_server_takes(world):
     assert [groups["trainers"][key] for key in ("minReplicas", "replicas", "maxReplicas")] == [0, 0, 6]
     assert spec["entrypoint"] == "python tune.py --epochs 30"
     assert spec["rayClusterSpec"]["autoscalerOptions"]["idleTimeoutSeconds"] == 420
-    world.do("down", FILES / "polyaxon.yaml")
+    world.do("down", FILES / "polyaxon.yaml", "-e", "ray_force=true")
     assert world.api.list("rayjobs") == []

@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import subprocess
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -159,21 +160,25 @@ def test_a_job_runs_once_and_again_only_after_a_change_or_a_failure(cluster):
     assert len(uids - {uid}) == 2
     run("sleep 600", ray_detach=True)
     eventually(lambda: cluster.get("rayjobs").get("status", {}).get("jobStatus") == "RUNNING")
-    with pytest.raises(InputError, match="is running, and a change would start it anew"):
+    with pytest.raises(InputError, match="starts the RayJob anew, which would end these jobs: ray-"):
         run("true", ray_force=False)
     cluster.down()
     assert not cluster.get("rayjobs") and not cluster.pods() and cluster.client.get("namespaces", cluster.namespace)
 
 
 @pytest.mark.full
-def test_a_jobs_entrypoint_reaches_its_cluster_as_typed_and_its_output_comes_back(cluster):
+def test_a_jobs_entrypoint_reaches_its_cluster_as_typed_and_its_output_and_results_come_back(cluster, tmp_path):
+    with zipfile.ZipFile(tmp_path / "code.zip", "w") as archive:
+        archive.writestr("code/data.txt", "given")
     variables = {
-        "ray_entrypoint": 'cd / && for i in 1 2; do echo "$A $i $PWD" | tr a b; done # c',
+        "ray_entrypoint": 'cp data.txt result; cd / && for i in 1 2; do echo "$A $i $PWD" | tr a b; done # c',
         "ray_join_timeout": 300,
+        "ray_working_dir": (tmp_path / "code.zip").as_uri(),
+        "ray_runtime_env": {"env_vars": {"A": "a`x`"}},
     }
-    variables["ray_runtime_env"] = {"env_vars": {"A": "a`x`"}}
-    run = cluster.up(pools={}, annotations={"lab/run": ""}, vars=variables)
-    assert "b`x` 1 /\nb`x` 2 /\n" in "".join(run.said) and run.result["ready"]
+    said = cluster.play("up", pools={}, annotations={"lab/run": ""}, vars=variables)
+    assert "b`x` 1 / b`x` 2 /" in said and "Fetched 5 bytes of results" in said
+    assert [path.name for path in (cluster.ansible.home / "rayfleet-outputs/ray/home").iterdir()] == ["result"]
 
 
 def test_a_setup_that_keeps_failing_ends_the_wait_with_its_output(cluster):
@@ -207,6 +212,8 @@ def test_a_member_is_told_which_rights_are_missing_and_needs_none_outside_the_na
     grant("reach", ["get", "create"], ["pods/portforward"])
     eventually(lambda: Api(member, None, os.environ["HOME"]).may("get", "Pod", cluster.namespace, "portforward"))
     assert cluster.up(kubeconfig=member).result["ready"]
+    with pytest.raises(InputError, match=r"(?s)cannot be asked.*get and create on pods/exec.*ray_force=true"):
+        cluster.down(kubeconfig=member, vars={"ray_force": False})
     assert cluster.down(kubeconfig=member).changed and not cluster.get()
 
 

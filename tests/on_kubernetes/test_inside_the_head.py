@@ -25,7 +25,7 @@ def test_a_command_gets_its_input_and_returns_its_output_or_its_error(cluster):
     echo = "import sys; sys.stdout.buffer.write(sys.stdin.buffer.read() * 2)"
     assert hashlib.sha256(run(cluster, "python", "-c", echo, given=data)).digest() == hashlib.sha256(data * 2).digest()
     assert run(cluster, "printf", "%s|", "a b", "$HOME", "") == b"a b|$HOME||"
-    with pytest.raises(InputError, match=r"A command in Pod .* failed. it broke$"):
+    with pytest.raises(InputError, match=r"^it broke$"):
         run(cluster, "sh", "-c", "echo it broke >&2; exit 3")
     with pytest.raises(InputError, match="The connection broke off"):
         run(cluster, "sleep", "3", patience=0.2)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host import jobs
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes import readiness
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._kuberay.head import PodDashboard
 from kube_driver import eventually, pod_specs, session
@@ -15,12 +14,12 @@ from lab.kubernetes.server import writes
 UNFORCED = {"ray_force": False}
 
 
-def start_job(cluster):
+def start_job(cluster, entrypoint="sleep 600"):
     made = session(namespace=cluster.namespace)
     dashboard = PodDashboard(made, *made.head())
-    request = {"entrypoint": "sleep 600", "submission_id": "long", "runtime_env": {}}
     eventually(lambda: dashboard.listed("nodes", "ALIVE"))
-    jobs.submit(dashboard, request, None)
+    dashboard.request("POST", "/api/jobs/", {"entrypoint": entrypoint, "submission_id": "long"})
+    return dashboard
 
 
 @pytest.mark.parametrize("death", ["crash", "eviction"])
@@ -87,6 +86,45 @@ def test_a_head_whose_autoscaler_has_ended_still_works_is_guarded_and_is_replace
     assert up().result["ready"] and head not in cluster.pods()
 
 
+@pytest.mark.full
+def test_a_pool_is_changed_unless_work_runs_on_it_and_is_not_removed_while_any_job_runs(cluster):
+    def up(**pools):
+        pools = {name: {"count": 1, "vars": {"ray_resources": {name: 1}}, **more} for name, more in pools.items()}
+        return cluster.up(pools=pools, annotations={}, vars=UNFORCED)
+
+    up(busy={}, free={})
+    task = "import ray, time; ray.get(ray.remote(resources={'busy': 1})(lambda: time.sleep(600)).remote())"
+    dashboard = start_job(cluster, f'python -c "{task}"')
+    eventually(lambda: any(each["type"] == "NORMAL_TASK" for each in dashboard.listed("tasks", "RUNNING")))
+    with pytest.raises(InputError, match="ends workers of busy, which would end these jobs: long"):
+        up(busy={"cpu": 2}, free={})
+    with pytest.raises(InputError, match="removes the pool free, which would end these jobs: long"):
+        up(busy={}, renamed={})
+    assert up(busy={}, free={"cpu": 2}).changed
+
+
+@pytest.mark.full
+def test_results_outlive_a_restart_of_rays_container_and_a_head_that_is_gone_needs_no_go_ahead(cluster, tmp_path):
+    (tmp_path / "code").mkdir()
+    (tmp_path / "code/job.sh").write_text("mkdir -p out/sub; echo a > out/a.txt; echo b > out/sub/b.log")
+    cluster.up(pools={}, annotations={})
+    cluster.play("submit", vars={"ray_entrypoint": "sh job.sh", "ray_working_dir": str(tmp_path / "code")})
+    head = cluster.crash("ray-head")
+    wanted = {"ray_pull": "out/", "ray_sync_dest": str(tmp_path / "got"), "ray_sync_exclude": ["*.log"]}
+    assert "to change" in cluster.play("sync", "--check", vars=wanted) and not (tmp_path / "got").exists()
+    cluster.play("sync", vars=wanted)
+    assert [path.name for path in (tmp_path / "got").rglob("*.*")] == ["a.txt"]
+    assert "up to date" in cluster.play("sync", vars=wanted)
+    [status] = cluster.get("pods", head)["status"]["containerStatuses"]
+    resting = {**status, "ready": False, "state": {"waiting": {"reason": "CrashLoopBackOff"}}}
+    cluster.client.patch("pods", f"{head}/status", cluster.namespace, {"status": {"containerStatuses": [resting]}})
+    with pytest.raises(InputError, match=r"(?s)may hold results of jobs.*CrashLoopBackOff.*Still billed"):
+        cluster.down(vars=UNFORCED)
+    cluster.patch({"spec": {"suspend": True}})
+    eventually(lambda: not cluster.pods())
+    assert cluster.down(vars=UNFORCED).changed
+
+
 def test_status_says_when_the_cluster_ends_and_that_it_stays_suspended_without_the_field(cluster):
     cluster.up(pools={})
     assert "It runs until `down`" in cluster.play("status")
@@ -128,6 +166,6 @@ def test_what_the_last_release_made_is_left_as_it_is_until_its_settings_change(c
     pods, before, file = cluster.pods(), writes(), made["file"]
     assert not cluster.up(**file).changed and writes() == before and cluster.pods() == pods
     cluster.up(**{**file, "pools": {"a": {"count": 1, "cpu": 2}}})
-    renewed = {name: "CACHE_SIZE_GB" in str(pod) for name, pod in pod_specs(cluster.get(plural)).items()}
+    renewed = {name: "UV_DEFAULT_INDEX" in str(pod) for name, pod in pod_specs(cluster.get(plural)).items()}
     assert renewed == {"head": kind == "RayJob", "a": True}
     assert kind == "RayJob" or cluster.pods("headgroup") < pods

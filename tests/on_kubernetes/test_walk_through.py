@@ -125,7 +125,7 @@ def test_a_running_job_holds_up_a_change_that_restarts_the_head_until_it_is_stop
     walk("submit", ray_entrypoint="sleep 600", ray_job_id="long", ray_detach=True)
     before = writes()
     output = walk("up", ray_num_cpus=3, ok=False)
-    assert "This change restarts the head" in output and ": long." in output
+    assert "This change restarts the head" in output and "these jobs: long." in output
     assert [call for call in writes()[len(before) :] if "review" not in call and "portforward" not in call] == []
     assert "is stopped" in walk("submit", ray_job_action="stop", ray_job_id="long")
     assert "FAILED" in walk("submit", ray_entrypoint="exit 3", ok=False)
@@ -179,7 +179,7 @@ def test_the_tunnel_follows_a_replaced_head_and_carries_other_ports(walk, client
 
 def test_down_removes_the_cluster_the_team_the_operator_and_the_tunnel(walk, client):
     port = json.loads((walk.state / "tunnel.json").read_text())["ports"]["dashboard"]
-    assert "Removed RayCluster vision/walk, Secret vision/walk-env, KubeRay's operator" in walk("down")
+    assert "Removed the RayCluster vision/walk, the Secret vision/walk-env, KubeRay's operator" in walk("down")
     assert not client.list("rayclusters") and not client.list("pods", "vision") and not client.list("deployments")
     assert not client.get("priorityclasses", "ray-vision") and not walk.state.exists()
     with pytest.raises(ConnectionRefusedError):

@@ -94,6 +94,9 @@ class JobFolders:
     def pack(self, names: Sequence[str], home: Home, out: IO[bytes]) -> None:
         self._call(out, "pack", names=names, home=home._asdict())
 
+    def pack_matches(self, pattern: str, out: IO[bytes]) -> None:
+        self._call(out, "pack_matches", pattern=pattern)
+
     def clear(self, job_id: str | None, running: Collection[str], check: bool) -> Cleared:
         return Cleared(**self._ask("clear", job_id=job_id, running=list(running), check=check))
 

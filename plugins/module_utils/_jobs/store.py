@@ -171,6 +171,25 @@ def _ours(root: Path) -> list[Record]:
     return [record for record in records.load_all(root) if records.record_path(root, record.name).exists()]
 
 
+def _all_below(path: str) -> Iterator[str]:
+    """The files and links at a path, and in the folders below it."""
+    if os.path.isdir(path) and not os.path.islink(path):
+        for name in sorted(os.listdir(path)):
+            yield from _all_below(os.path.join(path, name))
+    else:
+        yield path
+
+
+def pack_matches(pattern: str, out: BinaryIO) -> None:
+    """A tar archive of what an absolute path with wildcards names, each file under its whole path."""
+    matches = [pattern] if os.path.lexists(pattern) else sorted(glob.glob(pattern))
+    found = [(path[1:], os.lstat(path)) for match in matches for path in _all_below(match)]
+    if not (files := [(name, info) for name, info in found if records.is_content(info)]):
+        raise StoreError(f"The head has no file in {pattern}. Give another ray_pull.")
+    with tarfile.open(fileobj=out, mode="w|") as archive:
+        _add(archive, Path("/"), files, "")
+
+
 def clear(root: Path, job_id: str | None, running: Collection[str], check: bool) -> dict[str, Any]:
     """Delete the folder of one job or of all, except where a job or an actor still works."""
     known = _ours(root)
@@ -202,12 +221,14 @@ def close(root: Path, check: bool) -> list[Folder]:
 
 
 def serve(step: str, root: str, options: dict[str, Any]) -> None:
-    """Answer on standard output: with the archive for `pack`, and otherwise with JSON."""
+    """Answer on standard output: with the archive for the steps that pack, and otherwise with JSON."""
     steps: dict[str, Any] = {each.__name__: each for each in (prepare, cancel, survey, locate, clear, close)}
     folder = Path(root).expanduser()
     try:
         if step == "pack":
             pack(folder, out=sys.stdout.buffer, **options)
+        elif step == "pack_matches":
+            pack_matches(out=sys.stdout.buffer, **options)
         else:
             print(json.dumps(steps[step](folder, **options)))
     except (StoreError, OSError) as error:

@@ -9,9 +9,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from . import kueue, marks
-from .pods import Data
+from .pods import Data, merge
 
 FORMAT = "2"
+# The head's volume for the jobs' folders. Every image lets its user write in /var/tmp, which serves format 1 too.
+JOBS_VOLUME, JOBS_PATH = "rayfleet-jobs", "/var/tmp/rayfleet-jobs"
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 _OWN_ADDRESS = "RAYFLEET_POD_IP"
 # No API tells the pods' range, so all the ranges that platforms take it from are listed.
@@ -21,11 +23,12 @@ _DIRECT = (
 )
 
 
-def _variables(container: Data, secret: Mapping[str, str]) -> list[Data]:
+def _variables(container: Data, secret: Mapping[str, str], of_a_job: bool) -> list[Data]:
     """`secret` has the variables that the container gets from its Secret. Kubernetes expands $(NAME) from both."""
     env = list(container.get("env", ()))
     given = {*secret, *(each["name"] for each in env)}
-    wanted = {"RAY_RUNTIME_ENV_WORKING_DIR_CACHE_SIZE_GB": "0"}
+    # A RayJob's results are in Ray's copy of its code, which must outlast the job.
+    wanted = {} if of_a_job else {"RAY_RUNTIME_ENV_WORKING_DIR_CACHE_SIZE_GB": "0"}
     if "PIP_INDEX_URL" in given and "UV_INDEX_URL" not in given:
         wanted["UV_DEFAULT_INDEX"] = "$(PIP_INDEX_URL)"
     env += [{"name": name, "value": value} for name, value in wanted.items() if name not in given]
@@ -41,9 +44,13 @@ def _variables(container: Data, secret: Mapping[str, str]) -> list[Data]:
     return env
 
 
-def add(template: Data, secret: Mapping[str, str]) -> None:
-    container = template["spec"]["containers"][0]
-    container["env"] = _variables(container, secret)
+def add(template: Data, secret: Mapping[str, str], is_head: bool, of_a_job: bool) -> None:
+    pod, container = template["spec"], template["spec"]["containers"][0]
+    container["env"] = _variables(container, secret, of_a_job)
+    if is_head:
+        mount = {"name": JOBS_VOLUME, "mountPath": JOBS_PATH}
+        container["volumeMounts"] = merge([mount], container.get("volumeMounts", []))
+        pod["volumes"] = merge([{"name": JOBS_VOLUME, "emptyDir": {}}], pod.get("volumes", []))
     template["metadata"]["annotations"][marks.FORMAT] = FORMAT
     kueue.record_placement(template)
 

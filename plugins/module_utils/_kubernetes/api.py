@@ -267,8 +267,9 @@ class Api:
         finally:
             link.shutdown()
         if status.get("status") != "Success":
-            why = errors.decode(errors="replace").strip() or status.get("message") or "The connection broke off."
-            raise ApiError(f"A command in {title(pod)} failed. {why}")
+            told = errors.decode(errors="replace").strip() if status.get("reason") == "NonZeroExitCode" else ""
+            why = status.get("message") or "The connection broke off."
+            raise ApiError(told or f"A command in {title(pod)} failed. {why}")
 
 
 def _converse(link: Any, given: bytes, output: IO[bytes]) -> tuple[Object, bytes]:

@@ -152,7 +152,7 @@ def _cluster_spec(wish: Wish) -> Data:
         started += [wish.revisions.get(secret or "") for secret in (_secret_of(wish, name), _token_secret(wish))]
         group["template"]["metadata"]["annotations"][marks.TEMPLATE] = mark = versions.fingerprint(started)
         if wish.first_format.get(name) != mark:
-            additions.add(group["template"], _variables(wish.settings[name]))
+            additions.add(group["template"], _variables(wish.settings[name]), name == HEAD, wish.kind == "RayJob")
     return spec
 
 

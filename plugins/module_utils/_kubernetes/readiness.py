@@ -54,6 +54,17 @@ def head(pods: Sequence[Data]) -> Data | None:
     return next((pod for pod in there if "running" in ray_container(pod).get("state", {})), None)
 
 
+def resting_head(pods: Sequence[Data]) -> Data | None:
+    """A head whose Ray has run, and is yet to be restarted in the same pod. Its volumes still hold their files."""
+    for pod in pods:
+        status = ray_container(pod)
+        ended = status.get("state", {}).get("terminated") or status.get("lastState", {}).get("terminated")
+        stays = pod["spec"].get("restartPolicy") != "Never" and not marks.is_going(pod)
+        if group_of(pod) == HEAD and stays and ended and ended.get("exitCode") != SETUP_FAILED:
+            return pod
+    return None
+
+
 def ended_sidecars(pod: Data) -> list[str]:
     """The containers beside a running Ray that have ended for good. KubeRay leaves such a pod unready for ever."""
     if pod["spec"].get("restartPolicy") != "Never" or "running" not in ray_container(pod).get("state", {}):

@@ -20,6 +20,8 @@ class Restart(NamedTuple):
     pods: Sequence[Data] = ()
     what: str = ""
     by_operator: bool = False
+    # A job may need a pool on which nothing of it runs just now.
+    removes_a_pool: bool = False
 
     @property
     def head(self) -> Data | None:
@@ -54,6 +56,7 @@ def of(manifest: Data, live: Data, pods: Sequence[Data], evicted: Collection[str
     pods = [pod for pod in pods if not marks.is_going(pod)]
     if not pods:
         return Restart()
+    gone = ", ".join(sorted(set(readiness.replicas(live)) - set(readiness.replicas(manifest))))
     before = marks.label(live, marks.QUEUE)
     queue = marks.label(manifest, marks.QUEUE) or before
     if queue and (queue != before or _differ(kueue.pod_sets(manifest), kueue.pod_sets(live))):
@@ -71,5 +74,7 @@ def of(manifest: Data, live: Data, pods: Sequence[Data], evicted: Collection[str
     counts = Counter(map(readiness.group_of, pods)) & Counter(readiness.replicas(live))
     shrunk = {pool for pool, count in readiness.replicas(manifest).items() if count < counts[pool]}
     workers = [pod for pod in pods if pod in stale or readiness.group_of(pod) in shrunk]
+    if gone:
+        return Restart(workers, f"removes the pool {gone}", removes_a_pool=True)
     pools = ", ".join(sorted(set(map(readiness.group_of, workers))))
     return Restart(workers, f"ends workers of {pools}") if workers else Restart()

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import contextlib
 
+from ...module_utils._core.values import InputError
+from ...module_utils._host.guard import REMOVAL, Disruption
 from ...module_utils._kubernetes import manifests, marks
 from ...module_utils._kubernetes.api import ApiError, Forbidden, Object, title
-from . import waiting
+from . import guard, waiting
 from .operator import Operator
 from .owners import Caller
 from .session import Session
 
+_FORCED_SECONDS = 120
 # What Kubernetes or an operator leaves in any namespace.
 _LITTER = ("Event", "Lease", "Endpoints", "ServiceAccount default", "ConfigMap kube-root-ca.crt")
 
@@ -24,7 +27,7 @@ class Down:
 
     def _delete(self, item: Object) -> None:
         self._gone.add(item["metadata"]["uid"])
-        self._removed.append(title(item))
+        self._removed.append(f"the {title(item)}")
         if not marks.is_going(item) and self._session.changes.note(f"delete {title(item)}"):
             self._api.delete(item)
 
@@ -38,11 +41,14 @@ class Down:
                 session.lines.append(f"{title(item)} stays: rayfleet did not make it.")
                 return False
             Caller(session).require_own(item)
-        if inner := session.find()[1]:
+        job, inner = session.find()
+        removal = Disruption(REMOVAL, erases=True, billed=session.nodes.billed())
+        guard.protect(session, removal, job, None if inner and marks.is_going(inner) else inner)
+        if inner:
             self._gone.add(inner["metadata"]["uid"])
         if not found:
             session.lines.append(
-                f"The namespace {namespace} (context {self._api.context}) has no cluster named {name}."
+                f"There was nothing of the cluster {name} to stop in {namespace} (context {self._api.context})."
             )
         for item in found:
             self._delete(item)
@@ -60,7 +66,14 @@ class Down:
 
         if not session.changes.check:
             what = f"the pods of {name} to end, and for KubeRay's operator to let go of it"
-            waiting.until(lambda: not left(), session.settings["join_timeout"], what)
+            limit, force = session.settings["join_timeout"], session.settings["force"]
+            try:
+                waiting.until(lambda: not left(), min(limit, _FORCED_SECONDS) if force else limit, what)
+            except InputError:
+                # A pod on a node that does not answer never ends, and must not keep the bill running.
+                if force:
+                    session.nodes.destroy(self._api)
+                raise
         with contextlib.suppress(Forbidden):
             for secret in self._api.list("Secret", namespace, labels, names_only=True):
                 if marks.is_ours(secret, name):

@@ -32,6 +32,10 @@ class Nodes:
         """DaemonSets that the nodes need, in the cluster's namespace. They come and go with the cluster."""
         return []
 
+    def billed(self) -> str:
+        """What goes on costing money if `down` is refused."""
+        return "whatever the cluster's pods cost on their nodes"
+
     def replaced(self) -> set[str]:
         """The groups whose nodes `create` will delete, and their pods with them."""
         return set()

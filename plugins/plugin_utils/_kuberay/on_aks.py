@@ -193,6 +193,10 @@ class AksNodes(Nodes):
             )
         return list(self._plugins().values())
 
+    def billed(self) -> str:
+        names = [wish.name for wish in self.wishes.values()]
+        return f"the nodes of the node pool{'s' * (len(names) > 1)} {some(names)}" if names else super().billed()
+
     def replaced(self) -> set[str]:
         return {pool for pool, step in (self.steps or {}).items() if step.replaces}
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import secrets
+import time
 from collections.abc import Callable
 from typing import Any
 
 from ...module_utils._core.values import InputError, refuse
+from ...module_utils._host.guard import Disruption
 from ...module_utils._kubernetes import manifests, marks, objects, readiness, restarts
 from ...module_utils._kubernetes.api import ApiError, Forbidden, Object, plural, title
 from ...module_utils._kubernetes.standing import standing
@@ -18,8 +20,10 @@ from .session import Session
 
 # Part of the version that a platform's API server reports.
 _PLATFORMS = {"-gke.": "gke", "-eks-": "eks"}
-_FORCE = "Wait for that, or run again with -e ray_force=true."
+# After so long a time, the head is asked again before the write.
+_GUARD_SECONDS = 30
 _UNCHECKED = "Its token is not checked, since nothing was waited for. `doctor` checks it once the head runs."
+_UNFETCHED = "Files that it writes on the head end with it. To fetch them, wait for it with `up` without ray_detach."
 Pair = tuple[Object, "Object | None"]
 
 
@@ -33,6 +37,10 @@ class Up:
         session.nodes.look()
         if session.settings["entrypoint"] and session.cluster.head.pod.get("restartPolicy", "Never") != "Never":
             session.lines.append("head.pod.restartPolicy is not used: a RayJob would run again at each restart.")
+        if session.settings["entrypoint"] and session.settings["min_workers"] is not None:
+            session.lines.append(
+                "ray_min_workers is not used: KubeRay starts a RayJob only when all its workers are ready."
+            )
         self._operator, self._caller, self._restart = Operator(session), Caller(session), restarts.Restart()
         self._wish = manifests.Wish(session.cluster, session.groups, session.namespace, session.nodes.defaults())
 
@@ -112,14 +120,16 @@ class Up:
         """Pods may be out of date with no write due, as after a run that was interrupted."""
         session = self._session
         if live["kind"] == "RayJob":
-            running = live.get("status", {}).get("jobDeploymentStatus") in ("Running", "Retrying")
-            if due and running and not session.settings["force"]:
-                raise InputError(f"{title(live)} is running, and a change would start it anew. {_FORCE}")
+            if due:
+                guard.protect(session, Disruption("This run starts the RayJob anew", erases=True), *session.find())
             return
-        pods = session.pods(live)
-        self._restart = restarts.of(due[0][0] if due else live, live, pods, session.nodes.replaced())
-        if self._restart.pods:
-            guard.refuse_to_end_work(session, live, pods, f"This change {self._restart.what}")
+        restart = restarts.of(due[0][0] if due else live, live, session.pods(live), session.nodes.replaced())
+        if restart.what:
+            addresses = [pod["status"].get("podIP", "") for pod in restart.pods]
+            nodes = None if restart.head or restart.removes_a_pool else addresses
+            disruption = Disruption(f"This change {restart.what}", nodes, erases=bool(restart.head))
+            guard.protect(session, disruption, None, live)
+        self._restart = restart
 
     def _refuse_wrong_platform(self) -> None:
         cluster = self._session.cluster
@@ -142,9 +152,17 @@ class Up:
             for verb, kind, namespace in dict.fromkeys([*needed, *more])
             if not self._api.may(verb, kind, namespace)
         ]
-        checks_token = self._wish.shared["auth_mode"] == "token"
-        if checks_token and not self._api.may("get", "Pod", self._wish.namespace, "portforward"):
-            missing.append(f"get pods/portforward in {self._wish.namespace}")
+        # The token is checked through a port-forward, and a RayJob's results are fetched through exec.
+        settings, namespace = self._wish.shared, self._wish.namespace
+        streams = {
+            "portforward": settings["auth_mode"] == "token",
+            "exec": settings["entrypoint"] and not settings["detach"],
+        }
+        missing += [
+            f"get pods/{name} in {namespace}"
+            for name, is_used in streams.items()
+            if is_used and not self._api.may("get", "Pod", namespace, name)
+        ]
         if missing:
             raise InputError(f"Rights are missing: {', '.join(missing)}. Ask the cluster's administrator for them.")
 
@@ -209,6 +227,7 @@ class Up:
             self._refuse_missing_rights([*before, *ray], operator.rights() if installing else [])
         if there:
             self._refuse_to_end_work(ray, there)
+        asked = time.monotonic()
         unmade = {manifest["metadata"]["name"] for manifest, _ in before if manifest["kind"] == "Namespace"}
         self._try(before, True, unmade)
         made = operator.define(definitions) if installing else []
@@ -224,6 +243,8 @@ class Up:
         if session.nodes.defaults() != self._wish.defaults:
             self._wish.defaults = session.nodes.defaults()
             ray = self._ray()[0]
+        if there and time.monotonic() - asked > _GUARD_SECONDS:
+            self._refuse_to_end_work(ray, there)
         for pair in before:
             self._write(*pair)
         if installing:
@@ -242,10 +263,11 @@ class Up:
         if self._operator.is_ours and not self._changes.check:
             wait.for_operator(self._operator)
         if self._changes.check:
-            if self._restart.pods:
+            if self._restart.what:
                 self._changes.note(f"this change {self._restart.what}")
         elif wish.kind == "RayJob" and session.settings["detach"]:
             session.lines.append(f"{named} is applied. `status` tells how it goes.")
+            session.lines += [_UNFETCHED] * (not session.cluster.job.keep_cluster)
             session.lines += [_UNCHECKED] * (session.settings["auth_mode"] == "token")
         elif wish.kind == "RayJob":
             wait.for_job()

@@ -19,7 +19,7 @@ OF_A_GROUP = (
 OF_THE_CLUSTER = (
     *("cluster_name", "version", "state_dir", "auth_mode", "auth_token", "min_workers", "join_timeout", "force"),
     *("autoscaler", "worker_idle_minutes", "allow_replace", "manifests_dir", "owner", "take_over"),
-    *("entrypoint", "runtime_env", "working_dir", "detach", "job_id"),
+    *("entrypoint", "runtime_env", "working_dir", "detach", "job_id", "outputs_dir", "outputs_limit"),
 )
 
 

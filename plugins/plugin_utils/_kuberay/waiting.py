@@ -12,7 +12,7 @@ from ...module_utils._kubernetes import marks, readiness
 from ...module_utils._kubernetes.api import ApiError, Object, title
 from ...module_utils._kubernetes.restarts import Restart
 from ...module_utils._kubernetes.standing import ENDS, standing
-from . import token_check
+from . import guard, token_check
 from .head import PodDashboard
 from .operator import Operator
 from .session import Session
@@ -200,6 +200,24 @@ class Wait:
         self._say(self._session.mask(news["text"]))
         return bool(news["text"]) and not news["done"]
 
+    def _end(self, job: Object, cluster: Object | None, head: Object | None, is_news: bool) -> None:
+        """The files of a job that failed are fetched too, since they may hold its last checkpoint."""
+        session, status = self._session, job["status"]
+        session.lines += filter(None, [self._unread])
+        succeeded = (status["jobDeploymentStatus"], status.get("jobStatus")) == ("Complete", "SUCCEEDED")
+        session.lines += [standing(job, cluster)] * succeeded
+        try:
+            if is_news and cluster and head:
+                guard.fetch_results(session, job, cluster, head)
+            elif is_news and status.get("jobStatus"):
+                session.lines.append("The head is gone, and with it any files that the job wrote there.")
+        except InputError as error:
+            if succeeded and not session.cluster.job.keep_cluster:
+                raise
+            session.lines.append(str(error))
+        if not succeeded:
+            raise self._failure(f"The job of the cluster {session.cluster.name} did not succeed.", job, cluster)
+
     def for_job(self) -> None:
         """Only its start has a time limit."""
         session, started = self._session, 0.0
@@ -210,14 +228,12 @@ class Wait:
             status, pods = job.setdefault("status", {}), session.pods(cluster)
             stage = status.get("jobDeploymentStatus")
             self._check_jobs_token(cluster, pods)
-            # A rerun does not show again what has ended before it.
-            while (stage not in ENDS or self._heard is not None or age > 0.1) and self._show_output(job, cluster, pods):
+            # A rerun does not show or fetch again what has ended before it.
+            is_news = stage not in ENDS or self._heard is not None or age > 0.1
+            while is_news and self._show_output(job, cluster, pods):
                 time.sleep(0.2)
             if stage in ENDS:
-                session.lines += filter(None, [self._unread])
-                if (stage, status.get("jobStatus")) != ("Complete", "SUCCEEDED"):
-                    raise self._failure(f"The job of the cluster {session.cluster.name} did not succeed.", job, cluster)
-                session.lines.append(standing(job, cluster))
+                self._end(job, cluster, readiness.head(pods), is_news)
                 return
             if job["spec"].get("suspend") or status.get("jobStatus") or status.get("jobStatusCheckFailureStartTime"):
                 started = age

@@ -5,8 +5,8 @@ argument_specs:
     description:
       - Runs on the controller. Installs KubeRay's operator if there is none, applies a RayCluster or
         a RayJob, and waits.
-      - The task files C(down), C(status), C(doctor), C(connect), C(submit) and C(logs) do what those
-        playbooks do.
+      - The task files C(down), C(status), C(doctor), C(connect), C(submit), C(sync) and C(logs) do what
+        those playbooks do.
       - C(docs/kubernetes.md) says what each variable becomes.
     options:
       rayfleet_kubernetes:
@@ -117,6 +117,12 @@ argument_specs:
         type: raw
       ray_object_store_memory:
         description: The object store, in bytes or as C(4GiB).
+        type: raw
+      ray_outputs_dir:
+        description: Where results are fetched to before the head's pod is deleted.
+        type: path
+      ray_outputs_limit:
+        description: The most that is fetched to C(ray_outputs_dir).
         type: raw
       ray_owner:
         description: Whose the cluster is. By default it belongs to the login that made it.

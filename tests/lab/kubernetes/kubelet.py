@@ -8,12 +8,15 @@ change that:
     lab/run     It must first get through its setup.
     lab/idle    It is given no jobs, so one Ray answers for all such heads that have the same token.
     lab/crash   The container of this name ends, once.
+
+Of a container's files, only its home and /var/tmp are its own, and only volumes below /var/tmp are mounted.
 """
 
 import asyncio
 import base64
 import contextlib
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -38,19 +41,39 @@ PORTS = (6379, 8265, 10001)
 CRASH = "lab/crash"
 
 
+def _namespace(pid):
+    with contextlib.suppress(OSError):
+        return os.readlink(f"/proc/{pid}/ns/mnt")
+    return None
+
+
+def _listens(port):
+    """KubeRay's readiness probe asks the node's agent."""
+    sockets = (line.split() for path in Path("/proc/net").glob("tcp*") for line in path.read_text().splitlines())
+    return any(fields[1].endswith(f":{port:04X}") and fields[3] == "0A" for fields in sockets)
+
+
 class Kubelet:
     def __init__(self, client):
         self._client, self._addresses = client, 0
         self._processes, self._ports, self._lock = {}, {}, threading.Lock()
         # The path of a Unix socket in here must stay short.
         self._temp = Path(tempfile.mkdtemp(prefix="pods", dir=os.environ.get("LAB_DIR")))
+        # Below the range from which Ray's own connections take theirs.
+        self._unused = itertools.count(21000)
         [self._port] = free_ports(1)
         threading.Thread(target=self._serve, daemon=True).start()
         self._add_node("system", {})
         self._add_node("spot", {SPOT: "spot"})
 
-    def _add_node(self, name, labels):
+    def _add_node(self, name, labels, tolerated=()):
         taints = [{"key": SPOT, "value": "spot", "effect": "NoSchedule"}] if SPOT in labels else []
+        # A node pool that was made for a Ray pool keeps other pods off its nodes.
+        taints += [
+            {key: each[key] for key in ("key", "value", "effect")}
+            for each in tolerated
+            if each.get("key") == "rayfleet-pool"
+        ]
         status = {
             "capacity": CAPACITY,
             "addresses": [{"type": "InternalIP", "address": "127.0.0.1"}],
@@ -75,7 +98,8 @@ class Kubelet:
             elif selector and "lab/nowhere" not in selector:
                 labels = ",".join(f"{key}={value}" for key, value in sorted(selector.items()))
                 if not self._client.list("nodes", labelSelector=labels):
-                    self._add_node(f"node-{hashlib.sha256(labels.encode()).hexdigest()[:8]}", selector)
+                    name = f"node-{hashlib.sha256(labels.encode()).hexdigest()[:8]}"
+                    self._add_node(name, selector, pod["spec"].get("tolerations", ()))
 
     def _try_setup(self, pod):
         """Run what comes before `ray start`, and say how it failed."""
@@ -150,25 +174,30 @@ class Kubelet:
         return env, re.sub(r"\$\$|\$\((\w+)\)", expand, container["args"][0])
 
     def _inside(self, pod, key):
-        """The folder and the variables of a process in Ray's container."""
-        home = self._temp / key[:8]
-        home.mkdir(exist_ok=True)
-        site = str(home / "site")
-        own = {"HOME": str(home), "RAY_TMPDIR": str(home), "PIP_TARGET": site, "PYTHONPATH": site}
+        """What goes before a command that runs in Ray's container, and the options of its process."""
+        top = self._temp / key[:8]
+        home, site = top / "layer/home", str(top / "site")
+        home.mkdir(parents=True, exist_ok=True)
+        mounts = {"/var/tmp": top / "layer/var"}
+        for each in pod["spec"]["containers"][0].get("volumeMounts", ()):
+            if each["mountPath"].startswith("/var/tmp/"):
+                mounts[each["mountPath"]] = top / "volumes" / each["name"]
+        script = "".join(f"mkdir -p {own} {path} && mount --bind {own} {path} && " for path, own in mounts.items())
+        own = {"HOME": str(home), "RAY_TMPDIR": "/var/tmp", "PIP_TARGET": site, "PYTHONPATH": site}
         own["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         own.update(RAY_USAGE_STATS_ENABLED="0", RAY_USAGE_STATS_REPORT_URL="disabled", RAY_DISABLE_MEMORY_MONITOR="1")
         own.update(RAY_DASHBOARD_STARTUP_TIMEOUT_S="300", RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT="300")
-        return home, {**os.environ, **self.environment(pod)[0], **own}
+        options = {"cwd": home, "env": {**os.environ, **self.environment(pod)[0], **own}}
+        return ["unshare", "--mount", "sh", "-c", f'{script} exec "$@"', "sh"], options
 
-    def _run(self, pod, key, flags):
-        home, env = self._inside(pod, key)
+    def _run(self, pod, key, flags, agent):
+        enter, options = self._inside(pod, key)
         flags += f" --node-ip-address={pod['status']['podIP']} --object-store-memory=100000000"
-        flags += f" --dashboard-agent-listen-port={free_ports(1)[0]} --min-worker-port=0 --max-worker-port=0"
-        with (home / "log").open("w") as log:
+        flags += f" --dashboard-agent-listen-port={agent} --min-worker-port=0 --max-worker-port=0"
+        with (self._temp / key[:8] / "log").open("w") as log:
             self._processes[key] = subprocess.Popen(
-                ["bash", "-c", f"{self.environment(pod)[1]} {flags}"],
-                cwd=home,
-                env=env,
+                [*enter, "bash", "-c", f"{self.environment(pod)[1]} {flags}"],
+                **options,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -183,13 +212,13 @@ class Kubelet:
         return hashlib.sha256(f"{env.get('RAY_AUTH_MODE')} {env.get('RAY_AUTH_TOKEN')}".encode()).hexdigest()
 
     def start_ray(self, head):
-        """Return the real ports of the GCS, the dashboard and Ray Client."""
+        """Return the real ports of the GCS, the dashboard, Ray Client and the node's agent."""
         key = self._key(head)
         with self._lock:
             if key not in self._ports:
-                gcs, dashboard, ray_client = self._ports[key] = free_ports(3)
+                gcs, dashboard, ray_client, agent = self._ports[key] = [next(self._unused) for _ in range(4)]
                 ports = f"--port={gcs} --dashboard-port={dashboard} --ray-client-server-port={ray_client}"
-                self._run(head, key, f"{ports} --dashboard-host=127.0.0.1")
+                self._run(head, key, f"{ports} --dashboard-host=127.0.0.1", agent)
             return self._ports[key]
 
     def _start_workers(self, head):
@@ -199,14 +228,21 @@ class Kubelet:
             for pod in self._client.list("pods", meta["namespace"], labelSelector=labels)[:4]:
                 if pod["metadata"]["uid"] not in self._processes and pod["status"]["phase"] == "Running":
                     address = f"{head['status']['podIP']}:{self._ports[meta['uid']][0]}"
-                    self._run(pod, pod["metadata"]["uid"], f"--address={address}")
+                    self._run(pod, pod["metadata"]["uid"], f"--address={address}", next(self._unused))
 
     def _end(self, uid):
         self._ports.pop(uid, None)
         if process := self._processes.pop(uid, None):
+            # Jobs leave the process group, but not the container's mount namespace.
+            inside = _namespace(process.pid)
+            for pid in (int(path.name) for path in Path("/proc").glob("[0-9]*")):
+                if inside not in (None, _namespace(os.getpid())) and _namespace(pid) == inside:
+                    with contextlib.suppress(ProcessLookupError):
+                        os.kill(pid, signal.SIGKILL)
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
+        shutil.rmtree(self._temp / uid[:8] / "layer", ignore_errors=True)
 
     def stop(self):
         for uid in list(self._processes):
@@ -230,7 +266,7 @@ class Kubelet:
         ports, key = self.start_ray(pod), self._key(pod)
         process = self._processes[key]
         while process.poll() is None:
-            if "Ray runtime started" in (self._temp / key[:8] / "log").read_text():
+            if "Ray runtime started" in (self._temp / key[:8] / "log").read_text() and _listens(ports[3]):
                 if not kuberay.is_idle(pod):
                     self._start_workers(pod)
                 break
@@ -245,9 +281,9 @@ class Kubelet:
             return web.Response(status=500, text=f"container not found ({request.match_info['container']!r})")
         await link.prepare(request)
         await link.send_bytes(b"\1")
-        home, env = self._inside(pod, pod["metadata"]["uid"])
+        enter, options = self._inside(pod, pod["metadata"]["uid"])
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        process = await asyncio.create_subprocess_exec(*request.query.getall("command"), cwd=home, env=env, **pipes)
+        process = await asyncio.create_subprocess_exec(*enter, *request.query.getall("command"), **options, **pipes)
 
         async def feed():
             async for message in link:

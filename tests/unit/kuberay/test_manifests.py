@@ -178,7 +178,7 @@ def test_what_the_operator_and_kueue_do_to_an_object_is_no_difference_but_an_edi
     live = copy.deepcopy(wanted)
     pod = pod_specs(live)["head"]
     pod["containers"][0]["resources"]["limits"].update(cpu="2000m", memory="4096Mi")
-    del pod["containers"][0]["volumeMounts"][0]["readOnly"]
+    del pod["containers"][0]["volumeMounts"][-1]["readOnly"]
     pod["tolerations"].insert(0, {"key": "flavor"})
     live["spec"]["suspend"] = True
     assert objects.is_current(wanted, live)
