@@ -42,11 +42,17 @@ def _deadline() -> Iterator[None]:
 
 
 class ActionModule(WithoutRoom, Asking):
+    _heads: Sequence[str] = ()
+
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         disruption = Disruption(**args["disruption"])
         settings = args.get("settings") or self._of_a_cloud()
         leave = _guard.protect(disruption, self._head(disruption, settings), settings, bool(self._task.check_mode))
-        return {**(shown("\n".join(leave.lines)) if leave.lines else {}), "changed": leave.fetched}
+        return {
+            **(shown("\n".join(leave.lines)) if leave.lines else {}),
+            "changed": leave.fetched,
+            "heads": self._heads,
+        }
 
     def _of_a_cloud(self) -> dict[str, Any]:
         given = _inventory.read({name: self.vars[name] for name in _NEEDED if name in self.vars}, self._templar)
@@ -67,7 +73,7 @@ class ActionModule(WithoutRoom, Asking):
             return Head(Sight(silence=str(error).strip()))
         if "foreign" in answer:
             raise InputError(answer["foreign"])
-        sight = Sight(*answer["sight"])
+        sight, self._heads = Sight(*answer["sight"]), answer["heads"]
         if "root" not in answer:
             return Head(sight)
 

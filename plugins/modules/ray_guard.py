@@ -34,3 +34,11 @@ EXAMPLES = """
   run_once: true
   become: true
 """
+
+RETURN = """
+heads:
+  description: The addresses by which the cluster's nodes know their head. Empty if the head was not reached.
+  type: list
+  elements: str
+  returned: success
+"""

@@ -6,10 +6,15 @@ DOCUMENTATION = """
 module: ray_remove
 short_description: Take a cluster off a host
 description:
-  - Stops the node and removes what rayfleet made. Files that jobs wrote to the account's home stay.
+  - Stops the node and removes what rayfleet made. Files that jobs wrote stay.
   - It crosses no mount, follows no link, and works on a full disk.
 author:
   - The rayfleet maintainers
+options:
+  heads:
+    description: The addresses of this cluster's head. A node that runs under another head is refused.
+    type: list
+    elements: str
 extends_documentation_fragment:
   - rayfleet.cluster.host
   - rayfleet.cluster.host.settings

@@ -2,7 +2,7 @@
 
 import pytest
 from lab import api
-from ssh_cluster import Cluster, ask, close_connections, fresh_hosts, node_ids, sh, until
+from ssh_cluster import Cluster, address, ask, close_connections, fresh_hosts, node_ids, sh, until
 
 JOB = """
 import pathlib, time, ray
@@ -75,6 +75,12 @@ def test_another_owner_s_cluster_is_left_alone_even_with_force(cluster, unharmed
     for playbook in ("up", "down"):
         text = refusal(cluster.play(playbook, ok=False, ray_owner="bob", ray_force=True))
         assert "not to bob" in text and "ray_take_over=true" in text
+
+
+def test_down_of_a_namesake_that_lists_the_same_worker_leaves_it(cluster, unharmed, tmp_path):
+    namesake = Cluster(tmp_path, ("head", "worker1"))
+    namesake.hosts["head"] = {"ansible_host": address("worker2")}
+    assert "runs in another cluster named ray" in namesake.play("down", ok=False).text
 
 
 def test_a_head_that_cannot_be_reached_keeps_its_workers(cluster):

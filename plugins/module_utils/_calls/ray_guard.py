@@ -18,11 +18,12 @@ def run(_: Changes, settings: Data, disruption: Data) -> Data:
     if problem := owner.objection(layout, settings):
         return {"foreign": problem}
     node = layout.read("node.json")
-    found = {"sight": busy.sight(layout, planned) if node and service.is_active(layout) else Sight()}
+    sight = busy.sight(layout, planned) if node and service.is_active(layout) else Sight()
+    found = {"sight": sight, "heads": owner.head_addresses(layout)}
     if not planned.erases or not layout.data.exists():
         return found
     files = {"root": str(layout.jobs), "python": base_python(), "words": access.as_ray(layout)}
-    answers = node.get("role") == "head" and not found["sight"].silence
+    answers = node.get("role") == "head" and not sight.silence
     mark = layout.data / FIRST_START
     starts = (answers and busy.first_start(Dashboard(layout).request), mark.exists() and mark.stat().st_mtime)
     since = min(filter(None, starts), default=None)

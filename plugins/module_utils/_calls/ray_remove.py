@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from .._code import place
-from .._host import remove
+from .._host import owner, remove
 from .._host.changes import Changes
+from .._host.layout import Layout
 from .._jupyter import process as jupyter
 from .dispatch import Data
 
 _FEATURES = (("JupyterLab", jupyter.remove), ("code and mounted files", place.remove))
 
 
-def run(changes: Changes, settings: Data, expired: bool = False) -> Data:
+def run(changes: Changes, settings: Data, expired: bool = False, heads: Sequence[str] = ()) -> Data:
+    owner.require_member(Layout(settings), settings, heads)
     removed, remains = remove.remove(settings, changes, _FEATURES, expired)
     return {"removed": removed, "remains": [left._asdict() for left in remains]}

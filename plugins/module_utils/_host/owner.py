@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from . import holders
+from . import holders, network, service
 from .layout import CLAIM, Layout
 from .system import HostError
 
@@ -27,3 +27,25 @@ def objection(layout: Layout, settings: Mapping[str, Any]) -> str:
 def require_own(layout: Layout, settings: Mapping[str, Any]) -> None:
     if problem := objection(layout, settings):
         raise HostError(problem)
+
+
+def head_addresses(layout: Layout) -> list[str]:
+    """On the inventory's head: the addresses by which the nodes of its cluster may know their head, if known."""
+    if node := layout.read("node.json"):
+        return [node["head"][0]]
+    try:
+        return [address for _, address in network.interfaces()]
+    except (HostError, OSError):
+        return []
+
+
+def require_member(layout: Layout, settings: Mapping[str, Any], heads: Sequence[str]) -> None:
+    """Two inventories may list one host under one cluster name. A node that runs belongs to the head that it follows."""
+    node = layout.read("node.json")
+    if not heads or not node or node["head"][0] in heads or settings.get("take_over"):
+        return
+    if layout.launcher_state().get("state") == "running" and service.is_active(layout):
+        raise HostError(
+            f"This host runs in another cluster named {layout.name}, whose head is {node['head'][0]}. Take it out of "
+            "this inventory, or run down with that cluster's. To remove it anyway, add -e ray_take_over=true."
+        )

@@ -14,10 +14,12 @@
   become: "{{ __ray.become }}"
   delegate_to: "{{ __ray.head or inventory_hostname }}"
   run_once: true
+  register: __ray_guard
 
 - name: Stop the node and remove what rayfleet made
   rayfleet.cluster.ray_remove:
     settings: "{{ __ray.settings }}"
+    heads: "{{ __ray_guard.heads if __ray.head is not none else [] }}"
   become: "{{ __ray.become }}"
   register: __ray_removed
 
