@@ -14,7 +14,7 @@ dependencies:
     package_pip: ansible-runner
   galaxy:
     collections:
-      - name: dist/rayfleet-cluster-0.2.0.tar.gz
+      - name: dist/rayfleet-cluster-0.3.0.tar.gz
         type: file
 additional_build_files:
   - src: dist/rayfleet-cluster-*.tar.gz

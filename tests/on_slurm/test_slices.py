@@ -23,7 +23,8 @@ def test_bad_requests_get_their_reason_and_leave_nothing():
 
 def test_a_job_that_slurm_would_never_start_is_cancelled():
     output = Cluster("never", time="3d", qos="any").play("up", ok=False)
-    assert "PartitionTimeLimit" in output and "was cancelled" in output
+    # Slurm gives the general reason until its scheduler has looked at the job.
+    assert ("PartitionTimeLimit" in output or "PartitionConfig" in output) and "was cancelled" in output
     assert not queued()
 
 

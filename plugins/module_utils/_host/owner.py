@@ -40,7 +40,7 @@ def head_addresses(layout: Layout) -> list[str]:
 
 
 def require_member(layout: Layout, settings: Mapping[str, Any], heads: Sequence[str]) -> None:
-    """Two inventories may list one host under one cluster name. A node that runs belongs to the head that it follows."""
+    """Two inventories may list one host under one cluster name. A running node belongs to the head that it follows."""
     node = layout.read("node.json")
     if not heads or not node or node["head"][0] in heads or settings.get("take_over"):
         return
