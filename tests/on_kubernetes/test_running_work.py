@@ -22,7 +22,7 @@ def start_job(cluster, entrypoint="sleep 600"):
     return dashboard
 
 
-@pytest.mark.parametrize("death", ["crash", "eviction"])
+@pytest.mark.parametrize("death", ["crash", pytest.param("eviction", marks=pytest.mark.full)])
 def test_a_job_whose_head_dies_is_not_run_again(cluster, death):
     def status():
         return cluster.get("rayjobs").get("status", {})
@@ -43,6 +43,7 @@ def test_a_job_whose_head_dies_is_not_run_again(cluster, death):
         assert "RayJob ray is Failed: its head died" in said and "No head runs" in said and "RUNNING" not in said
 
 
+@pytest.mark.full
 def test_under_kueue_a_new_count_needs_the_go_ahead_while_a_job_runs(cluster):
     def up(count, **variables):
         team, pools = {"name": cluster.namespace, "queue": "open"}, {"a": {"count": count}}
@@ -59,6 +60,7 @@ def test_under_kueue_a_new_count_needs_the_go_ahead_while_a_job_runs(cluster):
     assert len(cluster.pods("headgroup") - head) == len(cluster.pods("a")) == 1
 
 
+@pytest.mark.full
 def test_a_change_keeps_what_kueue_has_written_but_not_what_has_left_the_file(cluster):
     def up(**pool):
         cluster.up(team={"name": cluster.namespace, "queue": "open"}, pools={"a": {"count": 1, **pool}})
@@ -125,6 +127,7 @@ def test_results_outlive_a_restart_of_rays_container_and_a_head_that_is_gone_nee
     assert cluster.down(vars=UNFORCED).changed
 
 
+@pytest.mark.full
 def test_status_says_when_the_cluster_ends_and_that_it_stays_suspended_without_the_field(cluster):
     cluster.up(pools={})
     assert "It runs until `down`" in cluster.play("status")
