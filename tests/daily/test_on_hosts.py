@@ -118,7 +118,8 @@ def test_doctor_explains_each_fault_and_changes_nothing(cluster):
     rule = f"ip rule add prohibit to {address('worker1')} ipproto 6 dport 6381"
     sh("worker2", rule)
     # A new environment is still getting its bytecode.
-    files = "find /etc/rayfleet /opt/rayfleet -name site-packages -prune -o -name bin -prune -o -printf '%p %T@\\n'"
+    compiled = " ".join(f"-name {name} -prune -o" for name in ("site-packages", "bin", "cache"))
+    files = f"find /etc/rayfleet /opt/rayfleet {compiled} -printf '%p %T@\\n'"
     listing = f"{files}; systemctl show -p MainPID ray-ray"
     before = [sh(host, listing) for host in cluster.hosts]
     own = {**cluster.hosts, "worker2": {"ansible_python_interpreter": "/usr/local/bin/late"}}
@@ -192,7 +193,7 @@ def test_down_ends_the_tunnel_and_open_shells_and_no_other_ssh(cluster):
     ):
         try:
             until(lambda: sh("head", "ls /tmp/in || true") and len(listeners()) == 3)
-            cluster.play("down")
+            cluster.play("down", ray_force=True)
             assert listeners() == ["127.0.0.1:7007"]
             assert shell.wait(30) != 0
             assert not FOLDER.exists()

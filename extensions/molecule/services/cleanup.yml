@@ -11,6 +11,9 @@
 
 - name: Take the cluster down
   ansible.builtin.import_playbook: rayfleet.cluster.down
+  vars:
+    # A notebook's kernel is still connected.
+    ray_force: true
 
 - name: Look at what is left
   hosts: ray_head:ray_workers
