@@ -88,6 +88,6 @@ def test_an_eviction_shows_in_status_and_the_autoscalers_log_can_be_followed(pla
 
 
 def test_down_closes_the_tunnel(play):
-    play("down")
+    play("down", ray_force=True)
     assert '"ssh"' not in run(["ss", "-Htlnp"]).output
     assert not STATE.exists()
