@@ -138,11 +138,13 @@ def read(host, path):
 
 
 def test_two_first_runs_at_once_make_one_cluster_that_both_can_use(target):
+    # SSH hosts keep the journal of earlier tests, which ended with `down`.
+    began = time.time()
     at_once(target, "up")
     for name in BOTH:
         target.check_whole(name)
     for host in target.hosts():
-        assert "Stopping" not in sh(host, f"journalctl --no-pager -u ray-{target.name}")
+        assert "Stopping" not in sh(host, f"journalctl --no-pager -u ray-{target.name} --since @{began:.6f}")
 
 
 def test_two_reruns_at_once_change_nothing(target):
