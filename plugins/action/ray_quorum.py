@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..module_utils._core.values import InputError
+from ..module_utils._core.values import InputError, listed
 from ..plugin_utils import _plan, _rollout
 from ..plugin_utils._action import Action
 
@@ -20,7 +20,7 @@ class ActionModule(Action):
             raise InputError(f"{problem} The other nodes were left as they are.")
         if broken := [host for host in args.get("restarted") or [] if host in self.lost()]:
             raise InputError(
-                f"{_plan.listed(broken)} did not come back with the new settings, so no further worker was restarted. "
+                f"{listed(broken)} did not come back with the new settings, so no further worker was restarted. "
                 "Mend that and rerun, or rerun with the old settings."
             )
         if not args.get("batches"):

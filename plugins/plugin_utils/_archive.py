@@ -10,8 +10,7 @@ from pathlib import Path
 
 from ansible.utils.display import Display
 
-from ..module_utils._core.values import InputError, refuse
-from ._plan import listed
+from ..module_utils._core.values import InputError, listed, refuse
 from ._selection import Scope, Selection, repository_scope
 
 MAX_JOB_BYTES = 100 * 2**20  # Ray's limit for an upload

@@ -16,10 +16,10 @@ from ..module_utils._cloud.model import CloudError
 from ..module_utils._cloud.rights import Wishes
 from ..module_utils._cloud.spec import HEAD, Cluster
 from ..module_utils._core import values
+from ..module_utils._core.values import listed
 from . import _cloud_ssh, _orphans
 from ._action import Action
 from ._cloud_inventory import ANSIBLE_KEYS
-from ._plan import listed
 
 _STAGES = {"create": stages.create, "settle": stages.settle, "shrink": stages.shrink}
 _OPTIONS = {

@@ -6,8 +6,8 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ..module_utils._core.values import listed
 from . import _fit
-from ._plan import listed
 
 Data = Mapping[str, Any]
 Hosts = Mapping[str, Data]

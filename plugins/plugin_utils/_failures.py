@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from ._plan import listed
+from ..module_utils._core.values import listed
 
 _CAUSES = 4
 _LINES = 40

@@ -9,11 +9,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._core import versions
-from ..module_utils._core.values import InputError
+from ..module_utils._core.values import InputError, listed
 from ..module_utils._eviction.notice import PREEMPTION_SECONDS
 from ..module_utils._host.redis import PRIVATE
 from . import _environments, _settings
-from ._plan import listed
 from ._variables import sharing
 
 

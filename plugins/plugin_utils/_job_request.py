@@ -9,9 +9,8 @@ from typing import Any
 
 from ansible.utils.display import Display
 
-from ..module_utils._core.values import InputError, refuse
+from ..module_utils._core.values import InputError, listed, refuse
 from . import _archive, _checks
-from ._plan import listed
 
 
 def _portable(runtime_env: dict[str, Any]) -> dict[str, Any]:

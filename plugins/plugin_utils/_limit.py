@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from ..module_utils._core.values import InputError
-from ._plan import listed
+from ..module_utils._core.values import InputError, listed
 
 # The inventory plugins define these groups, and the playbooks choose their plays by them.
 CLOUD_GROUP = "rayfleet_cloud"

@@ -15,8 +15,7 @@ from typing import Any, NamedTuple
 
 from ansible.utils.display import Display
 
-from ..module_utils._core.values import InputError, refuse
-from ._plan import listed
+from ..module_utils._core.values import InputError, listed, refuse
 from ._selection import Scope, Selection
 
 

@@ -11,10 +11,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from ..module_utils._core.values import InputError, refuse
+from ..module_utils._core.values import InputError, listed, refuse
 from ..module_utils._host.job_folders import Cleared, Folder, Home, JobFolders
 from ..module_utils._launcher import trees
-from ._plan import listed
 
 
 def amount(size: float) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..module_utils._core import ports, versions
-from ..module_utils._core.values import InputError
+from ..module_utils._core.values import InputError, listed
 from ..module_utils._host.existing_env import setting_of
 from ..module_utils._host.lock import covers
 
@@ -15,10 +15,6 @@ _SAME_EVERYWHERE = (
     *("cluster_name", "version", "python_version", "pip_packages", "auth_mode", "head_address"),
     *("conda_packages", "conda_file", "conda_cuda", "redis"),
 )
-
-
-def listed(names: Sequence[str], most: int = 20) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def _require_one(what: str, by_host: Mapping[str, Any], fix: str) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import difflib
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -30,6 +30,10 @@ class InputError(ValueError):
 def refuse(setting: str, value: Any, fix: str) -> InputError:
     """The error for one bad value; `fix` is a sentence without its full stop."""
     return InputError(f"{setting} is {value!r}. {fix}.")
+
+
+def listed(names: Sequence[str], most: int = 20) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def nearest(word: str, known: Iterable[str]) -> str | None:

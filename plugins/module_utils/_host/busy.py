@@ -5,20 +5,17 @@ from __future__ import annotations
 import contextlib
 import re
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from .._launcher import gcs
 from .._launcher.config import Node
 from . import guard
-from .dashboard import Dashboard
+from .dashboard import Dashboard, Request, records
 from .guard import Disruption, Sight
 from .layout import Layout
 from .system import HostError
-
-# A call to Ray's HTTP API, by method and path.
-Request = Callable[[str, str], Any]
 
 _RUNNING = ("RUNNING", "RUNNING_IN_RAY_GET", "RUNNING_IN_RAY_WAIT")
 # The namespaces of Serve's controller and proxies, and of the jobs' supervisors.
@@ -65,11 +62,6 @@ def _jobs(request: Request, started: float) -> Any:
         time.sleep(0.2)
 
 
-def _listed(request: Request, kind: str, state: str) -> Any:
-    only = f"filter_keys=state&filter_predicates=%3D&filter_values={state}"
-    return request("GET", f"/api/v0/{kind}?limit=10000&detail=1&{only}")["data"]["result"]["result"]
-
-
 def _driver_address(job: Mapping[str, Any]) -> str:
     return str((job.get("driver_info") or {}).get("node_ip_address"))
 
@@ -86,12 +78,11 @@ def _is_replica(actor: Mapping[str, Any]) -> bool:
     return bool(actor["class_name"].startswith("ServeReplica"))
 
 
-def _working(request: Request) -> list[Any]:
-    """The actors that hold resources, serve requests or run a method.
+def _working(request: Request, actors: list[Any]) -> list[Any]:
+    """Those of the live `actors` that hold resources, serve requests or run a method.
 
     Ray's libraries leave detached actors behind for good. Those hold nothing, but some run a loop.
     """
-    actors = _listed(request, "actors", "ALIVE")
     own = {actor.get("actor_id") for actor in actors if not re.match(_LIBRARIES, actor.get("ray_namespace") or "")}
     running = _in_a_method(request, own - {None})
 
@@ -116,7 +107,7 @@ def _in_a_method(request: Request, actors: set[str]) -> set[str]:
     counts = {actor: (stats.get(actor) or {}).get("numRunningTasks") for actor in actors}
     found = {actor for actor, count in counts.items() if int(count or 0)}
     found |= {task["actor_id"] for task in _running_tasks(request)}
-    for task in _listed(request, "tasks", "FAILED"):
+    for task in records(request, "tasks", "FAILED"):
         recent = (task.get("end_time_ms") or 0) / 1000 > time.time() - _STATS_LAG_SECONDS
         if task["error_type"] == "WORKER_DIED" and (recent or counts.get(task["actor_id"]) is None):
             found.add(task["actor_id"])
@@ -124,7 +115,7 @@ def _in_a_method(request: Request, actors: set[str]) -> set[str]:
 
 
 def _running_tasks(request: Request) -> list[Any]:
-    return [task for state in _RUNNING for task in _listed(request, "tasks", state)]
+    return [task for state in _RUNNING for task in records(request, "tasks", state)]
 
 
 def find(request: Request, started: float) -> Work:
@@ -132,20 +123,20 @@ def find(request: Request, started: float) -> Work:
     listed = _jobs(request, started)
     jobs = [job["submission_id"] for job in listed if _is_open(job) and job.get("submission_id")]
     drivers = [_driver(job) for job in listed if _is_open(job) and not job.get("submission_id")]
-    actors = [] if jobs or drivers else list(map(_detached, _working(request)))
+    actors = [] if jobs or drivers else list(map(_detached, _working(request, records(request, "actors", "ALIVE"))))
     return Work(jobs, drivers, actors, max((job.get("end_time") or 0 for job in listed), default=0) / 1000)
 
 
 def _on_nodes(request: Request, addresses: Collection[str], drains: bool) -> list[str]:
     """Serve replaces the replicas of a node that drains, and Ray lets its tasks finish or runs them again."""
-    nodes = {node["node_id"] for node in _listed(request, "nodes", "ALIVE") if node["node_ip"] in addresses}
+    nodes = {node["node_id"] for node in records(request, "nodes", "ALIVE") if node["node_ip"] in addresses}
     jobs = list(filter(_is_open, request("GET", "/api/jobs/")))
     owners = {job["job_id"]: job.get("submission_id") or _driver(job) for job in jobs}
-    actors = [actor for actor in _listed(request, "actors", "ALIVE") if not actor.get("is_detached")]
-    held = actors + ([] if drains else _running_tasks(request))
+    actors = records(request, "actors", "ALIVE")
+    held = [actor for actor in actors if not actor.get("is_detached")] + ([] if drains else _running_tasks(request))
     names = [owners[each["job_id"]] for each in held if each["node_id"] in nodes and each["job_id"] in owners]
     names += [owners[job["job_id"]] for job in jobs if _driver_address(job) in addresses]
-    for actor in _working(request):
+    for actor in _working(request, actors):
         if actor.get("is_detached") and actor["node_id"] in nodes and not (drains and _is_replica(actor)):
             names.append(_detached(actor))
     return list(dict.fromkeys(names))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import http.client
 import json
+from collections.abc import Callable
 from typing import Any
 
 from .._launcher.config import Node
@@ -13,9 +14,18 @@ from .command import POOL_LABEL
 from .layout import Layout
 from .system import HostError
 
+# A call to Ray's HTTP API, by method and path.
+Request = Callable[[str, str], Any]
+
 
 class NotFound(HostError):
     """Ray has no such job, or no such route."""
+
+
+def records(request: Request, kind: str, state: str = "") -> list[dict[str, Any]]:
+    """Ray's own records of its `nodes`, `tasks`, `actors` or `placement_groups`."""
+    only = f"&filter_keys=state&filter_predicates=%3D&filter_values={state}" if state else ""
+    return list(request("GET", f"/api/v0/{kind}?limit=10000&detail=1{only}")["data"]["result"]["result"])
 
 
 class Dashboard:
@@ -47,9 +57,7 @@ class Dashboard:
         return json.loads(text) if text.startswith(("{", "[")) else None
 
     def listed(self, kind: str, state: str = "") -> list[dict[str, Any]]:
-        """Ray's own records of its `nodes`, `tasks`, `actors` or `placement_groups`."""
-        only = f"&filter_keys=state&filter_predicates=%3D&filter_values={state}" if state else ""
-        return list(self.request("GET", f"/api/v0/{kind}?limit=10000&detail=1{only}")["data"]["result"]["result"])
+        return records(self.request, kind, state)
 
     def _draining(self) -> bytes:
         """The GCS's answer, in which the draining nodes' ids stand. The HTTP API does not tell."""

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from .._core.values import listed
 from .system import HostError
 
 RUNNING, STOPPED, GONE = "running", "stopped", "gone"
 RESTART = "This change restarts the head"
 REMOVAL = "This run removes the cluster"
-_NAMED = 20
 
 
 class Disruption(NamedTuple):
@@ -45,10 +45,6 @@ def look(ask: Callable[[], Sequence[str]]) -> Sight:
         return Sight(silence=f"Ray's answer cannot be read: {error!r}.")
 
 
-def _named(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
-
-
 def decide(disruption: Disruption, sight: Sight, force: bool, loss: str = "") -> list[str]:
     """Raise HostError unless the run may go on, and return what `ray_force` has overruled, for the user to read.
 
@@ -61,8 +57,8 @@ def decide(disruption: Disruption, sight: Sight, force: bool, loss: str = "") ->
         causes.append(f"{change}, and the head cannot be asked, so it may {stake}. {sight.silence}")
         overruled.append(f"ray_force is true, so the run goes on although the head cannot be asked. {sight.silence}")
     if sight.work:
-        causes.append(f"{change}, which would end these jobs: {_named(sight.work)}.")
-        overruled.append(f"ray_force is true, so the run does not wait for these jobs: {_named(sight.work)}.")
+        causes.append(f"{change}, which would end these jobs: {listed(sight.work)}.")
+        overruled.append(f"ray_force is true, so the run does not wait for these jobs: {listed(sight.work)}.")
     if force or not (causes or loss):
         return overruled
     if loss:
