@@ -5,10 +5,10 @@ from functools import partial
 
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes import manifests
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes.spec import KubernetesCluster
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._kuberay import variables
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._kuberay.down import Down
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._kuberay.session import Session
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._kuberay.up import Up
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes import variables
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes.down import Down
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes.session import Session
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes.up import Up
 
 SPOT = "kubernetes.azure.com/scalesetpriority"
 TOKEN = "a-token-of-my-own-0123456789"

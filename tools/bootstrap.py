@@ -16,7 +16,8 @@ def main(requirements: str) -> None:
         sys.exit(f"ansible-core needs Python 3.11 or newer, not {sys.version.split()[0]}. Run: make PYTHON=python3.12")
     if not (ROOT / "collections/ansible_collections/rayfleet/cluster").is_dir():
         sys.exit("This clone has no symbolic links. Clone again with: git clone -c core.symlinks=true")
-    from ansible_collections.rayfleet.cluster.plugins.module_utils._host import index, system, uv
+    from ansible_collections.rayfleet.cluster.plugins.module_utils._env import index, uv
+    from ansible_collections.rayfleet.cluster.plugins.module_utils._system import system
 
     folder = ROOT / ".venv"
     if not (folder / "bin/python").exists():

@@ -16,8 +16,11 @@ sys.path[:0] = [str(ROOT / "collections"), str(ROOT / "tools")]
 
 import json_schema  # noqa: E402
 import reference  # noqa: E402
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._setting import Setting  # noqa: E402
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import GROUPS, SETTINGS  # noqa: E402
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.definition import Setting  # noqa: E402
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.registry import (  # noqa: E402
+    GROUPS,
+    SETTINGS,
+)
 
 NOTICE = "Made by `make generate` from the files in plugins/."
 COMMON = GROUPS[0].settings

@@ -12,12 +12,12 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud import schema as kinds
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud import spec
+from ansible_collections.rayfleet.cluster.plugins.module_utils._core import schema as kinds
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core import values
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._inventory_source import ANSIBLE_KEYS
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._setting import Setting
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import SETTINGS
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._ansible.inventory_source import ANSIBLE_KEYS
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.definition import Setting
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.registry import SETTINGS
 
 Schema = dict[str, Any]
 TEMPLATE = {"type": "string", "pattern": r"\{[{%]|^$"}

@@ -3,7 +3,7 @@ from __future__ import annotations
 
 from ..module_utils._azure.cloud import AzureCloud
 from ..module_utils._azure.spec import AzureCluster
-from ..plugin_utils._cloud_action import CloudAction
+from ..plugin_utils._targets.cloud.action import CloudAction
 
 
 class ActionModule(CloudAction):

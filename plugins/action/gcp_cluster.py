@@ -3,7 +3,7 @@ from __future__ import annotations
 
 from ..module_utils._gcp.cloud import GcpCloud
 from ..module_utils._gcp.spec import GcpCluster
-from ..plugin_utils._cloud_action import CloudAction
+from ..plugin_utils._targets.cloud.action import CloudAction
 
 
 class ActionModule(CloudAction):

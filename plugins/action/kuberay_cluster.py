@@ -8,11 +8,11 @@ from typing import Any
 
 from ..module_utils._core import values
 from ..module_utils._core.values import refuse
-from ..plugin_utils import _job_request
-from ..plugin_utils._kuberay import showing, variables
-from ..plugin_utils._kuberay.down import Down
-from ..plugin_utils._kuberay.session import KubeAction, Session
-from ..plugin_utils._kuberay.up import Up
+from ..plugin_utils._commands import job_request
+from ..plugin_utils._targets.kubernetes import showing, variables
+from ..plugin_utils._targets.kubernetes.down import Down
+from ..plugin_utils._targets.kubernetes.session import KubeAction, Session
+from ..plugin_utils._targets.kubernetes.up import Up
 
 
 class ActionModule(KubeAction):
@@ -37,5 +37,5 @@ class ActionModule(KubeAction):
         if folder and "://" not in str(folder):
             fix = "A RayJob cannot reach this machine: give a URL, or unset ray_entrypoint and use `submit`"
             raise refuse("ray_working_dir", folder, fix)
-        request, _ = _job_request.build({**settings, "settings": settings}, self.vars, os.devnull)
+        request, _ = job_request.build({**settings, "settings": settings}, self.vars, os.devnull)
         settings["runtime_env"] = request["runtime_env"]

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._core.versions import fingerprint
-from ..plugin_utils._kuberay.head import PodDashboard
-from ..plugin_utils._kuberay.relay import LOOPBACK
-from ..plugin_utils._kuberay.session import KubeAction, Session, dashboard_port
+from ..plugin_utils._targets.kubernetes.head import PodDashboard
+from ..plugin_utils._targets.kubernetes.relay import LOOPBACK
+from ..plugin_utils._targets.kubernetes.session import KubeAction, Session, dashboard_port
 
 
 class ActionModule(KubeAction):

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from ..module_utils._host import jobs
-from ..module_utils._host.system import HostError
 from ..module_utils._kubernetes.api import Object
-from ..plugin_utils._kuberay.folders import PodFolders
-from ..plugin_utils._kuberay.head import PodDashboard
-from ..plugin_utils._kuberay.owners import Caller
-from ..plugin_utils._kuberay.session import KubeAction, Session
+from ..module_utils._ray import jobs
+from ..module_utils._system.system import HostError
+from ..plugin_utils._targets.kubernetes.folders import PodFolders
+from ..plugin_utils._targets.kubernetes.head import PodDashboard
+from ..plugin_utils._targets.kubernetes.owners import Caller
+from ..plugin_utils._targets.kubernetes.session import KubeAction, Session
 from .ray_job import ActionModule as OnAHost
 
 
@@ -42,7 +42,7 @@ class ActionModule(KubeAction, OnAHost):
     def send(self, path: str) -> str:
         return str(shutil.copy(path, self.session.api.private))
 
-    def ask(self, module: str, **args: Any) -> dict[str, Any]:
+    def ask(self, module: str, **args: Any) -> dict[str, Any]:  # type: ignore[override]
         step, changes = args["step"], self.session.changes
         if step == "submit":
             return jobs.submit(self._dashboard, PodFolders(self.session, *self._head), args["request"], args["archive"])

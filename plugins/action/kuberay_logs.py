@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from ..module_utils._core.values import InputError
-from ..module_utils._host.system import HostError
 from ..module_utils._kubernetes.api import ApiError, Object
-from ..plugin_utils import _log_bundle
-from ..plugin_utils._kuberay import showing
-from ..plugin_utils._kuberay.head import PodDashboard
-from ..plugin_utils._kuberay.session import KubeAction, Session
+from ..module_utils._system.system import HostError
+from ..plugin_utils._commands import log_bundle
+from ..plugin_utils._targets.kubernetes import showing
+from ..plugin_utils._targets.kubernetes.head import PodDashboard
+from ..plugin_utils._targets.kubernetes.session import KubeAction, Session
 
 # A line's usual length, for APIs that count lines.
 _LINE = 200
@@ -41,7 +41,7 @@ class ActionModule(KubeAction):
             if not self._task.check_mode:
                 self._follow(session, name)
             return {}
-        path = _log_bundle.destination(session.settings["logs_dest"], session.cluster.name)
+        path = log_bundle.destination(session.settings["logs_dest"], session.cluster.name)
         job, cluster = session.require()
         if self._task.check_mode:
             return {"changed": True}
@@ -64,7 +64,7 @@ class ActionModule(KubeAction):
         with ThreadPoolExecutor(8) as pool:
             names = [pod["metadata"]["name"] for pod in pods]
             files.update(zip(names, pool.map(self._store, names, map(self._of_pod, pods))))
-        _log_bundle.write(path, files)
+        log_bundle.write(path, files)
         session.lines.append(f"{path} holds the logs of {len(pods)} pods, and the events.")
         return {"changed": True, "path": str(path)}
 

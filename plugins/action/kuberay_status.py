@@ -6,16 +6,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._core.values import InputError
-from ..module_utils._daily.status import losses
-from ..module_utils._host.system import HostError
+from ..module_utils._diagnostics.status import losses
 from ..module_utils._kubernetes import readiness
 from ..module_utils._kubernetes.api import Forbidden, Object
 from ..module_utils._kubernetes.standing import ending, standing
-from ..plugin_utils import _outputs, _report
-from ..plugin_utils._kuberay import token_check
-from ..plugin_utils._kuberay.folders import PodFolders
-from ..plugin_utils._kuberay.head import PodDashboard
-from ..plugin_utils._kuberay.session import KubeAction, Session
+from ..module_utils._system.system import HostError
+from ..plugin_utils._commands import outputs, report
+from ..plugin_utils._targets.kubernetes import token_check
+from ..plugin_utils._targets.kubernetes.folders import PodFolders
+from ..plugin_utils._targets.kubernetes.head import PodDashboard
+from ..plugin_utils._targets.kubernetes.session import KubeAction, Session
 
 
 class ActionModule(KubeAction):
@@ -31,11 +31,11 @@ class ActionModule(KubeAction):
             try:
                 dashboard = PodDashboard(session, cluster, head)
                 records = dashboard.listed("nodes")
-                nodes, lost = _report.merge(dashboard.nodes(records), {n["name"]: n for n in nodes}), losses(records)
+                nodes, lost = report.merge(dashboard.nodes(records), {n["name"]: n for n in nodes}), losses(records)
             except (HostError, Forbidden) as error:
                 problems.append(f"Ray was not asked, so these are the pods' states. {error}")
             try:
-                usage = _outputs.usage(PodFolders(session, cluster, head).survey())
+                usage = outputs.usage(PodFolders(session, cluster, head).survey())
             except HostError as error:
                 usage = [f"The job folders were not measured. {error}"]
         if cluster and not suspended:
@@ -47,7 +47,7 @@ class ActionModule(KubeAction):
         if problems:
             problems += readiness.explain([each for each in (job, cluster) if each], pods, session.events())
         session.cache.write_status(nodes, events=lost)
-        lines = [_report.table(nodes) if nodes else "No pod runs.", *_report.events(lost, {}, {})]
+        lines = [report.table(nodes) if nodes else "No pod runs.", *report.events(lost, {}, {})]
         session.lines += [*lines, *usage, *filter(None, [standing(job, cluster), ending(job, cluster)]), *problems]
         if args.get("strict"):
             missing = [node["name"] for node in nodes if node["state"] == "missing"]

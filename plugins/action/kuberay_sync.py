@@ -11,9 +11,10 @@ from typing import Any
 
 from ..module_utils._core.values import InputError, refuse
 from ..module_utils._launcher import trees
-from ..plugin_utils import _outputs, _rsync
-from ..plugin_utils._kuberay.folders import PodFolders
-from ..plugin_utils._kuberay.session import KubeAction, Session
+from ..plugin_utils._commands import outputs
+from ..plugin_utils._targets.kubernetes.folders import PodFolders
+from ..plugin_utils._targets.kubernetes.session import KubeAction, Session
+from ..plugin_utils._transfer import rsync
 
 # An image may have no rsync. So the files come as an archive, and rsync copies them from there, on this machine.
 _HERE = 'exec sh -c "$*"'
@@ -31,16 +32,16 @@ class ActionModule(KubeAction):
             )
         if settings["sync_all"]:
             raise refuse("ray_sync_all", True, "On Kubernetes, sync fetches from the head alone: unset it")
-        _rsync.check(settings)
-        folders, path = PodFolders(session, *session.head()), _rsync.from_a_job(settings)
+        rsync.check(settings)
+        folders, path = PodFolders(session, *session.head()), rsync.from_a_job(settings)
         start = folders.locate(path, settings["job_id"]) if path else None
         home = start or folders.home()
-        transfer = _rsync.Transfer.of(settings, home, "head", start=start)
+        transfer = rsync.Transfer.of(settings, home, "head", start=start)
         with trees.temporary() as copy, tempfile.TemporaryFile() as packed:
             folders.pack_matches(transfer.source, packed)
             packed.seek(0)
             try:
-                _outputs.unpack(packed, Path(copy))
+                outputs.unpack(packed, Path(copy))
             except (tarfile.TarError, OSError) as error:
                 raise InputError(f"The files from the head cannot be unpacked in {copy}: {error}") from None
             lines = dataclasses.replace(transfer, source=f"{copy}{transfer.source}").run(_HERE, [], check)

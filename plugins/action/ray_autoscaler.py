@@ -7,10 +7,12 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
+from ..module_utils._autoscaler.paths import moment, span
 from ..module_utils._core.values import InputError
-from ..module_utils._scaling.places import moment, span
-from ..plugin_utils import _afterward, _pools, _scaling, _sources
-from ..plugin_utils._action import Action, shown
+from ..plugin_utils._ansible import host_code, on_exit
+from ..plugin_utils._ansible.action import Action, shown
+from ..plugin_utils._planning import autoscaling
+from ..plugin_utils._targets.cloud import pool_settings
 
 _OPTIONS = {
     "state": {"type": "str", "choices": ["present", "paused"], "default": "present"},
@@ -25,18 +27,18 @@ class ActionModule(Action):
         if "rayfleet_cloud" not in self.vars:
             raise InputError("The autoscaler needs a cloud. Use a cluster file, *.rayfleet.yml, as the inventory.")
         cloud, handover = self.vars["rayfleet_cloud"], options["handover"]
-        run_id = _afterward.run_id() if options["paused"] or options["state"] == "paused" else ""
+        run_id = on_exit.run_id() if options["paused"] or options["state"] == "paused" else ""
         config, sources = None, {}
         if options["state"] == "present":
             head = f"_{handover['provider']}.head"
-            config = _scaling.describe(handover, _pools.plans(self._task, self._templar, cloud))
+            config = autoscaling.describe(handover, pool_settings.plans(self._task, self._templar, cloud))
             config["requirements"] = list(import_module(f"..module_utils.{head}", __package__).REQUIREMENTS)
-            sources = _sources.closure("_scaling.main", "_scaling.provider", head)
+            sources = host_code.closure("_autoscaler.main", "_autoscaler.provider", head)
         name = cloud["cluster"]["name"]
         result = self.call("ray_autoscaler", name=name, config=config, sources=sources, run_id=run_id)
         if run_id and result.get("installed") and not self._task.check_mode:
             pause = shlex.quote(result["pause"])
-            _afterward.run(self, f"rm -f {pause}", meanwhile=f"touch -c {pause}")
+            on_exit.run(self, f"rm -f {pause}", meanwhile=f"touch -c {pause}")
         if result.get("failed") or not config or not handover["remove"]:
             return result
         idle = config["settings"]["idle_minutes"]

@@ -7,13 +7,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..module_utils._cloud import builders, calls, guardian, images
+from ..module_utils._cloud import builders, calls, cleanup_watchdog, images
 from ..module_utils._cloud.builders import Job
 from ..module_utils._cloud.model import CloudError
 from ..module_utils._cloud.spec import HEAD, group_name
 from ..module_utils._core.values import InputError
-from ..plugin_utils import _cloud_ssh, _orphans, _pools, _recipe
-from ..plugin_utils._action import Action, shown
+from ..plugin_utils._ansible import parent_watch
+from ..plugin_utils._ansible.action import Action, shown
+from ..plugin_utils._images import recipe
+from ..plugin_utils._targets.cloud import pool_settings, ssh_login
 
 _OPTIONS = {
     "stage": {"type": "str", "required": True, "choices": ["plan", "start", "finish"]},
@@ -26,7 +28,7 @@ class ActionModule(Action):
     _requires_connection = False
 
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        _orphans.end_with_playbook()
+        parent_watch.end_with_playbook()
         required = [("stage", stage, ("plan",)) for stage in ("start", "finish")]
         _, options = self.validate_argument_spec(_OPTIONS, required_if=required)
         if not (described := self.vars.get("rayfleet_cloud")):
@@ -34,8 +36,8 @@ class ActionModule(Action):
                 "bake needs an Azure or GCP cluster file as its inventory: check -i. "
                 "For any other machine, use the role rayfleet.cluster.ray_image, for example from Packer."
             )
-        self.cluster = _recipe.cluster_of(described)
-        self.cloud = getattr(_recipe.provider(described["provider"], "cloud"), f"{described['provider'].title()}Cloud")
+        self.cluster = recipe.cluster_of(described)
+        self.cloud = getattr(recipe.provider(described["provider"], "cloud"), f"{described['provider'].title()}Cloud")
         self.folder = Path(described["state_dir"], "bake")
         try:
             if options["stage"] == "plan":
@@ -51,8 +53,8 @@ class ActionModule(Action):
         return self.cloud(builders.cluster_of(self.cluster, job.pools, plan["sizes"][job.pools[0]], job.lender))
 
     def _plan(self, described: Mapping[str, Any]) -> dict[str, Any]:
-        plans = _pools.plans(self._task, self._templar, described)
-        plan, check = _recipe.recipes(self._task, self._templar, described, plans), bool(self._task.check_mode)
+        plans = pool_settings.plans(self._task, self._templar, described)
+        plan, check = recipe.recipes(self._task, self._templar, described, plans), bool(self._task.check_mode)
         if not plan["names"]:
             raise InputError("ray_image_use is 'never' for the head and every pool. Unset it to bake.")
         found = images.find_all(self.cloud(self.cluster).images(plan["store"]), plan["names"].values())
@@ -81,19 +83,19 @@ class ActionModule(Action):
         }
 
     def _take_charge(self, keep: bool) -> list[str]:
-        _cloud_ssh.make_private(self.folder.parent)
-        _cloud_ssh.make_private(self.folder)
+        ssh_login.make_private(self.folder.parent)
+        ssh_login.make_private(self.folder)
         # This task runs in a child of ansible-playbook.
-        guardian.post(self.folder, os.getppid(), self.cloud, self.cluster)
+        cleanup_watchdog.post(self.folder, os.getppid(), self.cloud, self.cluster)
         left_over = builders.remove_all(self.cloud, self.cluster)
         if not keep:
-            guardian.dismiss(self.folder)
+            cleanup_watchdog.dismiss(self.folder)
         return left_over
 
     def _start(self) -> dict[str, Any]:
         ssh = self.cluster.ssh
         try:
-            vms = builders.start(self.store, self.builders, _cloud_ssh.public_keys(ssh, self.folder, make=True))
+            vms = builders.start(self.store, self.builders, ssh_login.public_keys(ssh, self.folder, make=True))
         except (InputError, CloudError) as error:
             raise InputError(f"{error}\n{self._clean_up()}") from None
         hosts = [
@@ -103,7 +105,7 @@ class ActionModule(Action):
                 "pool": job.pools[0],
                 "lends": bool(job.lender),
                 "address": vm.address,
-                **_cloud_ssh.Route(ssh, _cloud_ssh.private_key(ssh, self.folder), self.folder, vm).variables(vm),
+                **ssh_login.Route(ssh, ssh_login.private_key(ssh, self.folder), self.folder, vm).variables(vm),
             }
             for (job, _), vm in zip(self.builders, vms)
         ]
@@ -142,7 +144,7 @@ class ActionModule(Action):
             calls.each(lambda pair: pair[1].destroy(False), self.builders)
         except CloudError as error:
             return f"A builder could not be deleted, and may be billed. Bake again to delete it. {error}"
-        guardian.dismiss(self.folder)
+        cleanup_watchdog.dismiss(self.folder)
         try:
             if tidy:
                 self.store.tidy([job.image for job, _ in self.builders if not job.lender])

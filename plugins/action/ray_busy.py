@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..plugin_utils import _pools
-from ..plugin_utils._action import Action
+from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._targets.cloud import pool_settings
 
 
 class ActionModule(Action):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        head = _pools.plans(self._task, self._templar, self.vars["rayfleet_cloud"])["head"]
+        head = pool_settings.plans(self._task, self._templar, self.vars["rayfleet_cloud"])["head"]
         return self.call("ray_busy", settings=head["settings"], env_vars=head["variables"])

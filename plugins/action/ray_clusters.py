@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..module_utils._host.changes import to_json
-from ..plugin_utils import _report
-from ..plugin_utils._action import Action, shown
-from ..plugin_utils._cache import Cache
+from ..module_utils._system.changes import to_json
+from ..plugin_utils._access.cache import Cache
+from ..plugin_utils._ansible.action import Action, shown
+from ..plugin_utils._commands import report
 
 
 class ActionModule(Action):
@@ -18,4 +18,4 @@ class ActionModule(Action):
         answers = self.registered(args["gathered"])
         hosts = {name: {key: answer[key] for key in ("clusters", "capacity")} for name, answer in answers.items()}
         Cache(self.vars["__ray"]["settings"], self._task.check_mode).write("clusters.json", to_json({"hosts": hosts}))
-        return shown(_report.tenants(hosts))
+        return shown(report.tenants(hosts))

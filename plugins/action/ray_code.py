@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..plugin_utils import _code
-from ..plugin_utils._action import Action
+from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._transfer import user_code
 
 
 class ActionModule(Action):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         settings, todo = args["settings"], args["todo"]
-        archives = _code.send(self, settings, todo["send"])
+        archives = user_code.send(self, settings, todo["send"])
         return self.call(
-            "ray_code", settings=settings, wanted=todo["wanted"], archives=archives, logins=_code.logins(self)
+            "ray_code", settings=settings, wanted=todo["wanted"], archives=archives, logins=user_code.logins(self)
         )

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._code.place import lacking
-from ..plugin_utils import _code
-from ..plugin_utils._action import Action
+from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._transfer import user_code
 
 
 class ActionModule(Action):
@@ -18,12 +18,12 @@ class ActionModule(Action):
         if any(own["git_repos"] for own in settings.values()):
             # A head that is not in the run, or has just told a cloud's workers its commits, must not move on.
             keep = leader not in settings or "__ray_join" in self.vars["hostvars"][leader]
-            result = _code.resolve(self, args["settings"], settings.values(), settings.values() if keep else ())
-        if _code.leaves_offer_behind(self.vars):
-            self._display.warning(_code.OFFER_IS_OLDER)
+            result = user_code.resolve(self, args["settings"], settings.values(), settings.values() if keep else ())
+        if user_code.leaves_offer_behind(self.vars):
+            self._display.warning(user_code.OFFER_IS_OLDER)
         hosts = {}
         for host, own in settings.items():
-            wanted, current = _code.wanted(own, result["pins"]), probes[host]["code"]
+            wanted, current = user_code.wanted(own, result["pins"]), probes[host]["code"]
             todo = lacking(wanted, current)
             if any(todo.values()) or (current and current["stale"]):
                 hosts[host] = {"wanted": wanted, "send": todo["mounts"]}

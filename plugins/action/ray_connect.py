@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._core.values import InputError
-from ..plugin_utils._action import shown
-from ..plugin_utils._asking import Asking
-from ..plugin_utils._cache import Cache
-from ..plugin_utils._reach import Way, way_to
-from ..plugin_utils._tunnel import LOOPBACK, dashboard_status
+from ..plugin_utils._access.cache import Cache
+from ..plugin_utils._access.transport import Way, way_to
+from ..plugin_utils._access.tunnel import LOOPBACK, dashboard_status
+from ..plugin_utils._ansible.action import shown
+from ..plugin_utils._ansible.remote_action import Asking
 
 
 class ActionModule(Asking):

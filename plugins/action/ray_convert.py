@@ -10,9 +10,9 @@ from typing import Any
 from ..module_utils._core import values
 from ..module_utils._core.values import InputError, refuse
 from ..module_utils._launcher import trees
-from ..plugin_utils import _settings
-from ..plugin_utils._action import Action, shown
+from ..plugin_utils._ansible.action import Action, shown
 from ..plugin_utils._import import convert, reader, writer
+from ..plugin_utils._settings import registry
 
 
 def _path(setting: str, value: Any) -> Path:
@@ -44,7 +44,7 @@ class ActionModule(Action):
     _requires_connection = False
 
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        _settings.refuse_unknown((name for name in self.vars if name.startswith("ray_conv")), ())
+        registry.refuse_unknown((name for name in self.vars if name.startswith("ray_conv")), ())
         if not args.get("src"):
             raise InputError("ray_convert_src is missing. Name the file to read: -e ray_convert_src=cluster.yaml")
         source = _path("ray_convert_src", args["src"])

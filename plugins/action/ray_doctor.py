@@ -8,10 +8,10 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..plugin_utils import _diagnosis
-from ..plugin_utils._action import shown
-from ..plugin_utils._asking import Asking, read_by_a_program
-from ..plugin_utils._diagnosis import Finding
+from ..plugin_utils._ansible.action import shown
+from ..plugin_utils._ansible.remote_action import Asking, read_by_a_program
+from ..plugin_utils._commands import diagnosis
+from ..plugin_utils._commands.diagnosis import Finding
 
 
 def _own_ray() -> str | None:
@@ -28,12 +28,12 @@ class ActionModule(Asking):
             ssh_address = host.get("rayfleet_address") or host.get("ansible_host") or host["inventory_hostname"]
             return self._timed("look", settings=args["settings"], ssh_address=ssh_address)
         if step == "pairs":
-            return {"pairs": _diagnosis.pairs(self._looks()[0])}
+            return {"pairs": diagnosis.pairs(self._looks()[0])}
         if step == "ports":
             peers = (self._look(name) for name in args["peers"])
             targets = [[peer["address"], port, listening] for peer in peers for _, port, listening in peer["ports"]]
             return self._timed("ports", targets=targets)
-        text, problems = _diagnosis.report({**self._checks(), **self._quota(args.get("quota"))})
+        text, problems = diagnosis.report({**self._checks(), **self._quota(args.get("quota"))})
         if not problems or read_by_a_program():
             return {**shown(text), "failed": bool(problems)}
         # Ansible prints a failure's message twice.
@@ -64,7 +64,7 @@ class ActionModule(Asking):
         errors.update({name: found["error"] for name, found in tried.items() if "error" in found})
         tried = {name: found for name, found in tried.items() if "shut" in found}
         offsets = {
-            name: _diagnosis.offset([host["clock"], *([tried[name]["clock"]] if name in tried else ())])
+            name: diagnosis.offset([host["clock"], *([tried[name]["clock"]] if name in tried else ())])
             for name, host in hosts.items()
         }
         # Without the head, the others are compared with one of themselves.
@@ -73,18 +73,18 @@ class ActionModule(Asking):
         cluster = head.get("cluster") or {}
         installed = any("versions" in host for host in hosts.values())
         on_hosts = {
-            "Token": _diagnosis.token(hosts),
-            "Versions": _diagnosis.versions(hosts, first, _own_ray()) if installed else None,
-            "Ports": _diagnosis.ports(hosts, tried),
-            "Clocks": _diagnosis.clocks(offsets, first),
-            "/dev/shm": _diagnosis.shared_memory(hosts),
-            "Disks": _diagnosis.disks(hosts),
-            "GPU drivers": _diagnosis.drivers(hosts),
+            "Token": diagnosis.token(hosts),
+            "Versions": diagnosis.versions(hosts, first, _own_ray()) if installed else None,
+            "Ports": diagnosis.ports(hosts, tried),
+            "Clocks": diagnosis.clocks(offsets, first),
+            "/dev/shm": diagnosis.shared_memory(hosts),
+            "Disks": diagnosis.disks(hosts),
+            "GPU drivers": diagnosis.drivers(hosts),
         }
         return {
-            "Nodes": _diagnosis.nodes(hosts, errors, head),
+            "Nodes": diagnosis.nodes(hosts, errors, head),
             **(on_hosts if hosts else dict.fromkeys(on_hosts)),
-            "Pending jobs": _diagnosis.jobs(cluster) if "waiting" in cluster else None,
+            "Pending jobs": diagnosis.jobs(cluster) if "waiting" in cluster else None,
         }
 
     def _quota(self, quota: Mapping[str, Any] | None) -> dict[str, Iterable[Finding] | None]:

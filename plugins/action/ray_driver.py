@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..module_utils._host import identity
-from ..plugin_utils._action import Action
+from ..module_utils._image import identity
+from ..plugin_utils._ansible.action import Action
 
 
 class ActionModule(Action):

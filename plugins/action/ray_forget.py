@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..plugin_utils._action import Action
-from ..plugin_utils._cache import Cache
+from ..plugin_utils._access.cache import Cache
+from ..plugin_utils._ansible.action import Action
 
 
 class ActionModule(Action):

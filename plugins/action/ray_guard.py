@@ -10,15 +10,16 @@ from typing import IO, Any
 from ansible.errors import AnsibleError
 
 from ..module_utils._core.values import InputError
-from ..module_utils._host import guard
-from ..module_utils._host.guard import Disruption, Sight
-from ..module_utils._host.job_folders import Home, JobFolders
-from ..plugin_utils import _guard, _inventory, _settings
-from ..plugin_utils._action import shown
-from ..plugin_utils._asking import Asking
-from ..plugin_utils._guard import Head
-from ..plugin_utils._no_room import WithoutRoom
-from ..plugin_utils._reach import run_there, way_to
+from ..module_utils._ray import guard
+from ..module_utils._ray.guard import Disruption, Sight
+from ..module_utils._ray.job_folders import Home, JobFolders
+from ..plugin_utils._access.transport import run_there, way_to
+from ..plugin_utils._ansible.action import shown
+from ..plugin_utils._ansible.no_room import WithoutRoom
+from ..plugin_utils._ansible.remote_action import Asking
+from ..plugin_utils._commands import work_guard
+from ..plugin_utils._commands.work_guard import Head
+from ..plugin_utils._settings import placement, registry
 
 # `down` on a cloud reads no others, so that a mistake in one of them cannot keep the bill running.
 _NEEDED = ("ray_force", "ray_outputs_dir", "ray_outputs_limit")
@@ -47,7 +48,7 @@ class ActionModule(WithoutRoom, Asking):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         disruption = Disruption(**args["disruption"])
         settings = args.get("settings") or self._of_a_cloud()
-        leave = _guard.protect(disruption, self._head(disruption, settings), settings, bool(self._task.check_mode))
+        leave = work_guard.protect(disruption, self._head(disruption, settings), settings, bool(self._task.check_mode))
         return {
             **(shown("\n".join(leave.lines)) if leave.lines else {}),
             "changed": leave.fetched,
@@ -55,9 +56,9 @@ class ActionModule(WithoutRoom, Asking):
         }
 
     def _of_a_cloud(self) -> dict[str, Any]:
-        given = _inventory.read({name: self.vars[name] for name in _NEEDED if name in self.vars}, self._templar)
+        given = placement.read({name: self.vars[name] for name in _NEEDED if name in self.vars}, self._templar)
         given["ray_cluster_name"] = self._templar.resolve_variable_expression("rayfleet_cloud.cluster.name")
-        return _inventory.place(_settings.parse(given), is_head=True, embedded=False)
+        return placement.place(registry.parse(given), is_head=True, embedded=False)
 
     def _head(self, disruption: Disruption, settings: Mapping[str, Any]) -> Head:
         if disruption.head == guard.GONE:

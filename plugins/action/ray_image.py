@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._core.values import InputError
-from ..module_utils._host import identity
-from ..plugin_utils import _image_secrets, _inventory, _user_roles
-from ..plugin_utils._action import Action
+from ..module_utils._image import identity
+from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._images import image_secrets, user_roles
+from ..plugin_utils._settings import placement
 
 _OPTIONS = {
     "stage": {"type": "str", "required": True, "choices": ["check", "seal", "lend"]},
@@ -30,7 +31,7 @@ class ActionModule(Action):
         common = {"stage": stage, "settings": settings, "controller": identity.of_this_machine()}
         if stage == "seal":
             return self.call(
-                "ray_image", **common, secrets=_image_secrets.find(_inventory.read(self.vars, self._templar))
+                "ray_image", **common, secrets=image_secrets.find(placement.read(self.vars, self._templar))
             )
-        roles = _user_roles.to_include(settings["image_roles"], self.vars)
+        roles = user_roles.to_include(settings["image_roles"], self.vars)
         return {**self.call("ray_image", **common, lock=options["lock"]), "roles": roles}

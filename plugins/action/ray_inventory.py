@@ -12,10 +12,13 @@ from ansible.utils.vars import load_extra_vars
 
 from ..module_utils._core import values
 from ..module_utils._core.values import InputError
-from ..plugin_utils import _cloud_head, _command_line, _limit, _pools, _report, _settings, _usage
-from ..plugin_utils._action import Action
-from ..plugin_utils._cache import Cache
-from ..plugin_utils._state_dir import Identity
+from ..plugin_utils._access.cache import Cache
+from ..plugin_utils._access.state_dirs import Identity
+from ..plugin_utils._ansible import command_line, host_limit
+from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._commands import report
+from ..plugin_utils._settings import registry, usage
+from ..plugin_utils._targets.cloud import head_state, pool_settings
 
 # The other commands also serve workers that join an existing head, and a cloud that has no VMs.
 _NEED_A_HEAD = ("status", "connect", "submit", "sync", "logs")
@@ -27,18 +30,20 @@ class ActionModule(Action):
 
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         command, groups = args["command"], self.vars["groups"]
-        if command not in _NEED_NO_CLUSTER and _limit.GATEWAY_GROUP not in groups:
+        if command not in _NEED_NO_CLUSTER and host_limit.GATEWAY_GROUP not in groups:
             self._require_nodes(command, groups)
         if limit := self.vars.get("ansible_limit"):
             all_clusters = values.flag("ray_all_clusters", self._variable("ray_all_clusters") or False)
-            _limit.check(command, limit, set(self.vars["ansible_play_hosts_all"]), groups, all_clusters)
+            host_limit.check(command, limit, set(self.vars["ansible_play_hosts_all"]), groups, all_clusters)
         self._check_settings(command, groups)
         return {}
 
     def _check_settings(self, command: str, groups: Mapping[str, list[str]]) -> None:
-        on_a_cloud = _limit.CLOUD_GROUP in groups
+        on_a_cloud = host_limit.CLOUD_GROUP in groups
         target = self.vars.get("rayfleet_scheduler") or ("cloud" if on_a_cloud else "hosts")
-        nodes = [host for group in (_limit.GATEWAY_GROUP, "ray_head", "ray_workers") for host in groups.get(group, ())]
+        nodes = [
+            host for group in (host_limit.GATEWAY_GROUP, "ray_head", "ray_workers") for host in groups.get(group, ())
+        ]
         variables = self.vars["hostvars"][nodes[0] if nodes else self.vars["inventory_hostname"]]
         extra = set(load_extra_vars(self._loader))
         # A mistake in the cluster file must not keep a bill running.
@@ -49,7 +54,7 @@ class ActionModule(Action):
         described = self.vars["rayfleet_cloud"]["cluster"]["vars"] if on_a_cloud and not ends_a_bill else ()
         own = [self._variable("ray_other_variables"), variables.get("ray_other_variables")]
         allowed = [name for each in own if each for name in values.texts("ray_other_variables", each)]
-        _settings.refuse_unknown([*extra, *described], allowed)
+        registry.refuse_unknown([*extra, *described], allowed)
 
         def typed(names: Iterable[str]) -> dict[str, Any]:
             """A value that only its host can work out is left to that host's own check."""
@@ -57,14 +62,14 @@ class ActionModule(Action):
             for name in names:
                 with contextlib.suppress(AnsibleError, KeyError):
                     given[name] = variables[name]
-            return _usage.typed(given)
+            return usage.typed(given)
 
         if command != "convert" and not ends_a_bill:
-            elsewhere = [setting.name for setting in _usage.foreign(target, [command])]
-            _usage.require_target(target, typed(elsewhere), [command])
-        if commands := _command_line.commands():
-            forced = typed(extra & set(_settings.SETTINGS))
-            for warning in _usage.check_commands(commands, target, forced, _command_line.inline_names()):
+            elsewhere = [setting.name for setting in usage.foreign(target, [command])]
+            usage.require_target(target, typed(elsewhere), [command])
+        if commands := command_line.commands():
+            forced = typed(extra & set(registry.SETTINGS))
+            for warning in usage.check_commands(commands, target, forced, command_line.inline_names()):
                 self._display.warning(warning)
 
     def _variable(self, name: str) -> Any:
@@ -72,7 +77,7 @@ class ActionModule(Action):
 
     def _without_a_head(self, command: str) -> None:
         cloud = self.vars["rayfleet_cloud"]
-        vms = _cloud_head.Summary(**cloud["vms"])
+        vms = head_state.Summary(**cloud["vms"])
         if command == "status":
             settings = {"state_dir": cloud["state_dir"], "cluster_name": cloud["cluster"]["name"]}
             cache = Cache(settings, self._task.check_mode, Identity(cloud["provider"], cloud["place"]))
@@ -80,14 +85,14 @@ class ActionModule(Action):
             if any(vms) or cache.read("status.json"):
                 workers = {
                     name: {"address": address, "role": "worker", "pool": pool}
-                    for name, (address, pool) in _pools.workers(self._task).items()
+                    for name, (address, pool) in pool_settings.workers(self._task).items()
                 }
-                cache.write_status([*_cloud_head.head_node(vms), *_report.merge([], workers)])
+                cache.write_status([*head_state.head_node(vms), *report.merge([], workers)])
         if command in _NEED_A_HEAD or (command == "doctor" and any(vms)):
-            raise InputError(_cloud_head.explain(vms))
+            raise InputError(head_state.explain(vms))
 
     def _require_nodes(self, command: str, groups: Mapping[str, list[str]]) -> None:
-        if _limit.CLOUD_GROUP in groups:
+        if host_limit.CLOUD_GROUP in groups:
             if not groups["ray_head"]:
                 self._without_a_head(command)
             return

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._core.values import InputError
-from ..module_utils._host.job_folders import Cleared
-from ..plugin_utils import _job_request, _outputs, _report
-from ..plugin_utils._action import shown
-from ..plugin_utils._asking import Asking, read_by_a_program
+from ..module_utils._ray.job_folders import Cleared
+from ..plugin_utils._ansible.action import shown
+from ..plugin_utils._ansible.remote_action import Asking, read_by_a_program
+from ..plugin_utils._commands import job_request, outputs, report
 
 
 class ActionModule(Asking):
@@ -18,11 +18,11 @@ class ActionModule(Asking):
         settings, stream = args["settings"], bool(args.get("stream")) and not read_by_a_program()
         action, job_id = settings.get("job_action") or "run", settings.get("job_id")
         if action == "list":
-            return shown(_report.jobs(self.ask("ray_job", settings=settings, step="list")["jobs"]))
+            return shown(report.jobs(self.ask("ray_job", settings=settings, step="list")["jobs"]))
         if action == "clear":
             answer = self.ask("ray_job", settings=settings, step="clear", job_id=job_id)
             done = Cleared(*(answer[key] for key in Cleared._fields))
-            return {**shown(_outputs.cleared(done, job_id, self._task.check_mode)), "changed": bool(done.cleared)}
+            return {**shown(outputs.cleared(done, job_id, self._task.check_mode)), "changed": bool(done.cleared)}
         if action != "run" and not job_id:
             raise InputError(f"ray_job_action is {action!r}, and ray_job_id is unset. Give the id that `list` shows.")
         if action == "stop":
@@ -59,7 +59,7 @@ class ActionModule(Asking):
 
     def _submit(self, args: Mapping[str, Any]) -> Mapping[str, Any] | None:
         with tempfile.NamedTemporaryFile(suffix=".zip") as archive:
-            job, packed = _job_request.build(args, self.vars, archive.name)
+            job, packed = job_request.build(args, self.vars, archive.name)
             if self._task.check_mode:
                 return None
             sent = self.send(archive.name) if packed else None

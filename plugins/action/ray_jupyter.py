@@ -7,12 +7,12 @@ import secrets
 from collections.abc import Mapping
 from typing import Any
 
+from ..module_utils._bootstrap import wire
 from ..module_utils._core.values import InputError
-from ..module_utils._join import wire
-from ..plugin_utils import _tls
-from ..plugin_utils._action import Action, shown
-from ..plugin_utils._cache import Cache
-from ..plugin_utils._variables import jupyter
+from ..plugin_utils._access import jupyter_tls
+from ..plugin_utils._access.cache import Cache
+from ..plugin_utils._ansible.action import Action, shown
+from ..plugin_utils._settings.groups import jupyter
 
 
 class ActionModule(Action):
@@ -26,7 +26,7 @@ class ActionModule(Action):
             "ray_jupyter",
             settings=settings,
             token=str(args.get("token") or "").strip(),
-            tls=_tls.for_jupyter(settings),
+            tls=jupyter_tls.for_jupyter(settings),
             index_url=args.get("index_url"),
             key=key,
         )

@@ -9,7 +9,7 @@ from typing import Any
 from ansible.errors import AnsibleConnectionFailure
 
 from ..module_utils._core.values import InputError
-from ..plugin_utils._action import Action
+from ..plugin_utils._ansible.action import Action
 
 # sshd can listen before the VM's agent has made the account.
 _DENIED_SECONDS = 180

@@ -11,10 +11,11 @@ from typing import Any
 from ansible import constants
 
 from ..module_utils._core.values import InputError
-from ..module_utils._daily import secrets
-from ..plugin_utils import _inventory, _log_bundle, _settings
-from ..plugin_utils._action import shown
-from ..plugin_utils._asking import Asking
+from ..module_utils._diagnostics import secrets
+from ..plugin_utils._ansible.action import shown
+from ..plugin_utils._ansible.remote_action import Asking
+from ..plugin_utils._commands import log_bundle
+from ..plugin_utils._settings import placement, registry
 
 
 class ActionModule(Asking):
@@ -22,15 +23,15 @@ class ActionModule(Asking):
         settings = args["settings"]
         if settings["logs_follow"]:
             return {} if self._task.check_mode else self.follow(self.say, "ray_logs", settings=settings)
-        path = _log_bundle.destination(settings["logs_dest"], settings["cluster_name"])
+        path = log_bundle.destination(settings["logs_dest"], settings["cluster_name"])
         if self._task.check_mode:
-            return {"changed": "gathered" in args}
-        return self._bundle(path, args["gathered"]) if "gathered" in args else self._gather(settings)
+            return {"changed": bool(args["gathered"])}
+        return self._bundle(path, args["gathered"]) if args["gathered"] else self._gather(settings)
 
     def _gather(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         answer = self.try_asking("ray_logs", settings=settings)
-        given = _inventory.read(self.vars, self._templar)
-        own = secrets.within({name: given.get(name) for name, setting in _settings.SETTINGS.items() if setting.secret})
+        given = placement.read(self.vars, self._templar)
+        own = secrets.within({name: given.get(name) for name, setting in registry.SETTINGS.items() if setting.secret})
         # Ansible's folder for this run is private, and goes when the run ends.
         folder = vars(constants)["DEFAULT_LOCAL_TMP"]
         with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as file:
@@ -41,7 +42,7 @@ class ActionModule(Asking):
         hostvars = self.vars["hostvars"]
         results = [(host, hostvars[host].get(name, {})) for host in self.vars["ansible_play_hosts"] for name in names]
         files = {host: Path(result["file"]) for host, result in results if "file" in result}
-        errors = _log_bundle.write(path, files)
+        errors = log_bundle.write(path, files)
         missing = [f"Missing {host}: {error}" for host, error in errors.items()]
         if len(errors) == len(files):
             raise InputError("\n".join(["No host gave its logs.", *missing]))

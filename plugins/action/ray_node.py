@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..plugin_utils import _sources
-from ..plugin_utils._action import Action
+from ..plugin_utils._ansible import host_code
+from ..plugin_utils._ansible.action import Action
 
 
 class ActionModule(Action):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        remover = _sources.closure("_calls.ray_expire") if args["cluster"].get("expiry") else None
+        remover = host_code.closure("_calls.ray_expire") if args["cluster"].get("expiry") else None
         return self.call("ray_node", **args, remover=remover)

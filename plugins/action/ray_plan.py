@@ -9,9 +9,13 @@ from ansible import context
 
 from ..module_utils._core.values import InputError, refuse
 from ..module_utils._core.versions import fingerprint
-from ..plugin_utils import _disruption, _limit, _mounts, _plan, _tls, _usage
-from ..plugin_utils._action import Action
-from ..plugin_utils._cache import Cache
+from ..plugin_utils._access import jupyter_tls
+from ..plugin_utils._access.cache import Cache
+from ..plugin_utils._ansible import host_limit
+from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._planning import cluster_plan, host_disruption
+from ..plugin_utils._settings import usage
+from ..plugin_utils._transfer import file_mounts
 
 
 class ActionModule(Action):
@@ -21,7 +25,7 @@ class ActionModule(Action):
         workers = [host for host in self.vars["ansible_play_hosts_all"] if host != head]
         # An image's builder needs none of the others.
         fewest = 0 if "rayfleet_builders" in self.vars["group_names"] else common["min_workers"]
-        if problem := _plan.shortfall(head, len(workers), self.lost(), fewest):
+        if problem := cluster_plan.shortfall(head, len(workers), self.lost(), fewest):
             raise InputError(f"{problem} Nothing was changed.")
         listed = len({*workers, *self.vars["groups"].get("ray_workers", [])} - {head})
         if "rayfleet_cloud" not in self.vars and workers and (common["min_workers"] or 0) > listed:
@@ -30,13 +34,13 @@ class ActionModule(Action):
         results = self.registered("__ray")
         settings = {host: result["settings"] for host, result in results.items()}
         for each in settings.values() if "rayfleet.cluster.ray_env" in self.vars["ansible_role_names"] else ():
-            _mounts.sources(each)
+            file_mounts.sources(each)
         probes = self.registered("__ray_probe")
         peer = None if not head or head in probes else self.vars["__ray_peer"]
         if peer and peer["node"] and not peer["pings"] and own["for_node"] and "rayfleet_cloud" not in self.vars:
             raise InputError(f"The head, {head}, was set up by an older rayfleet. Run on all hosts, without a limit.")
         pools = self.vars["hostvars"]["localhost"].get("__ray_pools", {}) if "rayfleet_cloud" in self.vars else {}
-        plan = _plan.environment(head, settings, probes, peer, pools.get("containers", ()))
+        plan = cluster_plan.environment(head, settings, probes, peer, pools.get("containers", ()))
         at_head = peer or probes.get(head, {})
         plan.update(
             ids={host: result["id"] for host, result in results.items()},
@@ -45,20 +49,20 @@ class ActionModule(Action):
         )
         if own["for_node"]:
             for each in settings.values() if "rayfleet_cloud" not in self.vars else ():
-                _usage.require_target("hosts", each, ["up"])
+                usage.require_target("hosts", each, ["up"])
             cloud = self.vars["hostvars"]["localhost"] if "rayfleet_cloud" in self.vars else {}
             network = cloud.get("rayfleet_network_cidr")
-            plan["cluster"] = _plan.cluster(head, settings, probes, peer, self.vars["groups"]["all"], network)
+            plan["cluster"] = cluster_plan.cluster(head, settings, probes, peer, self.vars["groups"]["all"], network)
             plan["token"] = at_head.get("token")
             self._require_token(head, common)
             if head and self.vars.get("ansible_limit"):
                 self._require_limit_suffices(head, settings.get(head, common), at_head, plan["cluster"])
             given = self._given_token()
             new_token = bool(given and plan["running"] and plan["token"] not in (None, fingerprint(given)))
-            if found := _disruption.of_hosts(head, plan["cluster"]["head"][0], probes, new_token):
+            if found := host_disruption.of_hosts(head, plan["cluster"]["head"][0], probes, new_token):
                 plan.update(disruption=found[0]._asdict(), witness=found[1])
             if head in settings:
-                _tls.for_jupyter(settings[head])
+                jupyter_tls.for_jupyter(settings[head])
         for warning in self._slow_settings(len(probes)):
             self._display.warning(warning)
         return plan
@@ -78,7 +82,7 @@ class ActionModule(Action):
         if head in left_out:
             address = [address[0], int(self.vars["hostvars"][head].get("ray_port") or address[1])]
         token = self._given_token()
-        change = _limit.cluster_change(
+        change = host_limit.cluster_change(
             settings,
             at_head,
             address=address,
@@ -87,7 +91,7 @@ class ActionModule(Action):
             others=[look["node"] for look in self.vars.get("__ray_left_out", {}).get("results", []) if "node" in look],
         )
         if change:
-            raise _limit.concerns_all(change, left_out)
+            raise host_limit.concerns_all(change, left_out)
 
     def _require_token(self, head: str | None, settings: Mapping[str, Any]) -> None:
         given = self._given_token()

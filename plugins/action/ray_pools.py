@@ -8,37 +8,42 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._core.values import InputError, refuse
-from ..plugin_utils import _checks, _mounts, _plan, _pools, _recipe, _scaling, _tls, _usage
-from ..plugin_utils._action import Action
-from ..plugin_utils._cache import Cache
-from ..plugin_utils._variables import jupyter
+from ..plugin_utils._access import jupyter_tls
+from ..plugin_utils._access.cache import Cache
+from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._images import recipe
+from ..plugin_utils._planning import autoscaling, cluster_plan
+from ..plugin_utils._settings import checks, usage
+from ..plugin_utils._settings.groups import jupyter
+from ..plugin_utils._targets.cloud import pool_settings
+from ..plugin_utils._transfer import file_mounts
 
 
 class ActionModule(Action):
     _requires_connection = False
 
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        plans = _pools.plans(self._task, self._templar, self.vars["rayfleet_cloud"])
+        plans = pool_settings.plans(self._task, self._templar, self.vars["rayfleet_cloud"])
         head = plans["head"]["settings"]
         if head["service"] != "systemd" or head["head_address"] or head["network"] == "loopback":
             raise InputError(
                 "A cloud cluster has its own head, under systemd. Unset ray_service, ray_head_address and ray_network."
             )
-        _checks.state_dir_for_ssh(head["state_dir"])
+        checks.state_dir_for_ssh(head["state_dir"])
         # Ansible would expand it when it reads the join key, and the workers would get none.
         if os.path.expandvars(head["state_dir"]) != head["state_dir"]:
             raise refuse("ray_state_dir", head["state_dir"], "On a cloud, use ~ or the whole path, and no $VARIABLE")
-        _scaling.require_lasting_head(head, self.vars["rayfleet_cloud"]["cluster"])
-        _tls.for_jupyter(head)
+        autoscaling.require_lasting_head(head, self.vars["rayfleet_cloud"]["cluster"])
+        jupyter_tls.for_jupyter(head)
         for plan in plans.values():
-            _usage.require_target("cloud", plan["settings"], ["up"])
-            _mounts.sources(plan["settings"])
-        images = _recipe.recipes(self._task, self._templar, self.vars["rayfleet_cloud"], plans)
+            usage.require_target("cloud", plan["settings"], ["up"])
+            file_mounts.sources(plan["settings"])
+        images = recipe.recipes(self._task, self._templar, self.vars["rayfleet_cloud"], plans)
         cache = Cache(head, self._task.check_mode)
         if not cache.read("join_key"):
             cache.write("join_key", secrets.token_hex(32))
-        workers = _pools.workers(self._task)
-        containers = _plan.images({pool: plan["settings"] for pool, plan in plans.items()})
+        workers = pool_settings.workers(self._task)
+        containers = cluster_plan.images({pool: plan["settings"] for pool, plan in plans.items()})
         return {
             "settings": head,
             "known": dict(workers.values()),

@@ -9,9 +9,13 @@ from typing import Any
 
 from ..module_utils._core import shares
 from ..module_utils._core.values import InputError
-from ..plugin_utils import _afterward, _cloud_proof, _plan, _progress, _report
-from ..plugin_utils._action import Action, shown
-from ..plugin_utils._cache import Cache
+from ..plugin_utils._access.cache import Cache
+from ..plugin_utils._ansible import on_exit
+from ..plugin_utils._ansible.action import Action, shown
+from ..plugin_utils._commands import report
+from ..plugin_utils._planning import cluster_plan
+from ..plugin_utils._progress import updates
+from ..plugin_utils._targets.cloud import expected_nodes
 
 _FAILED = "It failed or was unreachable; see above."
 
@@ -20,32 +24,30 @@ class ActionModule(Action):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         host = self.vars["hostvars"][self._task.delegate_to]
         head, prover = host["__ray"]["head"], {**host["__ray"]["settings"], **host["__ray_probe"]["ports"]}
-        roll = _cloud_proof.Roll(self, head, args["without"]) if "rayfleet_cloud" in self.vars else None
+        roll = expected_nodes.Roll(self, head, args["without"]) if "rayfleet_cloud" in self.vars else None
         nodes, errors = (roll.nodes, dict.fromkeys(roll.unrepaired, _FAILED)) if roll else self._play_nodes()
-        result: dict[str, Any] = {"news": {} if roll or _progress.is_watched() else None}
+        result: dict[str, Any] = {"news": {} if roll or updates.is_watched() else None}
         while "news" in result:
             if result["news"]:
                 absent = result["news"]["absent"]
                 errors.update(roll.gone(absent) if roll else {})
-                _progress.send(nodes=list({**nodes, **errors}), absent={**absent, **dict.fromkeys(errors)})
+                updates.send(nodes=list({**nodes, **errors}), absent={**absent, **dict.fromkeys(errors)})
             asked = {name: nodes[name] for name in nodes if name not in errors}
-            result = self.call(
-                "ray_proof", settings=prover, nodes=asked, watch=result["news"], run_id=_afterward.run_id()
-            )
+            result = self.call("ray_proof", settings=prover, nodes=asked, watch=result["news"], run_id=on_exit.run_id())
         if result.get("failed"):
             return result
         errors.update(result["errors"])
         excused = roll.excuse(errors, result["nodes"]) if roll else []
         marks = {name: result["marks"].get(node["address"], {}) for name, node in nodes.items()}
-        _progress.send(nodes=list({**nodes, **errors}), absent=dict.fromkeys(errors, "failed"), marks=marks)
+        updates.send(nodes=list({**nodes, **errors}), absent=dict.fromkeys(errors, "failed"), marks=marks)
 
         cache = Cache(prover)
         if prover["role"] == "head":
-            cache.write_status(_report.merge(result["nodes"], nodes))
+            cache.write_status(report.merge(result["nodes"], nodes))
             cache.write_env(prover, result["python"])
         causes = [f"{name}: {error}" for name, error in errors.items()]
         workers = len({*nodes, *errors} - {head})
-        if problem := _plan.shortfall(head, workers, list(errors), prover["min_workers"]):
+        if problem := cluster_plan.shortfall(head, workers, list(errors), prover["min_workers"]):
             raise InputError("\n".join([problem, *causes]))
         good = len(set(nodes) - set(errors))
         lines = [
@@ -62,7 +64,7 @@ class ActionModule(Action):
     def _play_nodes(self) -> tuple[dict[str, Any], dict[str, str]]:
         probes = self.registered("__ray_probe")
         nodes = {
-            host: _report.expected({**own["settings"], **probes[host]["ports"]}, probes[host]["address"])
+            host: report.expected({**own["settings"], **probes[host]["ports"]}, probes[host]["address"])
             for host, own in self.registered("__ray").items()
         }
         return nodes, dict.fromkeys(self.lost(), _FAILED)

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._core.values import InputError, listed
-from ..plugin_utils import _plan, _rollout
-from ..plugin_utils._action import Action
+from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._planning import cluster_plan, rollout
 
 
 class ActionModule(Action):
@@ -16,7 +16,7 @@ class ActionModule(Action):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         own = self.vars["__ray"]
         min_workers = own["settings"]["min_workers"] if args.get("workers") else 0
-        if problem := _plan.shortfall(own["head"], self.vars["__ray_plan"]["workers"], self.lost(), min_workers):
+        if problem := cluster_plan.shortfall(own["head"], self.vars["__ray_plan"]["workers"], self.lost(), min_workers):
             raise InputError(f"{problem} The other nodes were left as they are.")
         if broken := [host for host in args.get("restarted") or [] if host in self.lost()]:
             raise InputError(
@@ -27,4 +27,4 @@ class ActionModule(Action):
             return {}
         needs = {host: result.get("need", "") for host, result in self.registered("__ray_node").items()}
         size, durable = own["settings"]["batch_size"], bool(own["settings"]["redis"])
-        return {"batches": _rollout.batches(own["head"], needs, size, durable)}
+        return {"batches": rollout.batches(own["head"], needs, size, durable)}

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..plugin_utils._no_room import WithoutRoom
+from ..plugin_utils._ansible.no_room import WithoutRoom
 
 
 class ActionModule(WithoutRoom):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        return self.call("ray_remove", **args)
+        return self.call("ray_remove", settings=args["settings"], heads=args["heads"] or [])

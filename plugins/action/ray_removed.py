@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..module_utils._host.remove import Removal
 from ..module_utils._launcher.trees import Left
-from ..plugin_utils import _removal
-from ..plugin_utils._action import Action, shown
+from ..module_utils._node.remove import Removal
+from ..plugin_utils._ansible.action import Action, shown
+from ..plugin_utils._commands import removal
 
 
 class ActionModule(Action):
@@ -19,4 +19,4 @@ class ActionModule(Action):
             host: Removal(list(result["removed"]), [Left(**left) for left in result["remains"]])
             for host, result in self.registered("__ray_removed").items()
         }
-        return shown("\n".join(_removal.summary(args["cluster"], hosts, self.lost(), self._task.check_mode)))
+        return shown("\n".join(removal.summary(args["cluster"], hosts, self.lost(), self._task.check_mode)))

@@ -8,9 +8,10 @@ from functools import cache, partial
 from typing import Any
 
 from ..module_utils._core.versions import fingerprint
-from ..plugin_utils import _inventory, _settings, _state_dir
-from ..plugin_utils._action import Action
-from ..plugin_utils._state_dir import Identity
+from ..plugin_utils._access import state_dirs
+from ..plugin_utils._access.state_dirs import Identity
+from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._settings import placement, registry
 
 # Enough to know the cluster again when its head is swapped; each costs the controller all its variables.
 _WORKERS_RECORDED = 4
@@ -20,18 +21,18 @@ class ActionModule(Action):
     _requires_connection = False
 
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        settings = _settings.parse(_inventory.read(self.vars, self._templar))
+        settings = registry.parse(placement.read(self.vars, self._templar))
         groups, play_hosts = self.vars["groups"], self.vars["ansible_play_hosts_all"]
         for_node = "rayfleet.cluster.ray_node" in self.vars["ansible_role_names"]
-        head = _inventory.find_head(settings, groups, required=for_node)
+        head = placement.find_head(settings, groups, required=for_node)
         alone = len(play_hosts) == 1 and set(groups.get("ray_workers", [])) <= {head}
         is_head = self.vars["inventory_hostname"] == head
-        inventory = f"{_state_dir.inventory_of(self.vars)} {settings['head_group']}"
+        inventory = f"{state_dirs.inventory_of(self.vars)} {settings['head_group']}"
         identify = cache(partial(self._identity, settings, head, inventory))
         if "rayfleet_cloud" not in self.vars:
-            folder = _state_dir.choose(settings["cluster_name"], settings["state_dir"], identify, inventory)
+            folder = state_dirs.choose(settings["cluster_name"], settings["state_dir"], identify, inventory)
             settings["state_dir"] = str(folder)
-        settings = _inventory.place(settings, is_head=is_head, embedded=alone and is_head and self._is_local())
+        settings = placement.place(settings, is_head=is_head, embedded=alone and is_head and self._is_local())
         # Only the head's tasks, and those that run once, write to the controller's folder.
         if (is_head or self.vars["inventory_hostname"] == play_hosts[0]) and self._is_known():
             settings["identity"] = identify()._asdict()
@@ -64,11 +65,11 @@ class ActionModule(Action):
         workers = self.vars["groups"].get("ray_workers") or self.vars["ansible_play_hosts_all"]
         per_user = settings["service"] in ("user", "detached")
         hosts = {
-            name: _state_dir.login_of(self.vars["hostvars"][name], per_user)
+            name: state_dirs.login_of(self.vars["hostvars"][name], per_user)
             for name in dict.fromkeys(filter(None, [head, *workers[:_WORKERS_RECORDED]]))
         }
         if self._is_local() and self.vars["inventory_hostname"] in hosts:
-            hosts[self.vars["inventory_hostname"]] = _state_dir.THIS_MACHINE
+            hosts[self.vars["inventory_hostname"]] = state_dirs.THIS_MACHINE
         joined = (settings["head_address"] or [next(iter(hosts.values()))])[0]
         return Identity("hosts", hosts[head] if head else joined, inventory, hosts)
 

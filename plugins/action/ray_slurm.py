@@ -6,13 +6,22 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._core import values
-from ..plugin_utils._asking import Asking
-from ..plugin_utils._slurm import daily, life
-from ..plugin_utils._slurm.login import Login
+from ..plugin_utils._ansible.remote_action import Asking
+from ..plugin_utils._targets.slurm import commands, lifecycle
+from ..plugin_utils._targets.slurm.login import Login
 
 _STEPS = {
     step.__name__: step
-    for step in (life.up, life.down, daily.status, daily.doctor, daily.connect, daily.reach, daily.logs, daily.sync)
+    for step in (
+        lifecycle.up,
+        lifecycle.down,
+        commands.status,
+        commands.doctor,
+        commands.connect,
+        commands.reach,
+        commands.logs,
+        commands.sync,
+    )
 }
 
 

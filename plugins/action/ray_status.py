@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._core import shares
-from ..plugin_utils import _outputs, _report
-from ..plugin_utils._action import Action, shown
-from ..plugin_utils._cache import Cache
+from ..plugin_utils._access.cache import Cache
+from ..plugin_utils._ansible.action import Action, shown
+from ..plugin_utils._commands import outputs, report
 
 
 class ActionModule(Action):
@@ -28,7 +28,7 @@ class ActionModule(Action):
                 "pool": host.get("rayfleet_pool") or host.get("ray_pool") or ("head" if name == head else "workers"),
                 "error": result["errors"].get(address),
             }
-        nodes = _report.merge(result["nodes"], expected)
+        nodes = report.merge(result["nodes"], expected)
         scaling = result["scaling"]
         data = {key: value for key, value in scaling.items() if key != "lines"}
         Cache(settings, self._task.check_mode).write_status(
@@ -36,5 +36,5 @@ class ActionModule(Action):
         )
         # A cloud gives an evicted VM's address to the next one.
         names = {} if "rayfleet_cloud" in self.vars else {host["address"]: name for name, host in expected.items()}
-        below = [*_report.events(result["losses"], names, scaling), *shares.ending(result["expiry"])]
-        return shown("\n".join([_report.table(nodes), *_outputs.usage(result["folders"]), *below]))
+        below = [*report.events(result["losses"], names, scaling), *shares.ending(result["expiry"])]
+        return shown("\n".join([report.table(nodes), *outputs.usage(result["folders"]), *below]))

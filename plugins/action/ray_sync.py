@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._core.values import InputError
-from ..plugin_utils import _rsync
-from ..plugin_utils._action import shown
-from ..plugin_utils._asking import Asking
-from ..plugin_utils._reach import way_to
+from ..plugin_utils._access.transport import way_to
+from ..plugin_utils._ansible.action import shown
+from ..plugin_utils._ansible.remote_action import Asking
+from ..plugin_utils._transfer import rsync
 
 
 class ActionModule(Asking):
@@ -17,13 +17,13 @@ class ActionModule(Asking):
         settings = args["settings"]
         if "_raw_params" in self.vars:
             raise InputError("""A path is cut at a space. Quote it twice: -e 'ray_push="my files"'.""")
-        _rsync.check(settings)
+        rsync.check(settings)
         way = way_to(self)
-        node = self.ask("ray_sync", settings=settings, path=_rsync.from_a_job(settings))
+        node = self.ask("ray_sync", settings=settings, path=rsync.from_a_job(settings))
         if not node["ready"]:
             return {"changed": True}
         host = self.vars["inventory_hostname"]
-        transfer = _rsync.Transfer.of(settings, node["home"], host, node["mounts"], node["start"])
+        transfer = rsync.Transfer.of(settings, node["home"], host, node["mounts"], node["start"])
         lines = transfer.run(way.remote_shell(), node["words"], self._task.check_mode)
         files = [line.split(maxsplit=1)[-1] for line in lines]
         outcome = f"{len(files)} {'to change' if self._task.check_mode else 'changed'}" if files else "up to date"

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._core.versions import fingerprint
-from ..plugin_utils._action import Action
-from ..plugin_utils._cache import Cache
+from ..plugin_utils._access.cache import Cache
+from ..plugin_utils._ansible.action import Action
 
 
 class ActionModule(Action):

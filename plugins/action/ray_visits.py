@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ..plugin_utils import _pools
-from ..plugin_utils._action import Action
+from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._targets.cloud import pool_settings
 
 
 class ActionModule(Action):
@@ -15,6 +15,6 @@ class ActionModule(Action):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         hostvars, groups = self.vars["hostvars"], self.vars["groups"]
         surplus = set(args["surplus"])
-        drain = [name for name, (address, _) in _pools.workers(self._task).items() if address in surplus]
+        drain = [name for name, (address, _) in pool_settings.workers(self._task).items() if address in surplus]
         stale = [host for head in groups["ray_head"] for host in hostvars[head]["__ray_join"]["repair"]]
         return {"drain": drain, "repair": sorted(set(stale) & set(groups["ray_workers"]) - set(drain))}

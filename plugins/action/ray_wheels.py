@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from ..module_utils._core.values import refuse
-from ..plugin_utils import _archive
-from ..plugin_utils._action import Action
+from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._transfer import archive as transfer_archive
 
 
 class ActionModule(Action):
@@ -19,7 +19,7 @@ class ActionModule(Action):
         if not folder.is_dir():
             raise refuse("ray_wheel_dir", given, "Give a folder that exists on the hosts or on the controller")
         with tempfile.NamedTemporaryFile(suffix=".zip") as archive:
-            _archive.pack(
+            transfer_archive.pack(
                 folder, (path.name for path in folder.iterdir() if path.is_file()), archive.name, compress=False
             )
             return self.call("ray_wheels", settings=args["settings"], archive=self.send(archive.name))

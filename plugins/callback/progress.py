@@ -41,9 +41,9 @@ from typing import Any
 from ansible import constants, context
 from ansible.plugins.callback import CallbackBase
 
-from ..plugin_utils import _failures, _phases, _progress, _timeline_page
-from ..plugin_utils._cache import Cache
-from ..plugin_utils._run_log import RunLog, Step
+from ..plugin_utils._access.cache import Cache
+from ..plugin_utils._progress import failures, phases, timeline_page, updates
+from ..plugin_utils._progress.run_log import RunLog, Step
 
 _KEPT = 20
 _READ = ("ray_pools", "ray_settings", "ray_probe", "ray_node")
@@ -54,18 +54,18 @@ def _step(task: Any) -> Step:
     module = str(task.resolved_action or task.action)
     role = task._role.get_name() if task._role else ""
     # A module that is routed to ray_call resolves to that name.
-    module = task.action if task.action.startswith(_phases.COLLECTION) else module
-    ours = module.startswith(_phases.COLLECTION)
+    module = task.action if task.action.startswith(phases.COLLECTION) else module
+    ours = module.startswith(phases.COLLECTION)
     # The name of somebody else's task is a template, and may have been filled with a secret.
-    what = task.name if role.startswith(_phases.COLLECTION) or ours else " ".join(filter(None, (role, task.action)))
-    phase = _phases.of_task(module, role, task.args.get("stage"))
-    return Step(task._uuid, module.removeprefix(_phases.COLLECTION) if ours else "", phase, str(what or module))
+    what = task.name if role.startswith(phases.COLLECTION) or ours else " ".join(filter(None, (role, task.action)))
+    phase = phases.of_task(module, role, task.args.get("stage"))
+    return Step(task._uuid, module.removeprefix(phases.COLLECTION) if ours else "", phase, str(what or module))
 
 
 def _is_ours(task: Any) -> bool:
     names = (task.action, task._role.get_name() if task._role else "")
     file = Path(task.get_path().rpartition(":")[0]).resolve()
-    return any(name.startswith(_phases.COLLECTION) for name in names) or _PLAYBOOKS in file.parents
+    return any(name.startswith(phases.COLLECTION) for name in names) or _PLAYBOOKS in file.parents
 
 
 class CallbackModule(CallbackBase):
@@ -77,7 +77,7 @@ class CallbackModule(CallbackBase):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._lock = threading.RLock()
-        self._listener = _progress.Listener()
+        self._listener = updates.Listener()
         self._reset()
         threading.Thread(target=self._listen, daemon=True).start()
         atexit.register(self._finish, "interrupted")
@@ -118,7 +118,7 @@ class CallbackModule(CallbackBase):
             self._forgotten |= step.module == "ray_forget"
             if failed:
                 self._causes.pop(host, None)
-                self._causes[host] = _failures.message(result.result) if _is_ours(result.task) else ""
+                self._causes[host] = failures.message(result.result) if _is_ours(result.task) else ""
             values = result.result if step.module in _READ else {}
             self._log.end(self._now(), step.id, host, str(node or host), failed, values)
 
@@ -144,7 +144,7 @@ class CallbackModule(CallbackBase):
         # A proof that holds has let go of the workers that failed before it, as ray_min_workers allows.
         lost = [host for host in stats.processed if stats.failures.get(host) or stats.dark.get(host)]
         let_go = self._log.proved and all(host in self._log.nodes.keys() - self._log.joined for host in lost)
-        causes = _failures.last_lines(
+        causes = failures.last_lines(
             self._causes, () if let_go else lost, len(stats.processed.keys() - {"localhost"}) > 1
         )
         self._finish("failed" if lost and not let_go else "")
@@ -166,7 +166,7 @@ class CallbackModule(CallbackBase):
         log, given = self._log, self.get_option("timeline")
         if not log.settings or given == "off" or (self._forgotten and not given):
             return []
-        page = _timeline_page.render(
+        page = timeline_page.render(
             name=log.settings["cluster_name"],
             outcome=log.outcome(total, ending),
             failed=bool(ending),

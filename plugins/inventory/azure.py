@@ -42,7 +42,7 @@ keyed_groups:
 
 from ..module_utils._azure.cloud import AzureCloud
 from ..module_utils._azure.spec import AzureCluster
-from ..plugin_utils._cloud_inventory import CloudInventory
+from ..plugin_utils._targets.cloud.inventory import CloudInventory
 
 
 class InventoryModule(CloudInventory):

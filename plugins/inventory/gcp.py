@@ -43,7 +43,7 @@ keyed_groups:
 
 from ..module_utils._gcp.cloud import GcpCloud
 from ..module_utils._gcp.spec import GcpCluster
-from ..plugin_utils._cloud_inventory import CloudInventory
+from ..plugin_utils._targets.cloud.inventory import CloudInventory
 
 
 class InventoryModule(CloudInventory):

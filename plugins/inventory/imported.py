@@ -71,8 +71,8 @@ class InventoryModule(BaseInventoryPlugin):
             return not sniff.has_groups(text)
 
     def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
+        from ..plugin_utils._ansible.inventory_source import fatal
         from ..plugin_utils._import import convert, writer
-        from ..plugin_utils._inventory_source import fatal
 
         super().parse(inventory, loader, path, cache)
         with fatal(path):

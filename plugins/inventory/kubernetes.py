@@ -31,7 +31,7 @@ import sys
 from typing import Any
 
 from ..module_utils._kubernetes.spec import KubernetesCluster
-from ..plugin_utils._cluster_file import SchedulerFile
+from ..plugin_utils._ansible.cluster_file import SchedulerFile
 
 GATEWAY = "kubernetes"
 

@@ -36,7 +36,7 @@ import sys
 from typing import Any
 
 from ..module_utils._slurm.spec import LOGIN, SlurmCluster
-from ..plugin_utils._cluster_file import SchedulerFile
+from ..plugin_utils._ansible.cluster_file import SchedulerFile
 
 _HOST = "login"
 

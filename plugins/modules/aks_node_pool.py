@@ -110,8 +110,8 @@ from ..module_utils._aks.module import COMMON, Task
 from ..module_utils._aks.pools import Pools
 from ..module_utils._cloud import module, tags
 from ..module_utils._cloud.model import Change
-from ..module_utils._cloud.schema import ListOf, Text
 from ..module_utils._cloud.spec import Counted
+from ..module_utils._core.schema import ListOf, Text
 from ..module_utils._core.values import refuse
 from ..module_utils._kubernetes.kinds import KEY, LABEL, LABELS
 

@@ -79,7 +79,7 @@ from ..module_utils._azure.network import Layout, NetworkState, address_of
 from ..module_utils._cloud import tags
 from ..module_utils._cloud.data import dig
 from ..module_utils._cloud.model import Change
-from ..module_utils._cloud.schema import Cidr, ListOf
+from ..module_utils._core.schema import Cidr, ListOf
 
 OPTIONS = {
     "cidr": {"type": "str"},

@@ -81,7 +81,7 @@ head_tag:
 from typing import Any
 
 from ..module_utils._cloud.model import Change
-from ..module_utils._cloud.schema import Cidr, ListOf
+from ..module_utils._core.schema import Cidr, ListOf
 from ..module_utils._gcp import spec
 from ..module_utils._gcp.api import named
 from ..module_utils._gcp.module import Task, run_module

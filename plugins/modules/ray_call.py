@@ -61,7 +61,7 @@ class Sources(dict[str, str]):
 def main() -> None:
     request = json.loads(zlib.decompress(base64.b64decode(json.loads(ARGUMENTS)["request"])))
     sys.meta_path.insert(0, Sources(request.pop("sources")))  # type: ignore[arg-type]
-    print(json.dumps(importlib.import_module("rayfleet._calls.dispatch").call(**request)))
+    print(json.dumps(importlib.import_module("rayfleet._system.dispatch").call(**request)))
 
 
 if __name__ == "__main__":

@@ -16,12 +16,13 @@ import types
 from pathlib import Path
 
 import pytest
+from ansible_collections.rayfleet.cluster.plugins.module_utils._autoscaler import monitor, reconciler
 from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp import head
 from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.cloud import GcpCloud
 from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.spec import GcpCluster
 from ansible_collections.rayfleet.cluster.plugins.module_utils._launcher import gcs
-from ansible_collections.rayfleet.cluster.plugins.module_utils._scaling import keeper, monitor
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _scaling, _settings
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._planning import autoscaling
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import registry
 from cloud_driver import JOIN_KEY, ROOT, Driver
 from lab.clouds.fixtures import gcp  # noqa: F401
 from ssh_cluster import until
@@ -79,18 +80,18 @@ def fleet(gcp, tmp_path, monkeypatch):  # noqa: F811
     driver = Driver(GcpCluster, GcpCloud, name="demo", zone="us-central1-a")
     handover = driver.up(settings={"autoscaler": True}, pools=POOLS).results["handover"]
     gcp.configure(loopback_vm="demo-head")
-    plan = {"settings": _settings.parse({"ray_worker_idle_minutes": 0.2}), "index_url": None}
-    config = _scaling.describe(handover, dict.fromkeys(("head", *POOLS), plan))
+    plan = {"settings": registry.parse({"ray_worker_idle_minutes": 0.2}), "index_url": None}
+    config = autoscaling.describe(handover, dict.fromkeys(("head", *POOLS), plan))
     raylets = Raylets(head.connect(handover, JOIN_KEY), config)
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as temp:
         flags = ["--head", "--no-monitor", "--include-dashboard=false", "--num-cpus=0", f"--temp-dir={temp}"]
         raylets.start("head", HEAD[0], *flags)
         until(Path(temp, "session_latest/sockets/raylet").exists, 180)
-        fleet = keeper.Keeper(raylets, config, tmp_path, lambda address, since: "")
+        fleet = reconciler.Keeper(raylets, config, tmp_path, lambda address, since: "")
         fleet.start()
         settings = {"head": HEAD, "address": HEAD[0], "temp": temp}
         node = types.SimpleNamespace(settings=settings, token="")
-        command = [sys.executable, str(UTILS / "_scaling/provider.py")]
+        command = [sys.executable, str(UTILS / "_autoscaler/provider.py")]
 
         def ask(question):
             if fleet.stop.is_set():

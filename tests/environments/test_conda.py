@@ -6,12 +6,12 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host import lock
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.changes import Changes, to_json
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.conda import Conda
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.env import this_host
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.system import HostError
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _inventory, _settings
+from ansible_collections.rayfleet.cluster.plugins.module_utils._env import lock
+from ansible_collections.rayfleet.cluster.plugins.module_utils._env.conda import Conda
+from ansible_collections.rayfleet.cluster.plugins.module_utils._env.env import this_host
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes, to_json
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import placement, registry
 from ssh_cluster import run
 
 CHANNEL = os.environ["LAB_CONDA_CHANNEL"]
@@ -24,7 +24,7 @@ def folder(tmp_path_factory):
 
 def resolve(folder, *packages, **variables):
     given = {"ray_conda_packages": list(packages), "ray_state_dir": str(folder), **variables}
-    settings = _inventory.place(_settings.parse(given), is_head=True, embedded=True)
+    settings = placement.place(registry.parse(given), is_head=True, embedded=True)
     found = lock.resolve(settings, [this_host()], Changes(), conda_channel=CHANNEL)
     (entry,) = found["platforms"].values()
     return found, [path.split("/")[1].rsplit("-", 2)[0] for path in entry["conda"]], entry["pip"].split()

@@ -11,7 +11,7 @@ from ansible.cli.doc import DocCLI
 from ansible.cli.inventory import InventoryCLI
 from ansible.cli.playbook import PlaybookCLI
 from ansible.parsing.splitter import parse_kv
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import SETTINGS, refuse_unknown
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.registry import SETTINGS, refuse_unknown
 from lab import wrapper
 
 import benchmarks.__main__

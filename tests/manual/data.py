@@ -21,9 +21,9 @@ from ansible.playbook.task import Task
 from ansible.plugins.inventory.ini import InventoryModule
 from ansible_collections.rayfleet.cluster.plugins import module_utils
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _settings
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._ansible.inventory_source import ANSIBLE_KEYS
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._import import convert
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._inventory_source import ANSIBLE_KEYS
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import registry
 
 from . import PREFIX, ROOT, pages
 
@@ -38,8 +38,8 @@ def _is_template(value):
 
 def variables(given):
     """A template has no value until a run, so only its name is checked."""
-    _settings.refuse_unknown(given, given.get("ray_other_variables", ()))
-    _settings.parse({name: value for name, value in given.items() if not _is_template(value)})
+    registry.refuse_unknown(given, given.get("ray_other_variables", ()))
+    registry.parse({name: value for name, value in given.items() if not _is_template(value)})
 
 
 @cache

@@ -13,7 +13,7 @@ import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes import manifests, objects
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes.api import Api
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._kuberay import waiting
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes import waiting
 from kube_driver import FILES, IDLE, TOKEN, USUAL, eventually, pod_specs
 from lab.kubernetes import kuberay
 from lab.kubernetes.server import writes

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._kuberay import waiting
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes import waiting
 from kube_driver import down, eventually, up
 from lab.kubernetes.server import writes
 

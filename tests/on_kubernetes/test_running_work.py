@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes import readiness
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._kuberay.head import PodDashboard
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes.head import PodDashboard
 from kube_driver import eventually, pod_specs, session
 from lab.kubernetes import kueue
 from lab.kubernetes.server import writes

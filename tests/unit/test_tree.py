@@ -4,6 +4,8 @@ import ast
 import re
 import runpy
 import sys
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from importlib import import_module
 from pathlib import Path
 
@@ -13,29 +15,26 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._core import vers
 ROOT = Path(__file__).resolve().parents[2]
 PLUGINS = ROOT / "plugins"
 UTILS = PLUGINS / "module_utils"
-FEATURES = {"_code", "_daily", "_driver", "_join", "_jupyter", "_monitoring", "_scaling", "_slurm"}
-# Each package of module_utils, and what it may import besides the standard library of Python 3.9.
-MAY_IMPORT = {
-    "_core": set(),
+# The packages of module_utils, from the bottom up. Each may import those before it, so there is no circle.
+LAYERS = [
+    *("_core", "_launcher", "_eviction", "_jobs"),
+    *("_system", "_env", "_ray", "_sharing", "_node"),
+    *("_code", "_driver", "_image", "_jupyter", "_monitoring", "_bootstrap"),
+    *("_cloud", "_autoscaler", "_diagnostics", "_slurm", "_calls"),
+    *("_azure", "_gcp", "_aks", "_kubernetes"),
+]
+# What a package may import besides the standard library of Python 3.9.
+LIBRARIES = {
     "_launcher": {"ray", "click"},
-    "_eviction": {"_launcher"},
-    "_jobs": {"_launcher"},
-    "_host": {"_core", "_launcher", "_eviction", "_jobs"},
-    "_jupyter": {"_core", "_host", "_launcher"},
-    "_monitoring": {"_host", "_launcher"},
-    "_daily": {"_core", "_host", "_launcher", "_scaling"},
-    "_code": {"_core", "_host", "_launcher"},
-    "_driver": {"_host", "_launcher"},
-    "_join": {"_code", "_driver", "_core", "_host"},
-    "_scaling": {"_cloud", "_core", "_host", "_launcher", "ray"},
-    "_calls": {"_core", "_launcher", "_host", *FEATURES},
-    "_slurm": {"_cloud", "_core", "_daily", "_eviction", "_host", "_launcher"},
-    "_cloud": {"_core", "_host", "_launcher", "ansible"},
-    "_azure": {"_cloud", "_core", "azure", "requests"},
-    "_gcp": {"_cloud", "_core", "_eviction", "google", "requests"},
-    "_aks": {"_azure", "_cloud", "_core", "_host", "yaml"},
-    "_kubernetes": {"_aks", "_cloud", "_core", "_host", "kubernetes", "urllib3", "websocket", "yaml"},
+    "_cloud": {"ansible"},
+    "_autoscaler": {"ray"},
+    "_azure": {"azure", "requests"},
+    "_gcp": {"google", "requests"},
+    "_aks": {"yaml"},
+    "_kubernetes": {"kubernetes", "urllib3", "websocket", "yaml"},
 }
+# The launcher is copied to a node by itself, and no cloud uses another's code.
+NEVER = {"_launcher": {"_core"}, "_eviction": {"_core"}, "_jobs": {"_core"}, "_gcp": {"_azure"}}
 # The plugins leave each cloud's libraries to its own package, so that no user needs another cloud's.
 ON_THE_CONTROLLER = {"module_utils", "plugin_utils", "ansible", "jinja2", "yaml"}
 KINDS = {
@@ -58,14 +57,35 @@ def imports(folder, python):
     return {name.partition(".")[0] for name in found} - sys.stdlib_module_names
 
 
+def relative_imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            base = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+            names = [base / alias.name for alias in node.names] if base.is_dir() else [base]
+            yield from (name.with_suffix(".py") for name in names)
+
+
 def folders(parent):
     return sorted({path.relative_to(parent).parts[0] for path in parent.rglob("*.py")})
 
 
 @pytest.mark.parametrize("package", folders(UTILS))
 def test_a_package_of_module_utils_keeps_to_its_imports(package):
-    assert package in MAY_IMPORT, "give the new package a rule"
-    assert imports(UTILS / package, (3, 9)) <= MAY_IMPORT[package]
+    assert package in LAYERS, "give the new package its place"
+    allowed = {*LAYERS[: LAYERS.index(package)], *LIBRARIES.get(package, ())} - NEVER.get(package, set())
+    assert imports(UTILS / package, (3, 9)) <= allowed
+
+
+def test_no_files_or_folders_import_each_other_in_a_circle():
+    files, packages = defaultdict(set), defaultdict(set)
+    for path in PLUGINS.rglob("*.py"):
+        for target in relative_imports(path):
+            files[path].add(target)
+            if not (target.is_relative_to(path.parent) or path.is_relative_to(target.parent)):
+                packages[path.parent].add(target.parent)
+    assert len(files) > 200
+    TopologicalSorter(files).prepare()
+    TopologicalSorter(packages).prepare()
 
 
 @pytest.mark.parametrize("kind", [kind for kind in folders(PLUGINS) if kind != UTILS.name])

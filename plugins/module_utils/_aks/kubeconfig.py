@@ -12,9 +12,9 @@ from .._azure import login
 from .._cloud.data import dig
 from .._core.values import InputError
 from .._core.versions import fingerprint
-from .._host.changes import Changes
-from .._host.layout import SIGNATURE
-from .._host.system import HostError
+from .._system.changes import Changes
+from .._system.layout import SIGNATURE
+from .._system.system import HostError
 from .client import Client
 from .spec import Aks
 

@@ -12,8 +12,8 @@ from .._azure.spec import AzureMachine
 from .._cloud import calls, tags
 from .._cloud.data import Json, dig
 from .._cloud.model import REJECTED, Change, CloudError
-from .._cloud.schema import child
 from .._cloud.spec import Placement
+from .._core.schema import child
 from .._core.values import InputError, refuse
 from . import bodies, shapes
 from .bodies import Wish

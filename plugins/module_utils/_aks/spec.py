@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .._azure import spec as azure
-from .._cloud.schema import Choice, Count, Flag, ListOf, Number, Settings, Text, child, setting
+from .._core.schema import Choice, Count, Flag, ListOf, Number, Settings, Text, child, setting
 from .._core.values import InputError, refuse
 
 CLUSTER = Text(r"[A-Za-z0-9]([\w-]{0,61}[A-Za-z0-9])?", "Give the AKS cluster's name, as `az aks list` prints it")

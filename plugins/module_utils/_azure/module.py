@@ -10,8 +10,8 @@ from typing import Any
 from .._cloud import module as shared
 from .._cloud import resize, tags
 from .._cloud.model import RUNNING, Change, CloudError, Vm
-from .._cloud.schema import ListOf, Text
 from .._cloud.spec import PUBLIC_KEY, Ssh
+from .._core.schema import ListOf, Text
 from . import bodies, catalogue, spec
 from .arm import Arm, Json, Kind
 from .network import claim

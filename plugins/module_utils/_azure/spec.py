@@ -6,8 +6,8 @@ import dataclasses
 from dataclasses import dataclass
 
 from .._cloud import tags
-from .._cloud.schema import Choice, Count, Flag, ListOf, MapOf, Number, Section, Settings, Text, child, setting
 from .._cloud.spec import POOL_NAME, Cluster, Counted, Machine, Network
+from .._core.schema import Choice, Count, Flag, ListOf, MapOf, Number, Section, Settings, Text, child, setting
 from .._core.values import InputError, refuse
 
 IMAGES = {

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .._host.changes import Changes
-from .._host.layout import Layout
-from .._scaling import install
-from .._scaling.places import CONFIG, Places
+from .._autoscaler import install
+from .._autoscaler.paths import CONFIG, Places
+from .._system.changes import Changes
+from .._system.layout import Layout
 from .dispatch import Data
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from .._host import probe, service
-from .._host.changes import Changes
-from .._host.layout import Layout
+from .._node import probe, service
+from .._system.changes import Changes
+from .._system.layout import Layout
 from .dispatch import Data
 
 

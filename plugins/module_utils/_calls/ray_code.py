@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from .._code import place
-from .._host.changes import Changes
-from .._host.layout import Layout
+from .._system.changes import Changes
+from .._system.layout import Layout
 from .dispatch import Data
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from .._bootstrap import artifacts
 from .._code import place
-from .._host.changes import Changes
-from .._host.layout import Layout
-from .._join import parcels
+from .._system.changes import Changes
+from .._system.layout import Layout
 from .dispatch import Data
 
 
 def run(changes: Changes, settings: Data, repos: Sequence[Data], logins: Data, keep: Sequence[str]) -> Data:
     pins = place.resolve(settings, repos, logins, keep, changes)
-    return {"pins": pins, "parcels": parcels.stored(Layout(settings)) if settings["service"] == "systemd" else []}
+    return {"pins": pins, "parcels": artifacts.stored(Layout(settings)) if settings["service"] == "systemd" else []}

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from .._daily import access
-from .._host.changes import Changes
-from .._host.dashboard import Dashboard
-from .._host.layout import Layout
-from .._host.system import HostError
+from .._diagnostics import access
+from .._ray.dashboard import Dashboard
+from .._system.changes import Changes
+from .._system.layout import Layout
+from .._system.system import HostError
 from .dispatch import Data
 
 

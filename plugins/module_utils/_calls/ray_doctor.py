@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._daily import checkup
-from .._host.changes import Changes
+from .._diagnostics import checkup
+from .._system.changes import Changes
 from .dispatch import Data
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from .._driver import ensure
-from .._host import identity
-from .._host.changes import Changes
+from .._image import identity
+from .._system.changes import Changes
 from .dispatch import Data
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._host import container_image, env, existing_env
-from .._host.changes import Changes
+from .._env import container_image, env, existing_env
+from .._system.changes import Changes
 from .dispatch import Data
 
 

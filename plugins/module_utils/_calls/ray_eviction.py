@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from .._host import eviction
-from .._host.changes import Changes
-from .._host.layout import Layout
+from .._node import eviction
+from .._system.changes import Changes
+from .._system.layout import Layout
 from .dispatch import Data
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import sys
 import time
 
-from .._host import service
-from .._host.changes import Changes
-from .._host.layout import Layout
 from .._launcher.config import read_json
+from .._node import service
+from .._system.changes import Changes
+from .._system.layout import Layout
 from . import ray_remove
 
 

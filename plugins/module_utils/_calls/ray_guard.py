@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from .._daily import access
-from .._host import busy, owner, placed, service
-from .._host.changes import Changes
-from .._host.dashboard import Dashboard
-from .._host.env import base_python
-from .._host.guard import Disruption, Sight
-from .._host.layout import Layout
+from .._diagnostics import access
+from .._env.env import base_python
 from .._launcher.config import FIRST_START
+from .._node import owner, service
+from .._ray import busy
+from .._ray.dashboard import Dashboard
+from .._ray.guard import Disruption, Sight
+from .._system import code_paths
+from .._system.changes import Changes
+from .._system.layout import Layout
 from .dispatch import Data
 
 
@@ -27,4 +29,4 @@ def run(_: Changes, settings: Data, disruption: Data) -> Data:
     mark = layout.data / FIRST_START
     starts = (answers and busy.first_start(Dashboard(layout).request), mark.exists() and mark.stat().st_mtime)
     since = min(filter(None, starts), default=None)
-    return {**found, **files, "home": [since, sorted(placed.untouched(layout))]}
+    return {**found, **files, "home": [since, sorted(code_paths.untouched(layout))]}

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from .._code import place
-from .._host import identity, image
-from .._host.changes import Changes
-from .._host.layout import Layout
+from .._image import identity, image
+from .._system.changes import Changes
+from .._system.layout import Layout
 from .dispatch import Data
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._host import job_folders, jobs
-from .._host.changes import Changes
-from .._host.dashboard import Dashboard
-from .._host.layout import Layout
-from .._host.system import HostError
+from .._ray import job_folders, jobs
+from .._ray.dashboard import Dashboard
+from .._system.changes import Changes
+from .._system.layout import Layout
+from .._system.system import HostError
 from .dispatch import Data
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .._host.changes import Changes
-from .._join import publish
+from .._bootstrap import publish
+from .._system.changes import Changes
 from .dispatch import Data
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import base64
 
-from .._host.changes import Changes
-from .._host.layout import Layout
-from .._join import wire
+from .._bootstrap import wire
 from .._jupyter import process, server
+from .._system.changes import Changes
+from .._system.layout import Layout
 from .dispatch import Data
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from .._host import container_image, lock
-from .._host.changes import Changes
+from .._env import container_image, lock
+from .._system.changes import Changes
 from .dispatch import Data
 
 

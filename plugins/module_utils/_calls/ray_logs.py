@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from .._daily import logs
-from .._host.changes import Changes
-from .._host.layout import Layout
+from .._diagnostics import logs
+from .._system.changes import Changes
+from .._system.layout import Layout
 from .dispatch import Data
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .._host.changes import Changes
 from .._monitoring import files
+from .._system.changes import Changes
 from .dispatch import Data
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._host.changes import Changes
-from .._host.layout import Layout
-from .._join import parcels
+from .._bootstrap import artifacts
+from .._system.changes import Changes
+from .._system.layout import Layout
 from .dispatch import Data
 
 
 def run(changes: Changes, settings: Data, **offer: Any) -> None:
-    parcels.store(Layout(settings), changes=changes, **offer)
+    artifacts.store(Layout(settings), changes=changes, **offer)

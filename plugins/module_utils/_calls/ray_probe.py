@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from .._core import values
-from .._host import probe
-from .._host.changes import Changes
+from .._node import probe
+from .._system.changes import Changes
 from .dispatch import Data
 
 

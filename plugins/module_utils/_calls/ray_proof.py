@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .._host import proof
-from .._host.changes import Changes
-from .._host.layout import Layout
-from .._scaling.places import Places
+from .._autoscaler.paths import Places
+from .._node import proof
+from .._system.changes import Changes
+from .._system.layout import Layout
 from .dispatch import Data
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .._code import place
-from .._host import owner, remove
-from .._host.changes import Changes
-from .._host.layout import Layout
 from .._jupyter import process as jupyter
+from .._node import owner, remove
+from .._system.changes import Changes
+from .._system.layout import Layout
 from .dispatch import Data
 
 _FEATURES = (("JupyterLab", jupyter.remove), ("code and mounted files", place.remove))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._host import service
-from .._host.changes import Changes
+from .._node import service
+from .._system.changes import Changes
 from .dispatch import Data
 
 

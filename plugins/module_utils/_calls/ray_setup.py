@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from .._core import values
-from .._host import setup
-from .._host.changes import Changes
+from .._env import setup
+from .._system.changes import Changes
 from .dispatch import Data
 
 

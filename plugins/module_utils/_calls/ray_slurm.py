@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from .._daily import access
-from .._host import auth, job_folders
-from .._host.changes import Changes
-from .._host.layout import Layout
+from .._diagnostics import access
+from .._node import auth
+from .._ray import job_folders
 from .._slurm import commands, submission, view
 from .._slurm.store import Store
+from .._system.changes import Changes
+from .._system.layout import Layout
 from .dispatch import Data
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .._daily import status
-from .._host.changes import Changes
+from .._diagnostics import status
+from .._system.changes import Changes
 from .dispatch import Data
 
 

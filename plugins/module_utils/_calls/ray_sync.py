@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from .._daily import access
-from .._host import job_folders
-from .._host.changes import Changes
-from .._host.layout import Layout
+from .._diagnostics import access
+from .._ray import job_folders
+from .._system.changes import Changes
+from .._system.layout import Layout
 from .dispatch import Data
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from .._host.changes import Changes
-from .._host.layout import Layout
+from .._system.changes import Changes
+from .._system.layout import Layout
 from .dispatch import Data
 
 

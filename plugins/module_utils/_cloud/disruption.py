@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from .._host import guard
-from .._host.guard import Disruption
+from .._ray import guard
+from .._ray.guard import Disruption
 from . import resize
 from .model import DELETING, FAILED, PENDING, RUNNING, Vm
 from .spec import HEAD, Cluster

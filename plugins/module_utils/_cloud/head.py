@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from .._host.boot import boot_script
+from .._core.boot_script import boot_script
 from .model import CloudError, NoRights, Stock, Vm
 from .spec import Placement
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._core.values import InputError
-from . import calls, disruption, images, makers, resize
+from . import calls, disruption, images, ownership, resize
 from .fill import Progress
 from .model import DELETING, FAILED, NOT_OFFERED, PENDING, RUNNING, STOPPED, Change, Cloud, CloudError, Supply, Vm
 from .spec import HEAD, Cluster, Placement, path_of
@@ -63,7 +63,7 @@ def by_pool(cluster: Cluster, vms: Sequence[Vm]) -> dict[str, list[Vm]]:
 
 
 def make(
-    cloud: Cloud, allow_replace: bool, min_workers: int | None, check: bool, caller: makers.Caller | None = None
+    cloud: Cloud, allow_replace: bool, min_workers: int | None, check: bool, caller: ownership.Caller | None = None
 ) -> tuple[Plan, list[str], float | None]:
     """The plan, the lines that describe it, and the hourly price if that is known."""
     cluster = cloud.cluster
@@ -71,7 +71,7 @@ def make(
     survey = cloud.survey(looking.result)
     if caller:
         caller.require_own(cloud, survey.vms)
-    cloud.memo["maker"] = makers.mark(cloud)
+    cloud.memo["maker"] = ownership.mark(cloud)
     pools = by_pool(cluster, survey.vms)
     replacements = _replacements(cluster, pools)
     if replacements and not (allow_replace or check):

@@ -6,8 +6,8 @@ import ipaddress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from .._core.schema import Anything, Cidr, Count, Flag, ListOf, MapOf, Name, Section, Settings, Text, child, setting
 from .._core.values import InputError, refuse
-from .schema import Anything, Cidr, Count, Flag, ListOf, MapOf, Name, Section, Settings, Text, child, setting
 
 HEAD = "head"
 MAX_POOL = 1000

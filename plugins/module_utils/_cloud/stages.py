@@ -9,7 +9,7 @@ from concurrent.futures import wait
 from functools import partial
 from typing import Any, NamedTuple
 
-from .._host.boot import boot_script
+from .._core.boot_script import boot_script
 from . import calls, handover, resize
 from .fill import Fill, Progress
 from .model import DELETING, FAILED, REJECTED, RUNNING, STOPPED, Cloud, CloudError, Vm

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from .._host.changes import Changes
-from .._host.system import HostError
 from .._launcher import trees
+from .._system.changes import Changes
+from .._system.system import HostError
 from . import owners
 from .neighbours import Neighbours
 from .origin import REF, Git, private_folder

@@ -15,10 +15,10 @@ from collections.abc import Container
 from pathlib import Path
 from typing import IO, Any
 
-from .._host.changes import Changes
-from .._host.placed import stamp
-from .._host.system import HostError
 from .._launcher import trees
+from .._system.changes import Changes
+from .._system.code_paths import stamp
+from .._system.system import HostError
 from . import owners
 from .neighbours import Neighbours, is_within
 

@@ -14,12 +14,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._host import holders, placed
-from .._host import layout as folders
-from .._host.changes import Changes, to_json
-from .._host.layout import Layout
 from .._launcher import trees
 from .._launcher.config import read_json
+from .._sharing import tenants
+from .._system import code_paths
+from .._system import layout as folders
+from .._system.changes import Changes, to_json
+from .._system.layout import Layout
 
 _INHERITED = "inherited-*.json"
 
@@ -44,14 +45,14 @@ class Neighbour(NamedTuple):
         return path in self.files if self.config else any(is_within(path, place) for place in self.places)
 
 
-def _neighbour(holder: holders.Holder) -> Neighbour:
+def _neighbour(holder: tenants.Holder) -> Neighbour:
     if holder["uid"] != os.geteuid():
         return Neighbour(holder["name"], holder.get("places", ()))
     folder = Path(holder["folder"])
     config = folders.CONFIG / folder.name if holder["service"] == "systemd" else folder / "config"
-    record = read_json(str(config / placed.RECORD))
+    record = read_json(str(config / code_paths.RECORD))
     places = [*record.get("mounts", ()), *record.get("repos", ())]
-    return Neighbour(holder["name"], places, config, frozenset(placed.files_of(record)))
+    return Neighbour(holder["name"], places, config, frozenset(code_paths.files_of(record)))
 
 
 class Neighbours:
@@ -64,7 +65,7 @@ class Neighbours:
 
     @cached_property
     def all(self) -> list[Neighbour]:
-        others = {(holder["folder"], holder["uid"]): holder for holder in reversed(holders.everyone())}
+        others = {(holder["folder"], holder["uid"]): holder for holder in reversed(tenants.everyone())}
         others.pop((str(self.layout.software), os.geteuid()), None)
         return [neighbour for neighbour in map(_neighbour, others.values()) if neighbour.places]
 
@@ -83,7 +84,7 @@ class Neighbours:
         if not any(map(self.user_of_folder, places)):
             yield
             return
-        with holders.lock():
+        with tenants.lock():
             del self.all
             yield
 
@@ -117,7 +118,7 @@ def inherit(layout: Layout, record: Mapping[str, Any]) -> list[Path]:
     """Count what other clusters have left to this one as made by it. Return the files that said so."""
     sources = sorted(layout.config.glob(_INHERITED))
     for left in (layout.read(source.name) for source in sources):
-        for path, file in placed.files_of(record).items():
+        for path, file in code_paths.files_of(record).items():
             if path in left["files"] and (file["written"] or file["stamp"] == left["files"][path]):
                 file.update(made=True, written=True)
         for name, mount in record["mounts"].items():

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from .._core.versions import fingerprint
-from .._host.changes import Changes
-from .._host.layout import Layout
-from .._host.system import HostError, install_package, masked, run, which
 from .._launcher import trees
+from .._system.changes import Changes
+from .._system.layout import Layout
+from .._system.system import HostError, install_package, masked, run, which
 from . import owners
 
 REF = "refs/rayfleet/commit"

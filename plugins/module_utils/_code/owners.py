@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from .._host import account
-from .._host.changes import Changes
-from .._host.layout import Layout
 from .._launcher import trees
+from .._system import account
+from .._system.changes import Changes
+from .._system.layout import Layout
 
 
 def group_of(user: int) -> int:

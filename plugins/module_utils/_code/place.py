@@ -12,10 +12,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
-from .._host import placed
-from .._host.changes import Changes, to_json
-from .._host.layout import Layout
-from .._host.system import HostError
+from .._system import code_paths
+from .._system.changes import Changes, to_json
+from .._system.layout import Layout
+from .._system.system import HostError
 from . import checkout, neighbours, origin, owners
 from .mounts import Mount
 from .neighbours import Neighbours
@@ -54,13 +54,13 @@ def pin_name(repo: Data) -> str:
 def _record(layout: Layout, changes: Changes) -> Iterator[dict[str, Any]]:
     """Our own bookkeeping, which is no change to report."""
     with changes.alone(layout.software, layout.mode):
-        record = {"pins": {}, "repos": {}, "mounts": {}, **layout.read(placed.RECORD)}
+        record = {"pins": {}, "repos": {}, "mounts": {}, **layout.read(code_paths.RECORD)}
         inherited = neighbours.inherit(layout, record)
         try:
             yield record
         finally:
             if not changes.check:
-                Changes().write(layout.config / placed.RECORD, to_json(record), 0o600, show=False)
+                Changes().write(layout.config / code_paths.RECORD, to_json(record), 0o600, show=False)
                 for path in inherited:
                     path.unlink()
 
@@ -85,7 +85,7 @@ def resolve(
 def _place_repos(settings: Data, repos: Sequence[Data], source: Source, record: Data, changes: Changes) -> None:
     user = owners.ray_user(settings, changes)
     for repo in sorted(repos, key=lambda repo: repo["dest"]):
-        path = placed.path_of(settings, repo["dest"])
+        path = code_paths.path_of(settings, repo["dest"])
         if origin.require_git(changes):
             checkout.update(
                 path,
@@ -102,7 +102,7 @@ def _place_repos(settings: Data, repos: Sequence[Data], source: Source, record: 
 def _place_mount(
     settings: Data, mount: Data, source: Source, record: Data, changes: Changes, others: Neighbours
 ) -> list[str]:
-    path = placed.path_of(settings, mount["dest"])
+    path = code_paths.path_of(settings, mount["dest"])
     work = Mount(str(path), record["mounts"], owners.ray_user(settings, changes), changes, others)
     work.record["id"] = ""
     with origin.private_folder(None if changes.check else Layout(settings).software, os.geteuid()) as scratch:
@@ -123,8 +123,8 @@ def apply(settings: Data, wanted: Data, source: Source, changes: Changes) -> lis
     """Return the files that were in the way, under the names that they now have."""
     kept, others = [], Neighbours(Layout(settings))
     with _record(Layout(settings), changes) as record:
-        todo = lacking(wanted, placed.current(settings))
-        names = {str(placed.path_of(settings, mount["dest"])) for mount in wanted["mounts"]}
+        todo = lacking(wanted, code_paths.current(settings))
+        names = {str(code_paths.path_of(settings, mount["dest"])) for mount in wanted["mounts"]}
         for name in sorted(set(record["mounts"]) - names, reverse=True):
             Mount(name, record["mounts"], None, changes, others).remove()
             del record["mounts"][name]
@@ -142,7 +142,7 @@ def remove(layout: Layout, changes: Changes) -> None:
 
     The caller holds the cluster's lock.
     """
-    record, others = {"repos": {}, "mounts": {}, **layout.read(placed.RECORD)}, Neighbours(layout)
+    record, others = {"repos": {}, "mounts": {}, **layout.read(code_paths.RECORD)}, Neighbours(layout)
     with others.in_turn([*record["mounts"], *record["repos"]]):
         neighbours.inherit(layout, record)
         for name in sorted(record["mounts"], reverse=True):
@@ -153,6 +153,6 @@ def remove(layout: Layout, changes: Changes) -> None:
             others.hand_over()
             others.give_up_account()
             # From here on, the others see that this cluster uses nothing.
-            (layout.config / placed.RECORD).unlink(missing_ok=True)
+            (layout.config / code_paths.RECORD).unlink(missing_ok=True)
     changes.remove(layout.software / "git")
     changes.left[:] = [left for left in changes.left if os.path.lexists(left.path)]

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from .._host.system import HostError
 from .._launcher.gpus import BLACKWELL, TURING
+from .._system.system import HostError
 
 # The last branch for Maxwell, Pascal and Volta.
 BRANCH = 580

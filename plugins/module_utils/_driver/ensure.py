@@ -10,11 +10,12 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from .._host import busy, gpu
-from .._host.changes import Changes, to_json
-from .._host.layout import Layout
-from .._host.system import HostError, run, tail
 from .._launcher import gpus
+from .._ray import busy
+from .._system import gpu
+from .._system.changes import Changes, to_json
+from .._system.layout import Layout
+from .._system.system import HostError, run, tail
 from . import choice, facts, install, packages
 
 _WAYS_OUT = "To go on with fewer GPUs, set ray_num_gpus for this host; to skip the check, set ray_driver to ignore."

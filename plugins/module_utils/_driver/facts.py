@@ -8,11 +8,12 @@ import platform
 import re
 from pathlib import Path
 
-from .._host import gpu, holders
-from .._host.layout import SOFTWARE, Layout
-from .._host.system import run
 from .._launcher import gpus
 from .._launcher.config import read_json
+from .._sharing import tenants
+from .._system import gpu
+from .._system.layout import SOFTWARE, Layout
+from .._system.system import run
 from .choice import Host
 
 _AZURE_TAG = "7783-7084-3265-9085-8269-3286-77"
@@ -68,7 +69,7 @@ def other_clusters(layout: Layout) -> list[str]:
     """Those whose node runs on this host, with or without root."""
     states = map(Path, glob.glob(gpus.at("var/lib/rayfleet/*/launcher.json")))
     data = {path.parent.name for path in states if read_json(str(path)).get("state") == "running"}
-    nodes = holders.running(Path(gpus.at("proc"))).keys() - {str(layout.software)}
+    nodes = tenants.running(Path(gpus.at("proc"))).keys() - {str(layout.software)}
     names = {folder.name if folder.parent == SOFTWARE else folder.parent.name for folder in map(Path, nodes)}
     return sorted(names or data - ({layout.data.name} if layout.systemd else set()))
 

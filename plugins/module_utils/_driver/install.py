@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .._host import gpu
-from .._host.changes import Changes
-from .._host.download import fetch
-from .._host.layout import SIGNATURE
-from .._host.system import run, which
 from .._launcher import gpus, trees
+from .._system import gpu
+from .._system.changes import Changes
+from .._system.download import fetch
+from .._system.layout import SIGNATURE
+from .._system.system import run, which
 from . import choice, packages
 from .choice import Choice, Host
 

@@ -9,11 +9,11 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from .._host.changes import Changes
-from .._host.download import fetch
-from .._host.layout import SIGNATURE
-from .._host.system import APT_LOCKED, APT_WAIT_SECONDS, HostError, run, tail, which, without_credentials
 from .._launcher import gpus
+from .._system.changes import Changes
+from .._system.download import fetch
+from .._system.layout import SIGNATURE
+from .._system.system import APT_LOCKED, APT_WAIT_SECONDS, HostError, run, tail, which, without_credentials
 
 _ENV = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1", "LC_ALL": "C"}
 

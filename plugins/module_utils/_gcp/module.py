@@ -12,8 +12,8 @@ from .._cloud import module as shared
 from .._cloud.data import Json
 from .._cloud.fill import Fill, Progress
 from .._cloud.model import DELETING, NOT_OFFERED, Change, CloudError, Request, Vm
-from .._cloud.schema import ListOf, Text
 from .._cloud.spec import PUBLIC_KEY, Ssh
+from .._core.schema import ListOf, Text
 from .._core.values import InputError
 from . import bodies, spec, upkeep
 from .api import Api

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from .._cloud import tags
-from .._cloud.schema import Choice, Count, Flag, ListOf, MapOf, Section, Settings, Text, child, setting
 from .._cloud.spec import POOL_NAME, Cluster, Counted, Machine, Network, Ssh, path_of
+from .._core.schema import Choice, Count, Flag, ListOf, MapOf, Section, Settings, Text, child, setting
 from .._core.values import InputError, refuse
 
 IMAGES = {

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from .._core.versions import fingerprint
-from .._host.changes import Changes
-from .._host.env import base_python, require_space
-from .._host.index import sources
-from .._host.layout import Layout
-from .._host.system import run
-from .._host.uv import Uv
+from .._env.env import base_python, require_space
+from .._env.index import sources
+from .._env.uv import Uv
 from .._launcher import trees
+from .._system.changes import Changes
+from .._system.layout import Layout
+from .._system.system import run
 
 _WANTED = ("jupyterlab>=4,<5", "ipykernel")
 _DONE = ".rayfleet-complete"

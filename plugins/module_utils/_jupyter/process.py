@@ -13,12 +13,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .._host import firewall, limits, rootless, units
-from .._host.changes import Changes
-from .._host.layout import SIGNATURE, Layout, Manager
-from .._host.system import HostError, masked, run, tail
 from .._launcher import processes
 from .._launcher.config import MARKER
+from .._sharing import limits
+from .._system import firewall, rootless, units
+from .._system.changes import Changes
+from .._system.layout import SIGNATURE, Layout, Manager
+from .._system.system import HostError, masked, run, tail
 
 FILES = ("jupyter.json", "jupyter_token", "jupyter_cert", "jupyter_key")
 

@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._core.versions import fingerprint
-from .._host import claims, firewall, limits, network, units
-from .._host.changes import Changes, to_json
-from .._host.layout import CLAIM, Layout
-from .._host.programs import source
-from .._host.system import HostError, run
+from .._sharing import claims, limits
+from .._system import firewall, network, units
+from .._system.changes import Changes, to_json
+from .._system.layout import CLAIM, Layout
+from .._system.programs import source
+from .._system.system import HostError, run
 from . import entry, packages, process
 
 _VERSION = "import sys; print('%d.%d' % sys.version_info[:2])"

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, ClassVar
 
-from .._cloud.schema import MapOf, Text
 from .._core import values
+from .._core.schema import MapOf, Text
 from .._core.values import refuse
 
 _DNS = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"

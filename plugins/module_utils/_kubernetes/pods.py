@@ -11,7 +11,7 @@ from typing import Any
 from .._cloud.spec import HEAD, path_of
 from .._core import versions
 from .._core.values import refuse
-from .._host.command import POOL_LABEL
+from .._ray.command import POOL_LABEL
 from . import marks
 from .spec import KubernetesCluster
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._aks.spec import Aks, Nodes
-from .._cloud.schema import Choice, Count, Flag, ListOf, MapOf, Name, Section, Settings, Text, child, setting
 from .._cloud.spec import HEAD, VARIABLES, Counted, path_of
+from .._core.schema import Choice, Count, Flag, ListOf, MapOf, Name, Section, Settings, Text, child, setting
 from .._core.values import InputError, mapping, nearest, refuse
 from .kinds import DNS_LABEL, DNS_NAME, KEY, LABEL, LABELS, Fields, Quantity, Word, amount
 

@@ -10,10 +10,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .._host.changes import Changes, to_json
-from .._host.layout import SIGNATURE
-from .._host.system import HostError
 from .._launcher.config import read_json
+from .._system.changes import Changes, to_json
+from .._system.layout import SIGNATURE
+from .._system.system import HostError
 from .head import DISCOVERY
 
 _DEFAULT = Path("/etc/rayfleet-monitoring")

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .._host.dashboard import Dashboard
-from .._host.layout import Layout
-from .._host.system import HostError
+from .._ray.dashboard import Dashboard
+from .._system.layout import Layout
+from .._system.system import HostError
 
 DISCOVERY = "/api/prometheus/sd"
 _WAIT_SECONDS = 30

@@ -18,16 +18,18 @@ import time
 from pathlib import Path
 from typing import Any
 
+from .._env import job_packages
 from .._eviction import hooks, raylets, watcher
 from .._eviction.notice import Notice
-from .._host import command, job_packages, network
-from .._host.changes import Changes, to_json
-from .._host.layout import Layout
-from .._host.system import HostError
 from .._launcher import config, trees
 from .._launcher.main import Launcher
+from .._ray import command
+from .._system import network
+from .._system.changes import Changes, to_json
+from .._system.layout import Layout
+from .._system.system import HostError
 from . import allocation
-from .shelter import Shelter
+from .signal_isolation import Shelter
 from .store import Run, layout_at
 
 MARK = "rayfleet-agent "
@@ -39,7 +41,7 @@ _FIRST_GUESS_SECONDS = 25
 
 def save_logs(run: Run, layout: Layout, budget: int) -> None:
     """Ray's logs go with the node's scratch folder."""
-    from .._daily import logs
+    from .._diagnostics import logs
 
     run.write(f"{run.saved_logs.name}/{os.environ['SLURMD_NODENAME']}.json", logs.gather(layout, budget))
 

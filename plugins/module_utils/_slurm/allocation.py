@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .._host.system import HostError
+from .._system.system import HostError
 
 # Above the blocks of clusters on SSH hosts, and below the ports that Linux hands out by itself.
 FIRST_PORT, BLOCK, BLOCKS = 30000, 16, 172

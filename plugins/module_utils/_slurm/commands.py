@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from .._host.system import HostError, run
+from .._system.system import HostError, run
 
 _FIELDS = ("JobID", "State", "RestartCnt", "StartTime", "EndTime", "PreemptTime", "NodeList", "Reason", "WorkDir")
 _ENDED = (

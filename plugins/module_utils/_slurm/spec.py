@@ -7,9 +7,9 @@ import re
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from .._cloud.schema import Count, ListOf, Name, Settings, Text, setting
 from .._cloud.spec import VARIABLES
 from .._core import values
+from .._core.schema import Count, ListOf, Name, Settings, Text, setting
 from .._core.values import InputError, refuse
 from .commands import seconds_of
 

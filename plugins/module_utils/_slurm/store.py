@@ -15,10 +15,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .._host.changes import Changes, to_json
-from .._host.layout import Layout
-from .._host.system import HostError
 from .._launcher.config import FORMAT, read_json
+from .._system.changes import Changes, to_json
+from .._system.layout import Layout
+from .._system.system import HostError
 
 # The id of the Ray job that runs ray_entrypoint.
 ENTRY_ID = "entrypoint"

@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from .._core.values import nearest
-from .._host import activation, env, existing_env, guard, job_folders, job_packages, lock, setup, wheels
-from .._host.changes import Changes
-from .._host.guard import Disruption
-from .._host.layout import Layout, is_plain
-from .._host.system import HostError, tail
+from .._env import activation, env, existing_env, job_packages, lock, setup, wheels
 from .._launcher import processes
+from .._ray import guard, job_folders
+from .._ray.guard import Disruption
+from .._system.changes import Changes
+from .._system.layout import Layout, is_plain
+from .._system.system import HostError, tail
 from . import commands, script, view
 from .store import Run, Store
 

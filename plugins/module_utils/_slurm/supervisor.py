@@ -14,11 +14,11 @@ import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .._host.system import HostError
+from .._system.system import HostError
 from . import commands
 from .agent import MARK
-from .gate import Gate
-from .shelter import Shelter
+from .dashboard_proxy import Gate
+from .signal_isolation import Shelter
 from .store import Run, layout_at
 
 NOTICE_SECONDS = 120

@@ -11,11 +11,13 @@ import zipfile
 from collections.abc import Mapping
 from typing import Any
 
-from .._host import auth, auth_check, busy, guard, tail
-from .._host.dashboard import Dashboard
-from .._host.guard import Disruption, Sight
-from .._host.system import HostError
 from .._launcher.config import read_json
+from .._node import auth
+from .._ray import auth_check, busy, guard
+from .._ray.dashboard import Dashboard
+from .._ray.guard import Disruption, Sight
+from .._system import tail
+from .._system.system import HostError
 from . import commands
 from .store import ENTRY_ID, Run, Store, layout_at
 
@@ -144,7 +146,7 @@ def follow(settings: Data, position: int) -> dict[str, Any]:
 
 
 def logs(settings: Data) -> dict[str, Any]:
-    """By node, what _daily.logs.gather gives: of a running job as it is now, and else as it was at the end."""
+    """By node, what _diagnostics.logs.gather gives: of a running job as it is now, and else as it was at the end."""
     run, job_id = _latest(settings)
     found = _describe(run, job_id, commands.find(str(run.folder)))
     errors = ""

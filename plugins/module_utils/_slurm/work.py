@@ -7,10 +7,11 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from .._host import auth, job_folders, jobs, proof
-from .._host.dashboard import Dashboard, NotFound
-from .._host.layout import Layout
-from .._host.system import HostError
+from .._node import auth, proof
+from .._ray import job_folders, jobs
+from .._ray.dashboard import Dashboard, NotFound
+from .._system.layout import Layout
+from .._system.system import HostError
 from .store import ENTRY_ID, Run
 
 _SILENT_SECONDS = 120

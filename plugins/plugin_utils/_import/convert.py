@@ -10,7 +10,7 @@ from ...module_utils._azure.spec import AzureCluster
 from ...module_utils._core.values import InputError
 from ...module_utils._gcp.spec import GcpCluster
 from ...module_utils._kubernetes.spec import KubernetesCluster
-from .. import _settings
+from .._settings import registry
 from . import reader
 from .draft import Format
 from .ledger import Item, Ledger
@@ -64,7 +64,7 @@ def _check(content: dict[str, Any], ledger: Ledger) -> None:
     # A variable is mended most easily in the converted file, or with -e, so this stops no conversion.
     for variables in _variables(content):
         try:
-            _settings.parse(variables)
+            registry.parse(variables)
         except InputError as error:
             ledger.warn(f"`up` will refuse this until it is mended: {error}")
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...module_utils._core import values
 from ...module_utils._core.versions import fingerprint
-from .._settings import SETTINGS
+from .._settings.registry import SETTINGS
 from .ledger import Item
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from ...module_utils._azure import spec
-from ...module_utils._cloud.schema import Choice, Count, Number, Text
+from ...module_utils._core.schema import Choice, Count, Number, Text
 from . import on_clouds
 from .draft import Draft
 from .ledger import Item

@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ...module_utils._cloud.schema import Number
 from ...module_utils._cloud.spec import MAX_POOL, group_name
 from ...module_utils._core import values
+from ...module_utils._core.schema import Number
 from ...module_utils._core.values import InputError, refuse
-from .. import _checks as checks
+from .._settings import checks
 from . import software
 from .draft import Draft, Node, bounds, valid_name
 from .ledger import Item

@@ -6,8 +6,8 @@ import re
 from functools import partial
 from typing import Any
 
-from ...module_utils._cloud.schema import Choice, Count, Text
 from ...module_utils._core import values
+from ...module_utils._core.schema import Choice, Count, Text
 from ...module_utils._core.values import InputError, refuse
 from ...module_utils._gcp import spec
 from . import on_clouds

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...module_utils._core import values
 from ...module_utils._core.values import InputError, refuse
-from .. import _checks as checks
+from .._settings import checks
 from . import software
 from .draft import Draft, Node
 from .ledger import Item

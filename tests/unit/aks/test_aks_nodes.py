@@ -3,11 +3,11 @@
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._aks import shapes, workloads
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.changes import Changes
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes.api import Forbidden
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes.spec import KubernetesCluster
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._kuberay.nodes import nodes_of
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._kuberay.on_aks import pool_name
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes.nodes import nodes_of
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes.on_aks import pool_name
 
 AKS = {"resource_group": "my-group", "cluster": "my-aks"}
 POOL = "kubernetes.azure.com/agentpool"

@@ -6,8 +6,8 @@ import re
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.spec import AzureCluster
-from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud import schema
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.spec import Placement
+from ansible_collections.rayfleet.cluster.plugins.module_utils._core import schema
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from cloud_driver import PUBLIC_KEY, ROOT
 

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.cloud import AzureCloud
 from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.spec import AzureCluster
-from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud import makers, plan
+from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud import ownership, plan
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import CloudError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.cloud import GcpCloud
@@ -27,7 +27,7 @@ def place(request, monkeypatch):
 
 
 def plan_as(fleet, key="", take_over=False):
-    return plan.make(fleet.cloud(fleet.cluster()), False, None, False, makers.Caller(lambda: key, take_over))
+    return plan.make(fleet.cloud(fleet.cluster()), False, None, False, ownership.Caller(lambda: key, take_over))
 
 
 def test_a_cluster_is_open_to_its_maker_to_a_listed_key_and_on_purpose(place, monkeypatch):

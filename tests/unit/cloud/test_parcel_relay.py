@@ -7,8 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.system import HostError
-from ansible_collections.rayfleet.cluster.plugins.module_utils._join import endpoint, parcels, relay, server, wire
+from ansible_collections.rayfleet.cluster.plugins.module_utils._bootstrap import (
+    artifacts,
+    endpoint,
+    peer_transfer,
+    server,
+    wire,
+)
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
 
 KEY, NETWORK, NAME, CONTENT = "join key", "127.0.0.0/8", "ab12", os.urandom(10_000)
 
@@ -16,8 +22,8 @@ KEY, NETWORK, NAME, CONTENT = "join key", "127.0.0.0/8", "ab12", os.urandom(10_0
 class Cluster:
     def __init__(self, folder):
         self.folder, self.relays, self.sent = folder, [], []
-        parcels.path_of(folder, NAME).parent.mkdir()
-        parcels.path_of(folder, NAME).write_bytes(CONTENT)
+        artifacts.path_of(folder, NAME).parent.mkdir()
+        artifacts.path_of(folder, NAME).write_bytes(CONTENT)
         listening = socket.create_server(("127.0.0.1", 0), backlog=256)
         self.port = listening.getsockname()[1]
         self.head = server.Server(listening, {"network": NETWORK, "keys": [KEY]}, folder)
@@ -29,7 +35,7 @@ class Cluster:
         return answer
 
     def fetch(self, number, name=NAME):
-        self.relays.append(worker := relay.Relay(self.ask, KEY, NETWORK, f"127.0.1.{number}", self.port))
+        self.relays.append(worker := peer_transfer.Relay(self.ask, KEY, NETWORK, f"127.0.1.{number}", self.port))
         (scratch := self.folder / str(number)).mkdir()
         worker.archive(name, scratch)
         return (scratch / "archive.zip").read_bytes()
@@ -41,12 +47,12 @@ class Cluster:
 
 @pytest.fixture
 def cluster(tmp_path, monkeypatch):
-    monkeypatch.setattr(parcels, "_BLOCK", 3000)
-    monkeypatch.setattr(relay, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(artifacts, "_BLOCK", 3000)
+    monkeypatch.setattr(peer_transfer, "_QUIET_SECONDS", 0)
     made = Cluster(tmp_path)
     yield made
     with ThreadPoolExecutor(64) as pool:
-        list(pool.map(relay.Relay.close, made.relays))
+        list(pool.map(peer_transfer.Relay.close, made.relays))
     made.head.shutdown()
     made.head.server_close()
 
@@ -78,7 +84,7 @@ def test_what_a_feeder_has_altered_is_fetched_again_from_the_head(cluster):
 
 
 def test_a_worker_with_little_room_keeps_no_copy(cluster, monkeypatch):
-    monkeypatch.setattr(relay.shutil, "disk_usage", lambda _: SimpleNamespace(free=3 * len(CONTENT)))
+    monkeypatch.setattr(peer_transfer.shutil, "disk_usage", lambda _: SimpleNamespace(free=3 * len(CONTENT)))
     assert cluster.fetch(1) == CONTENT and cluster.relays[0]._feeder.files == {}
 
 

@@ -6,16 +6,18 @@ import time
 from types import SimpleNamespace
 
 import pytest
+from ansible_collections.rayfleet.cluster.plugins.module_utils._bootstrap import artifacts
 from ansible_collections.rayfleet.cluster.plugins.module_utils._code import owners, place
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.versions import fingerprint
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host import layout, placed, setup
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.changes import Changes, to_json
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.layout import Layout
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.system import HostError
-from ansible_collections.rayfleet.cluster.plugins.module_utils._join import parcels
+from ansible_collections.rayfleet.cluster.plugins.module_utils._env import setup
 from ansible_collections.rayfleet.cluster.plugins.module_utils._launcher import prepare
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _code, _mounts, _settings
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system import code_paths, layout
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes, to_json
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.layout import Layout
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import registry
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._transfer import file_mounts, user_code
 from git_server import TOKEN, Repository, git
 
 
@@ -28,16 +30,18 @@ class Node:
 
     @property
     def settings(self):
-        parsed = _settings.parse({f"ray_{name}": value for name, value in self.given.items()})
+        parsed = registry.parse({f"ray_{name}": value for name, value in self.given.items()})
         return {**parsed, "service": "detached", "node_dir": str(self.node_dir)}
 
     def up(self, check=False):
         """What has changed, in words."""
-        _mounts._hash.cache_clear()
+        file_mounts._hash.cache_clear()
         settings, changes = self.settings, Changes(check)
-        wanted = _code.wanted(settings, place.resolve(settings, settings["git_repos"], self.logins, [], changes))
-        sources = _mounts.sources(settings)
-        archives = {m["id"]: _mounts.pack(sources[m["dest"]], self.folder / f"{m['id']}.zip") for m in wanted["mounts"]}
+        wanted = user_code.wanted(settings, place.resolve(settings, settings["git_repos"], self.logins, [], changes))
+        sources = file_mounts.sources(settings)
+        archives = {
+            m["id"]: file_mounts.pack(sources[m["dest"]], self.folder / f"{m['id']}.zip") for m in wanted["mounts"]
+        }
         source = place.FromController(Layout(settings), archives, self.logins)
         self.kept = place.apply(settings, wanted, source, changes)
         return [change["prepared"].strip() for change in changes.diff]
@@ -104,7 +108,7 @@ def test_a_change_touches_only_its_files_and_never_what_jobs_wrote(node):
     assert read(node.home / "app") == {"same": "1", "edited": "2", "turns/folder": "2", "result": "mine"}
     assert not (node.home / "app/old").exists() and not node.kept
     node.given = {}
-    assert placed.current(node.settings)["stale"]
+    assert code_paths.current(node.settings)["stale"]
     node.up()
     assert read(node.home) == {"app/result": "mine"}
 
@@ -256,22 +260,22 @@ def test_a_rewritten_branch_is_followed(node, origin):
 
 
 def test_a_later_worker_gets_the_heads_commit_and_files_without_the_origin(node, origin, monkeypatch):
-    monkeypatch.setattr(parcels, "PRIVATE", node.folder / "private")
-    monkeypatch.setattr(parcels, "_BLOCK", 100)
+    monkeypatch.setattr(artifacts, "PRIVATE", node.folder / "private")
+    monkeypatch.setattr(artifacts, "_BLOCK", 100)
     write(node.source, {"table": "rows"})
     node.given["file_mounts"] = {"~/data": str(node.source)}
-    layout, wanted = Layout(node.settings), _code.wanted(node.settings, {f"{origin.url} HEAD": origin.first})
+    layout, wanted = Layout(node.settings), user_code.wanted(node.settings, {f"{origin.url} HEAD": origin.first})
     archives = {
-        wanted["mounts"][0]["id"]: _mounts.pack(_mounts.sources(node.settings)["~/data"], node.folder / "a.zip")
+        wanted["mounts"][0]["id"]: file_mounts.pack(file_mounts.sources(node.settings)["~/data"], node.folder / "a.zip")
     }
     origin.commit(model="newer")
-    parcels.store(layout, wanted["repos"], archives, [origin.first, *archives], node.logins, Changes())
+    artifacts.store(layout, wanted["repos"], archives, [origin.first, *archives], node.logins, Changes())
     origin.callers.clear()
-    head = parcels.FromHead(lambda request: parcels.read(parcels.PRIVATE / layout.join_unit, request))
+    head = artifacts.FromHead(lambda request: artifacts.read(artifacts.PRIVATE / layout.join_unit, request))
     place.apply(node.settings, wanted, head, Changes())
     assert [(node.home / name).read_text() for name in ("project/model", "data/table")] == ["one", "rows"]
     assert not origin.callers
-    parcels.store(layout, [], {}, [], {}, Changes())
+    artifacts.store(layout, [], {}, [], {}, Changes())
     with pytest.raises(HostError, match="no longer has"):
         head.archive(origin.first, node.folder)
 
@@ -362,7 +366,7 @@ def test_a_deploy_key_reaches_ssh_in_a_private_file_that_does_not_stay(node, ori
 def test_bad_settings_are_refused(node, given, words):
     node.given = given
     with pytest.raises(InputError, match=words):
-        _mounts.sources(node.settings)
+        file_mounts.sources(node.settings)
 
 
 def test_setup_commands_that_the_last_release_ran_do_not_run_again(node):
@@ -434,8 +438,8 @@ def test_only_a_cloud_run_that_makes_no_offer_leaves_new_workers_behind():
     sync = {**hosts, "rayfleet_cloud": {}}
     others = [{"__ray": {"for_node": True}}, {"hostvars": {"h": {"__ray_join": {}}}}]
     others.append({"group_names": ["rayfleet_builders"]})
-    assert _code.leaves_offer_behind(sync)
-    assert not any(map(_code.leaves_offer_behind, [hosts, *(sync | other for other in others)]))
+    assert user_code.leaves_offer_behind(sync)
+    assert not any(map(user_code.leaves_offer_behind, [hosts, *(sync | other for other in others)]))
 
 
 def launcher(folder, *commands):

@@ -8,8 +8,10 @@ import zipfile
 import pytest
 from ansible.utils.display import Display
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _archive, _job_request, _mounts
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._archive import job_files
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._commands import job_request
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._transfer import archive as transfer_archive
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._transfer import file_mounts
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._transfer.archive import job_files
 
 # No `a**/b`: some versions of git let that cross folders, against their own manual.
 NAMES = ["a", "b", "ab", "a.log", "B", "1", "é", "a b", "a ", "#a", "!a", "[a]", "]", "-", "*", "a\t"]
@@ -64,7 +66,7 @@ def git_lists(folder, *options):
 
 
 def mounted(folder, excludes=()):
-    entries = _mounts.Source(str(folder), (*excludes, ".git"), (".gitignore",)).entries()
+    entries = file_mounts.Source(str(folder), (*excludes, ".git"), (".gitignore",)).entries()
     return sorted(name.removeprefix("tree/") for name, _, _ in entries if not name.endswith("/"))
 
 
@@ -154,12 +156,12 @@ def test_a_mounts_link_that_leads_out_of_it_is_named(tmp_path, warnings):
     make(tmp_path, "app/v1/main.py", "common/util.py")
     (tmp_path / "app/lib").symlink_to("../common")
     (tmp_path / "app/current").symlink_to("v1")
-    _mounts.pack(_mounts.Source(str(tmp_path / "app"), (), ()), tmp_path / "app.zip")
+    file_mounts.pack(file_mounts.Source(str(tmp_path / "app"), (), ()), tmp_path / "app.zip")
     assert len(warnings) == 1 and "lib (sent as a link to ../common" in warnings[0] and "current" not in warnings[0]
 
 
 def pack(folder, archive):
-    _job_request.build({"entrypoint": "true", "settings": {"working_dir": str(folder)}}, {}, str(archive))
+    job_request.build({"entrypoint": "true", "settings": {"working_dir": str(folder)}}, {}, str(archive))
 
 
 def test_an_oversize_folder_is_refused_before_it_is_packed(tmp_path):
@@ -173,7 +175,7 @@ def test_an_oversize_folder_is_refused_before_it_is_packed(tmp_path):
 
 
 def test_a_folder_that_packs_small_enough_is_sent(tmp_path, monkeypatch):
-    monkeypatch.setattr(_archive, "MAX_JOB_BYTES", 2**20)
+    monkeypatch.setattr(transfer_archive, "MAX_JOB_BYTES", 2**20)
     make(tmp_path / "job", "table.csv")
     (tmp_path / "job/table.csv").write_text("1,2,3\n" * 2**20)
     pack(tmp_path / "job", tmp_path / "job.zip")

@@ -2,7 +2,7 @@
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _limit
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._ansible import host_limit
 from cloud_driver import ROOT, Ansible
 
 HOSTS = {"ray_head": ["h"], "ray_workers": ["w1", "w2"]}
@@ -30,7 +30,7 @@ DAILY = ("status", "connect", "submit", "sync", "logs", "doctor")
 def test_each_command_takes_the_limits_that_it_can_honour(groups, commands, selected, words):
     for command in commands:
         try:
-            _limit.check(command, ",".join(selected), selected, groups)
+            host_limit.check(command, ",".join(selected), selected, groups)
             refusal = None
         except InputError as error:
             refusal = str(error)
@@ -80,7 +80,7 @@ AT_HEAD = {"node": NODE, "token": "t", "lock": {"id": "a"}, "installed": "a", "e
     ],
 )
 def test_a_change_that_every_node_must_follow_is_named(settings, at_head, run, words):
-    change = _limit.cluster_change(
+    change = host_limit.cluster_change(
         {"auth_mode": "token", "env_path": None, "max_hours": None, **settings},
         {**AT_HEAD, "members": {"h": "10.0.0.1"}, **at_head},
         **{"address": NODE["head"], "token": None, "members": {"h": "10.0.0.1"}, **run},

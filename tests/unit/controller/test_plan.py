@@ -1,12 +1,14 @@
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _inventory, _plan, _report, _rollout, _settings
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._commands import report
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._planning import cluster_plan, rollout
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import placement, registry
 
 WORKERS = [f"w{number}" for number in range(8)]
 
 
 def settings(**given):
-    return _inventory.place(_settings.parse(given), is_head=False, embedded=False)
+    return placement.place(registry.parse(given), is_head=False, embedded=False)
 
 
 def probe(address, **more):
@@ -15,7 +17,7 @@ def probe(address, **more):
 
 def test_redis_for_the_head_alone_is_refused():
     with pytest.raises(InputError, match="ray_redis is 'private' on h and None on w"):
-        _plan.require_agreement({"h": settings(ray_redis=True), "w": settings()})
+        cluster_plan.require_agreement({"h": settings(ray_redis=True), "w": settings()})
 
 
 def hosts_of(batches):
@@ -23,35 +25,35 @@ def hosts_of(batches):
 
 
 def test_new_workers_start_together_after_the_head():
-    assert hosts_of(_rollout.batches("h", dict.fromkeys([*WORKERS, "h"], "start"), None)) == [["h"], WORKERS]
+    assert hosts_of(rollout.batches("h", dict.fromkeys([*WORKERS, "h"], "start"), None)) == [["h"], WORKERS]
 
 
 def test_running_workers_restart_a_quarter_at_a_time_after_the_new_ones():
     needs = {"h": "", **dict.fromkeys(WORKERS, "restart"), "w7": "start", "w6": ""}
-    batches = _rollout.batches("h", needs, None)
+    batches = rollout.batches("h", needs, None)
     assert hosts_of(batches) == [["w7"], ["w0", "w1"], ["w2", "w3"], ["w4", "w5"]]
     assert [batch["restart"] for batch in batches] == [False, True, True, True]
 
 
 def test_under_a_restarted_head_workers_need_not_take_turns():
-    assert hosts_of(_rollout.batches("h", dict.fromkeys(["h", *WORKERS], "restart"), None)) == [["h"], WORKERS]
+    assert hosts_of(rollout.batches("h", dict.fromkeys(["h", *WORKERS], "restart"), None)) == [["h"], WORKERS]
 
 
 @pytest.mark.parametrize(("size", "lengths"), [(3, [3, 3, 2]), ("50%", [4, 4]), ("1%", [1] * 8)])
 def test_the_batch_size_is_a_number_or_a_share(size, lengths):
-    assert list(map(len, hosts_of(_rollout.batches(None, dict.fromkeys(WORKERS, "start"), size)))) == lengths
+    assert list(map(len, hosts_of(rollout.batches(None, dict.fromkeys(WORKERS, "start"), size)))) == lengths
 
 
 def test_only_ray_min_workers_lets_a_worker_go_and_nothing_lets_the_head_go():
-    assert "1 of 3 workers failed: w1" in _plan.shortfall("h", 3, ["w1"], None)
-    assert _plan.shortfall("h", 3, ["w1"], 2) is None
-    assert "2 are needed" in _plan.shortfall("h", 3, ["w1", "w2"], 2)
-    assert "The head" in _plan.shortfall("h", 3, ["h"], 0)
+    assert "1 of 3 workers failed: w1" in cluster_plan.shortfall("h", 3, ["w1"], None)
+    assert cluster_plan.shortfall("h", 3, ["w1"], 2) is None
+    assert "2 are needed" in cluster_plan.shortfall("h", 3, ["w1", "w2"], 2)
+    assert "The head" in cluster_plan.shortfall("h", 3, ["h"], 0)
 
 
 def test_hosts_must_agree_on_the_packages():
     with pytest.raises(InputError, match=r"ray_pip_packages is \[\] on h and \['x'\] on w"):
-        _plan.require_agreement({"h": settings(), "w": settings(ray_pip_packages=["x"])})
+        cluster_plan.require_agreement({"h": settings(), "w": settings(ray_pip_packages=["x"])})
 
 
 def test_existing_environments_must_have_one_patch_version():
@@ -60,23 +62,23 @@ def test_existing_environments_must_have_one_patch_version():
         host: {"given_env": {"python": python, "ray": "2.61.0"}} for host, python in (("h", "3.11.2"), ("w", "3.11.3"))
     }
     with pytest.raises(InputError, match="same patch version"):
-        _plan.environment("h", given, probes, None)
+        cluster_plan.environment("h", given, probes, None)
 
 
 def test_one_machine_under_two_names_is_refused():
     with pytest.raises(InputError, match="h and w both have the address"):
-        _plan.cluster("h", dict.fromkeys("hw", settings()), dict.fromkeys("hw", probe("10.0.0.1")), None, "hw")
+        cluster_plan.cluster("h", dict.fromkeys("hw", settings()), dict.fromkeys("hw", probe("10.0.0.1")), None, "hw")
 
 
 def test_a_worker_of_another_cluster_with_the_same_name_is_not_taken():
     theirs = probe("10.0.0.2", running=True, token="theirs", node={"head": ["10.0.0.9", 6379]})
     with pytest.raises(InputError, match="w runs in another cluster"):
-        _plan.cluster("h", dict.fromkeys("hw", settings()), {"h": probe("10.0.0.1"), "w": theirs}, None, "hw")
+        cluster_plan.cluster("h", dict.fromkeys("hw", settings()), {"h": probe("10.0.0.1"), "w": theirs}, None, "hw")
 
 
 def test_a_member_outside_the_run_stays_and_one_outside_the_inventory_goes():
     head = probe("10.0.0.1", members={"away": "10.0.0.2", "gone": "10.0.0.3"})
-    members = _plan.cluster("h", {"h": settings()}, {"h": head}, None, ["h", "away"])["members"]
+    members = cluster_plan.cluster("h", {"h": settings()}, {"h": head}, None, ["h", "away"])["members"]
     assert members == {"h": "10.0.0.1", "away": "10.0.0.2"}
 
 
@@ -85,9 +87,9 @@ def test_status_lists_missing_hosts_and_live_strangers():
         return {"address": address, "role": "worker", "pool": "p", "state": state, "resources": {"CPU": 2.0}}
 
     expected = {"w": {"address": "a", "role": "worker", "pool": "p", "error": "no disk"}}
-    nodes = _report.merge([node("b", "alive"), node("c", "dead")], expected)
+    nodes = report.merge([node("b", "alive"), node("c", "dead")], expected)
     assert [(each["name"], each["state"]) for each in nodes] == [("w", "missing"), (None, "alive")]
-    assert _report.table(nodes).splitlines()[-2:] == [
+    assert report.table(nodes).splitlines()[-2:] == [
         "(not listed)  b        worker  p     alive    2 CPU",
         "w: no disk",
     ]

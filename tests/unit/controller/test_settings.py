@@ -1,7 +1,7 @@
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core import values
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import parse
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.registry import parse
 
 
 @pytest.mark.parametrize(

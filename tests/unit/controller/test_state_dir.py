@@ -13,10 +13,11 @@ import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.spec import Ssh
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes.spec import KubernetesCluster
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _cloud_ssh, _state_dir
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._cache import Cache
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._kuberay.identity import identity_of
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._state_dir import THIS_MACHINE, Identity
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._access import state_dirs
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._access.cache import Cache
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._access.state_dirs import THIS_MACHINE, Identity
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.cloud import ssh_login
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes.identity import identity_of
 from cloud_driver import Ansible
 
 
@@ -37,7 +38,7 @@ def home(tmp_path, monkeypatch):
 
 
 def folder_of(identity, given=None):
-    return _state_dir.choose("ray", given, lambda: identity, identity.inventory)
+    return state_dirs.choose("ray", given, lambda: identity, identity.inventory)
 
 
 def use(identity, given=None):
@@ -109,7 +110,7 @@ def test_a_folder_without_a_record_stays_with_the_cluster_that_wrote_it(home, ow
 def test_a_cloud_finds_the_key_that_was_made_for_it_whatever_its_folder(home):
     (home / "ray").mkdir(parents=True)
     (home / "ray/id_ed25519").touch()
-    assert _cloud_ssh.private_key(Ssh.parse({}), home / "ray.2") == home / "ray/id_ed25519"
+    assert ssh_login.private_key(Ssh.parse({}), home / "ray.2") == home / "ray/id_ed25519"
 
 
 def test_kubernetes_clusters_differ_by_server_and_namespace(tmp_path):

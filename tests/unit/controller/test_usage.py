@@ -2,21 +2,23 @@
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _setting, _settings, _usage
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import definition, registry, usage
 from cloud_driver import Ansible
 
 HOSTS = "[ray_head]\nh.invalid\n[ray_workers]\n[all:vars]\nray_pull=results\nray_num_cpus=2\n"
 
 
 def test_every_setting_declares_known_targets_and_commands():
-    for setting in _settings.SETTINGS.values():
-        assert setting.targets and set(setting.targets) <= set(_setting.TARGETS), setting.name
-        assert setting.commands and {*setting.commands, *setting.with_scheduler} <= set(_setting.COMMANDS), setting.name
+    for setting in registry.SETTINGS.values():
+        assert setting.targets and set(setting.targets) <= set(definition.TARGETS), setting.name
+        assert setting.commands and {*setting.commands, *setting.with_scheduler} <= set(definition.COMMANDS), (
+            setting.name
+        )
 
 
-@pytest.mark.parametrize("target", _setting.TARGETS)
+@pytest.mark.parametrize("target", definition.TARGETS)
 def test_the_defaults_and_a_feature_turned_off_suit_every_target(target):
-    assert _usage.require_target(target, _settings.parse({"ray_autoscaler": False, "ray_jupyter": False})) is None
+    assert usage.require_target(target, registry.parse({"ray_autoscaler": False, "ray_jupyter": False})) is None
 
 
 @pytest.mark.parametrize(
@@ -32,7 +34,7 @@ def test_the_defaults_and_a_feature_turned_off_suit_every_target(target):
 )
 def test_a_setting_of_other_targets_is_refused(target, name, value):
     with pytest.raises(InputError, match=f"{name} is .* does not apply on .*: it works only on "):
-        _usage.require_target(target, _usage.typed({name: value}))
+        usage.require_target(target, usage.typed({name: value}))
 
 
 @pytest.mark.parametrize(
@@ -52,7 +54,7 @@ def test_a_setting_of_other_targets_is_refused(target, name, value):
 )
 def test_what_e_gives_is_judged_by_the_commands_that_read_it(commands, target, name, inline, outcome):
     try:
-        said = _usage.check_commands(commands, target, _usage.typed({name: "x"}), [name] * inline)
+        said = usage.check_commands(commands, target, usage.typed({name: "x"}), [name] * inline)
         found = "warned" if said else "silent"
     except InputError as error:
         said, found = [str(error)], "refused"

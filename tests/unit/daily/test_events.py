@@ -1,7 +1,7 @@
 """What `status` says of nodes that are gone."""
 
-from ansible_collections.rayfleet.cluster.plugins.module_utils._daily.status import losses
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _report
+from ansible_collections.rayfleet.cluster.plugins.module_utils._diagnostics.status import losses
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._commands import report
 
 MESSAGES = (
     None,
@@ -16,7 +16,7 @@ RECORDS = [
 
 
 def test_evicted_and_lost_nodes_are_listed_with_their_reasons_and_stopped_ones_are_not():
-    _, evicted, lost = _report.events(losses(RECORDS), {"10.0.0.2": "gpu1"}, {})
+    _, evicted, lost = report.events(losses(RECORDS), {"10.0.0.2": "gpu1"}, {})
     assert evicted == "  1970-01-01 05:33:20 UTC  gpu1 (gpu): evicted by Azure's Preempt event"
     assert "10.0.0.3 (gpu): lost without notice (health check failed" in lost
 
@@ -24,5 +24,5 @@ def test_evicted_and_lost_nodes_are_listed_with_their_reasons_and_stopped_ones_a
 def test_an_eviction_that_the_autoscaler_tells_of_is_shown_once():
     told = {"time": 19_970, "kind": "eviction", "pool": "gpu"}
     scaling = {"events": [told], "lines": ["vm-3 is leaving"], "warnings": ["It removes itself"]}
-    _, lost, *rest = _report.events(losses(RECORDS), {}, scaling)
+    _, lost, *rest = report.events(losses(RECORDS), {}, scaling)
     assert "10.0.0.3" in lost and rest == ["vm-3 is leaving", "WARNING: It removes itself"]

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.layout import Layout
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.layout import Layout
 from cloud_driver import ROOT
 
 

@@ -12,12 +12,12 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host import guard
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.guard import Disruption, Sight
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.job_folders import Home, JobFolders, run_program
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.system import HostError
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _guard, _outputs
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._reach import run_there
+from ansible_collections.rayfleet.cluster.plugins.module_utils._ray import guard
+from ansible_collections.rayfleet.cluster.plugins.module_utils._ray.guard import Disruption, Sight
+from ansible_collections.rayfleet.cluster.plugins.module_utils._ray.job_folders import Home, JobFolders, run_program
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._access.transport import run_there
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._commands import outputs, work_guard
 
 CODE = {"train.py": "code", "conf/a.yml": "lr: 1", "conf/b.yml": "lr: 2"}
 REMOVAL = Disruption(guard.REMOVAL, erases=True, billed="2 VMs")
@@ -53,7 +53,7 @@ class Head:
 
     def protect(self, sight=(), force=False, limit=2**30, check=False):
         settings = {"force": force, "outputs_limit": limit, "outputs_dir": str(self.outputs), "cluster_name": "ray"}
-        return _guard.protect(REMOVAL, _guard.Head(Sight(*sight), self.folders), settings, check).lines
+        return work_guard.protect(REMOVAL, work_guard.Head(Sight(*sight), self.folders), settings, check).lines
 
 
 @pytest.fixture
@@ -175,7 +175,7 @@ def test_an_archive_cannot_write_outside_its_folder(tmp_path):
     outside.mkdir()
     for number, members in enumerate(([("../outside/x", "")], [("a/link", str(outside)), ("a/link/x", "")])):
         with pytest.raises((InputError, OSError)):
-            _outputs.unpack(archive(*members), tmp_path / str(number))
+            outputs.unpack(archive(*members), tmp_path / str(number))
     assert not os.listdir(outside)
 
 

@@ -5,10 +5,10 @@ import random
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.module_utils._daily import logs, secrets
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host import tail
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _log_bundle
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._masking import Masker
+from ansible_collections.rayfleet.cluster.plugins.module_utils._diagnostics import logs, secrets
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system import tail
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._commands import log_bundle
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._commands.masking import Masker
 
 
 @pytest.mark.parametrize(
@@ -70,5 +70,5 @@ def test_a_growing_file_is_read_once_and_whole_wherever_its_writes_are_cut(tmp_p
 def test_a_bundle_overwrites_nothing(tmp_path):
     (tmp_path / "old.tar.gz").touch()
     with pytest.raises(InputError, match=r"ray_logs_dest .* exists"):
-        _log_bundle.destination(str(tmp_path / "old.tar.gz"), "ray")
-    assert _log_bundle.destination(str(tmp_path), "ray").name.startswith("ray-logs-")
+        log_bundle.destination(str(tmp_path / "old.tar.gz"), "ray")
+    assert log_bundle.destination(str(tmp_path), "ray").name.startswith("ray-logs-")

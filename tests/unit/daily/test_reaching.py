@@ -5,9 +5,11 @@ import subprocess
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _reach, _rsync, _settings, _tunnel
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._cache import Cache
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._ssh import Login
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._access import transport, tunnel
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._access.cache import Cache
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._access.ssh import Login
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import registry
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._transfer import rsync
 
 
 def resolved(*arguments):
@@ -48,8 +50,8 @@ def test_relative_paths_hold_from_any_folder(tmp_path, monkeypatch):
 def test_a_taken_port_is_passed_over():
     with socket.create_server(("127.0.0.1", 0)) as other:
         taken = other.getsockname()[1]
-        assert _tunnel.free_port(taken, [taken + 1]) not in (taken, taken + 1)
-    assert _tunnel.free_port(taken) == taken
+        assert tunnel.free_port(taken, [taken + 1]) not in (taken, taken + 1)
+    assert tunnel.free_port(taken) == taken
 
 
 def test_the_users_own_files_in_the_folder_are_neither_overwritten_nor_removed(tmp_path):
@@ -57,7 +59,7 @@ def test_the_users_own_files_in_the_folder_are_neither_overwritten_nor_removed(t
         (tmp_path / name).write_text("mine")
     cache = Cache({"state_dir": tmp_path})
     with pytest.raises(InputError, match="did not write it"):
-        _reach.Local().shell(cache, {"shell": "/bin/true"})
+        transport.Local().shell(cache, {"shell": "/bin/true"})
     cache.forget()
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"] * 3
 
@@ -70,10 +72,10 @@ def sync(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "here")
 
     def run(check=False, **given):
-        settings = _settings.parse({f"ray_{name}": value for name, value in given.items()})
-        _rsync.check(settings)
-        transfer = _rsync.Transfer.of(settings, str(tmp_path / "home"), "node")
-        return transfer.run(_reach.Local().remote_shell(), [], check)
+        settings = registry.parse({f"ray_{name}": value for name, value in given.items()})
+        rsync.check(settings)
+        transfer = rsync.Transfer.of(settings, str(tmp_path / "home"), "node")
+        return transfer.run(transport.Local().remote_shell(), [], check)
 
     return run
 

@@ -4,9 +4,10 @@ import os
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core import versions
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host import activation, conda_lock, lock
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.system import HostError
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _conda_file, _inventory, _plan, _settings
+from ansible_collections.rayfleet.cluster.plugins.module_utils._env import activation, conda_lock, lock
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._planning import cluster_plan
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import conda_file, placement, registry
 
 FILE = """name: demo
 channels: [conda-forge, nodefaults]
@@ -27,7 +28,7 @@ READ = {
 
 
 def settings(**variables):
-    return _inventory.place(_settings.parse(variables), is_head=True, embedded=False)
+    return placement.place(registry.parse(variables), is_head=True, embedded=False)
 
 
 @pytest.mark.parametrize(
@@ -35,7 +36,7 @@ def settings(**variables):
 )
 def test_a_file_reads_the_same_however_it_was_saved(tmp_path, saved):
     (tmp_path / "e.yml").write_bytes(saved)
-    assert _conda_file.read(tmp_path / "e.yml") == READ
+    assert conda_file.read(tmp_path / "e.yml") == READ
 
 
 def test_requirements_files_are_read_from_beside_the_file_that_names_them(tmp_path):
@@ -43,7 +44,7 @@ def test_requirements_files_are_read_from_beside_the_file_that_names_them(tmp_pa
     (tmp_path / "e.yml").write_text("dependencies:\n- pip:\n  - -r more/a.txt\n")
     (tmp_path / "more/a.txt").write_text("# first\ncowsay==6.0 \\\n  --hash=sha256:00\n\n-r b.txt\n")
     (tmp_path / "more/b.txt").write_text("humanize  # second\n-r a.txt\n")
-    assert _conda_file.read(tmp_path / "e.yml")["pip"] == ["cowsay==6.0", "humanize"]
+    assert conda_file.read(tmp_path / "e.yml")["pip"] == ["cowsay==6.0", "humanize"]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +70,7 @@ def test_a_bad_file_stops_the_plan_but_not_the_settings_that_down_needs(tmp_path
     (tmp_path / "e.yml").write_text(text)
     own = settings(ray_conda_file=str(tmp_path / "e.yml"))
     with pytest.raises(InputError, match=f"ray_conda_file is '.*e.yml'.*{words}"):
-        _plan.require_agreement({"head": own})
+        cluster_plan.require_agreement({"head": own})
 
 
 def test_two_places_for_ray_are_refused():
@@ -89,7 +90,7 @@ def test_a_lock_follows_the_files_content_and_keeps_its_name_without_conda(tmp_p
 def test_an_existing_environment_whose_python_is_too_old_is_refused_by_host():
     probe = {"given_env": {"python": "3.8.5", "ray": None}}
     with pytest.raises(InputError, match=r"ray_conda_env on head has Python 3\.8\.5"):
-        _plan.environment("head", {"head": settings(ray_conda_env="py38_pytorch")}, {"head": probe}, None)
+        cluster_plan.environment("head", {"head": settings(ray_conda_env="py38_pytorch")}, {"head": probe}, None)
 
 
 def test_a_solved_python_that_is_too_old_is_refused():

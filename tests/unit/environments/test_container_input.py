@@ -1,17 +1,16 @@
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host import container_image, engine
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.system import HostError
+from ansible_collections.rayfleet.cluster.plugins.module_utils._env import container_image, engine
 from ansible_collections.rayfleet.cluster.plugins.module_utils._launcher import outside
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _inventory, _plan, _settings
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._planning import cluster_plan
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import placement, registry
 
 LOGIN = {"username": "me", "password": "hunter2-hunter2"}
 
 
 def settings(image="a", embedded=False, **variables):
-    return _inventory.place(
-        _settings.parse({"ray_container_image": image, **variables}), is_head=True, embedded=embedded
-    )
+    return placement.place(registry.parse({"ray_container_image": image, **variables}), is_head=True, embedded=embedded)
 
 
 @pytest.mark.parametrize(
@@ -65,18 +64,20 @@ def test_gpus_are_passed_so_that_a_reload_of_systemd_cannot_take_them_away(tmp_p
 def test_the_head_pins_every_pools_image_and_follows_tags_only_when_it_is_in_the_run():
     known = {"lock": {"images": {"a": {}, "b": {}}}}
     hosts = {"worker": settings("b"), "head": settings("a")}
-    assert not _plan.environment("head", hosts, dict.fromkeys(hosts, known), None)["resolve"]
-    plan = _plan.environment("head", hosts, dict.fromkeys(hosts, known), None, _plan.images({"gpu": settings("c")}))
+    assert not cluster_plan.environment("head", hosts, dict.fromkeys(hosts, known), None)["resolve"]
+    plan = cluster_plan.environment(
+        "head", hosts, dict.fromkeys(hosts, known), None, cluster_plan.images({"gpu": settings("c")})
+    )
     assert plan["resolve"]
     assert [(kind["image"], kind["leads"]) for kind in plan["hosts"]] == [("a", True), ("b", False), ("c", False)]
     always = {"worker": settings("b", ray_container_pull="always")}
-    assert _plan.environment("worker", always, {"worker": known}, None)["resolve"]
-    assert not _plan.environment("head", always, {"worker": known}, known)["resolve"]
+    assert cluster_plan.environment("worker", always, {"worker": known}, None)["resolve"]
+    assert not cluster_plan.environment("head", always, {"worker": known}, known)["resolve"]
 
 
 def test_an_image_is_for_all_hosts_or_none():
     with pytest.raises(InputError, match="ray_container_image is 'set' on head and 'unset' on worker"):
-        _plan.require_agreement({"head": settings(), "worker": settings(None)})
+        cluster_plan.require_agreement({"head": settings(), "worker": settings(None)})
 
 
 @pytest.mark.parametrize(

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.rayfleet.cluster import plugins
-from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud import schema
+from ansible_collections.rayfleet.cluster.plugins.module_utils._core import schema
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.index import Sources
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._checks import state_dir_for_ssh
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import SETTINGS
+from ansible_collections.rayfleet.cluster.plugins.module_utils._env.index import Sources
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.checks import state_dir_for_ssh
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.registry import SETTINGS
 from cloud_driver import Ansible
 from odd_text import LINE, TEXT
 

@@ -8,8 +8,8 @@ import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes import manifests
 from ansible_collections.rayfleet.cluster.plugins.module_utils._slurm import script
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import SETTINGS
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._slurm import settings as slurm
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.registry import SETTINGS
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.slurm import settings as slurm
 from kube_driver import pod_specs, wish
 from odd_text import LINE, TEXT
 

@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud import schema
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import CloudError
+from ansible_collections.rayfleet.cluster.plugins.module_utils._core import schema
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp import api
 from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.spec import GcpCluster

@@ -10,12 +10,13 @@ import pytest
 from ansible_collections.rayfleet.cluster.plugins.action import ray_driver as action
 from ansible_collections.rayfleet.cluster.plugins.module_utils._calls import ray_driver
 from ansible_collections.rayfleet.cluster.plugins.module_utils._driver import ensure, facts, install, packages
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host import command, gpu
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.changes import Changes
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.layout import Layout
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.system import HostError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._launcher import gpus, prepare
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _inventory, _settings
+from ansible_collections.rayfleet.cluster.plugins.module_utils._ray import command
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system import gpu
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.layout import Layout
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import placement, registry
 
 T4, A10, GT_710, RTX_4090, SWITCH = "0x1eb8", "0x2236", "0x128b", "0x2684", "0x22a3"
 DISPLAY, BRIDGE = "0x030000", "0x068000"
@@ -25,8 +26,8 @@ MISMATCH = "Failed to initialize NVML: Driver/library version mismatch"
 
 def settings(**given):
     given = {"cluster_name": "unit-test", "driver_timeout": 5, **given}
-    parsed = _settings.parse({f"ray_{name}": value for name, value in given.items()})
-    return _inventory.place(parsed, is_head=False, embedded=False)
+    parsed = registry.parse({f"ray_{name}": value for name, value in given.items()})
+    return placement.place(parsed, is_head=False, embedded=False)
 
 
 class Host:

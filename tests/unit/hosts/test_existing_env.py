@@ -1,6 +1,6 @@
 import sys
 
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host import existing_env
+from ansible_collections.rayfleet.cluster.plugins.module_utils._env import existing_env
 
 
 def test_what_an_environment_lacks_includes_extras_versions_and_urls(tmp_path):

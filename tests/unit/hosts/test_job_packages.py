@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 import unsafe_ray
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host import index, job_packages, ray_version
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.changes import Changes
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.layout import Layout
+from ansible_collections.rayfleet.cluster.plugins.module_utils._env import index, job_packages, ray_version
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.layout import Layout
 
 
 @pytest.fixture

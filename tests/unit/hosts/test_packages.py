@@ -2,9 +2,9 @@ import os
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core import versions
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host import index
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.lock import choose_python
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.uv import choose_wheel
+from ansible_collections.rayfleet.cluster.plugins.module_utils._env import index
+from ansible_collections.rayfleet.cluster.plugins.module_utils._env.lock import choose_python
+from ansible_collections.rayfleet.cluster.plugins.module_utils._env.uv import choose_wheel
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 """What `down` says about hosts."""
 
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.remove import Removal
 from ansible_collections.rayfleet.cluster.plugins.module_utils._launcher.trees import Left
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._removal import summary
+from ansible_collections.rayfleet.cluster.plugins.module_utils._node.remove import Removal
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._commands.removal import summary
 
 
 def test_hosts_with_the_same_outcome_share_a_line():

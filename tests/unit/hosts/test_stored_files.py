@@ -1,7 +1,7 @@
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.layout import Layout
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.system import HostError
-from ansible_collections.rayfleet.cluster.plugins.module_utils._join import wire
+from ansible_collections.rayfleet.cluster.plugins.module_utils._bootstrap import wire
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.layout import Layout
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
 
 
 @pytest.mark.parametrize("service", ["systemd", "detached"])

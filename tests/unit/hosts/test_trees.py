@@ -7,15 +7,15 @@ import sys
 from pathlib import Path
 
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.changes import Changes
 from ansible_collections.rayfleet.cluster.plugins.module_utils._launcher import logs
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes
 
 COLLECTIONS = Path(__file__).resolve().parents[3] / "collections"
 UNSHARE = ["unshare", "--map-root-user", "--mount"]
 START = """
 import json, subprocess, sys
 from pathlib import Path
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.changes import Changes
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes
 from ansible_collections.rayfleet.cluster.plugins.module_utils._launcher import logs
 def bind(source, target):
     subprocess.run(["mount", "--bind", source, target], check=True)
@@ -106,15 +106,17 @@ logs.prune("tmp", 0, set)
 def test_sync_deletes_nothing_in_a_mount(tmp_path, with_mounts, way, source, folder):
     make(tmp_path, "source/shared/", f"{folder}/old/data [1]/", f"{folder}/shared/", f"{folder}/one", f"{folder}/junk")
     with_mounts(f"""
-from ansible_collections.rayfleet.cluster.plugins.module_utils._daily import access
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _reach, _rsync, _settings
+from ansible_collections.rayfleet.cluster.plugins.module_utils._diagnostics import access
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._access import transport
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import registry
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._transfer import rsync
 bind("theirs", "{folder}/old/data [1]")
 bind("theirs", "{folder}/shared")
 bind("theirs/one.csv", "{folder}/one")
-settings = _settings.parse(dict(ray_{way}="{source}", ray_sync_dest="dest", ray_sync_delete=True))
+settings = registry.parse(dict(ray_{way}="{source}", ray_sync_dest="dest", ray_sync_delete=True))
 home = str(Path.cwd())
-transfer = _rsync.Transfer.of(settings, home, "node", access.mounts_in_dest(settings, home))
-transfer.run(_reach.Local().remote_shell(), [], False)
+transfer = rsync.Transfer.of(settings, home, "node", access.mounts_in_dest(settings, home))
+transfer.run(transport.Local().remote_shell(), [], False)
 """)
     assert names_in(tmp_path / folder) == ["old", "old/data [1]", "one", "shared"]
 

@@ -8,18 +8,14 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud import bui
 from ansible_collections.rayfleet.cluster.plugins.module_utils._code.mounts import Mount
 from ansible_collections.rayfleet.cluster.plugins.module_utils._code.neighbours import Neighbours
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host import identity, leaks
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.changes import Changes
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.image import withdraw_mounts
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.layout import Layout
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.system import HostError
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import (
-    _image_secrets,
-    _mounts,
-    _recipe,
-    _settings,
-    _user_roles,
-)
+from ansible_collections.rayfleet.cluster.plugins.module_utils._image import identity, leaks
+from ansible_collections.rayfleet.cluster.plugins.module_utils._image.image import withdraw_mounts
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.layout import Layout
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._images import image_secrets, recipe, user_roles
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import registry
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._transfer import file_mounts
 
 PLACES = {"azure": {"location": "westus2"}, "gcp": {"zone": "us-central1-a"}}
 T4 = {"size": "Standard_NC4as_T4_v3"}
@@ -27,7 +23,7 @@ T4 = {"size": "Standard_NC4as_T4_v3"}
 
 def image(provider="azure", pool=None, file=None, **variables):
     cloud = {"provider": provider, "cluster": {**PLACES[provider], "pools": {"p": pool or {}}, **(file or {})}}
-    return _recipe.name_of(provider, _recipe.cluster_of(cloud), "p", _settings.parse(variables), None)
+    return recipe.name_of(provider, recipe.cluster_of(cloud), "p", registry.parse(variables), None)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +82,7 @@ def test_a_mounted_file_counts_only_if_a_setup_command_names_it(tmp_path):
     (tmp_path / "file").write_text("one")
     before = names()
     (tmp_path / "file").write_text("two")
-    _mounts._hash.cache_clear()
+    file_mounts._hash.cache_clear()
     assert [old == new for old, new in zip(before, names())] == [True, False]
 
 
@@ -105,7 +101,7 @@ def test_a_role_counts_by_its_files_those_of_the_roles_that_it_calls_and_its_var
 
     def described(**variables):
         variables["ansible_inventory_sources"] = [str(tmp_path)]
-        return _user_roles.describe(["top"], variables, SimpleNamespace(resolve_variable_expression=variables.get))
+        return user_roles.describe(["top"], variables, SimpleNamespace(resolve_variable_expression=variables.get))
 
     write("top/meta/main.yml", "dependencies: [{role: needed}]")
     write("top/tasks/main.yml", "- block: [{ansible.builtin.include_role: {name: called}}]\n- debug: var=colour")
@@ -119,9 +115,9 @@ def test_a_role_counts_by_its_files_those_of_the_roles_that_it_calls_and_its_var
         assert described(colour="red") not in seen
         seen.append(described(colour="red"))
     both = ["top", "rayfleet.cluster.ray_driver"]
-    assert _user_roles.to_include(both, {"playbook_dir": tmp_path}) == [str(tmp_path / "roles/top"), both[1]]
+    assert user_roles.to_include(both, {"playbook_dir": tmp_path}) == [str(tmp_path / "roles/top"), both[1]]
     with pytest.raises(InputError, match=r"ray_image_roles\[0\] is 'absent'"):
-        _user_roles.locate(["absent"], {})
+        user_roles.locate(["absent"], {})
 
 
 def test_pools_with_the_same_inputs_share_a_builder_and_an_image_that_exists_lends_its_lock():
@@ -139,7 +135,7 @@ def test_secrets_are_told_from_plain_variables():
         "ray_conda_channel": "https://example.org/conda-forge",
         "ray_container_login": {"username": "somebody-else", "password": "registry-word"},
     }
-    assert _image_secrets.find(given) == {
+    assert image_secrets.find(given) == {
         "hf_0123456789": "ray_env_vars.HF_TOKEN",
         "pass%40word1": "ray_env_vars.DB",
         "pass@word1": "ray_env_vars.DB",
@@ -151,7 +147,7 @@ def test_secrets_are_told_from_plain_variables():
 def test_a_name_in_a_url_is_no_secret_but_a_long_token_is():
     urls = ["abfss://datasets-of-the-team@acct.dfs.core.windows.net", "postgresql://postgres@db", "https://somebody@x"]
     variables = {f"URL{at}": url for at, url in enumerate([*urls, "https://ghp_0123456789abcdef@x"])}
-    assert _image_secrets.find({"ray_env_vars": variables}) == {"ghp_0123456789abcdef": "ray_env_vars.URL3"}
+    assert image_secrets.find({"ray_env_vars": variables}) == {"ghp_0123456789abcdef": "ray_env_vars.URL3"}
 
 
 def test_mounted_files_go_even_if_changed_and_what_they_replaced_comes_back(tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import subprocess
 import time
 
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud import builders, guardian, images
+from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud import builders, cleanup_watchdog, images
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.builders import Job
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import CloudError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
@@ -160,10 +160,10 @@ def test_builders_are_deleted_when_their_bake_dies_and_a_second_bake_is_kept_awa
     cluster, folder = on.spec.parse(on.keys), tmp_path / "state/bake"
     folder.mkdir(parents=True)
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as run:
-        guardian.post(folder, run.pid, on.cloud, cluster)
+        cleanup_watchdog.post(folder, run.pid, on.cloud, cluster)
         start(on)
         with pytest.raises(InputError, match="Another bake of demo is running"):
-            guardian.post(folder, run.pid, on.cloud, cluster)
+            cleanup_watchdog.post(folder, run.pid, on.cloud, cluster)
     deadline = time.monotonic() + 120
     while folder.exists():
         assert time.monotonic() < deadline, (folder / "guardian.log").read_text()

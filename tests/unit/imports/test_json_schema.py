@@ -10,7 +10,7 @@ import yaml
 from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.spec import AzureCluster
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.spec import GcpCluster
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import SETTINGS
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.registry import SETTINGS
 
 ROOT = Path(__file__).resolve().parents[3]
 TEXT = (ROOT / "schemas/cluster.schema.json").read_text()

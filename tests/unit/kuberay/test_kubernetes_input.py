@@ -7,11 +7,11 @@ import jsonschema
 import pytest
 import yaml
 from ansible_collections.rayfleet.cluster.plugins.module_utils._aks.spec import Nodes
-from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud import schema
+from ansible_collections.rayfleet.cluster.plugins.module_utils._core import schema
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes.api import Api
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes.spec import KubernetesCluster
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._kuberay import variables
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes import variables
 from kube_driver import FILES, SPOT, ray
 
 ROOT = Path(__file__).resolve().parents[3]

@@ -16,7 +16,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes impor
     restarts,
     rules,
 )
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._kuberay import showing
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes import showing
 from cloud_driver import Ansible
 from kube_driver import FILES, SPOT, TOKEN, pod_specs, ray, session, wish
 

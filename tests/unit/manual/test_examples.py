@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import SETTINGS
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.registry import SETTINGS
 from manual import PREFIX, ROOT, commands, data, pages
 
 each_page = pytest.mark.parametrize("page", pages.PAGES, ids=pages.name)

@@ -4,6 +4,7 @@ import itertools
 import time
 
 import pytest
+from ansible_collections.rayfleet.cluster.plugins.module_utils._autoscaler.pool import LOST_SECONDS, Pool
 from ansible_collections.rayfleet.cluster.plugins.module_utils._azure import head as azure_head
 from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.cloud import AzureCloud
 from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.spec import AzureCluster
@@ -11,7 +12,6 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model impo
 from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp import head as gcp_head
 from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.cloud import GcpCloud
 from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.spec import GcpCluster
-from ansible_collections.rayfleet.cluster.plugins.module_utils._scaling.pool import LOST_SECONDS, Pool
 from cloud_driver import JOIN_KEY, Driver
 from lab.clouds.fixtures import azure, gcp  # noqa: F401
 

@@ -6,7 +6,8 @@ import time
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host import joins, marks
+from ansible_collections.rayfleet.cluster.plugins.module_utils._node import join_reports
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system import milestones
 
 LAYOUT = SimpleNamespace(read=lambda name: {"pools": {}})
 NODES = {"a": {"address": "10.0.0.5"}, "b": {"address": "10.0.0.6"}}
@@ -23,9 +24,9 @@ def head(monkeypatch, tmp_path):
     def nodes():
         return [{"address": address, "state": "alive"} for address, at in head.joins_at.items() if at <= head.now]
 
-    monkeypatch.setattr(joins, "time", SimpleNamespace(monotonic=lambda: head.now, sleep=sleep))
-    monkeypatch.setattr(joins, "Dashboard", lambda _: SimpleNamespace(nodes=nodes))
-    monkeypatch.setattr(joins, "folder", lambda _: tmp_path)
+    monkeypatch.setattr(join_reports, "time", SimpleNamespace(monotonic=lambda: head.now, sleep=sleep))
+    monkeypatch.setattr(join_reports, "Dashboard", lambda _: SimpleNamespace(nodes=nodes))
+    monkeypatch.setattr(join_reports, "folder", lambda _: tmp_path)
     return head
 
 
@@ -33,10 +34,10 @@ def watch(**settings):
     news = [{}]
     while True:
         try:
-            errors = joins.await_workers(
+            errors = join_reports.await_workers(
                 LAYOUT, {"join_timeout": 600, "min_workers": None, **settings}, NODES, news[-1]
             )
-        except joins.News as more:
+        except join_reports.News as more:
             news.append(more.args[0])
         else:
             return [list(item["absent"]) for item in news[1:]], errors
@@ -47,7 +48,7 @@ def test_there_is_news_at_the_start_and_at_each_join(head):
     assert watch() == ([["a", "b"], ["b"]], {})
 
 
-@pytest.mark.parametrize(("fewest", "end"), [(None, 600), (1, 20 + joins._GRACE_SECONDS)])
+@pytest.mark.parametrize(("fewest", "end"), [(None, 600), (1, 20 + join_reports._GRACE_SECONDS)])
 def test_news_does_not_put_off_the_deadline(head, fewest, end):
     head.joins_at = {"10.0.0.5": 20}
     assert list(watch(min_workers=fewest)[1]) == ["b"]
@@ -58,9 +59,9 @@ def test_marks_age_by_the_clock_of_the_head_and_a_report_without_any_is_passed_o
     (tmp_path / "10.0.0.5.json").write_text(json.dumps({"state": "joined", "plan": "x"}))
     (tmp_path / "10.0.0.6.json").write_text(json.dumps({"state": "joined", "marks": {"called": 7}}))
     os.utime(tmp_path / "10.0.0.6.json", (0, time.time() - 1000))
-    (found,) = joins.marks_by_address(LAYOUT).values()
+    (found,) = join_reports.marks_by_address(LAYOUT).values()
     assert found["reported"] >= 1000 and found["called"] - found["reported"] == pytest.approx(7)
-    own = marks.of_this_worker()
+    own = milestones.of_this_worker()
     assert own["powered"] >= own["booted"] > 0
 
 
@@ -71,12 +72,12 @@ def test_workers_count_before_the_head_is_up_but_not_by_a_report_from_before_its
     for address in ("10.0.0.5", "10.0.0.6"):
         (tmp_path / f"{address}.json").write_text(json.dumps({"state": "joined", "marks": {}}))
     os.utime(tmp_path / "10.0.0.6.json", (0, time.time() - 1000))
-    look = joins.early_news(layout, {"join_timeout": 600}, NODES, {})
+    look = join_reports.early_news(layout, {"join_timeout": 600}, NODES, {})
     look()
     head.now = 5
-    with pytest.raises(joins.News) as news:
+    with pytest.raises(join_reports.News) as news:
         look()
     assert news.value.args[0] == {"absent": {"b": "joined"}, "left": 600}
-    look = joins.early_news(layout, {"join_timeout": 600}, NODES, news.value.args[0])
+    look = join_reports.early_news(layout, {"join_timeout": 600}, NODES, news.value.args[0])
     head.now = 10
     look()

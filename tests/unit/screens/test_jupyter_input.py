@@ -3,13 +3,14 @@ import subprocess
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._jupyter.entry import is_allowed
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _settings, _tls
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._access import jupyter_tls
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import registry
 
 TLS = {"tls_cert": "c.pem", "tls_key": "k.pem"}
 
 
 def parse(**given):
-    return _settings.parse({"ray_jupyter": True, **{f"ray_jupyter_{name}": item for name, item in given.items()}})
+    return registry.parse({"ray_jupyter": True, **{f"ray_jupyter_{name}": item for name, item in given.items()}})
 
 
 @pytest.mark.parametrize(
@@ -34,7 +35,7 @@ def test_bad_settings_are_refused_without_showing_a_secret(given, words):
 
 
 def test_its_port_is_free_for_ray_in_a_cluster_without_it():
-    assert _settings.parse({"ray_dashboard_port": 8888})["dashboard_port"] == 8888
+    assert registry.parse({"ray_dashboard_port": 8888})["dashboard_port"] == 8888
 
 
 def test_only_a_certificate_with_its_own_open_key_is_taken(tmp_path):
@@ -44,7 +45,7 @@ def test_only_a_certificate_with_its_own_open_key_is_taken(tmp_path):
         subprocess.run(["openssl", "req", "-x509", *kind, *lock, *files], check=True, capture_output=True)
 
     def read(cert, key):
-        return _tls.for_jupyter(parse(tls_cert=str(tmp_path / cert), tls_key=str(tmp_path / key)))
+        return jupyter_tls.for_jupyter(parse(tls_cert=str(tmp_path / cert), tls_key=str(tmp_path / key)))
 
     assert read("good.crt", "good.key")["key"] == (tmp_path / "good.key").read_text()
     for pair in (("good.crt", "other.key"), ("locked.crt", "locked.key"), ("good.key", "good.crt")):

@@ -1,8 +1,8 @@
 """What a run says while it goes, and what its timeline holds. Every time here is made up."""
 
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _phases, _timeline, _timeline_page
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._run_log import RunLog, Step
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._progress import phases, timeline, timeline_page
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._progress.run_log import RunLog, Step
 
 SETTINGS = {"settings": {"cluster_name": "demo"}, "for_node": True, "head": "head"}
 
@@ -13,7 +13,7 @@ class Run:
         self.log = RunLog(self.lines.append)
 
     def begin(self, module, now, hosts, stage=None):
-        step = Step(f"{module}{now}", module, _phases.of_task(f"rayfleet.cluster.{module}", "", stage), module)
+        step = Step(f"{module}{now}", module, phases.of_task(f"rayfleet.cluster.{module}", "", stage), module)
         for host in hosts:
             self.log.start(now, step, host)
         return step
@@ -31,7 +31,7 @@ class Run:
 
     @property
     def path(self):
-        path = _timeline.merged(_timeline.critical_path(self.log.spans, "head"))
+        path = timeline.merged(timeline.critical_path(self.log.spans, "head"))
         return [(span.node, span.phase) for span in path if span.phase != "check"]
 
 
@@ -141,7 +141,7 @@ def test_the_critical_path_of_a_cloud_follows_what_was_waited_for(cloud, slow, p
     cloud.end_proof(cloud.begin("ray_proof", 102, ["head"]), proving + 2, times)
     assert ", ".join(map(" ".join, cloud.path)) == f"{path}, head join"
     for node in times:
-        assert {span.phase for span in cloud.log.spans if span.node == node} >= set(_phases.PHASES[1:])
+        assert {span.phase for span in cloud.log.spans if span.node == node} >= set(phases.PHASES[1:])
 
 
 def test_a_worker_of_an_earlier_run_has_only_its_join_and_a_failed_one_shows_where(cloud):
@@ -161,7 +161,7 @@ def test_a_worker_of_an_earlier_run_has_only_its_join_and_a_failed_one_shows_whe
 
 def test_names_stay_text_in_the_page():
     name = '"><script>alert(1)</script>{{ 6 * 7 }}'
-    spans = [_timeline.Span(name, "install", 0, 5, name, failed=True)]
-    page = _timeline_page.render(name=name, outcome=name, failed=True, began="", total=5, head=name, spans=spans)
+    spans = [timeline.Span(name, "install", 0, 5, name, failed=True)]
+    page = timeline_page.render(name=name, outcome=name, failed=True, began="", total=5, head=name, spans=spans)
     assert "<script" not in page and '"><script' not in page
     assert page.count("&lt;script&gt;alert(1)&lt;/script&gt;{{ 6 * 7 }}") >= 5

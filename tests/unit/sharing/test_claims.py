@@ -10,22 +10,17 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core import ports
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host import (
-    claims,
-    command,
-    expiry,
-    holders,
-    layout,
-    limits,
-    network,
-    owner,
-    remove,
-)
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.changes import Changes
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.layout import Layout
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.system import HostError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._launcher import gpus
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _inventory, _plan, _settings
+from ansible_collections.rayfleet.cluster.plugins.module_utils._node import owner, remove
+from ansible_collections.rayfleet.cluster.plugins.module_utils._ray import command
+from ansible_collections.rayfleet.cluster.plugins.module_utils._sharing import claims, expiry, limits
+from ansible_collections.rayfleet.cluster.plugins.module_utils._sharing import tenants as sharing_tenants
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system import layout, network
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.layout import Layout
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._planning import cluster_plan
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import placement, registry
 
 CARDS = [f"0000:0{number}:00.0" for number in range(4)]
 GIB = 2**30
@@ -34,21 +29,23 @@ IS_FREE = network.is_free
 
 @pytest.fixture(autouse=True)
 def host(tmp_path, monkeypatch):
-    for module, name in ((layout, "CONFIG"), (layout, "SOFTWARE"), (layout, "PUBLIC"), (holders, "PROC")):
+    for module, name in ((layout, "CONFIG"), (layout, "SOFTWARE"), (layout, "PUBLIC"), (sharing_tenants, "PROC")):
         monkeypatch.setattr(module, name, tmp_path / name)
         (tmp_path / name).mkdir()
     monkeypatch.setattr(limits, "CGROUPS", tmp_path)
     monkeypatch.setattr(gpus, "ROOT", str(tmp_path))
     monkeypatch.setattr(gpus, "devices", lambda *_: [gpus.Device(card, 0x1EB8, "0x0302", "nvidia") for card in CARDS])
     monkeypatch.setattr(gpus, "uuids", lambda: [f"GPU-{letter}" for letter in "abcd"])
-    monkeypatch.setattr(holders, "capacity", lambda: {"cpus": 8, "memory": 32 * GIB, "store": 16 * GIB, "gpus": CARDS})
+    monkeypatch.setattr(
+        sharing_tenants, "capacity", lambda: {"cpus": 8, "memory": 32 * GIB, "store": 16 * GIB, "gpus": CARDS}
+    )
     monkeypatch.setattr(network, "is_free", lambda port: True)
 
 
 class Tenant:
     def __init__(self, name, head=True, variables=None, **given):
-        parsed = _settings.parse({"ray_cluster_name": name, **{f"ray_{key}": value for key, value in given.items()}})
-        self.settings = {**_inventory.place(parsed, is_head=head, embedded=False), "shared": True}
+        parsed = registry.parse({"ray_cluster_name": name, **{f"ray_{key}": value for key, value in given.items()}})
+        self.settings = {**placement.place(parsed, is_head=head, embedded=False), "shared": True}
         self.settings["node_dir"] = str(layout.PUBLIC.parent / name / "node")
         self.layout, self.variables = Layout(self.settings), variables or {}
 
@@ -87,7 +84,7 @@ def test_no_two_blocks_share_a_port_and_each_passes_the_checks_of_the_settings()
     for number in range(ports.BLOCKS):
         given = {f"ray_{name}": value for name, value in ports.block(number).items()}
         given["ray_worker_ports"] = "{}-{}".format(*given["ray_worker_ports"])
-        assert _settings.parse({**given, "ray_jupyter": True, "ray_redis": True})["free_ports"] == []
+        assert registry.parse({**given, "ray_jupyter": True, "ray_redis": True})["free_ports"] == []
 
 
 def test_runs_at_the_same_moment_get_ports_and_gpus_of_their_own():
@@ -194,12 +191,14 @@ def test_a_node_without_a_unit_holds_its_place_only_while_it_runs_and_needs_no_c
     detached = Tenant("a", service="detached").up()
     detached.layout.end_lease()
     assert Tenant("b").probe(check=True).claim["block"] == 0
-    (holders.PROC / "77").mkdir()
+    (sharing_tenants.PROC / "77").mkdir()
     words = ["python", "-u", f"{detached.layout.launcher}/node/ray_start.py", *detached.arguments()]
-    (holders.PROC / "77/cmdline").write_text("\0".join(words))
+    (sharing_tenants.PROC / "77/cmdline").write_text("\0".join(words))
     assert Tenant("b").probe(check=True).claim["block"] == 1
     detached.layout.public_claim.unlink()
-    assert [(holder["name"], holder["spans"]) for holder in holders.everyone()] == [("a", detached.claim["spans"])]
+    assert [(holder["name"], holder["spans"]) for holder in sharing_tenants.everyone()] == [
+        ("a", detached.claim["spans"])
+    ]
 
 
 def test_a_change_of_service_is_refused_while_the_old_node_is_there(monkeypatch):
@@ -217,7 +216,7 @@ def test_files_in_the_public_folder_that_are_no_claims_are_passed_over():
         (layout.PUBLIC / f"rayfleet-{name}.json").write_text(text)
     os.mkfifo(layout.PUBLIC / "rayfleet-pipe.json")
     (layout.PUBLIC / "rayfleet-folder.json").mkdir()
-    assert [holder["name"] for holder in holders.everyone()] == ["a"]
+    assert [holder["name"] for holder in sharing_tenants.everyone()] == ["a"]
 
 
 def test_ray_is_shown_only_the_clusters_gpus():
@@ -263,13 +262,13 @@ def test_without_nvidia_smi_the_driver_names_the_gpus_or_else_they_count_from_th
 
 
 def test_a_colleagues_cluster_of_the_same_name_is_refused_and_never_offered_for_removal(monkeypatch):
-    monkeypatch.setattr(holders, "caller", lambda: "one")
+    monkeypatch.setattr(sharing_tenants, "caller", lambda: "one")
     theirs = Tenant("a").up()
     (theirs.layout.config / "node.json").write_text("{}")
     rootless = Tenant("a", service="user").layout
     with pytest.raises(HostError, match="Run down with -e ray_service=systemd"):
         remove._refuse_other_service(rootless)
-    monkeypatch.setattr(holders, "caller", lambda: "two")
+    monkeypatch.setattr(sharing_tenants, "caller", lambda: "two")
     remove._refuse_other_service(rootless)
     assert "belongs to one, not to two" in owner.objection(theirs.layout, theirs.settings)
     for leave in ({"owner": "one"}, {"take_over": True}):
@@ -318,5 +317,5 @@ def test_the_hours_count_from_the_run_that_set_them_and_a_new_worker_ends_with_t
         "w": {**common, "address": "10.0.0.2", "deadline": {"hours": 2, "time": 1}},
         "h": {**common, "address": "10.0.0.1", "deadline": first, "ports": ports.block(1)},
     }
-    planned = _plan.cluster("h", dict.fromkeys(probes, tenant.settings), probes, None, list(probes))
+    planned = cluster_plan.cluster("h", dict.fromkeys(probes, tenant.settings), probes, None, list(probes))
     assert (planned["expiry"], planned["head"]) == (first, ["10.0.0.1", 19000])

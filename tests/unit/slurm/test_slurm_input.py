@@ -4,7 +4,7 @@ import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._slurm import script
 from ansible_collections.rayfleet.cluster.plugins.module_utils._slurm.spec import SlurmCluster
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._slurm import settings
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.slurm import settings
 
 
 def parsed(**variables):

@@ -3,9 +3,9 @@ import socket
 import threading
 
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.module_utils._host.system import HostError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._slurm import allocation, commands, supervisor
-from ansible_collections.rayfleet.cluster.plugins.module_utils._slurm.gate import Gate
+from ansible_collections.rayfleet.cluster.plugins.module_utils._slurm.dashboard_proxy import Gate
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
 
 UNSET = dict.fromkeys(("num_cpus", "num_gpus", "memory", "object_store_memory"))
 MIB = 2**20

@@ -6,11 +6,11 @@ import shlex
 from typing import Any
 
 from ....module_utils._azure import spec
-from ....module_utils._cloud.schema import Count
 from ....module_utils._cloud.spec import MAX_POOL, PUBLIC_KEY
 from ....module_utils._core import values
+from ....module_utils._core.schema import Count
 from ....module_utils._core.values import InputError, refuse
-from ... import _checks as checks
+from ..._settings import checks
 from .. import packages
 from ..draft import Draft, Format, Node, bounds, checked
 from ..ledger import Item

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ....module_utils._cloud.schema import Choice, Count
 from ....module_utils._core import values
+from ....module_utils._core.schema import Choice, Count
 from ....module_utils._core.values import InputError, refuse
 from ....module_utils._kubernetes import kinds, spec
 from .. import polyaxon_params

@@ -1,0 +1,100 @@
+"""Puts the autoscaler and the limits on the head. Only for a limit does a run wait for the cloud's libraries."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from .._env.env import base_python
+from .._launcher.config import read_json
+from .._system import programs, units
+from .._system.changes import Changes, to_json
+from .._system.layout import SIGNATURE, UNITS, Layout
+from .._system.system import HostError, run
+from .libraries import Libraries
+from .paths import CONFIG, Places
+
+
+def _unit(layout: Layout, command: str, description: str) -> str:
+    return f"""{SIGNATURE}
+[Unit]
+Description={description} of the Ray cluster {layout.name}
+Wants=network-online.target
+After=network-online.target
+StartLimitIntervalSec=0
+
+[Service]
+ExecStart={base_python()} -IBS {Places(layout).code} {command} {layout.name}
+SyslogIdentifier=rayfleet-{layout.name}-{command}
+Restart=always
+RestartSec=2
+TimeoutStopSec=5
+OOMPolicy=continue
+
+[Install]
+WantedBy=multi-user.target
+"""
+
+
+def counted_from(before: Mapping[str, Any], max_hours: float | None, now: float) -> float | None:
+    """The hours count from the run that set them. A run that finds them used up would otherwise be the last."""
+    if not max_hours:
+        return None
+    same = before.get("settings", {}).get("max_hours") == max_hours
+    return float(before["since"]) if same and before["since"] + max_hours * 3600 > now else now
+
+
+def pause(layout: Layout, run_id: str, changes: Changes) -> None:
+    """Return once neither the autoscaler nor a removal makes any more calls."""
+    if changes.check:
+        return
+    places = Places(layout)
+    running = (layout.config / CONFIG).exists() and not places.paused_until()
+    places.pause(run_id)
+    if running:
+        run(["systemctl", "try-restart", places.scaler_unit])
+        if read_json(str(places.limits_state)).get("ending"):
+            run(["systemctl", "try-restart", places.limits_unit])
+            run(["systemctl", "start", places.scaler_unit])
+
+
+def install(
+    layout: Layout, config: Mapping[str, Any], sources: Mapping[str, str], run_id: str, changes: Changes
+) -> float | None:
+    """Return when ray_max_hours ends the cluster. `sources` are our modules' texts by name. A `run_id` pauses."""
+    places, settings = Places(layout), config["settings"]
+    scale, limit = config["handover"]["scale"], config["handover"]["remove"]
+    if not (scale or limit):
+        remove(layout, changes)
+        return None
+    since = counted_from(layout.read(CONFIG), settings["max_hours"], time.time())
+    if run_id:
+        pause(layout, run_id, changes)
+    stale = changes.write(places.code, programs.archive(sources, "rayfleet._autoscaler.main"), show=False)
+    stale |= changes.write(places.provider, sources["rayfleet._autoscaler.provider"], show=False)
+    stale |= changes.write(layout.config / CONFIG, to_json({**config, "since": since}), 0o600, show=False)
+    for unit, command, description, wanted in (
+        (places.scaler_unit, "autoscaler", "Autoscaler", scale),
+        (places.limits_unit, "limits", "Idle and lifetime limits", limit),
+    ):
+        if not wanted:
+            units.remove(unit, changes)
+            continue
+        units.keep_running(unit, _unit(layout, command, description), stale, changes)
+    if limit and layout.read("node.json") and not changes.check:
+        try:
+            Libraries(layout, config).install()
+        except HostError as error:
+            raise HostError(f"The cluster runs and is billed, but no limit can end it. {error}") from None
+    return since and since + settings["max_hours"] * 3600
+
+
+def remove(layout: Layout, changes: Changes) -> None:
+    places = Places(layout)
+    if units.is_ours(UNITS / places.scaler_unit) or units.is_ours(UNITS / places.limits_unit):
+        for unit in (places.limits_unit, places.scaler_unit):
+            units.remove(unit, changes)
+        for path in (places.software, places.data):
+            changes.remove(path)
+    changes.remove(layout.config / CONFIG)

@@ -1,0 +1,191 @@
+"""What the two units run as root, and what they have Ray's user run with the cloud's libraries."""
+
+from __future__ import annotations
+
+import contextlib
+import ipaddress
+import json
+import os
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+from .._launcher.config import Node
+from .._node import join_reports
+from .._system.changes import Changes
+from .._system.layout import Layout
+from .._system.system import HostError, run
+from . import monitor
+from .child import Child
+from .libraries import Libraries
+from .limits import Activity, Limits, activity
+from .paths import CONFIG, Places, save
+from .silence import Silence
+
+_RETRY_SECONDS = 30
+
+
+class Autoscaler:
+    """Runs Ray's autoscaler and the keeper, and starts either again when it ends."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.places, self.config = layout, Places(layout), layout.read(CONFIG)
+        self.keeper: Child | None = None
+        self.silence = Silence(layout)
+        self.tried = threading.Event()
+        self.errors = {"keeper": "", "monitor": ""}
+        self._lock = threading.Lock()
+
+    def report(self, part: str, error: str) -> None:
+        with self._lock:
+            if self.errors[part] != error:
+                self.errors[part] = error
+                save(self.places.service_state, {"error": self.errors["keeper"] or self.errors["monitor"]})
+
+    def run_keeper(self, reports: int) -> str:
+        libraries = Libraries(self.layout, self.config)
+        libraries.install()
+        with libraries.start("keep", [reports]) as child:
+            if child.receive():
+                self.keeper = child
+                self.report("keeper", "")
+                self.tried.set()
+            child.process.wait()
+            self.keeper = None
+        return f"Its keeper ended with status {child.process.returncode}. {child.words}"
+
+    def keep_keeper(self, reports: int) -> None:
+        while True:
+            began, failed_before = time.monotonic(), self.errors["keeper"]
+            try:
+                error = self.run_keeper(reports)
+            except Exception as failure:
+                print(error := str(failure), flush=True)
+            self.report("keeper", error)
+            self.tried.set()
+            time.sleep(_RETRY_SECONDS if failed_before and time.monotonic() - began < _RETRY_SECONDS else 1)
+
+    def ask(self, question: str) -> str:
+        self.report("monitor", "")
+        self.tried.wait()
+        keeper = self.keeper
+        with contextlib.suppress(OSError, ValueError):
+            if keeper:
+                keeper.send(question)
+                answer = keeper.receive()
+                view = json.loads(answer)
+                self.forget(view.get("freed", {}))
+                if "spot" in view:
+                    self.silence.watch(view["spot"])
+                return answer
+        return monitor.NO_POOLS
+
+    def forget(self, freed: Mapping[str, float]) -> None:
+        """A run of site.yml would take a VM that still boots for the last one with its address, and try to mend it."""
+        for address, listed in freed.items():
+            with contextlib.suppress(OSError, ValueError):
+                report = join_reports.folder(self.layout) / f"{ipaddress.ip_address(address)}.json"
+                if report.stat().st_mtime <= listed:
+                    report.unlink()
+
+    def run(self) -> None:
+        save(self.places.service_state, {"error": ""})
+        # Only root can reach this folder, so the keeper is handed it open.
+        reports = join_reports.folder(self.layout)
+        reports.parent.mkdir(0o700, exist_ok=True)
+        Changes().folder(reports)
+        threading.Thread(target=self.keep_keeper, args=(os.open(reports, os.O_RDONLY),), daemon=True).start()
+        threading.Thread(target=self.silence.run, daemon=True).start()
+        while True:
+            node = Node(str(self.layout.config))
+            if monitor.head_runs(node):
+                inside = [str(self.layout.software / "exec")] if "container" in node.settings else []
+                command = [*inside, node.settings["python"], str(self.places.provider)]
+                words = monitor.run(node, self.config, command, None if inside else node.settings["user"], self.ask)
+                self.silence.watch({})
+                self.report("monitor", words if "Traceback" in words else "")
+            time.sleep(2 if self.errors["monitor"] else 0.5)
+
+
+def autoscaler(layout: Layout) -> None:
+    while Places(layout).paused_until() or not layout.read("node.json"):
+        time.sleep(0.3)
+    Autoscaler(layout).run()
+
+
+def call_cloud(libraries: Libraries, command: str) -> None:
+    with libraries.start(command) as child:
+        status = child.process.wait()
+    if status:
+        raise HostError(child.words or f"It ended with status {status}.")
+
+
+def limits(layout: Layout) -> None:
+    places, config = Places(layout), layout.read(CONFIG)
+    clock = Limits(config["settings"], config["since"])
+    error, ending, checked = "", False, False
+
+    def report() -> None:
+        save(places.limits_state, {"ends": clock.end(), "in_use": clock.why, "ending": ending, "error": error})
+
+    while True:
+        paused = places.paused_until()
+        clock.observe(Activity("site.yml runs") if paused else activity(layout) if clock.idle_minutes else Activity())
+        if ending and (paused or not clock.is_due()):
+            run(["systemctl", "start", places.scaler_unit])
+        ending = not paused and clock.is_due()
+        report()
+        try:
+            if not paused:
+                # Long before they are needed, so that `status` can show a failure in time.
+                libraries = Libraries(layout, config)
+                libraries.install()
+                # A run that began before the report above has not seen it.
+                if ending and not places.paused_until():
+                    print(f"Removing the cluster: {(clock.end() or {}).get('reason')}", flush=True)
+                    run(["systemctl", "stop", places.scaler_unit])
+                    call_cloud(libraries, "remove")
+                elif not checked:
+                    call_cloud(libraries, "check")
+                error, checked = "", True
+        except (HostError, OSError) as failure:
+            print(error := str(failure), flush=True)
+        report()
+        time.sleep(_RETRY_SECONDS if error or ending else 1 if paused else clock.pause())
+
+
+def with_the_cloud(command: str, layout: Layout) -> None:
+    from .._cloud.model import CloudError
+    from .reconciler import Keeper, reported_failure
+
+    request, places = json.loads(sys.stdin.readline()), Places(layout)
+    sys.path.append(request["libraries"])
+    head: Any = import_module(f".._{request['handover']['provider']}.head", __package__)
+    try:
+        cloud = head.connect(request["handover"], request["join_key"])
+        if command == "remove":
+            cloud.remove()
+        elif command == "check" and (lacking := cloud.lacking()):
+            sys.exit(f"It lacks {', '.join(lacking)}. New rights can take ten minutes to arrive.")
+    except CloudError as error:
+        sys.exit(str(error))
+    if command != "keep":
+        return
+    keeper = Keeper(cloud, request, places.work, reported_failure(*request["open"]))
+    keeper.start()
+    print("ready", flush=True)
+    for question in sys.stdin:
+        print(json.dumps(keeper.answer(json.loads(question))), flush=True)
+
+
+def main() -> None:
+    command, name = sys.argv[1:]
+    layout = Layout({"cluster_name": name, "service": "systemd"})
+    if command in ("autoscaler", "limits"):
+        Changes().folder(Places(layout).data)
+        (autoscaler if command == "autoscaler" else limits)(layout)
+    else:
+        with_the_cloud(command, layout)

@@ -1,0 +1,110 @@
+"""What `status` says of scaling and of the limits. It reads files only, so it works while Ray is down."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from .._launcher.config import read_json
+from .._system import units
+from .._system.layout import Layout
+from .paths import CONFIG, Places, moment, span
+
+_SHOWN = 12
+_FRESH_SECONDS = 30
+
+
+def look(layout: Layout) -> dict[str, Any]:
+    """`lines` and `warnings` are for people, and the rest is the same as data. Nothing where neither is installed."""
+    config = layout.read(CONFIG)
+    if not config:
+        return {}
+    places = Places(layout)
+    wanted = {places.scaler_unit: config["handover"]["scale"], places.limits_unit: config["handover"]["remove"]}
+    stopped = [unit for unit in wanted if wanted[unit] and units.show(unit)["ActiveState"] != "active"]
+    files = (places.service_state, places.work / "state.json", places.limits_state)
+    service, keeper, limits = (read_json(str(path)) for path in files)
+    found = _scaling(config, service, keeper, places.paused_until(), places.scaler_unit in stopped)
+    found["ends"] = None
+    if config["handover"]["remove"] and places.limits_unit not in stopped:
+        limits = _after_pause(limits, places.paused_until())
+        found["ends"] = limits.get("ends")
+        found["warnings"][:0] = _limits(config["settings"], limits, config.get("since"))
+    elif config["handover"]["remove"]:
+        found["warnings"].insert(0, "THE CLUSTER WILL NOT REMOVE ITSELF, since nothing enforces its limits.")
+    if not (found["ends"] and limits.get("ending")):
+        found["warnings"] += [f"{unit} does not run on the head. Run site.yml." for unit in stopped]
+    return found
+
+
+def _after_pause(state: dict[str, Any], paused_until: float | None) -> dict[str, Any]:
+    """A run of site.yml holds off the end, and one that was killed does so until its pause runs out."""
+    end = state.get("ends")
+    if not (end and paused_until and end["time"] < paused_until):
+        return state
+    reason = f"{end['reason']}. That is the latest; it is held off only while a run of site.yml lasts"
+    return {**state, "ending": False, "ends": {"time": paused_until, "reason": reason}}
+
+
+def _limits(settings: Mapping[str, Any], state: Mapping[str, Any], since: float | None = None) -> list[str]:
+    lines = []
+    if end := state.get("ends"):
+        when = "NOW" if state["ending"] else f"in {span(end['time'] - time.time())}, at {moment(end['time'])}"
+        lines.append(f"THE CLUSTER REMOVES ITSELF {when}, with the head and its disk: {end['reason']}.")
+    if settings["idle_minutes"] and (state.get("in_use") or not end):
+        now = f" It is in use: {state['in_use']}." if state.get("in_use") else ""
+        lines.append(f"The cluster removes itself once idle for {span(settings['idle_minutes'] * 60)}.{now}")
+    latest = since + settings["max_hours"] * 3600 if since else 0
+    if latest > (end["time"] + 1 if end else 0) and not state.get("ending"):
+        lines.append(f"In use or not, it ends at {moment(latest)}: ray_max_hours is {settings['max_hours']:g}.")
+    if state.get("error"):
+        lines.append(f"The head cannot remove the cluster yet; until it can, THE BILL GOES ON. {state['error']}")
+    return lines
+
+
+def _scaling(
+    config: Mapping[str, Any],
+    service: Mapping[str, Any],
+    keeper: Mapping[str, Any],
+    paused_until: float | None,
+    stopped: bool,
+) -> dict[str, Any]:
+    now = time.time()
+    fresh = now - keeper.get("time", 0) < _FRESH_SECONDS
+    error = service.get("error", "")
+    if not config["handover"]["scale"] or stopped:
+        state, error = "off", ""
+    elif paused_until:
+        state, error = "paused", ""
+    elif error:
+        state = "failed"
+    else:
+        state = "running" if now - keeper.get("heard", 0) < _FRESH_SECONDS else "starting"
+    live = keeper.get("pools", {}) if fresh and state in ("running", "starting") else {}
+    pools = {name: {**rules, **live.get(name, {})} for name, rules in config["pools"].items()}
+    kept = {address: why for pool in pools.values() for address, why in pool.pop("kept", {}).items()}
+    until = f" for a run of site.yml, until {moment(paused_until or 0)} at the latest" if state == "paused" else ""
+    lines = [f"Autoscaler: {state}{until}."]
+    for name, pool in live.items() if state == "running" else ():
+        bounds = f"count {pool['max']}" if pool["min"] == pool["max"] else f"min {pool['min']}, max {pool['max']}"
+        lines.append(f"  {name}: {pool['workers']} working, {pool['starting']} starting ({bounds})")
+        by_reason: dict[str, list[str]] = {}
+        for address, why in sorted(pool["kept"].items()):
+            by_reason.setdefault(why, []).append(address)
+        for why, addresses in list(by_reason.items())[:_SHOWN]:
+            more = f" and {len(addresses) - 4} more" if len(addresses) > 4 else ""
+            lines.append(f"    {', '.join(addresses[:4])}{more}: {why}")
+    events = keeper.get("events", [])
+    lines += ["Recent evictions and scaling decisions:"] if events else []
+    lines += [f"  {moment(event['time'])}  {' '.join(event['text'].split())[:400]}" for event in events[-_SHOWN:]]
+    warnings = [f"The autoscaler has failed, and keeps trying. {error}"] if error else []
+    warnings += [f"The pool {name} cannot grow. {pool['problem']}" for name, pool in live.items() if pool["problem"]]
+    return {
+        "autoscaler": {"state": state, "error": error},
+        "pools": pools,
+        "kept": kept,
+        "events": events,
+        "lines": lines,
+        "warnings": warnings,
+    }

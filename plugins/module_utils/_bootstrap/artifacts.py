@@ -1,0 +1,93 @@
+"""The commits and mounted files that a head keeps for the workers that configure themselves, and their way there."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from .._code import origin
+from .._system.changes import Changes
+from .._system.layout import Layout
+from .._system.system import HostError
+
+Data = Mapping[str, Any]
+PRIVATE = Path("/var/lib/private")
+GONE = "The head no longer has the code that it offered. Run site.yml."
+_BLOCK = 4 * 2**20
+
+
+def _folder(layout: Layout) -> Path:
+    """In the state of the join service, whose user exists only while it runs. Only root can enter PRIVATE."""
+    return PRIVATE / layout.join_unit / "parcels"
+
+
+def stored(layout: Layout) -> list[str]:
+    return sorted(path.name for path in _folder(layout).glob("[0-9a-f]*"))
+
+
+def store(
+    layout: Layout,
+    repos: Sequence[Data],
+    archives: Mapping[str, str],
+    needed: Collection[str],
+    logins: Data,
+    changes: Changes,
+) -> None:
+    """A parcel is named by its commit, or by the hash of its files. Those that are not `needed` go."""
+    folder = _folder(layout)
+    by_commit = {repo["commit"]: repo["repo"] for repo in repos}
+    with changes.alone(layout.software):
+        for name in sorted(set(needed) - set(stored(layout))):
+            if changes.note(f"keep {by_commit.get(name, 'mounted files')} at {name[:12]} for new workers"):
+                PRIVATE.mkdir(0o700, exist_ok=True)
+                PRIVATE.chmod(0o700)
+                changes.folder(folder)
+                if name in by_commit:
+                    origin.Origin(layout, by_commit[name], logins).bundle(name, folder / ".new")
+                else:
+                    shutil.copyfile(archives[name], folder / ".new")
+                (folder / ".new").replace(folder / name)
+        for name in set(stored(layout)) - set(needed):
+            changes.remove(folder / name)
+
+
+def path_of(state: Path, name: str) -> Path:
+    return state / "parcels" / Path(name).name
+
+
+def block(file: BinaryIO, request: Data) -> bytes:
+    return b"+" + os.pread(file.fileno(), _BLOCK, request["offset"])
+
+
+def read(state: Path, request: Data) -> bytes:
+    """For a server: `+` and the next block of a parcel, or nothing if it is not here."""
+    try:
+        with open(path_of(state, request["name"]), "rb") as file:
+            return block(file, request)
+    except OSError:
+        return b""
+
+
+class FromHead:
+    """`ask` returns the head's answer to a request for `read`."""
+
+    def __init__(self, ask: Callable[[Data], bytes]) -> None:
+        self.ask = ask
+        self.logins: Data = {}
+
+    def _download(self, name: str, target: Path) -> None:
+        with open(target, "wb") as file:
+            while len(answer := self.ask({"name": name, "offset": file.tell()})) > 1:
+                file.write(answer[1:])
+        if not answer:
+            raise HostError(GONE)
+
+    def bundle(self, repo: Data, target: Path, base: str | None) -> None:
+        self._download(repo["commit"], target)
+
+    def archive(self, mount_id: str, scratch: Path) -> str:
+        self._download(mount_id, scratch / "archive.zip")
+        return str(scratch / "archive.zip")

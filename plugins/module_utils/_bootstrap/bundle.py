@@ -1,0 +1,20 @@
+"""The zip file that a new worker fetches and the head's server runs: this collection's own host code."""
+
+from __future__ import annotations
+
+import sys
+
+from .._system import programs
+from . import server, worker
+
+
+def build() -> bytes:
+    """Of the modules that this process has imported."""
+    root = __name__.rsplit(".", 2)[0] + "."
+    # The name that boot scripts of format 1 import.
+    sources = {"rayfleet": "", "rayfleet_join": f"from rayfleet.{worker.__name__.removeprefix(root)} import main\n"}
+    for name, module in list(sys.modules.items()):
+        package, _, leaf = name.removeprefix(root).partition(".")
+        if name.startswith(root) and package != "_calls" and leaf:
+            sources.update({f"rayfleet.{package}": "", f"rayfleet.{package}.{leaf}": programs.source(module)})
+    return programs.archive(sources, f"rayfleet.{server.__name__.removeprefix(root)}")

@@ -1,0 +1,117 @@
+"""Sets up the head's service for workers that configure themselves."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from .._core.boot_script import JOIN_PORT
+from .._core.versions import fingerprint
+from .._env.env import base_python
+from .._node import join_reports
+from .._ray.dashboard import Dashboard
+from .._system import units
+from .._system.changes import Changes, to_json
+from .._system.layout import SIGNATURE, Layout
+from .._system.system import HostError, run
+from . import bundle
+
+_CALL_SECONDS = 5
+
+
+def _install_units(layout: Layout, address: str, changes: Changes) -> None:
+    service = f"""{SIGNATURE}
+[Unit]
+Description=Code and settings for new workers of the Ray cluster {layout.name}
+StartLimitIntervalSec=0
+
+[Service]
+ExecStart={base_python()} -IBS {layout.bundle}
+DynamicUser=yes
+LimitNOFILE=8192
+StateDirectory={layout.join_unit}
+LoadCredential=join.json:{layout.config / "join.json"}
+"""
+    socket = f"""{SIGNATURE}
+[Unit]
+Description=Where new workers of the Ray cluster {layout.name} call
+
+[Socket]
+ListenStream={address}:{JOIN_PORT}
+FreeBind=yes
+
+[Install]
+WantedBy=sockets.target
+"""
+    changes.write(units.UNITS / f"{layout.join_unit}.service", service)
+    units.install(f"{layout.join_unit}.socket", socket, changes)
+
+
+def _adopt(layout: Layout, known: Collection[str]) -> None:
+    """Record the workers that are older than this head as having old settings, so that runs repair them.
+
+    A worker reports once, so one that joined a head since deleted never calls this one.
+    """
+    folder = join_reports.folder(layout)
+    folder.parent.mkdir(0o700, exist_ok=True)
+    Changes().folder(folder)
+    for address in known:
+        if not (folder / f"{address}.json").exists():
+            Changes().write(folder / f"{address}.json", to_json({"state": "joined", "plan": ""}))
+
+
+def _await_callers(layout: Layout, known: Collection[str]) -> None:
+    """The workers of an interrupted first run have been calling all along, and need no repair."""
+    deadline = time.monotonic() + _CALL_SECONDS
+    while time.monotonic() < deadline:
+        heard = join_reports.reports(layout)
+        if all(heard.get(address, {}).get("plan") != "" for address in known):
+            return
+        time.sleep(0.2)
+
+
+def _to_repair(layout: Layout, pools: Mapping[str, Any], known: Mapping[str, str]) -> list[str]:
+    """Of the workers that were there before this run: those that failed, have old settings, or have left."""
+    alive, going = None, set()
+    with contextlib.suppress(HostError):
+        listed = Dashboard(layout).nodes()
+        alive = {node["address"] for node in listed if node["state"] == "alive"}
+        going = {node["address"] for node in listed if join_reports.is_evicted(node)}
+    found = []
+    for address, report in join_reports.reports(layout).items():
+        # One that is being evicted would refuse to start, and so fail the run.
+        if known.get(address) in pools and not (address in going and report["state"] == "joined"):
+            has_left = report["state"] == "joined" and alive is not None and address not in alive
+            if has_left or report.get("plan") != pools[known[address]]["id"]:
+                found.append(address)
+    return found
+
+
+def publish(
+    settings: Mapping[str, Any], offer: Mapping[str, Any], key: str, known: Mapping[str, str], changes: Changes
+) -> dict[str, Any]:
+    """`offer` has the `network`, the `pools`' plans and what is `common` to them. `known` is {address: pool}."""
+    layout = Layout(settings)
+    common = offer["common"]
+    same_for_all = {**common, "lock": common["lock"] and common["lock"]["id"]}
+    pools = {name: {**plan, "id": fingerprint([plan, same_for_all])} for name, plan in offer["pools"].items()}
+    with changes.alone(layout.software):
+        inherits = bool(known) and not layout.read("join.json") and not changes.check
+        if inherits:
+            _adopt(layout, known)
+        # Each controller has its own key, and a pool keeps the one that it was made with.
+        keys = sorted({key, *layout.read("join.json").get("keys", [])})
+        stale = changes.write(layout.bundle, bundle.build(), show=False)
+        text = to_json({**offer, "pools": pools, "keys": keys})
+        stale |= changes.write(layout.config / "join.json", text, 0o600, show=False)
+        _install_units(layout, common["cluster"]["head"][0], changes)
+        if not changes.check:
+            join_reports.forget_failures(layout, keep=known)
+            if stale:
+                run(["systemctl", "stop", f"{layout.join_unit}.service"])
+            run(["systemctl", "start", f"{layout.join_unit}.socket"], f"Cannot listen on port {JOIN_PORT}")
+    if inherits:
+        _await_callers(layout, known)
+    return {"repair": _to_repair(layout, pools, known)}

@@ -1,0 +1,59 @@
+"""Hands new workers their code and their plan, and notes how each fares. It runs on the head.
+
+systemd holds the socket and starts this on demand, and it exits when idle, so it takes no memory between joins.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import socket
+import sys
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from . import artifacts, peer_transfer, wire
+from .endpoint import Endpoint
+
+_IDLE_SECONDS = 20
+
+
+class Server(Endpoint):
+    timeout = _IDLE_SECONDS
+    daemon_threads = False
+
+    def __init__(self, listening: socket.socket, offer: Mapping[str, Any], state: Path) -> None:
+        super().__init__(None, offer["network"], offer["keys"])
+        self.socket.close()
+        self.socket, self.offer, self.state = listening, offer, state
+        self.tree = peer_transfer.Tree(state)
+        self.idle = False
+
+    def answer(self, kind: str, key: str, peer: str, body: bytes) -> bytes:
+        if kind == "bundle":
+            return Path(sys.argv[0]).read_bytes()
+        request = json.loads(body)
+        if kind == "plan":
+            plan = self.offer["pools"].get(request["pool"])
+            return wire.seal(key, json.dumps(plan and {**plan, **self.offer["common"]}).encode())
+        if kind == "source":
+            return wire.seal(key, json.dumps(self.tree.source(key, request)).encode())
+        if kind == "parcel":
+            return wire.seal(key, artifacts.read(self.state, request))
+        self.tree.leave(peer)
+        draft = self.state / f".{threading.get_ident()}"
+        draft.write_bytes(body)
+        draft.replace(self.state / f"{peer}.json")
+        return b""
+
+    def handle_timeout(self) -> None:
+        self.idle = True
+
+
+def main() -> None:
+    offer = json.loads(Path(os.environ["CREDENTIALS_DIRECTORY"], "join.json").read_text())
+    with Server(socket.socket(fileno=3), offer, Path(os.environ["STATE_DIRECTORY"])) as server:
+        while not server.idle:
+            server.handle_request()

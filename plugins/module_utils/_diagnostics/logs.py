@@ -1,0 +1,127 @@
+"""A node's logs, and the secrets that the controller must take out of them."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import io
+import os
+import re
+import stat
+import time
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from .._launcher.config import read_json
+from .._ray.dashboard import Dashboard
+from .._system import tail
+from .._system.changes import to_json
+from .._system.layout import Layout
+from .._system.system import HostError, run
+from . import secrets
+
+# By name, so that a file that a later feature keeps there is not sent by accident.
+_SETTINGS = ("node.json", "members.json", "firewall.json", "claim.json")
+# No pattern, which would also fit the units of a cluster whose name goes on from ours.
+_SIDE_UNITS = ("autoscaler", "eviction", "expiry", "firewall", "join", "jupyter", "limits", "redis", "resume")
+_SYSTEM_LOGS = ("/var/log/cloud-init-output.log",)
+_SYSTEM = 'date -u; uname -a; uptime; cat /etc/os-release; free -m; df -h / /dev/shm "$0"; timeout 10 nvidia-smi'
+_ALIASES = {"autoscaler": "monitor.log"}
+_BACKLOG_BYTES = 16_000
+
+
+def _secrets(layout: Layout, jobs: list[Any]) -> list[str]:
+    known = secrets.within([job.get("runtime_env") for job in jobs])
+    for path in filter(Path.is_file, layout.config.glob("*")):
+        stored = read_json(str(path)) if path.suffix == ".json" else {path.name: path.read_text(errors="replace")}
+        known += secrets.within(stored)
+    return sorted(set(known))
+
+
+def _plain_files(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
+    """No link is followed: jobs may write here, and we may be root."""
+    for parent, _, names in os.walk(folder) if folder.resolve() == folder else ():
+        for name in names:
+            with contextlib.suppress(OSError):
+                info = os.lstat(path := Path(parent, name))
+                if stat.S_ISREG(info.st_mode) and info.st_size:
+                    yield path, info
+
+
+def shares(sizes: Mapping[Any, int], budget: int) -> dict[Any, int]:
+    """Small files go whole, and the large ones share what is left."""
+    allowed = {}
+    for index, name in enumerate(sorted(sizes, key=sizes.__getitem__)):
+        allowed[name] = min(sizes[name], budget // (len(sizes) - index))
+        budget -= allowed[name]
+    return allowed
+
+
+def _files(layout: Layout) -> dict[str, tuple[Path, int]]:
+    temp = layout.data.resolve() / "tmp"
+    found = {}
+    for session in temp.glob("session_2*"):
+        for path, info in _plain_files(session / "logs"):
+            found[f"{session.name}/{path.relative_to(session / 'logs')}"] = path, info.st_size
+    own = [layout.data / "launcher.log", layout.state, *(layout.config / name for name in _SETTINGS)]
+    for path in (*own, *map(Path, _SYSTEM_LOGS)):
+        if path.is_file() and not path.is_symlink():
+            found[path.name] = path, path.stat().st_size
+    return found
+
+
+def _reports(layout: Layout) -> tuple[dict[str, bytes], list[Any]]:
+    reports, jobs = {}, []
+    if layout.systemd:
+        units = ["-u", layout.unit, "-u", "google-startup-scripts.service"]
+        units += [f"--unit={layout.side_unit(job)}" for job in _SIDE_UNITS]
+        reports["journal.log"] = run(["journalctl", "--no-pager", "-qo", "short-iso", "-n", "5000", *units]).stdout
+    reports["system.txt"] = run(["sh", "-c", _SYSTEM, layout.data], timeout=30).stdout
+    with contextlib.suppress(HostError):
+        dashboard = Dashboard(layout)
+        jobs = dashboard.request("GET", "/api/jobs/")
+        reports["jobs.json"] = to_json({"jobs": [{**job, "runtime_env": None} for job in jobs]})
+        reports["nodes.json"] = to_json({"nodes": dashboard.listed("nodes")})
+    return {name: text.encode() for name, text in reports.items()}, jobs
+
+
+def gather(layout: Layout, budget: int) -> dict[str, Any]:
+    """The logs as a zip file in base64, not yet masked: one host's log may hold another's secret."""
+    reports, jobs = _reports(layout)
+    files = _files(layout)
+    if not files:
+        raise HostError(f"This host has nothing of a cluster named {layout.name}.")
+    allowed = shares({name: size for name, (_, size) in files.items()}, budget)
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in reports.items():
+            archive.writestr(name, data)
+        for name, (path, size) in files.items():
+            with contextlib.suppress(OSError):
+                cut = allowed[name] < size
+                note = b"[rayfleet: the start of this file is left out; see ray_logs_size]\n" * cut
+                archive.writestr(name, note + tail.last(path, allowed[name] if cut else size + 2**16))
+    return {"archive": base64.b64encode(packed.getvalue()).decode(), "secrets": _secrets(layout, jobs)}
+
+
+def follow(layout: Layout, name: str, position: int) -> dict[str, Any]:
+    """The next lines of one of Ray's logs. At position 0, its last few."""
+    folder = layout.data / "tmp/session_latest/logs"
+    path = folder / _ALIASES.get(name, name)
+    if not position:
+        if not path.is_file():
+            names = sorted(entry.name for entry in folder.glob("*") if not re.search("worker-|driver-", entry.name))
+            raise HostError(
+                f"ray_logs_follow is {name!r}, and {folder} has no {path.name}. It has: {', '.join(names)}."
+            )
+        position = max(0, path.stat().st_size - len(tail.last(path, _BACKLOG_BYTES)))
+    deadline, text = time.monotonic() + tail.WAIT_SECONDS, ""
+    while True:
+        # A head that restarts has no such file for a while.
+        with contextlib.suppress(FileNotFoundError):
+            text, position = tail.read(path, position)
+        if text or time.monotonic() > deadline:
+            return {"text": text, "position": position, "done": False}
+        time.sleep(0.25)

@@ -1,0 +1,57 @@
+"""What the head knows of its cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._autoscaler import report
+from .._core import shares
+from .._node import join_reports
+from .._ray import job_folders
+from .._ray.command import POOL_LABEL
+from .._ray.dashboard import Dashboard
+from .._sharing import expiry
+from .._system.layout import Layout
+from .._system.system import HostError
+
+_EVICTED = "rayfleet: evicted"
+_KEPT = 100
+
+
+def losses(records: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """The nodes that were evicted or that vanished, oldest first. One that was stopped or restarted is neither."""
+    found = []
+    for record in sorted(records, key=lambda record: record.get("end_time_ms") or 0):
+        message = " ".join((record.get("state_message") or "").split())
+        if _EVICTED in message:
+            kind, text = "eviction", "evicted" + message.partition(_EVICTED)[2]
+        elif message.startswith("Unexpected"):
+            kind, text = "lost", f"lost without notice ({message.partition(': ')[2] or message})"
+        else:
+            continue
+        where = {"address": record["node_ip"], "pool": record["labels"].get(POOL_LABEL, "")}
+        found.append({"time": (record.get("end_time_ms") or 0) / 1000, "kind": kind, **where, "text": text})
+    return found[-_KEPT:]
+
+
+def look(settings: Mapping[str, Any]) -> dict[str, Any]:
+    layout = Layout(settings)
+    dashboard, scaling = Dashboard(layout), report.look(layout)
+    ends = expiry.stored(layout)
+    if ends:
+        ends["enforced"] = expiry.is_enforced(layout)
+    try:
+        records = dashboard.listed("nodes")
+    except HostError as error:
+        # The cluster may be about to remove itself, with or without Ray.
+        raise HostError("\n".join([str(error), *scaling.get("warnings", ()), *shares.ending(ends)])) from None
+    return {
+        "nodes": dashboard.nodes(records),
+        "members": layout.read("members.json").get("members", {}),
+        "errors": join_reports.errors(layout),
+        "losses": losses(records),
+        "scaling": scaling,
+        "folders": job_folders.on_this_host(layout).survey(),
+        "expiry": ends,
+    }

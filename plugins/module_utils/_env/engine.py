@@ -1,0 +1,107 @@
+"""Podman or Docker, and the names of images."""
+
+from __future__ import annotations
+
+import base64
+import json
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .._core import versions
+from .._launcher import outside, trees
+from .._system.changes import Changes
+from .._system.layout import Layout
+from .._system.system import HostError, install_package, run, which
+
+_HUB = "docker.io"
+
+
+def qualified(image: str) -> str:
+    """The name with its registry, by Docker's rules. Podman has no default registry on some distributions."""
+    first, slash, _ = image.partition("/")
+    if slash and ("." in first or ":" in first or first == "localhost"):
+        return image
+    return f"{_HUB}/{image}" if slash else f"{_HUB}/library/{image}"
+
+
+def repository(image: str) -> str:
+    folder, _, name = qualified(image).partition("@")[0].rpartition("/")
+    return f"{folder}/{name.partition(':')[0]}"
+
+
+def logins(login: Any, image: str) -> dict[str, Any]:
+    """An engine's auth file. A login without a registry is for that of `image`, and is sent to no other."""
+    found = {}
+    for entry in login if isinstance(login, list) else filter(None, [login]):
+        registry = (entry.get("registry") or qualified(image)).rpartition("://")[2].partition("/")[0]
+        key = "https://index.docker.io/v1/" if registry.endswith(_HUB) else registry
+        found[key] = {"auth": base64.b64encode(f"{entry['username']}:{entry['password']}".encode()).decode()}
+    return found
+
+
+def choose(layout: Layout, settings: Mapping[str, Any]) -> str:
+    """Only dockerd counts, since `docker` may be Podman under another name."""
+    in_use = layout.read("env.json").get("image", {}).get("engine")
+    return str(settings["container_engine"] or in_use or ("docker" if which("dockerd") else "podman"))
+
+
+def ensure(name: str, changes: Changes) -> bool:
+    """Whether the engine is there to be called."""
+    if which(name):
+        return True
+    if name == "docker" and not which("apt-get"):
+        raise HostError("ray_container_engine is 'docker', which this host lacks. Install it, or use podman.")
+    if changes.note(f"install {name}"):
+        install_package("docker.io" if name == "docker" else "podman")
+    return not changes.check
+
+
+class Engine:
+    def __init__(self, name: str, auths: Mapping[str, Any] | None = None) -> None:
+        self.name = name
+        self.auths = auths
+
+    def call(self, *words: Any, failure: str | None = None, **options: Any) -> subprocess.CompletedProcess[str]:
+        return run([self.name, *words], failure, **options)
+
+    def rm_waits(self) -> bool:
+        """Whether `rm --force` has to be told not to wait, as from Podman 4 on."""
+        return self.name == "podman" and versions.numbers(self.call("--version").stdout.split()[-1]) >= (4,)
+
+    def find(self, image: str) -> dict[str, Any] | None:
+        """The `id` of an image that is here, and its `source`: a name by which a registry gives the very same."""
+        done = self.call("image", "inspect", image)
+        if done.returncode:
+            self.call("images", "--quiet", failure=f"{self.name} does not work on this host")
+            return None
+        found = json.loads(done.stdout)[0]
+        names = [name for name in found.get("RepoDigests") or () if repository(name) == repository(image)]
+        # Podman also lists the digest for this one architecture.
+        names.sort(key=lambda name: not name.endswith(found.get("Digest") or ""))
+        source = qualified(names[0]) if names and not names[0].startswith("localhost/") else None
+        return {"id": found["Id"].rpartition(":")[2], "source": qualified(image) if "@" in image else source}
+
+    def pull(self, image: str) -> None:
+        """The login is in a private file for as long as the pull lasts."""
+        failure = f"Cannot pull {image}. Check ray_container_image and ray_container_login"
+        with trees.temporary() as folder:
+            env = {}
+            if self.auths:
+                Path(folder, "config.json").write_text(json.dumps({"auths": self.auths}))
+                env = {"DOCKER_CONFIG": folder, "REGISTRY_AUTH_FILE": f"{folder}/config.json"}
+            self.call("pull", "--quiet", qualified(image), failure=failure, env=env)
+
+    def python(self, image: str, python: str, code: str, stdin: Any, *options: str) -> subprocess.CompletedProcess[str]:
+        """Run code in a container of its own. What may be secret goes by `stdin`, which no image or log keeps."""
+        words = ["--interactive", *outside.isolation(self.name, options), *options, f"--entrypoint={python}", image]
+        return self.call("run", *words, "-sBc", code, stdin=json.dumps(stdin))
+
+    def tags(self, repository: str) -> list[str]:
+        listed = self.call("images", "--format={{.Repository}}:{{.Tag}}").stdout.split()
+        return [name for name in listed if name.startswith(f"{repository}:")]
+
+    def untag(self, names: Sequence[str]) -> None:
+        for name in names:
+            self.call("rmi", "--no-prune", name)

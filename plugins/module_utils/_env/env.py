@@ -1,0 +1,195 @@
+"""Builds a locked environment beside the one in use, so that a failure leaves that one whole."""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .._core import versions
+from .._launcher import trees
+from .._launcher.config import MARKER
+from .._system.changes import Changes, to_json
+from .._system.layout import Layout
+from .._system.system import HostError, run
+from . import activation, ray_version
+from .conda import Conda, this_platform
+from .index import sources
+from .lock import covers, needs_conda
+from .uv import Uv
+
+KEPT = 3
+_DONE = ".rayfleet-complete"
+_NEEDED_BYTES = 2**30
+
+# Where the kernel shares the CPU out by session, a process's own niceness counts for nothing against Ray.
+_COMPILE = 'echo 19 > /proc/self/autogroup; sleep 30; exec "$0" -Ic "$1" "$2" "$3"'
+# Not compileall, whose temporary files are inside the environment. Ray copies that for a job's packages, and fails if
+# a file vanishes meanwhile.
+_COMPILE_ALL = """
+import contextlib, importlib.util, os, pathlib, py_compile, sys
+folder, draft = sys.argv[1:]
+for path in pathlib.Path(folder).rglob("*.py"):
+    target = importlib.util.cache_from_source(path)
+    with contextlib.suppress(OSError, py_compile.PyCompileError):
+        if not os.path.exists(target):
+            py_compile.compile(str(path), draft, doraise=True)
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            os.replace(draft, target)
+"""
+
+# Proves that the environment works, and leaves the bytecode that a starting node reads.
+_WARM_UP = """
+import contextlib, gc, importlib, os, sys
+gc.disable()
+sys.modules["ray.serve.scripts"] = None
+import ray.scripts.scripts, ray.dashboard.agent, ray.dashboard.utils as utils
+for name in ("ray._private.workers.default_worker", "ray._private.log_monitor", "ray.dashboard.http_server_agent"):
+    with contextlib.suppress(Exception):
+        importlib.import_module(name)
+with contextlib.suppress(Exception):
+    utils.get_all_modules(utils.DashboardAgentModule)
+os._exit(0)
+"""
+
+
+def this_host() -> dict[str, str]:
+    glibc = os.confstr("CS_GNU_LIBC_VERSION") if platform.system() == "Linux" else None
+    return {"platform": this_platform(), "python": platform.python_version(), "glibc": (glibc or "0.0").split()[-1]}
+
+
+def base_python() -> str:
+    """The host's Python, outside any virtual environment, by a name that outlasts an upgrade where it has one."""
+    real = os.path.realpath(sys.executable)
+    return "/usr/bin/python3" if os.path.realpath("/usr/bin/python3") == real else real
+
+
+def require_space(path: Path, needed: int, purpose: str) -> None:
+    folder = next(folder for folder in (path, *path.parents) if folder.exists())
+    free = shutil.disk_usage(folder).free
+    if free < needed:
+        raise HostError(
+            f"The disk of {folder} is full: {free // 2**20} MiB are free, and {purpose} needs {needed // 2**20} MiB. "
+            "Free some space and run again."
+        )
+
+
+def _variables(lock: Mapping[str, Any]) -> dict[str, str]:
+    return dict(sorted(lock["inputs"].get("conda", {}).get("variables", {}).items()))
+
+
+def _folder(layout: Layout, lock: Mapping[str, Any]) -> Path:
+    entry = lock["platforms"].get(this_platform(), {})
+    conda = entry.get("conda") if needs_conda(lock, platform.python_version()) else None
+    return layout.envs / versions.fingerprint([lock["python"], entry.get("pip"), conda, *_variables(lock).items()])
+
+
+def _is_usable(folder: Path) -> bool:
+    return (folder / _DONE).exists() and not ray_version.has_no_tokens(folder)
+
+
+def installed(layout: Layout) -> str | None:
+    """The id of the lock whose environment is ready here. An upgrade of the host's Python undoes that."""
+    lock = layout.read("env.json").get("lock")
+    return lock["id"] if lock and _is_usable(_folder(layout, lock)) else None
+
+
+def python_of(layout: Layout, settings: Mapping[str, Any]) -> str | None:
+    """The interpreter that Ray is to run with."""
+    if settings.get("conda_env"):
+        return str(activation.find(settings["conda_env"], settings["user"]) / "bin" / "python")
+    if settings["env_path"]:
+        return str(Path(settings["env_path"], "bin", "python").expanduser())
+    return layout.read("env.json").get("python")
+
+
+def _build(layout: Layout, folder: Path, lock: Mapping[str, Any], uv: Uv, conda_channel: str | None) -> None:
+    entry = lock["platforms"][this_platform()]
+    python = folder / "bin" / "python"
+    if needs_conda(lock, platform.python_version()):
+        Conda(layout.cache, conda_channel).install(folder, entry["conda"])
+        if variables := _variables(lock):
+            (folder / "conda-meta/state").write_text(json.dumps({"env_vars": variables}))
+    else:
+        uv.run(["venv", "--no-project", "--python", base_python(), folder], "Cannot make a virtual environment")
+    install = ["pip", "install", "--python", python, "--no-deps", "--requirements", "-"]
+    uv.run(install, "Cannot install the locked packages", stdin=entry["pip"])
+    activated = activation.of_prefix(folder) if "conda" in lock["inputs"] else {}
+    run([python, "-I", "-c", _WARM_UP], "Ray does not import in the new environment", env=activated)
+    # After a power cut, the mark must not be there without the files.
+    if layout.systemd:
+        run(["sync", "--file-system", folder])
+    (folder / _DONE).touch()
+    # Ray's account cannot write bytecode here. The rest of it takes longer than the install, so nobody waits for it.
+    subprocess.Popen(
+        [
+            "nice",
+            "-n",
+            "19",
+            "sh",
+            "-c",
+            _COMPILE,
+            python,
+            _COMPILE_ALL,
+            folder / "lib",
+            layout.cache / f"{folder.name}.pyc",
+        ],
+        env={"PATH": os.defpath, MARKER: str(layout.envs)},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+        cwd="/",
+    )
+
+
+def _forget_old(layout: Layout, current: Path, changes: Changes) -> None:
+    pythons = filter(None, (layout.read("node.json").get("python"), layout.launcher_state().get("python")))
+    in_use = {current.resolve(), *(Path(python).parent.parent.resolve() for python in pythons)}
+    folders = sorted(layout.envs.iterdir(), key=lambda folder: folder.stat().st_mtime)
+    for folder in folders[:-KEPT]:
+        if folder.resolve() not in in_use:
+            changes.remove(folder)
+            changes.remove(layout.cache / "uv")
+            changes.remove(layout.cache / "conda")
+
+
+def install(
+    settings: Mapping[str, Any],
+    lock: Mapping[str, Any],
+    changes: Changes,
+    index_url: str | None = None,
+    conda_channel: str | None = None,
+) -> str:
+    """Make the lock's environment this node's, and return its interpreter."""
+    layout = Layout(settings)
+    if not covers(lock, this_host()):
+        raise HostError(f"The cluster's lock has no Python {lock['python']} for {this_platform()}. Run site.yml again.")
+    folder = _folder(layout, lock)
+    python = str(folder / "bin" / "python")
+    with changes.alone(layout.software, layout.mode):
+        if not _is_usable(folder):
+            require_space(folder, _NEEDED_BYTES, "a new environment")
+            pins = lock["platforms"][this_platform()]["pip"]
+            if changes.note(f"build {folder} with Python {lock['python']} and\n{pins}"):
+                trees.remove(folder)
+                changes.folder(layout.envs)
+                if layout.read("env.json").get("python") == python:
+                    # What the setup commands installed has gone with the old folder.
+                    changes.remove(layout.config / "setup.json")
+                try:
+                    _build(layout, folder, lock, Uv(layout.cache, sources(layout, settings, index_url)), conda_channel)
+                except BaseException:
+                    trees.remove(folder)
+                    raise
+        record = to_json({"python": python, "lock": lock})
+        if changes.write(layout.config / "env.json", record, show=False) and not changes.check:
+            os.utime(folder)
+            _forget_old(layout, folder, changes)
+    return python

@@ -1,0 +1,103 @@
+"""An environment that the user brings. It gets what it lacks, and nothing that it has is replaced."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .._system.changes import Changes, to_json
+from .._system.layout import Layout
+from .._system.system import HostError, run
+from .env import python_of
+from .index import sources
+from .uv import Uv
+
+# Reads folder names, since importlib.metadata would cost more than the rest of a host's probe.
+INSPECT = """
+import json, os, re, sys
+key = lambda name: re.sub(r"[-_.]+", "-", name).lower()
+have = {}
+for folder in filter(os.path.isdir, reversed(sys.path)):
+    for entry in os.listdir(folder):
+        if match := re.fullmatch(r"([^-]+)-([^-]+)(-py.*)?[.](dist|egg)-info", entry):
+            have[key(match[1])] = match[2]
+def lacks(text, extra=""):
+    try:
+        from packaging.requirements import Requirement
+        wanted = Requirement(text)
+    except Exception:
+        return True
+    version = have.get(key(wanted.name))
+    if wanted.marker and not wanted.marker.evaluate({"extra": extra}):
+        return False
+    if wanted.url or not version or not wanted.specifier.contains(version, prereleases=True):
+        return True
+    fresh = {(wanted.name, name) for name in wanted.extras} - seen
+    seen.update(fresh)
+    needs = __import__("importlib.metadata").metadata.requires(wanted.name) if fresh else None
+    return any(lacks(need, name) for _, name in fresh for need in needs or ())
+seen = set()
+missing = list(filter(lacks, json.load(sys.stdin)))
+who = {"executable": sys.executable, "groups": [os.getgid(), *os.getgroups()]}
+json.dump({"python": sys.version.split()[0], "have": have, "missing": missing, **who}, sys.stdout)
+"""
+_DASHBOARD = ("aiohttp", "aiohttp-cors", "grpcio", "opencensus", "prometheus-client")
+
+
+def setting_of(settings: Mapping[str, Any]) -> str:
+    """The variable that names the environment."""
+    return "ray_conda_env" if settings.get("conda_env") else "ray_env_path"
+
+
+def findings(output: str) -> dict[str, Any]:
+    found: dict[str, Any] = json.loads(output.splitlines()[-1])
+    found["ray"] = found["have"].get("ray")
+    found["complete"] = not found["missing"] and all(name in found["have"] for name in ("ray", *_DASHBOARD))
+    return found
+
+
+def _interpreter(settings: Mapping[str, Any]) -> tuple[str, int]:
+    """The environment's Python and its owner, as whom it is run: root does not run what a user can edit."""
+    python = python_of(Layout(settings), settings) or ""
+    if not os.path.exists(python):
+        raise HostError(
+            f"{setting_of(settings)} is {settings['env_path']!r}, but {python} does not exist. Name an environment."
+        )
+    return python, Path(python).parent.stat().st_uid
+
+
+def inspect(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Its `python` version, what packages it does `have`, its `ray` version, and whether it is `complete`."""
+    python, owner = _interpreter(settings)
+    # Whether a URL has been installed cannot be read from a version, so it is recorded.
+    added = Layout(settings).read("added.json").get(python, [])
+    asked = [package for package in settings["pip_packages"] if package not in added]
+    failure = f"The Python of {setting_of(settings)} {settings['env_path']!r} does not run"
+    return findings(run([python, "-IB", "-c", INSPECT], failure, stdin=json.dumps(asked), user=owner).stdout)
+
+
+def complete(settings: Mapping[str, Any], ray_version: str, changes: Changes, index_url: str | None = None) -> str:
+    layout = Layout(settings)
+    python, owner = _interpreter(settings)
+    found = inspect(settings)
+    wanted = [f"ray[default]=={ray_version}", *found["missing"]]
+    if not found["complete"] and changes.note(f"add to {settings['env_path']} what it lacks of {', '.join(wanted)}"):
+        with changes.alone(layout.software, layout.mode), tempfile.NamedTemporaryFile("w", suffix=".txt") as held:
+            held.write("".join(f"{name}=={version}\n" for name, version in found["have"].items()))
+            held.flush()
+            os.chmod(held.name, 0o644)
+            named = f"{setting_of(settings)} {settings['env_path']!r}"
+            options = ["--python", python, "--no-cache", "--compile-bytecode", "--constraints", held.name]
+            Uv(layout.cache, sources(layout, settings, index_url)).run(
+                ["pip", "install", *options, "--requirements", "-"],
+                f"Cannot add {', '.join(wanted)} to {named} and keep what it has",
+                stdin="\n".join(wanted),
+                user=owner,
+            )
+            urls = [package for package in settings["pip_packages"] if "/" in package]
+            Changes().write(layout.config / "added.json", to_json({python: urls}))
+    return python

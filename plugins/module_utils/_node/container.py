@@ -1,0 +1,134 @@
+"""A node whose launcher runs in the user's image."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._core.versions import fingerprint
+from .._env import layers
+from .._env.engine import Engine
+from .._env.env import base_python
+from .._env.index import wheel_folder
+from .._launcher import inside, outside
+from .._sharing import limits
+from .._system import code_paths
+from .._system.changes import Changes, to_json
+from .._system.layout import SIGNATURE, Layout
+from .._system.programs import source
+from .._system.system import HostError, run, which
+
+Data = Mapping[str, Any]
+_FILE = "container.json"
+_FINDS_RAY = "import importlib.util, sys; importlib.util.find_spec('ray') or sys.exit('Ray cannot be read')"
+
+
+def _notebooks(settings: Data) -> str | None:
+    return settings["jupyter_dir"] if settings["jupyter"] and settings["role"] == "head" else None
+
+
+def describe(layout: Layout, settings: Data, python: str, user: str | None) -> dict[str, Any]:
+    """container.json, or nothing without an image."""
+    if not settings["container_image"]:
+        return {}
+    image = layout.read("env.json").get("image") or {"engine": "", "name": "", "groups": [], "rm_waits": False}
+    folders = (settings["storage_path"], _notebooks(settings))
+    shared = [*code_paths.destinations(settings), *(path for path in folders if path and path.startswith("/"))]
+    # A mount of its own would go on showing a file that has been replaced.
+    whole = tuple(f"{path}/" for path in (layout.data, code_paths.home(settings)) if not python.startswith(f"{path}/"))
+    wheels = wheel_folder(layout, settings) if settings["wheel_dir"] else layout.wheels
+    return {
+        **{key: image[key] for key in ("engine", "groups", "rm_waits")},
+        "name": f"rayfleet-{layout.name}",
+        "image": layers.chain(layout, settings, image["name"])[-1],
+        "python": python,
+        "user": user,
+        "data": str(layout.data),
+        "notices": str(layout.notice.parent),
+        "readable": [str(layout.config), str(layout.software), str(layout.notice.parent)],
+        "wheels": [str(wheels)] if wheels != layout.wheels else [],
+        "writable": [str(layout.data), *(path for path in shared if not path.startswith(whole))],
+        "mounts": settings["container_mounts"],
+        "options": [*limits.container_options(settings, image["engine"]), *settings["container_options"]],
+        "gpus": settings["num_gpus"] != 0,
+    }
+
+
+def mark(spec: Data) -> str:
+    """What restarts the node when it changes. The wheel folder, which only jobs read, is no reason to."""
+    return fingerprint({key: value for key, value in spec.items() if key != "wheels"})
+
+
+def _outside(layout: Layout) -> str:
+    return shlex.join([base_python(), "-IBS", str(layout.launcher / "node/outside.py"), str(layout.config)])
+
+
+def unit(text: str, layout: Layout, spec: Data) -> str:
+    """The node's unit, with root starting the container. In it the launcher runs as the unit's user."""
+    command = _outside(layout).replace("%", "%%")
+    start = f"ExecStart=+{command} run\nExecStopPost=+{command} clear"
+    daemon = "Wants=docker.service\nAfter=docker.service\n" if spec["engine"] == "docker" else ""
+    return re.sub(r"(?m)^ExecStart=.*", lambda _: start, text).replace("[Unit]\n", f"[Unit]\n{daemon}")
+
+
+def _try(spec: Data, words: Sequence[Any], failure: str) -> None:
+    outside.describe_gpus(spec)
+    Engine(spec["engine"]).call("run", "--rm", *outside.arguments(spec), *words, failure=failure)
+
+
+def check(layout: Layout, settings: Data, spec: Data, arguments: Sequence[str]) -> None:
+    """Start such a container once, before a node depends on it."""
+    if not spec["engine"]:
+        raise HostError("This host has no image for Ray. Apply the role ray_env first.")
+    if problem := outside.missing_mount(spec["mounts"]):
+        raise HostError(problem)
+    if _notebooks(settings) in spec["writable"] and not os.path.isdir(settings["jupyter_dir"]):
+        # Made inside the container, the folder would go at its next start, and the notebooks with it.
+        failure = f"ray_jupyter_dir is {settings['jupyter_dir']!r}. Choose a folder that Ray's account can write to"
+        run(["mkdir", "-p", settings["jupyter_dir"]], failure, user=spec["user"])
+    if layout.read(_FILE) != {"format": 1, **spec}:
+        failure = (
+            f"The account {spec['user']} cannot run Ray in {settings['container_image']}. Check ray_container_options, "
+            "and that any user may read the image's Python; or set ray_user to root"
+        )
+        _try(spec, ["-sBc", _FINDS_RAY], failure)
+    if settings["start_params"] and layout.read("node.json").get("arguments") != arguments:
+        failure = f"ray_start_params is {settings['start_params']!r}, and `ray start` refuses it"
+        _try(spec, [layout.launcher / "node/ray_start.py", "--check", *arguments], failure)
+
+
+def install(layout: Layout, settings: Data, spec: Data, changes: Changes) -> None:
+    if not spec:
+        # An earlier container may still run. Its record stays, so that `down` finds its layers.
+        changes.remove(layout.software / "exec")
+        return
+    for module in (inside, outside):
+        changes.write(layout.launcher / "node" / f"{module.__name__.rpartition('.')[2]}.py", source(module), show=False)
+    changes.write(layout.software / "exec", f'#!/bin/sh\n{SIGNATURE}\nexec {_outside(layout)} exec "$@"\n', 0o755)
+    running = layout.read(_FILE).get("image", "")
+    # An option may hold a secret.
+    if changes.write(layout.config / _FILE, to_json(spec), 0o600, show=False) and not changes.check:
+        needed = layers.chain(layout, settings, layout.read("env.json")["image"]["name"])
+        layers.forget(Engine(spec["engine"]), layout, changes, keep=[running, *needed])
+
+
+def prefix(layout: Layout, *names: str) -> list[str]:
+    """What root puts before a command to run it in the node's container, with these variables of its own.
+
+    Empty on a node that has no container.
+    """
+    if not (layout.software / "exec").exists():
+        return []
+    return [str(layout.software / "exec"), *(word for name in names for word in ("-e", name))]
+
+
+def remove(layout: Layout, changes: Changes) -> None:
+    """An engine refuses to remove an image in use, so at `down` this must follow the node's stop."""
+    engine = layout.read("env.json").get("image", {}).get("engine") or layout.read(_FILE).get("engine")
+    if engine and which(engine):
+        layers.forget(Engine(engine), layout, changes)
+    changes.remove(layout.config / _FILE)
+    changes.remove(layout.software / "exec")

@@ -1,0 +1,85 @@
+"""Installs the eviction watcher."""
+
+from __future__ import annotations
+
+import contextlib
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .._env.env import base_python
+from .._eviction import hooks, main, metadata, notice, raylets, watcher
+from .._launcher import config, gcs, processes, proxies, watch
+from .._system import programs, units
+from .._system.changes import Changes, to_json
+from .._system.layout import SIGNATURE, Layout
+from .._system.system import HostError
+
+_MODULES = (main, hooks, metadata, notice, raylets, watcher, config, gcs, processes, proxies, watch)
+# What each cloud's firmware says. No metadata address is called to find out.
+_FIRMWARE = {"azure": ("chassis_asset_tag", "7783-7084-3265-9085-8269-3286-77"), "gcp": ("product_name", "Google")}
+
+
+def _source() -> str:
+    for cloud, (name, start) in _FIRMWARE.items():
+        with contextlib.suppress(OSError):
+            if Path("/sys/class/dmi/id", name).read_text().startswith(start):
+                return cloud
+    return "command"
+
+
+def _unit(layout: Layout, command: str) -> str:
+    return f"""{SIGNATURE}
+[Unit]
+Description=Eviction watcher of the Ray cluster {layout.name}
+StartLimitIntervalSec=0
+# So that at a shutdown it outlasts the node.
+Before={layout.unit}
+
+[Service]
+ExecStart={command.replace("%", "%%")} watch
+RuntimeDirectory={layout.notice.parent.name}
+RuntimeDirectoryPreserve=yes
+Restart=always
+RestartSec=1
+Nice=-5
+OOMScoreAdjust=-900
+
+[Install]
+WantedBy=multi-user.target
+"""
+
+
+def install(settings: Mapping[str, Any], changes: Changes) -> None:
+    layout = Layout(settings)
+    if not layout.systemd:
+        raise HostError("The eviction watcher needs root and systemd. Set ray_service to systemd.")
+    theirs = settings["eviction_unit"]
+    if theirs and not units.show(theirs)["FragmentPath"]:
+        raise HostError(f"ray_eviction_unit is {theirs!r}, and this host has no such unit. Name the one that runs Ray.")
+    content = {
+        "source": settings["eviction_source"] or _source(),
+        "url": settings["eviction_metadata_url"],
+        "notice_seconds": settings["eviction_notice_seconds"] or 30,
+        "hooks": settings["eviction_hooks"],
+        "hook_seconds": settings["eviction_hook_seconds"],
+        "unit": theirs,
+        "drain_seconds": settings["drain_seconds"],
+        "folder": str(layout.config),
+        "notice": str(layout.notice),
+        "request": str(layout.notice.with_name("request.json")),
+    }
+    path, program = layout.config / "eviction.json", layout.software / "eviction"
+    command = shlex.join([base_python(), "-IBS", str(program), str(path)])
+    stale = programs.install(program, _MODULES, changes)
+    stale |= changes.write(path, to_json(content), 0o600, show=False)
+    changes.write(layout.software / "evict", f'#!/bin/sh\n{SIGNATURE}\nexec {command} evict "$@"\n', 0o755)
+    units.keep_running(layout.side_unit("eviction"), _unit(layout, command), stale, changes)
+
+
+def remove(layout: Layout, changes: Changes) -> None:
+    units.remove(layout.side_unit("eviction"), changes)
+    for path in (layout.config / "eviction.json", layout.software / "eviction", layout.software / "evict"):
+        changes.remove(path)
+    changes.remove(layout.notice.parent)

@@ -1,0 +1,233 @@
+"""Writes all that a node needs to start, and does not start it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .._core.versions import fingerprint
+from .._env import activation, job_packages
+from .._env.env import base_python, python_of
+from .._launcher import (
+    config,
+    driver,
+    fetch_uv,
+    gcs,
+    gpus,
+    logs,
+    main,
+    prepare,
+    processes,
+    proxies,
+    ray_start,
+    side_processes,
+    trees,
+    watch,
+)
+from .._ray import command
+from .._sharing import claims, expiry, limits
+from .._system import account, firewall, gpu, programs, rootless, units
+from .._system.changes import Changes, to_json
+from .._system.layout import SIGNATURE, Layout, is_plain
+from .._system.system import HostError, run, which
+from . import container, eviction, redis, service
+
+NEEDRESTART = Path("/etc/needrestart/conf.d")
+
+
+def _install_launcher(layout: Layout, changes: Changes) -> None:
+    """New code is used from the next start on. It is no reason to restart a node."""
+    modules = (
+        main,
+        config,
+        driver,
+        fetch_uv,
+        gcs,
+        gpus,
+        logs,
+        prepare,
+        processes,
+        proxies,
+        ray_start,
+        side_processes,
+        trees,
+        watch,
+    )
+    programs.install(layout.launcher, modules, changes, "node")
+    changes.write(layout.launcher / "node" / "ray_bootstrap_config.yaml", "{}\n", show=False)
+
+
+def _by_a_plain_path(layout: Layout, python: str, changes: Changes) -> str:
+    """The same interpreter through a link, if its own path has a space or the like."""
+    if is_plain(python):
+        return python
+    link = layout.links / fingerprint(python)[:8]
+    if not link.is_symlink() and changes.note(f"link {link} to the environment"):
+        changes.folder(layout.links)
+        link.symlink_to(Path(python).parent.parent)
+    return str(link / "bin" / "python")
+
+
+def _check_before_restart(layout: Layout, node: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
+    """Have Ray read the user's start parameters, and its account run the environment, before a node depends on it."""
+    before = layout.read("node.json")
+    if (
+        node["user"]
+        and settings["env_path"]
+        and [before.get(key) for key in ("python", "user")] != [node["python"], node["user"]]
+    ):
+        failure = f"The account {node['user']} cannot run {node['python']}. Set ray_user to the environment's owner"
+        run([node["python"], "-IS", "-c", ""], failure, user=node["user"])
+    if settings["start_params"] and before.get("arguments") != node["arguments"]:
+        run(
+            [node["python"], layout.launcher / "node" / "ray_start.py", "--check", *node["arguments"]],
+            f"ray_start_params is {settings['start_params']!r}, and `ray start` refuses it",
+            user=node["user"],
+        )
+
+
+def _spare_from_needrestart(layout: Layout, changes: Changes) -> None:
+    """needrestart would restart Ray, and so end its jobs, after any unattended upgrade of a library."""
+    if which("apt-get"):
+        rule = f"{SIGNATURE}\n$nrconf{{override_rc}}{{qr(^ray-{layout.name}\\.service$)}} = 0;\n"
+        changes.write(NEEDRESTART / f"rayfleet-{layout.name}.conf", rule)
+
+
+def _relabel(layout: Layout) -> None:
+    """Give our files the SELinux labels that the policy has for their paths."""
+    if Path("/sys/fs/selinux/enforce").exists() and which("restorecon"):
+        run(
+            ["restorecon", "-R", layout.config, layout.software, units.UNITS / layout.unit], "Cannot set SELinux labels"
+        )
+
+
+def _install_side_units(
+    layout: Layout, settings: Mapping[str, Any], user: str, owner: int | None, changes: Changes
+) -> None:
+    if settings["eviction_watch"]:
+        eviction.install(settings, changes)
+    elif settings["eviction_watch"] is False:
+        eviction.remove(layout, changes)
+    if settings["redis"] == redis.PRIVATE and settings["role"] == "head":
+        redis.install(layout, settings, user, owner, changes)
+
+
+def _unit(layout: Layout, settings: Mapping[str, Any], user: str | None, claim: Mapping[str, Any]) -> str:
+    if not layout.manager:
+        return ""
+    if user:
+        text = units.ray_unit(layout, user, base_python(), settings["drain_seconds"])
+    else:
+        start = rootless.logged(layout, "launcher.log", [base_python(), "-IBS", layout.launcher, layout.config])
+        text = units.node_unit(layout, layout.manager, f"ExecStart={start}", settings["drain_seconds"])
+    return limits.confine(text, layout, settings, claim)
+
+
+def _as_stored(layout: Layout, node: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A node.json that differs only in timeouts, which the launcher sets by itself, is kept: a change restarts Ray."""
+    stored = layout.read("node.json")
+    env = {name: value for name, value in stored.get("environment", {}).items() if name not in config.TIMEOUTS}
+    if config.KEEPALIVE in stored.get("environment", {}):
+        env[config.KEEPALIVE] = config.TIMEOUTS[config.KEEPALIVE]
+    return stored if to_json({**stored, "environment": env}) == to_json(node) else node
+
+
+def configure(
+    settings: Mapping[str, Any],
+    address: str,
+    cluster: Mapping[str, Any],
+    token: str,
+    variables: Mapping[str, str],
+    changes: Changes,
+    python: str | None = None,
+    remover: Mapping[str, str] | None = None,
+    index_url: str | None = None,
+) -> str:
+    """Return what the node needs now: `start`, `restart`, `wait` (it is on its way up) or nothing.
+
+    `cluster` holds the `head` as [address, port], and the `members` as {name: address or CIDR}.
+    If it has an `expiry`, `remover` is the code that ends it.
+    """
+    layout = Layout(settings)
+    python = python or python_of(layout, settings)
+    if not python:
+        raise HostError("This host has no environment for Ray. Apply the role ray_env first, or set ray_env_path.")
+    user = account.check(layout, settings)
+    if not user:
+        changes.folder(layout.data, 0o700)
+    claim = claims.confirm(layout, settings, variables, cluster, changes.check)
+    if ends := cluster.get("expiry"):
+        claim.update(hours=ends["hours"], expires=ends["time"])
+    num_gpus, hidden = limits.gpus_for_ray(layout, settings, claim, variables)
+    settings = {**settings, **claims.chosen_ports(settings, claim), "num_gpus": num_gpus}
+    python = _by_a_plain_path(layout, python, changes)
+    node = {**command.describe(settings, layout, address, tuple(cluster["head"])), "python": python, "user": user}
+    node["environment"].update(redis.environment(layout, settings, token), **hidden)
+    # conda's variables may be secrets, and node.json shows in a diff.
+    activated = activation.variables(settings, python)
+    variables = {**{name: value for name, value in activated.items() if name not in node["environment"]}, **variables}
+    node.update(gpu.describe(settings, layout))
+    if layout.manager and not user:
+        node["claim"] = str(layout.public_claim)
+    unit = _unit(layout, settings, user, claim)
+    if box := container.describe(layout, settings, python, user):
+        unit, node["container"] = container.unit(unit, layout, box), container.mark(box)
+        unit = gpu.before_container(unit, settings, layout, base_python())
+    node["unit"] = fingerprint(limits.without_weights(unit))
+    files = [to_json(_as_stored(layout, node)), to_json({"variables": variables}), token]
+
+    with changes.alone(layout.software, layout.mode):
+        owner = account.ensure(layout, user, changes) if user else None
+        if user and settings.get("shared"):
+            account.close_to_others(layout, settings, changes)
+        _install_launcher(layout, changes)
+        if box and not changes.check:
+            container.check(layout, settings, box, node["arguments"])
+        elif not changes.check:
+            _check_before_restart(layout, node, settings)
+        claims.keep(layout, settings, claim, changes)
+        container.install(layout, settings, box, changes)
+        firewall.apply(layout, settings, cluster["members"], changes)
+        changes.write(layout.config / "variables.json", files[1], 0o600, owner, show=False)
+        changes.write(layout.token, token, 0o600, owner, show=False)
+        changes.write(layout.config / "node.json", files[0], 0o600, owner)
+        # Other workers keep no list, so that a host can come or go without a change to them.
+        if settings["role"] == "head" or layout.read("firewall.json"):
+            changes.write(layout.config / "members.json", to_json({"members": cluster["members"]}))
+        else:
+            changes.remove(layout.config / "members.json")
+        if network := cluster["members"].get("(network)"):
+            changes.write(layout.config / "network.json", to_json({"members": {"(network)": network}}))
+        job_packages.write_settings(layout.config, job_packages.texts(layout, settings, index_url), owner, changes)
+        job_packages.write_uv_command(layout, python, layout.cache, changes)
+        if layout.manager:
+            limits.install_slice(layout, settings, changes)
+            units.install(layout.unit, unit, changes, layout.manager)
+            if not user:
+                rootless.install(layout, layout.manager, changes)
+        if ends:
+            expiry.install(layout, settings, ends["time"], remover, changes)
+        else:
+            expiry.remove(layout, changes)
+        if user:
+            _spare_from_needrestart(layout, changes)
+            _install_side_units(layout, settings, user, owner, changes)
+            if changes.diff and not changes.check:
+                _relabel(layout)
+    return service.need(layout, config.digest(*map(os.fsencode, files)))
+
+
+def outlook(
+    settings: Mapping[str, Any], address: str, variables: Mapping[str, str], index_url: str | None = None
+) -> tuple[str, bool]:
+    """What `configure` would find the node to need, and if it would write, with the head, members and token it has."""
+    layout, changes = Layout(settings), Changes(check=True)
+    if not python_of(layout, settings):
+        return "restart", True
+    head = layout.read("node.json")["head"]
+    cluster = {"head": head, "members": layout.read("members.json").get("members") or {"head": head[0]}}
+    cluster["expiry"] = expiry.stored(layout)
+    need = configure(settings, address, cluster, layout.read_token(), variables, changes, index_url=index_url)
+    return need, bool(changes.diff)

@@ -1,0 +1,53 @@
+"""Whose a cluster on shared hosts is. With sudo, two people who choose the same name would have the same cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._sharing import tenants
+from .._system import network
+from .._system.layout import CLAIM, Layout
+from .._system.system import HostError
+from . import service
+
+
+def objection(layout: Layout, settings: Mapping[str, Any]) -> str:
+    """Why this run may not change the cluster, if it may not."""
+    if not settings.get("shared") or settings.get("take_over"):
+        return ""
+    theirs, own = layout.read(CLAIM).get("owner"), settings["owner"] or tenants.caller()
+    if theirs in (None, own):
+        return ""
+    return (
+        f"ray_cluster_name is {layout.name!r}, and this host's cluster of that name belongs to {theirs}, not to {own}. "
+        f"Choose another name. If you share that cluster, set ray_owner to {theirs!r}; to change or remove it this "
+        "once, add -e ray_take_over=true."
+    )
+
+
+def require_own(layout: Layout, settings: Mapping[str, Any]) -> None:
+    if problem := objection(layout, settings):
+        raise HostError(problem)
+
+
+def head_addresses(layout: Layout) -> list[str]:
+    """On the inventory's head: the addresses by which the nodes of its cluster may know their head, if known."""
+    if node := layout.read("node.json"):
+        return [node["head"][0]]
+    try:
+        return [address for _, address in network.interfaces()]
+    except (HostError, OSError):
+        return []
+
+
+def require_member(layout: Layout, settings: Mapping[str, Any], heads: Sequence[str]) -> None:
+    """Two inventories may list one host under one cluster name. A running node belongs to the head that it follows."""
+    node = layout.read("node.json")
+    if not heads or not node or node["head"][0] in heads or settings.get("take_over"):
+        return
+    if layout.launcher_state().get("state") == "running" and service.is_active(layout):
+        raise HostError(
+            f"This host runs in another cluster named {layout.name}, whose head is {node['head'][0]}. Take it out of "
+            "this inventory, or run down with that cluster's. To remove it anyway, add -e ray_take_over=true."
+        )

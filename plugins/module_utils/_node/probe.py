@@ -1,0 +1,173 @@
+"""One look at a host: what the controller must know, and whether Ray can run here. It leaves only a reservation."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .._core import ports
+from .._core.versions import fingerprint
+from .._env import container_image, env, existing_env, lock, setup
+from .._launcher import processes
+from .._launcher.config import KEEPALIVE
+from .._ray import busy
+from .._sharing import claims, expiry, limits
+from .._system import account, code_paths, gpu, network, rootless, units
+from .._system.layout import Layout
+from .._system.system import HostError
+from . import auth, node, owner, redis, service
+
+_RUNNING_BYTES = 100 * 2**20
+# Up to this size, Ray puts a store that /dev/shm cannot hold on the disk.
+_SLOW_STORE_BYTES = 10**10
+
+
+def _check_host(layout: Layout) -> None:
+    if sys.version_info < (3, 9):  # noqa: UP036
+        raise HostError(
+            "rayfleet needs Python 3.9 or newer on a host. Install one, and set ansible_python_interpreter."
+        )
+    if layout.manager and not Path("/run/systemd/system").is_dir():
+        raise HostError("This host does not run systemd. Set ray_service to detached to run Ray as the login user.")
+    if layout.systemd and os.geteuid() != 0:
+        raise HostError("ray_service is 'systemd', which needs root. Allow sudo, or set ray_service to user.")
+
+
+def _check_store(settings: Mapping[str, Any]) -> None:
+    """Ray would refuse these only at its start, when the running node has been stopped."""
+    size = settings["object_store_memory"] or 0
+    room, place = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), "memory"
+    if size > _SLOW_STORE_BYTES and os.path.isdir("/dev/shm") and "plasma-directory" not in settings["start_params"]:
+        room, place = min((room, place), (shutil.disk_usage("/dev/shm").total, "/dev/shm"))
+    if size > room:
+        raise HostError(f"ray_object_store_memory is {size} bytes, and this host's {place} has {room}. Lower it.")
+
+
+def _check_node(layout: Layout, settings: Mapping[str, Any], address: str, active: bool, ssh_port: int | None) -> None:
+    account.check(layout, settings)
+    if layout.manager:
+        if not layout.systemd:
+            rootless.check(layout.manager)
+        units.require_ours(layout.unit, layout.manager)
+    env.require_space(layout.data, _RUNNING_BYTES, "Ray's logs")
+    _check_store(settings)
+    redis.check(settings)
+    if settings["role"] == "head":
+        network.require_own("ray_dashboard_host", settings["dashboard_host"])
+    for port in {ssh_port or 22, *(network.ssh_ports() if settings["firewall"] else ())}:
+        if any(first <= port <= last for first, last in ports.ranges(settings, settings["role"])):
+            raise HostError(f"SSH's port {port} is among Ray's ports. Change ray_port or ray_worker_ports.")
+    held = [*layout.read("node.json").get("ports", {}).values(), *layout.launcher_state().get("ports", [])]
+    wanted = ports.named(settings, settings["role"])
+    # A detached launcher that was killed leaves Ray behind, which the next launcher ends.
+    ours = held if active or (held and not layout.manager and processes.marked(str(layout.config))) else []
+    if settings["role"] == "head" and settings["redis"] == redis.PRIVATE and not redis.is_installed(layout):
+        wanted["redis"] = ports.redis(settings)
+    network.require_free({name: port for name, port in wanted.items() if port not in ours}, address)
+
+
+def environment(layout: Layout, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The `lock` that this host has for these settings, and the id of the one that is `installed`."""
+    installed = container_image.installed(layout, settings) if settings["container_image"] else env.installed(layout)
+    return {"lock": layout.read(lock.file_name(settings)) or None, "installed": installed}
+
+
+def foresee(
+    layout: Layout,
+    settings: Mapping[str, Any],
+    address: str,
+    variables: Mapping[str, str],
+    has: Mapping[str, Any],
+    index_url: str | None = None,
+) -> tuple[bool, bool]:
+    """Whether a running node is as these settings want it, and whether they restart it. A busy head refuses that."""
+    need, writes = node.outlook(settings, address, variables, index_url)
+    wanted = (has["lock"] or {}).get("id", "")
+    restarts = need == "restart" or (not settings["env_path"] and has["installed"] != wanted)
+    if restarts:
+        busy.refuse_restart(layout, settings)
+    return not need and not writes, restarts
+
+
+def _look_for_node(
+    layout: Layout,
+    settings: Mapping[str, Any],
+    ssh: Mapping[str, Any],
+    variables: Mapping[str, str],
+    found: dict[str, Any],
+    active: bool,
+    check: bool,
+    index_url: str | None,
+) -> None:
+    found["address"] = network.node_address(settings["network"], ssh.get("address"))
+    claim, found["reserved"] = claims.reserve(layout, settings, variables, check)
+    found["ports"] = claims.chosen_ports(settings, claim)
+    found["warnings"] += limits.warnings(layout, settings, claim)
+    try:
+        _check_node(layout, {**settings, **found["ports"]}, found["address"], active, ssh.get("port"))
+        outlook = (
+            foresee(layout, settings, found["address"], variables, found, index_url)
+            if found["running"]
+            else (False, False)
+        )
+    except HostError:
+        if found["reserved"]:
+            layout.end_lease()
+        raise
+    found["settled"], found["restarts"] = outlook[0] and not found["driver_pending"], outlook[1]
+
+
+def look(
+    settings: Mapping[str, Any],
+    *,
+    for_node: bool,
+    ssh: Mapping[str, Any],
+    peer: bool = False,
+    variables: Mapping[str, str] | None = None,
+    check: bool = False,
+    index_url: str | None = None,
+) -> dict[str, Any]:
+    """With `peer`, the host is a head outside this run, and is only asked what it has and checked for its token."""
+    layout = Layout(settings)
+    _check_host(layout)
+    written = layout.read("node.json")
+    active = bool(written) and service.is_active(layout)
+    found: dict[str, Any] = {
+        "host": env.this_host(),
+        "node": {key: written[key] for key in ("role", "address", "head", "ports", "worker_ports")}
+        if written
+        else None,
+        "running": active and layout.launcher_state().get("state") == "running",
+        "token": fingerprint(token) if (token := layout.read_token()) else None,
+        "members": layout.read("members.json").get("members", {}),
+        "filters": bool(layout.read("firewall.json")),
+        "expiry": expiry.stored(layout),
+        **environment(layout, settings),
+    }
+    if peer:
+        # The proof of this run is on a worker, from where the dashboard cannot be reached.
+        if for_node and found["running"]:
+            auth.require(layout, settings["start_timeout"], stop=not check and not owner.objection(layout, settings))
+        found["pings"] = KEEPALIVE in written.get("environment", {})
+        return found
+    owner.require_own(layout, settings)
+    if for_node and found["running"] and written["role"] == "head" and not check:
+        # Not left to the proof, which a run that fails on the way would never reach.
+        auth.stop_if_open(layout, auth.failures(layout))
+    found["deadline"] = expiry.deadline(layout, settings["max_hours"] if settings.get("shared") else None)
+    found["setup_pending"] = setup.pending(layout, settings)
+    found.update(
+        code=code_paths.current(settings), driver_pending=gpu.pending(settings), warnings=gpu.warnings(settings)
+    )
+    found["has_wheels"] = os.path.isabs(settings["wheel_dir"] or "") and os.path.isdir(settings["wheel_dir"])
+    found["has_wheel_copy"] = layout.wheels.is_dir()
+    if settings["env_path"]:
+        given = existing_env.inspect(settings)
+        found["given_env"] = {key: given[key] for key in ("python", "ray", "complete")}
+    if for_node:
+        _look_for_node(layout, settings, ssh, variables or {}, found, active, check, index_url)
+    return found

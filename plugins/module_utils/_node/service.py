@@ -1,0 +1,193 @@
+"""Starts and stops a node's launcher, under root's systemd, the user's, or detached."""
+
+from __future__ import annotations
+
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from .._env.env import base_python
+from .._launcher import processes
+from .._launcher.config import Node
+from .._launcher.main import NEW_HEAD
+from .._ray import busy
+from .._system import account, network, units
+from .._system.changes import Changes
+from .._system.layout import Layout
+from .._system.system import HostError, run
+from . import redis
+
+# The head's port is open before a worker is started, so a longer silence is a firewall.
+_HEAD_SECONDS = 10
+_NEW_HEAD_SECONDS = 45
+
+
+def _detached_pid(layout: Layout) -> int | None:
+    """The launcher's id, unless that has passed to another process."""
+    pid = layout.launcher_state().get("pid")
+    if not pid:
+        return None
+    try:
+        with open(f"/proc/{pid}/cmdline", errors="replace") as file:
+            words = file.read()
+    except OSError:
+        words = run(["ps", "-ww", "-o", "command=", "-p", pid]).stdout
+    return int(pid) if str(layout.launcher) in words else None
+
+
+def is_active(layout: Layout) -> bool:
+    if manager := layout.manager:
+        ours = units.is_ours(manager.folder / layout.unit)
+        return ours and units.show(layout.unit, manager)["ActiveState"] in ("active", "activating")
+    return _detached_pid(layout) is not None
+
+
+def need(layout: Layout, digest: str) -> str:
+    if not is_active(layout):
+        return "start"
+    state = layout.launcher_state()
+    if state.get("digest") != digest:
+        return "restart"
+    return "" if state.get("state") == "running" else "wait"
+
+
+def stop(layout: Layout, drain: bool) -> None:
+    if manager := layout.manager:
+        if manager.links and not (manager.links / layout.unit).exists():
+            return
+        if not drain:
+            manager.ctl("stop", "--no-block", layout.unit)
+            manager.ctl("kill", "--kill-who=main", "--signal=INT", layout.unit)
+        manager.ctl("stop", layout.unit, failure=f"Cannot stop {layout.unit}")
+        return
+    if pid := _detached_pid(layout):
+        processes.send(pid, signal.SIGTERM if drain else signal.SIGINT)
+        deadline = time.monotonic() + layout.read("node.json").get("drain_seconds", 0) + 20
+        while _detached_pid(layout):
+            if time.monotonic() > deadline:
+                processes.send(pid, signal.SIGKILL)
+            time.sleep(0.05)
+    processes.kill_all(str(layout.config))
+
+
+def _launch(layout: Layout) -> None:
+    layout.state.unlink(missing_ok=True)
+    if layout.manager:
+        layout.manager.ctl("start", layout.unit, failure=f"Cannot start {layout.unit}")
+        return
+    with open(layout.data / "launcher.log", "w") as log:
+        launcher = subprocess.Popen(
+            [base_python(), "-IBS", layout.launcher, layout.config],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+            cwd="/",
+        )
+    # Until it has reported, a second run would not find it and would start another.
+    while not layout.launcher_state() and launcher.poll() is None:
+        time.sleep(0.01)
+    layout.end_lease()
+
+
+def _log_hint(layout: Layout) -> str:
+    where = f"journalctl -u {layout.unit}" if layout.systemd else str(layout.data / "launcher.log")
+    return f"More is in {where} and in {layout.data}/tmp/session_latest/logs."
+
+
+def wait(
+    layout: Layout,
+    timeout: float,
+    *,
+    port_only: bool = False,
+    patience: float = _HEAD_SECONDS,
+    meanwhile: Callable[[], None] | None = None,
+) -> None:
+    """Until the node runs, or only until a head takes workers. A start that fails raises Ray's own words."""
+    node = Node(str(layout.config)).settings
+    began = time.monotonic()
+    failures = layout.launcher_state().get("failures", 0)
+    while True:
+        state = layout.launcher_state()
+        waited = time.monotonic() - began
+        if state.get("state") == "running":
+            return
+        if port_only and state.get("state") == "starting" and not network.connect_error(*node["head"]):
+            return
+        if state.get("failures", 0) > failures and state["state"] == "failed" and state["error"] != NEW_HEAD:
+            raise HostError(f"Ray does not start: {state['error']}\n{_log_hint(layout)}")
+        if state.get("state") == "evicted":
+            raise HostError(f"This node {state['error']}. It rejoins after a reboot, or when that is cancelled.")
+        if state.get("state") == "waiting" and waited > patience:
+            raise HostError(f"This node {state['error']}. Check that the head runs, and open that port to this host.")
+        if not state and waited > 15:
+            journal = run(["journalctl", "--no-pager", "-n", "15", "-u", layout.unit]).stdout if layout.systemd else ""
+            raise HostError(f"The launcher does not start. {_log_hint(layout)}\n{journal}")
+        if waited > timeout:
+            doing = f" It is {state['error']}." if state.get("state") == "preparing" else ""
+            raise HostError(f"Ray did not start within ray_start_timeout, {timeout} s.{doing} {_log_hint(layout)}")
+        if meanwhile:
+            meanwhile()
+        time.sleep(0.05)
+
+
+def _require_way_to_head(head: str, ports: list[int]) -> None:
+    if errors := network.blocked([(head, port, False) for port in ports]):
+        listed = ", ".join(f"{port} ({error})" for (_, port), error in errors.items())
+        raise HostError(f"This node cannot reach the head at {head} on port {listed}. Open Ray's ports to this host.")
+
+
+def drain(settings: Mapping[str, Any], changes: Changes) -> None:
+    """Let running tasks end, and keep the node from rejoining."""
+    layout = Layout(settings)
+    if is_active(layout) and changes.note("drain and stop the node"):
+        stop(layout, drain=True)
+
+
+def _await_first_report(layout: Layout) -> None:
+    """A launcher that another run has just started has not said yet which files it runs."""
+    deadline = time.monotonic() + 5
+    while not layout.launcher_state() and time.monotonic() < deadline:
+        time.sleep(0.05)
+
+
+def start(
+    settings: Mapping[str, Any], changes: Changes, head_ports: list[int], together: bool = False, patience: float = 0
+) -> None:
+    """Run the node with its current files. A head counts as started once workers can join it.
+
+    With `together`, head and workers start at the same time: the head is not waited for here, but by the workers.
+    `patience` is how long a worker waits for its head, where that may be longer than usual.
+    """
+    layout = Layout(settings)
+    if changes.check:
+        changes.note("start the node with its new settings")
+        return
+    with changes.alone(layout.software, layout.mode):
+        node = Node(str(layout.config))
+        action = need(layout, node.digest)
+        if action == "restart":
+            _await_first_report(layout)
+            action = need(layout, node.digest)
+        if action == "restart":
+            busy.refuse_restart(layout, settings, again=True)
+            stop(layout, drain=True)
+        if action in ("start", "restart"):
+            # Not before now, since the head that ran until here depended on it.
+            if settings["redis"] != redis.PRIVATE:
+                redis.remove(layout, changes)
+            changes.note(f"{action} the node")
+            if user := node.settings.get("user"):
+                account.give_data(layout, user)
+            _launch(layout)
+    timeout = settings["start_timeout"]
+    if together and settings["pre_start_commands"]:
+        # The head opens its port only after its own.
+        patience = patience or timeout
+    if settings["role"] == "worker":
+        _require_way_to_head(node.settings["head"][0], head_ports)
+        wait(layout, timeout, patience=patience or (_NEW_HEAD_SECONDS if together else _HEAD_SECONDS))
+    elif not together:
+        wait(layout, timeout, port_only=True)

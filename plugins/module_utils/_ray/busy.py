@@ -1,0 +1,191 @@
+"""Finds the work that runs on a cluster, for the guard and for the idle limit."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import time
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from .._launcher import gcs
+from .._launcher.config import Node
+from .._system.layout import Layout
+from .._system.system import HostError
+from . import guard
+from .dashboard import Dashboard, Request, records
+from .guard import Disruption, Sight
+
+_RUNNING = ("RUNNING", "RUNNING_IN_RAY_GET", "RUNNING_IN_RAY_WAIT")
+# The namespaces of Serve's controller and proxies, and of the jobs' supervisors.
+_LIBRARIES = r"serve$|_ray_internal|SUPERVISOR_ACTOR_RAY_NAMESPACE$"
+_RECOVERY_SECONDS = 5
+# The dashboard polls the nodes every 15 s, and sorts their answers every 15 s.
+_STATS_LAG_SECONDS = 45
+_IDS_IN_A_URL = 200
+# The starts of Ray after which this process has had it look over its jobs.
+_recovered: set[float] = set()
+
+
+class Work(NamedTuple):
+    """Names, without entrypoints, which may hold secrets. `last` is when a job last ended."""
+
+    jobs: list[str]
+    drivers: list[str]
+    actors: list[str]
+    last: float
+
+
+def look(layout: Layout) -> Work:
+    return find(Dashboard(layout).request, layout.launcher_state().get("started") or 0)
+
+
+def _is_open(job: Mapping[str, Any]) -> bool:
+    return job["status"] in ("PENDING", "RUNNING")
+
+
+def _jobs(request: Request, started: float) -> Any:
+    """With Redis, a job that a restart cut off stays RUNNING until Ray's job manager wakes, as it does for a log."""
+    deadline = time.monotonic() + _RECOVERY_SECONDS
+    wake = started not in _recovered
+    while True:
+        jobs = request("GET", "/api/jobs/")
+        submitted = (job for job in jobs if _is_open(job) and job.get("submission_id"))
+        old = [job for job in submitted if (job.get("start_time") or 0) < started * 1000]
+        if not (wake and old) or time.monotonic() > deadline:
+            return jobs
+        if started not in _recovered:
+            _recovered.add(started)
+            with contextlib.suppress(HostError):
+                request("GET", f"/api/jobs/{quote(old[0]['submission_id'], safe='')}/logs")
+        time.sleep(0.2)
+
+
+def _driver_address(job: Mapping[str, Any]) -> str:
+    return str((job.get("driver_info") or {}).get("node_ip_address"))
+
+
+def _driver(job: Mapping[str, Any]) -> str:
+    return f"driver {job['job_id']} on {_driver_address(job)}"
+
+
+def _detached(actor: Mapping[str, Any]) -> str:
+    return f"detached actor {actor.get('name') or actor['class_name']}"
+
+
+def _is_replica(actor: Mapping[str, Any]) -> bool:
+    return bool(actor["class_name"].startswith("ServeReplica"))
+
+
+def _working(request: Request, actors: list[Any]) -> list[Any]:
+    """Those of the live `actors` that hold resources, serve requests or run a method.
+
+    Ray's libraries leave detached actors behind for good. Those hold nothing, but some run a loop.
+    """
+    own = {actor.get("actor_id") for actor in actors if not re.match(_LIBRARIES, actor.get("ray_namespace") or "")}
+    running = _in_a_method(request, own - {None})
+
+    def works(actor: Mapping[str, Any]) -> bool:
+        held = {name for name, amount in (actor.get("required_resources") or {}).items() if amount}
+        in_a_method = actor.get("actor_id") in running
+        return any(not name.startswith("node:") for name in held) or _is_replica(actor) or in_a_method
+
+    return list(filter(works, actors))
+
+
+def _in_a_method(request: Request, actors: set[str]) -> set[str]:
+    """Ray's task list is prompt, but writes off a method as failed once the driver that called it has gone.
+
+    The dashboard's own count of an actor's running tasks stays right, but lags. Until it has caught up, a method
+    that was written off is taken to run.
+    """
+    if not actors:
+        return set()
+    ids = f"?ids={','.join(sorted(actors))}" if len(actors) <= _IDS_IN_A_URL else ""
+    stats = request("GET", f"/logical/actors{ids}")["data"]["actors"]
+    counts = {actor: (stats.get(actor) or {}).get("numRunningTasks") for actor in actors}
+    found = {actor for actor, count in counts.items() if int(count or 0)}
+    found |= {task["actor_id"] for task in _running_tasks(request)}
+    for task in records(request, "tasks", "FAILED"):
+        recent = (task.get("end_time_ms") or 0) / 1000 > time.time() - _STATS_LAG_SECONDS
+        if task["error_type"] == "WORKER_DIED" and (recent or counts.get(task["actor_id"]) is None):
+            found.add(task["actor_id"])
+    return found & actors
+
+
+def _running_tasks(request: Request) -> list[Any]:
+    return [task for state in _RUNNING for task in records(request, "tasks", state)]
+
+
+def find(request: Request, started: float) -> Work:
+    """`started` is when Ray did, if that is known."""
+    listed = _jobs(request, started)
+    jobs = [job["submission_id"] for job in listed if _is_open(job) and job.get("submission_id")]
+    drivers = [_driver(job) for job in listed if _is_open(job) and not job.get("submission_id")]
+    actors = [] if jobs or drivers else list(map(_detached, _working(request, records(request, "actors", "ALIVE"))))
+    return Work(jobs, drivers, actors, max((job.get("end_time") or 0 for job in listed), default=0) / 1000)
+
+
+def _on_nodes(request: Request, addresses: Collection[str], drains: bool) -> list[str]:
+    """Serve replaces the replicas of a node that drains, and Ray lets its tasks finish or runs them again."""
+    nodes = {node["node_id"] for node in records(request, "nodes", "ALIVE") if node["node_ip"] in addresses}
+    jobs = list(filter(_is_open, request("GET", "/api/jobs/")))
+    owners = {job["job_id"]: job.get("submission_id") or _driver(job) for job in jobs}
+    actors = records(request, "actors", "ALIVE")
+    held = [actor for actor in actors if not actor.get("is_detached")] + ([] if drains else _running_tasks(request))
+    names = [owners[each["job_id"]] for each in held if each["node_id"] in nodes and each["job_id"] in owners]
+    names += [owners[job["job_id"]] for job in jobs if _driver_address(job) in addresses]
+    for actor in _working(request, actors):
+        if actor.get("is_detached") and actor["node_id"] in nodes and not (drains and _is_replica(actor)):
+            names.append(_detached(actor))
+    return list(dict.fromkeys(names))
+
+
+def ended_by(disruption: Disruption, request: Request, started: float = 0, keeps_actors: bool = False) -> list[str]:
+    """The names of what would end. `disruption.nodes` must be addresses."""
+    if disruption.nodes is not None:
+        return _on_nodes(request, disruption.nodes, disruption.drains)
+    work = find(request, started)
+    return work.jobs + work.drivers + ([] if keeps_actors else work.actors)
+
+
+def first_start(request: Request) -> float | None:
+    """When the first driver that Ray remembers started. The proof of `up` is one, so this follows the head's setup."""
+    with contextlib.suppress(HostError):
+        starts = [job["start_time"] / 1000 for job in request("GET", "/api/jobs/") if job.get("start_time")]
+        return min(starts, default=None)
+    return None
+
+
+def _ask(layout: Layout, disruption: Disruption, keeps_actors: bool) -> list[str]:
+    node = Node(str(layout.config))
+    if node.settings["role"] != "head":
+        # The dashboard is on the head's loopback, but a worker can ask the GCS.
+        host, port = node.settings["head"]
+        return gcs.live_drivers(host, port, node.token)
+    if disruption.nodes is not None:
+        members = layout.read("members.json").get("members", {})
+        disruption = disruption._replace(nodes=[members.get(name, name) for name in disruption.nodes])
+    return ended_by(disruption, Dashboard(layout).request, layout.launcher_state().get("started") or 0, keeps_actors)
+
+
+def sight(layout: Layout, disruption: Disruption, keeps_actors: bool = False) -> Sight:
+    """For a node that is active. A Ray that has ended or is still starting has no work."""
+    deadline = time.monotonic() + _RECOVERY_SECONDS
+    while layout.launcher_state().get("state") in ("running", "draining"):
+        found = guard.look(lambda: _ask(layout, disruption, keeps_actors))
+        if not found.silence or time.monotonic() > deadline:
+            return found
+        time.sleep(0.5)
+    return Sight()
+
+
+def refuse_restart(layout: Layout, settings: Mapping[str, Any], again: bool = False) -> None:
+    """`again` is the last look before the restart, when the head's new settings may keep it from being asked."""
+    if settings["role"] == layout.read("node.json").get("role") == "head" and not settings["force"]:
+        disruption, keeps_actors = Disruption(guard.RESTART), bool(settings["redis"])
+        if not again:
+            guard.decide(disruption, sight(layout, disruption, keeps_actors), force=False)
+        elif layout.launcher_state().get("state") == "running":
+            guard.decide(disruption, Sight(guard.look(lambda: _ask(layout, disruption, keeps_actors)).work), False)

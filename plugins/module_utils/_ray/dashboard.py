@@ -1,0 +1,86 @@
+"""Ray's HTTP API, as seen from the head itself."""
+
+from __future__ import annotations
+
+import contextlib
+import http.client
+import json
+from collections.abc import Callable
+from typing import Any
+
+from .._launcher.config import Node
+from .._launcher.watch import Connection
+from .._system.layout import Layout
+from .._system.system import HostError
+from .command import POOL_LABEL
+
+# A call to Ray's HTTP API, by method and path.
+Request = Callable[[str, str], Any]
+
+
+class NotFound(HostError):
+    """Ray has no such job, or no such route."""
+
+
+def records(request: Request, kind: str, state: str = "") -> list[dict[str, Any]]:
+    """Ray's own records of its `nodes`, `tasks`, `actors` or `placement_groups`."""
+    only = f"&filter_keys=state&filter_predicates=%3D&filter_values={state}" if state else ""
+    return list(request("GET", f"/api/v0/{kind}?limit=10000&detail=1{only}")["data"]["result"]["result"])
+
+
+class Dashboard:
+    def __init__(self, layout: Layout) -> None:
+        if layout.read("node.json").get("role") != "head":
+            raise HostError(f"This host is not the head of a cluster named {layout.name}. Run site.yml first.")
+        self.layout = layout
+        self.node = Node(str(layout.config))
+
+    def request(self, method: str, path: str, body: Any = None) -> Any:
+        settings = self.node.settings
+        host = "127.0.0.1" if settings["dashboard_host"] == "0.0.0.0" else settings["dashboard_host"]
+        headers = {"Authorization": f"Bearer {self.node.token}"} if self.node.token else {}
+        data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
+        try:
+            with contextlib.closing(
+                http.client.HTTPConnection(host, settings["ports"]["dashboard"], timeout=60)
+            ) as link:
+                link.request(method, path, data, headers)
+                answer = link.getresponse()
+                text = answer.read().decode(errors="replace")
+        except (OSError, http.client.HTTPException) as error:
+            state = self.layout.launcher_state()
+            detail = f"Its launcher last reported: {state.get('state', 'nothing')}. {state.get('error', '')}"
+            raise HostError(f"The head's dashboard does not answer ({error}). {detail}") from None
+        if answer.status >= 300:
+            kind = NotFound if answer.status == 404 else HostError
+            raise kind(f"Ray answers {answer.status} to {method} {path}: {text.strip().splitlines()[-1:]}")
+        return json.loads(text) if text.startswith(("{", "[")) else None
+
+    def listed(self, kind: str, state: str = "") -> list[dict[str, Any]]:
+        return records(self.request, kind, state)
+
+    def _draining(self) -> bytes:
+        """The GCS's answer, in which the draining nodes' ids stand. The HTTP API does not tell."""
+        with contextlib.suppress(OSError), contextlib.closing(Connection(*self.node.settings["head"])) as gcs:
+            return gcs.call("NodeResourceInfoGcsService/GetDrainingNodes", self.node.token)
+        return b""
+
+    def nodes(self, listed: list[dict[str, Any]] | None = None) -> list[dict[str, Any]]:
+        """One entry for each address: its live node, or else its latest."""
+        listed = self.listed("nodes") if listed is None else listed
+        draining = self._draining()
+        latest = {}
+        for node in sorted(listed, key=lambda node: (node["state"] == "ALIVE", node.get("start_time_ms") or 0)):
+            alive = "draining" if bytes.fromhex(node["node_id"]) in draining else "alive"
+            resources = node["resources_total"]
+            latest[node["node_ip"]] = {
+                "id": node["node_id"],
+                "address": node["node_ip"],
+                "role": "head" if node["is_head_node"] else "worker",
+                "pool": node["labels"].get(POOL_LABEL, "head" if node["is_head_node"] else ""),
+                "state": alive if node["state"] == "ALIVE" else "dead",
+                "resources": {name: amount for name, amount in resources.items() if not name.startswith("node:")},
+                "labels": node["labels"],
+                "error": node.get("state_message") or "",
+            }
+        return list(latest.values())

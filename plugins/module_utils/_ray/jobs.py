@@ -1,0 +1,148 @@
+"""Runs, follows, lists and stops jobs through Ray's Jobs API."""
+
+from __future__ import annotations
+
+import contextlib
+import secrets
+import shlex
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from .._jobs.runner import OWN_PACKAGE
+from .._jobs.store import RUNNER
+from .._launcher import gcs
+from .._launcher.watch import Connection
+from .._system import tail
+from .._system.changes import Changes
+from .._system.system import HostError
+from .dashboard import Dashboard, NotFound
+from .job_folders import JobFolders
+
+ACTIVE = ("PENDING", "RUNNING")
+SUPERVISOR = "_ray_internal_job_actor_"
+_STOP_SECONDS = 120
+
+
+def _route(job_id: str) -> str:
+    return f"/api/jobs/{quote(job_id, safe='')}"
+
+
+def _find(dashboard: Dashboard, job_id: str) -> dict[str, Any]:
+    try:
+        job: dict[str, Any] = dashboard.request("GET", _route(job_id))
+    except NotFound:
+        raise HostError(
+            f"The cluster has no job {job_id!r}. A head that restarts forgets its jobs; "
+            "ray_job_action=list shows the others."
+        ) from None
+    if not job.get("submission_id"):
+        raise HostError(f"{job_id!r} is a driver that was not submitted as a job. Use the shell that started it.")
+    return job
+
+
+def _as_given(entrypoint: str) -> str:
+    """Without the program that runs it in its folder."""
+    with contextlib.suppress(ValueError):
+        words = shlex.split(entrypoint)
+        if len(words) == 5 and words[2].endswith(RUNNER):
+            return words[-1]
+    return entrypoint
+
+
+def _summary(job: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the runtime environment, which may hold secrets."""
+    started, ended = ((job.get(key) or 0) / 1000 for key in ("start_time", "end_time"))
+    return {
+        "id": job.get("submission_id") or job["job_id"],
+        "status": job["status"],
+        "message": (job.get("message") or "").partition(", last available logs")[0],
+        "entrypoint": _as_given(job["entrypoint"]),
+        "submitted": bool(job.get("submission_id")),
+        "started": started,
+        "seconds": round((ended or time.time()) - started) if started else 0,
+    }
+
+
+def submit(
+    dashboard: Dashboard, folders: JobFolders, request: Mapping[str, Any], archive: str | None, key: str = ""
+) -> dict[str, str]:
+    """`archive` is a zip file of the job's working directory. Jobs with the same `key` use the same folder."""
+    job_id = (
+        request.get("submission_id") or f"job-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
+    )
+    runtime_env, entrypoint = dict(request["runtime_env"]), request["entrypoint"]
+    if archive:
+        package = f"{OWN_PACKAGE}{secrets.token_hex(8)}.zip"
+        dashboard.request("PUT", f"/api/packages/gcs/{package}", Path(archive).read_bytes())
+        runtime_env["working_dir"] = f"gcs://{package}"
+    # A `local://` directory is the user's own, which Ray neither copies nor deletes.
+    given = runtime_env.get("working_dir") or ""
+    has_folder = bool(given) and not given.startswith("local://")
+    folder = folders.prepare(job_id, not has_folder, key)
+    if has_folder:
+        entrypoint = shlex.join([folders.job_python, "-IBS", f"{folder.root}/{RUNNER}", folder.name, entrypoint])
+    try:
+        job = {**request, "submission_id": job_id, "entrypoint": entrypoint, "runtime_env": runtime_env}
+        dashboard.request("POST", "/api/jobs/", job)
+    except HostError:
+        folders.cancel(folder.name)
+        raise
+    return {"id": job_id, "folder": folder.path if has_folder or not given else given.removeprefix("local://")}
+
+
+def running(dashboard: Dashboard) -> list[str]:
+    return [job["id"] for job in listing(dashboard) if job["status"] in ACTIVE]
+
+
+def listing(dashboard: Dashboard) -> list[dict[str, Any]]:
+    """Every job, and the other drivers that still run."""
+    jobs = map(_summary, dashboard.request("GET", "/api/jobs/"))
+    return sorted((job for job in jobs if job["submitted"] or job["status"] in ACTIVE), key=lambda job: job["started"])
+
+
+def _output(dashboard: Dashboard, job_id: str, position: int) -> tuple[str, int]:
+    """The API sends the whole log each time, so it serves only for a driver that runs on a worker."""
+    path = Path(dashboard.node.settings["temp"], "session_latest/logs", f"job-driver-{job_id}.log")
+    if path.is_file():
+        return tail.read(path, position)
+    return tail.decode(dashboard.request("GET", f"{_route(job_id)}/logs")["logs"].encode()[position:], position)
+
+
+def follow(dashboard: Dashboard, job_id: str, position: int) -> dict[str, Any]:
+    """The job's next output, as soon as there is some. It is `done` once the job has ended and none is left."""
+    deadline, pause = time.monotonic() + tail.WAIT_SECONDS, 0.1
+    while True:
+        job = _find(dashboard, job_id)
+        ended = job["status"] not in ACTIVE
+        text, position = _output(dashboard, job["submission_id"], position)
+        if text or ended or time.monotonic() > deadline:
+            done = ended and not (text and _output(dashboard, job["submission_id"], position)[0])
+            return {**_summary(job), "text": text, "position": position, "done": done}
+        time.sleep(pause)
+        pause = min(pause * 1.2, 1)
+
+
+def _end_unplaced(dashboard: Dashboard, job_id: str) -> None:
+    """Ray passes a stop to the job's supervisor, which never hears it while it waits for a node."""
+    for actor in dashboard.listed("actors", "PENDING_CREATION"):
+        if actor["name"] == SUPERVISOR + job_id:
+            with contextlib.closing(Connection(*dashboard.node.settings["head"])) as connection:
+                request = gcs.encode(bytes.fromhex(actor["actor_id"]), True, True)
+                connection.call("ActorInfoGcsService/KillActorViaGcs", dashboard.node.token, request)
+
+
+def stop(dashboard: Dashboard, job_id: str, changes: Changes) -> dict[str, Any]:
+    job = _find(dashboard, job_id)
+    if job["status"] in ACTIVE and changes.note(f"stop the job {job_id}"):
+        dashboard.request("POST", f"{_route(job_id)}/stop")
+        deadline = time.monotonic() + _STOP_SECONDS
+        while (job := _find(dashboard, job_id))["status"] in ACTIVE:
+            if job["status"] == "PENDING":
+                _end_unplaced(dashboard, job["submission_id"])
+            if time.monotonic() > deadline:
+                raise HostError(f"Job {job_id} was told to stop {_STOP_SECONDS} s ago, and is still {job['status']}.")
+            time.sleep(0.5)
+    return _summary(job)

@@ -1,0 +1,88 @@
+"""ray_max_hours on SSH hosts: each host takes the cluster off by itself, all at the same time."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from .._env.env import base_python
+from .._launcher import processes
+from .._launcher.config import MARKER
+from .._system import programs, rootless, units
+from .._system.changes import Changes, to_json
+from .._system.layout import CLAIM, SIGNATURE, Layout
+
+# Not a timer, which lets pass a time that is already over when it is started.
+_WAIT = 'while left=$(($0 - $(date +%s))); [ $left -gt 0 ]; do sleep $((left < 60 ? left : 60)); done; exec "$@"'
+
+
+def deadline(layout: Layout, hours: float | None) -> dict[str, Any] | None:
+    """The hours count from the run that set them. A run that finds them used up would otherwise be the last."""
+    if not hours:
+        return None
+    known = stored(layout)
+    if known and known["hours"] == hours and known["time"] > time.time():
+        return known
+    return {"hours": hours, "time": int(time.time() + hours * 3600)}
+
+
+def stored(layout: Layout) -> dict[str, Any] | None:
+    claim = layout.read(CLAIM)
+    return {"hours": claim["hours"], "time": claim["expires"]} if claim.get("expires") else None
+
+
+def _mark(layout: Layout) -> str:
+    return str(layout.config / "expiry")
+
+
+def is_enforced(layout: Layout) -> bool:
+    """Whether the process that waits for the end runs."""
+    if layout.manager:
+        return layout.manager.ctl("is-active", layout.side_unit("expiry")).returncode == 0
+    return bool(processes.marked(_mark(layout)))
+
+
+def install(
+    layout: Layout, settings: Mapping[str, Any], ends: int, sources: Mapping[str, str] | None, changes: Changes
+) -> None:
+    """`sources` are the modules that remove a cluster. A call that only compares has none."""
+    folder = layout.software / "expiry"
+    if sources:
+        changes.write(folder / "code.zip", programs.archive(sources, "rayfleet._calls.ray_expire"), show=False)
+    own = {"cluster_name": layout.name, "service": settings["service"], "node_dir": str(layout.node_dir)}
+    stale = changes.write(folder / "settings.json", to_json({**own, "ends": ends}), show=False)
+    words = ["/bin/sh", "-c", _WAIT, str(ends), base_python(), "-IBS", folder / "code.zip", folder / "settings.json"]
+    if layout.manager:
+        text = f"""{SIGNATURE}
+[Unit]
+Description=End of the Ray cluster {layout.name}
+StartLimitIntervalSec=0
+
+[Service]
+ExecStart={rootless.exec_line(words)}
+SyslogIdentifier=rayfleet-{layout.name}-expiry
+Restart=on-failure
+RestartSec=10
+
+[Install]
+WantedBy={layout.manager.target}
+"""
+        units.keep_running(layout.side_unit("expiry"), text, False, changes, layout.manager)
+    elif (stale or not processes.marked(_mark(layout))) and changes.note("wait for the cluster's end"):
+        processes.kill_all(_mark(layout))
+        quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        env = {"PATH": os.defpath, "HOME": os.path.expanduser("~"), MARKER: _mark(layout)}
+        subprocess.Popen(list(map(str, words)), env=env, start_new_session=True, cwd="/", **quiet)
+
+
+def remove(layout: Layout, changes: Changes, from_inside: bool = False) -> None:
+    if not (layout.software / "expiry").exists():
+        return
+    if layout.manager:
+        units.remove(layout.side_unit("expiry"), changes, layout.manager, stop=not from_inside)
+    elif not changes.check:
+        processes.kill_all(_mark(layout))
+    changes.remove(layout.software / "expiry")

@@ -1,0 +1,164 @@
+"""Holds a cluster to its share of a host."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .._launcher import gpus
+from .._system import units
+from .._system.changes import Changes
+from .._system.layout import SIGNATURE, Layout
+from .._system.system import which
+
+Data = Mapping[str, Any]
+CGROUPS = Path("/sys/fs/cgroup")
+# What GPU work needs beside its cards. `misc` has RDMA's connection manager, and FUSE.
+_DEVICES = (
+    *("/dev/char/195:254", "/dev/char/195:255", "char-nvidia-uvm", "char-nvidia-caps*", "char-nvidia-nvlink"),
+    *("char-nvidia-nvswitch", "char-nvidia-fs", "char-gdrdrv", "char-infiniband*", "char-misc", "char-drm"),
+)
+
+
+def _lines(settings: Data) -> str:
+    lines = (
+        settings["cpu_limit"] and f"CPUQuota={round(settings['cpu_limit'] * 100)}%",
+        settings["memory_limit"] and f"MemoryMax={settings['memory_limit']}",
+        settings["priority"] and f"CPUWeight={settings['priority']}\nIOWeight={settings['priority']}",
+    )
+    return "".join(f"{line}\n" for line in lines if line)
+
+
+def _slice(layout: Layout) -> str:
+    """A sibling of the units of clusters that have none, since weights count among siblings. A hyphen would nest it."""
+    return f"{'system' if layout.systemd else 'app'}-ray_{layout.name.replace('-', '_')}.slice"
+
+
+def _told(card: str, pattern: str) -> str:
+    """What NVIDIA's driver says of a card."""
+    found = re.search(pattern, gpus.read(f"proc/driver/nvidia/gpus/{card}/information"))
+    return found[1] if found else ""
+
+
+def _fence(claim: Data) -> str:
+    allowed = list(_DEVICES)
+    for card in claim["gpus"]:
+        minor = _told(card, r"Device Minor:\s*(\d+)")
+        allowed.append(f"/dev/char/195:{minor or claim['cards'].index(card)}")
+    return "DevicePolicy=closed\n" + "".join(f"DeviceAllow={device} rwm\n" for device in allowed)
+
+
+def _is_fenced(layout: Layout, settings: Data) -> bool:
+    possible = layout.systemd and not settings["container_image"]
+    return bool(possible and settings["gpu_limit"] is not None and gpus.devices())
+
+
+def confine(unit: str, layout: Layout, settings: Data, claim: Data) -> str:
+    """The node's unit with its limits. Its slice has the same, and so holds JupyterLab and Redis to them too."""
+    lines = _lines(settings)
+    if _is_fenced(layout, settings):
+        lines += _fence(claim)
+        # systemd looks up a class of devices once, as the unit starts.
+        unit = unit.replace(
+            "[Unit]\n", "[Unit]\nWants=modprobe@nvidia_uvm.service\nAfter=modprobe@nvidia_uvm.service\n"
+        )
+    return unit.replace("[Service]\n", f"[Service]\nSlice={_slice(layout)}\n{lines}") if lines else unit
+
+
+def without_weights(unit: str) -> str:
+    """systemd applies a new weight to a running unit, so that is no reason to restart it."""
+    return re.sub(r"(?m)^(CPU|IO)Weight=.*\n", "", unit)
+
+
+def of_the_node(layout: Layout) -> str:
+    """The lines that put another unit into the node's share."""
+    path = layout.manager.folder / layout.unit if layout.manager else None
+    text = path.read_text() if path and path.exists() else ""
+    return "".join(re.findall(r"(?m)^(?:Slice|DevicePolicy|DeviceAllow)=.*\n", text))
+
+
+def install_slice(layout: Layout, settings: Data, changes: Changes) -> None:
+    if not layout.manager:
+        return
+    if _lines(settings) or _is_fenced(layout, settings):
+        text = f"{SIGNATURE}\n[Unit]\nDescription=Share of the Ray cluster {layout.name}\n\n[Slice]\n{_lines(settings)}"
+        units.install(_slice(layout), text, changes, layout.manager)
+    else:
+        # Stopping it would end the node at once.
+        units.remove(_slice(layout), changes, layout.manager, stop=False)
+
+
+def remove(layout: Layout, changes: Changes) -> None:
+    if layout.manager:
+        units.remove(_slice(layout), changes, layout.manager)
+
+
+def container_options(settings: Data, engine: str) -> list[str]:
+    """Only podman with crun leaves a container in its unit, and only if no option of the user's needs a cgroup."""
+    if engine == "podman" and which("crun") and not settings["container_options"]:
+        return []
+    shares = settings["priority"] and max(2, settings["priority"] * 1024 // 100)
+    options = {"cpus": settings["cpu_limit"], "memory": settings["memory_limit"], "cpu-shares": shares}
+    return [f"--{name}={value}" for name, value in options.items() if value]
+
+
+def _names(claim: Data, fenced: bool) -> list[str]:
+    """Behind a fence CUDA counts from 0 again. A UUID means the same on both sides, so it comes first."""
+    told = [_told(card, r"GPU UUID:\s*(GPU-[0-9a-f-]{36})") for card in claim["gpus"]]
+    if all(told):
+        return told
+    numbers = [claim["cards"].index(card) for card in claim["gpus"]]
+    if len(uuids := gpus.uuids()) == len(claim["cards"]):
+        return [uuids[number] for number in numbers]
+    return list(map(str, range(len(numbers)) if fenced else numbers))
+
+
+def gpus_for_ray(layout: Layout, settings: Data, claim: Data, variables: Data) -> tuple[int | None, dict[str, str]]:
+    """ray_num_gpus, and the variables that hide the other cards. Ray takes the first ones by itself."""
+    cards, most = claim["cards"], gpus.policy(settings).most
+    limited = settings["gpu_limit"] is not None and claim["gpus"] != cards
+    if "CUDA_VISIBLE_DEVICES" in variables or not (limited or claim["gpus"] != cards[:most]):
+        return settings["num_gpus"], {}
+    listed = ",".join(_names(claim, _is_fenced(layout, settings)))
+    count = len(claim["gpus"]) if most is None else settings["num_gpus"]
+    return count, {"CUDA_VISIBLE_DEVICES": listed, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+
+
+def _controllers(layout: Layout) -> set[str]:
+    uid = os.getuid()
+    group = CGROUPS if layout.systemd else CGROUPS / f"user.slice/user-{uid}.slice/user@{uid}.service"
+    try:
+        return set((group / "cgroup.controllers").read_text().split())
+    except OSError:
+        return {name for name in ("cpu", "memory") if layout.systemd and (CGROUPS / name).is_dir()}
+
+
+def warnings(layout: Layout, settings: Data, claim: Data) -> list[str]:
+    """What is asked for and will not hold, and what the user may not expect."""
+    names = [name for name in ("cpu_limit", "memory_limit", "gpu_limit", "priority") if settings[name] is not None]
+    have = _controllers(layout) if names and layout.manager else set()
+    found = []
+    for name in names:
+        controller = "memory" if name == "memory_limit" else "cpu"
+        if not layout.manager:
+            why = "a detached node has no unit"
+        elif name == "gpu_limit":
+            why = "" if _is_fenced(layout, settings) or not claim["cards"] else "a job can still open the other GPUs"
+        elif name == "priority" and not layout.systemd:
+            why = "without root it counts only among your own clusters"
+        elif controller in have:
+            why = ""
+        else:
+            whose = "the kernel gives systemd" if layout.systemd else "systemd delegates to users"
+            why = f"{whose} no {controller} controller"
+        if why:
+            kept = "" if name == "priority" else " Ray is told of it, and other clusters count it as held."
+            found.append(f"ray_{name} cannot be enforced on this host: {why}.{kept}")
+    if not claim["gpus"] and gpus.policy(settings).most is None and claim["cards"]:
+        found.append(
+            "This node gets no GPU: other clusters held them all when it came. Ask for some with ray_gpu_limit."
+        )
+    return found

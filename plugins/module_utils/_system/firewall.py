@@ -1,0 +1,198 @@
+"""Opens Ray's ports to the cluster's members in ufw or firewalld, and with `ray_firewall` closes them to the rest.
+
+Every rule names Ray's ports and no others, and SSH's port is refused as one of them, so SSH cannot be locked out.
+"""
+
+from __future__ import annotations
+
+import re
+import socket
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .._core import ports
+from .._core.boot_script import JOIN_PORT
+from . import units
+from .changes import Changes, to_json
+from .layout import SIGNATURE, Layout
+from .system import install_package, run, which
+
+
+def _table(layout: Layout) -> str:
+    return "inet rayfleet_" + layout.name.replace("-", "_")
+
+
+def _unit(layout: Layout) -> str:
+    return f"rayfleet-{layout.name}-firewall.service"
+
+
+def ruleset(layout: Layout, pairs: list[list[int]], sources: Sequence[str]) -> str:
+    """One transaction that replaces our table and touches no other."""
+    listed = ", ".join(ports.spelled(pairs))
+    return f"""{SIGNATURE}
+table {_table(layout)}
+delete table {_table(layout)}
+table {_table(layout)} {{
+    set members {{
+        type ipv4_addr; flags interval; auto-merge
+        elements = {{ {", ".join(sources)} }}
+    }}
+    chain input {{
+        type filter hook input priority -1; policy accept;
+        iif lo accept
+        ip saddr @members accept
+        tcp dport {{ {listed} }} tcp flags & (syn | ack) == syn drop
+    }}
+}}
+"""
+
+
+def _restrict(layout: Layout, pairs: list[list[int]], sources: Sequence[str], changes: Changes) -> None:
+    if not which("nft") and changes.note("install nftables"):
+        install_package("nftables")
+    rules, nft = layout.config / "firewall.nft", which("nft") or "/usr/sbin/nft"
+    written = changes.write(rules, ruleset(layout, pairs, sources))
+    # A unit of its own, so that a change of members restarts no node. nftables.service flushes all tables.
+    text = f"""{SIGNATURE}
+[Unit]
+Description=Ray's ports for the members of the cluster {layout.name} only
+After=nftables.service
+PartOf=nftables.service
+ReloadPropagatedFrom=nftables.service
+Before={layout.unit}
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart={nft} -f {rules}
+ExecReload={nft} -f {rules}
+
+[Install]
+WantedBy=multi-user.target nftables.service
+"""
+    units.install(_unit(layout), text, changes)
+    absent = run([nft, "list", "table", *_table(layout).split()]).returncode
+    stale = written or absent or layout.read("firewall.json").get("loaded") != [pairs, list(sources)]
+    if stale and changes.note(f"load {rules}"):
+        run([nft, "-f", rules], "nftables refuses the rules")
+        run(["systemctl", "start", _unit(layout)], f"Cannot start {_unit(layout)}")
+
+
+def _unrestrict(layout: Layout, changes: Changes) -> None:
+    rules = layout.config / "firewall.nft"
+    if rules.exists():
+        units.remove(_unit(layout), changes)
+        if not changes.check:
+            run(["nft", "delete", "table", *_table(layout).split()])
+        changes.remove(rules)
+
+
+def _ufw_rules(pairs: list[list[int]], sources: Sequence[str]) -> list[list[str]]:
+    conf = Path("/etc/ufw/ufw.conf")
+    if not (conf.exists() and which("ufw") and re.search(r"(?m)^ENABLED=yes", conf.read_text())):
+        return []
+    return [["ufw", source, ",".join(ports.spelled(pairs, ":"))] for source in sources]
+
+
+def _firewalld_rules(pairs: list[list[int]], sources: Sequence[str]) -> list[list[str]]:
+    if not which("firewall-cmd") or run(["systemctl", "is-active", "firewalld"]).returncode:
+        return []
+    # Whichever zone a member's packets arrive in has the rule.
+    zones = re.findall(r"(?m)^(\S+)", run(["firewall-cmd", "--get-active-zones"]).stdout)
+    zones.append(run(["firewall-cmd", "--get-default-zone"], "firewalld does not answer").stdout.strip())
+    rule = 'rule family="ipv4" source address="{}" port port="{}" protocol="tcp" accept'
+    return [
+        ["firewalld", zone, rule.format(source, span)]
+        for zone in sorted(set(zones))
+        for source in sources
+        for span in ports.spelled(pairs)
+    ]
+
+
+def _theirs(rules: Sequence[list[str]]) -> list[list[str]]:
+    """Those of these rules that exist already, and so will not be ours to remove."""
+    ufw = run(["ufw", "show", "added"]).stdout if any(rule[0] == "ufw" for rule in rules) else ""
+    zones = {rule[1] for rule in rules if rule[0] == "firewalld"}
+    rich = {zone: run(["firewall-cmd", "--permanent", f"--zone={zone}", "--list-rich-rules"]).stdout for zone in zones}
+    return [
+        [tool, place, detail]
+        for tool, place, detail in rules
+        if (f"from {place} to any port {detail} proto tcp" in ufw if tool == "ufw" else detail in rich[place])
+    ]
+
+
+def _edit(layout: Layout, rules: Sequence[list[str]], add: bool) -> None:
+    for _, source, span in (rule for rule in rules if rule[0] == "ufw" and which("ufw")):
+        words = ["allow", "proto", "tcp", "from", source, "to", "any", "port", span]
+        run(
+            ["ufw", *words, "comment", f"rayfleet {layout.name}"] if add else ["ufw", "delete", *words],
+            "ufw refuses a rule",
+        )
+    for zone in {rule[1] for rule in rules if rule[0] == "firewalld" and which("firewall-cmd")}:
+        verb = "--add-rich-rule=" if add else "--remove-rich-rule="
+        words = [f"--zone={zone}", *(verb + rule[2] for rule in rules if rule[:2] == ["firewalld", zone])]
+        # Both, because a reload would drop other people's runtime rules.
+        if run(["systemctl", "is-active", "firewalld"]).returncode:
+            run(["firewall-offline-cmd", *words])
+        else:
+            for scope in ([], ["--permanent"]):
+                run(["firewall-cmd", *scope, *words], "firewalld refuses a rule" if add else None)
+
+
+def _open(
+    layout: Layout, wanted: list[list[str]], record: dict[str, Any], changes: Changes, file: str = "firewall.json"
+) -> None:
+    """Rules are recorded before they are made, so that an interrupted run leaves none unknown."""
+    before = layout.read(file)
+    made = before.get("rules", [])
+    new = [rule for rule in wanted if rule not in made]
+    theirs = _theirs(new)
+    new = [rule for rule in new if rule not in theirs]
+    old = [rule for rule in made if rule not in wanted]
+    kept = [rule for rule in made if rule in wanted]
+    path = layout.config / file
+    if (new or old or before.get("unfinished")) and changes.note(
+        f"open {len(new)} and close {len(old)} firewall rules"
+    ):
+        Changes().write(path, to_json({**before, "rules": made + new, "unfinished": True}))
+        _edit(layout, kept + new if before.get("unfinished") else new, add=True)
+        _edit(layout, old, add=False)
+    if kept or new or record:
+        changes.write(path, to_json({**record, "rules": kept + new}), show=False)
+    else:
+        changes.remove(path)
+
+
+def _resolved(member: str) -> str:
+    """An existing head may be given by name."""
+    return member if re.fullmatch(r"[0-9./]+", member) else socket.gethostbyname(member)
+
+
+def apply(layout: Layout, settings: Mapping[str, Any], members: Mapping[str, str], changes: Changes) -> None:
+    if not layout.systemd:
+        return
+    pairs = ports.ranges(settings, settings["role"]) + [[JOIN_PORT, JOIN_PORT]] * layout.bundle.exists()
+    if not (settings["firewall"] or which("ufw") or which("firewall-cmd") or layout.read("firewall.json")):
+        return
+    sources = sorted({*map(_resolved, members.values()), *settings["allowed_cidrs"]})
+    wanted = _ufw_rules(pairs, sources) + _firewalld_rules(pairs, sources)
+    record: dict[str, Any] = {}
+    if settings["firewall"]:
+        _restrict(layout, pairs, sources, changes)
+        record["loaded"] = [pairs, sources]
+    else:
+        _unrestrict(layout, changes)
+    _open(layout, wanted, record, changes)
+
+
+def admit(layout: Layout, service: str, port: int, sources: Sequence[str], changes: Changes) -> None:
+    """Open the port of a service beside Ray to these sources, and to none that it was opened to before."""
+    pairs = [[port, port]]
+    wanted = _ufw_rules(pairs, sources) + _firewalld_rules(pairs, sources) if sources else []
+    _open(layout, wanted, {}, changes, f"firewall-{service}.json")
+
+
+def remove(layout: Layout, changes: Changes) -> None:
+    _unrestrict(layout, changes)
+    _open(layout, [], {}, changes)

@@ -1,0 +1,118 @@
+"""One background ssh that brings a head's ports to this machine's loopback. It is known by its control socket alone."""
+
+from __future__ import annotations
+
+import contextlib
+import http.client
+import socket
+import subprocess
+import tempfile
+from collections.abc import Container, Mapping
+from pathlib import Path
+from typing import Any
+
+from ...module_utils._core.values import InputError
+from ...module_utils._launcher.config import read_json
+from ...module_utils._system.changes import Changes, to_json
+
+LOOPBACK = "127.0.0.1"
+# ssh gets it by this name and runs in its folder, since a socket's whole path may have only 104 bytes.
+SOCKET = "tunnel.sock"
+_ATTEMPTS = 3
+
+
+def free_port(wanted: int, taken: Container[int] = ()) -> int:
+    """`wanted`, else the next one that is free."""
+    for port in (*range(wanted, min(wanted + 100, 65536)), 0):
+        with contextlib.suppress(OSError), socket.socket() as trial, socket.socket() as caller:
+            # On macOS, binding succeeds beside a program that listens on every address.
+            caller.settimeout(1)
+            if port in taken or (port and caller.connect_ex((LOOPBACK, port)) == 0):
+                continue
+            trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            trial.bind((LOOPBACK, port))
+            return int(trial.getsockname()[1])
+    raise InputError(f"No port of {LOOPBACK} can be opened on this machine.")
+
+
+def dashboard_status(address: str, token: str | None = None) -> int | None:
+    """The HTTP status of its answer, if it gives one."""
+    try:
+        with contextlib.closing(http.client.HTTPConnection(address, timeout=10)) as link:
+            link.request("GET", "/api/version", headers={"Authorization": f"Bearer {token}"} if token else {})
+            return link.getresponse().status
+    except (OSError, http.client.HTTPException):
+        return None
+
+
+class Tunnel:
+    def __init__(self, folder: Path, changes: Changes) -> None:
+        self._folder, self._changes = folder, changes
+        self._record = folder / "tunnel.json"
+
+    def _control(self, order: str) -> bool:
+        if not (self._folder / SOCKET).is_socket():
+            return False
+        command = [self._read().get("program", "ssh"), "-F", "/dev/null", "-S", SOCKET, "-O", order, "head"]
+        return subprocess.run(command, cwd=self._folder, capture_output=True).returncode == 0
+
+    def _read(self) -> dict[str, Any]:
+        return read_json(str(self._record))
+
+    def ports(self) -> dict[str, int]:
+        """Where each of the head's ports was last brought, by name."""
+        return dict(self._read().get("ports", {}))
+
+    def serves(self, way: str, targets: Mapping[str, str]) -> bool:
+        record = self._read()
+        return (record.get("way"), record.get("targets")) == (way, targets) and self._control("check")
+
+    def open(self, ssh: list[str], way: str, targets: Mapping[str, str]) -> dict[str, int]:
+        """Forward each `HOST:PORT`, in place of an earlier tunnel. `ssh` ends with the host; `way` names its login."""
+        before = self.ports()
+        self.close()
+        changing = self._changes.note("open the tunnel")
+        for _ in range(_ATTEMPTS):
+            ports: dict[str, int] = {}
+            for name, target in targets.items():
+                ports[name] = free_port(before.get(name) or int(target.rpartition(":")[2]), ports.values())
+            problem = (
+                self._start(ssh, [f"{LOOPBACK}:{ports[name]}:{targets[name]}" for name in targets]) if changing else ""
+            )
+            if not problem:
+                record = {"program": ssh[0], "way": way, "targets": targets, "ports": ports}
+                self._changes.write(self._record, to_json(record), 0o600, show=False)
+                return ports
+            if "Address already in use" not in problem:
+                break
+        raise InputError(f"ssh cannot open the tunnel: {problem}\nIt needs a login that asks for no password.")
+
+    def _start(self, ssh: list[str], forwards: list[str]) -> str:
+        options = ("BatchMode=yes", "ExitOnForwardFailure=yes", "ServerAliveInterval=15", "ServerAliveCountMax=4")
+        words = [f"-o{option}" for option in options] + [f"-L{forward}" for forward in forwards]
+        # A pipe would stay open as long as the tunnel.
+        with tempfile.TemporaryFile("w+", errors="replace") as log:
+            code = subprocess.call(
+                [ssh[0], "-fNM", "-S", SOCKET, *words, *ssh[1:]],
+                cwd=self._folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+            log.seek(0)
+            return (log.read().strip() or f"exit status {code}") if code else ""
+
+    def close(self) -> None:
+        if self._control("check") and self._changes.note("close the tunnel"):
+            # ssh answers before it ends; a second client's connection lasts until it has let go of its ports.
+            with contextlib.suppress(OSError), contextlib.chdir(self._folder), socket.socket(socket.AF_UNIX) as witness:
+                witness.settimeout(10)
+                witness.connect(SOCKET)
+                self._control("exit")
+                while witness.recv(64):
+                    pass
+        if (self._folder / SOCKET).is_socket():
+            self._changes.remove(self._folder / SOCKET)
+        if self._read():
+            self._changes.remove(self._record)

@@ -1,0 +1,100 @@
+"""What our action plugins have in common."""
+
+from __future__ import annotations
+
+import base64
+import inspect
+import json
+import zlib
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any, ParamSpec
+
+from ansible import constants
+from ansible.plugins.action import ActionBase
+
+from ...module_utils._core.values import InputError
+from ...module_utils._system.changes import Changes
+from . import host_code, options
+
+P = ParamSpec("P")
+HostFunction = Callable[P, Mapping[str, Any] | None]
+
+
+class Action(ActionBase):
+    """Subclasses implement `work`, which gets the task's arguments once they match the module's documentation.
+
+    An InputError becomes the task's failure, with no traceback.
+    """
+
+    _supports_check_mode = True
+    _module: str
+
+    def __init_subclass__(cls) -> None:
+        if cls.__name__ == "ActionModule":
+            cls._module = cls.__module__.rpartition(".")[2]
+            # Ansible imports an action before it forks, so all its workers share this one reading.
+            options.documented(cls._module)
+
+    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        result: dict[str, Any] = {**super().run(tmp, task_vars), "changed": False}
+        self.vars: dict[str, Any] = task_vars or {}
+        try:
+            module = str(self._task.action).rpartition(".")[2] if self._module == "ray_call" else self._module
+            result.update(self.work(options.validate(module, self._task.args)))
+        except InputError as error:
+            result.update(failed=True, msg=str(error))
+        finally:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+        return result
+
+    def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
+        raise NotImplementedError
+
+    def registered(self, name: str, hosts: list[str] | None = None) -> dict[str, Any]:
+        """What each host that is still in the run has registered under `name`."""
+        hostvars = self.vars["hostvars"]
+        return {host: hostvars[host][name] for host in (self.vars["ansible_play_batch"] if hosts is None else hosts)}
+
+    def lost(self) -> list[str]:
+        """The hosts of this play that have failed or are unreachable."""
+        left = set(self.vars["ansible_play_hosts"])
+        return [host for host in self.vars["ansible_play_hosts_all"] if host not in left]
+
+    @property
+    def changes(self) -> Changes:
+        """Stands, in the arguments of `call`, for the host's record of what the call changes."""
+        return Changes(bool(self._task.check_mode))
+
+    def call(self, function: HostFunction[P] | str, *args: P.args, **kwargs: P.kwargs) -> dict[str, Any]:
+        """Run a function of module_utils on the task's host. Its arguments travel as JSON, and are never logged."""
+        if isinstance(function, str):
+            run = import_module(f"...module_utils._calls.{function}", __package__).run
+            given = {next(iter(inspect.signature(run).parameters)): self.changes, **kwargs}
+            return self._run_on_host(run, given)
+        return self._run_on_host(function, inspect.signature(function).bind(*args, **kwargs).arguments)
+
+    def _run_on_host(self, function: HostFunction[...], given: Mapping[str, Any]) -> dict[str, Any]:
+        module = ".".join(function.__module__.split(".")[-2:])
+        request = {
+            "function": f"{module}:{function.__name__}",
+            "arguments": {name: value for name, value in given.items() if not isinstance(value, Changes)},
+            "changes_in": [name for name, value in given.items() if isinstance(value, Changes)],
+            "check": self._task.check_mode,
+            "diff": self._task.diff,
+            "sources": host_code.closure(module, "_system.dispatch"),
+        }
+        packed = base64.b64encode(zlib.compress(json.dumps(request, default=str).encode(), 1)).decode()
+        return dict(self._execute_module("rayfleet.cluster.ray_call", {"request": packed}, task_vars=self.vars))
+
+    def send(self, path: str) -> str:
+        """Copy a file into this task's temporary folder on the host, and return its path there."""
+        folder = self._connection._shell.tmpdir or self._make_tmp_path()
+        remote: str = self._transfer_file(path, self._connection._shell.join_path(folder, "archive.zip"))
+        return remote
+
+
+def shown(text: str) -> dict[str, Any]:
+    """A result whose message is printed at any verbosity, line by line in both YAML and JSON output."""
+    style = constants.config.get_config_value("result_format", plugin_type="callback", plugin_name="default")
+    return {"msg": text if style == "yaml" else text.splitlines(), "_ansible_verbose_always": True}

@@ -1,0 +1,93 @@
+"""What `--limit` may select, for each command and target. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from ...module_utils._core.values import InputError, listed
+
+# The inventory plugins define these groups, and the playbooks choose their plays by them.
+CLOUD_GROUP = "rayfleet_cloud"
+GATEWAY_GROUP = "rayfleet_gateway"
+
+_WHOLE_CLOUD = {
+    "up": "To add or remove workers, change the pool's count in the cluster file",
+    "down": "To remove only some workers, lower the pool's count in the cluster file and run up",
+    "bake": "To bake for only some pools, set ray_image_use to never for the others",
+}
+_ON_THE_HEAD = ("status", "connect", "submit")
+
+
+def check(
+    command: str, limit: str, selected: Collection[str], groups: Mapping[str, Sequence[str]], all_clusters: bool = False
+) -> None:
+    """Refuse a limit under which `command` would do nothing, or something other than what it says."""
+    head, workers = groups.get("ray_head", ()), groups.get("ray_workers", ())
+    if command == "convert":
+        raise InputError(f"--limit is {limit!r}, but convert acts on no host. Run it without --limit.")
+    if command == "bake" or (command in _WHOLE_CLOUD and CLOUD_GROUP in groups):
+        raise InputError(
+            f"--limit is {limit!r}, but on a cloud {command} acts on the whole cluster. "
+            f"Run it without --limit. {_WHOLE_CLOUD[command]}."
+        )
+    if GATEWAY_GROUP in groups:
+        needed, what = groups[GATEWAY_GROUP], "the host through which the whole cluster is reached"
+    elif command in _ON_THE_HEAD and not (command == "status" and all_clusters):
+        needed, what = head, f"the head, which {command} asks"
+    else:
+        needed, what = [*head, *workers], "every node of the cluster"
+    if not any(host in selected for host in needed):
+        raise InputError(
+            f"--limit is {limit!r}, and leaves out {what}: {listed(needed)}. "
+            f"Select {'it' if len(needed) == 1 else 'one'}, or run without --limit."
+        )
+    stranded = [host for host in workers if host not in selected]
+    if command == "down" and stranded and any(host in selected for host in head):
+        raise InputError(
+            f"--limit is {limit!r}, which would remove the head and leave {listed(stranded)} without one. Run without "
+            "--limit, or select only workers. Take a worker that is gone for good out of the inventory."
+        )
+
+
+def cluster_change(
+    settings: Mapping[str, Any],
+    at_head: Mapping[str, Any],
+    *,
+    address: Sequence[Any],
+    token: str | None,
+    members: Mapping[str, str],
+    others: Sequence[Mapping[str, Any] | None] = (),
+) -> str | None:
+    """What this run would change that every node must follow.
+
+    `at_head` is the head's probe. `address` is the head's host and port after the run, and `token` the fingerprint of
+    ray_auth_token. `others` are the nodes of some hosts outside the run, which are asked only if the head has none.
+    """
+    node = at_head["node"]
+    if not node:
+        return "the head" if any(others) else None
+    if node["role"] != "head":
+        return "the head"
+    if list(node["head"]) != list(address):
+        return "the head's address or ray_port, from {}:{} to {}:{}".format(*node["head"], *address)
+    if (settings["auth_mode"] == "token") != bool(at_head["token"]):
+        return "ray_auth_mode"
+    if at_head["token"] and token not in (None, at_head["token"]):
+        return "the token"
+    # The head keeps the locks of earlier settings, so having one does not show that it is in use.
+    lock = (at_head["lock"] or {}).get("id")
+    if not settings["env_path"] and (not lock or at_head["installed"] not in (None, lock)):
+        return "the version of Ray, Python or the packages"
+    if settings["max_hours"] != (at_head["expiry"] or {}).get("hours"):
+        return "ray_max_hours"
+    if at_head["filters"] and not set(members.values()) <= set(at_head["members"].values()):
+        return "the hosts that the firewalls let in"
+    return None
+
+
+def concerns_all(change: str, left_out: Sequence[str]) -> InputError:
+    return InputError(
+        f"This run changes {change}. That concerns every node, and --limit leaves out {listed(left_out)}. "
+        "Nothing was changed. Run again without --limit."
+    )

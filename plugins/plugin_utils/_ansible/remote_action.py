@@ -1,0 +1,83 @@
+"""Calls that the daily playbooks make to a node, over whatever connection the inventory gives it."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ansible import constants
+from ansible.errors import AnsibleConnectionFailure
+from ansible.utils.display import Display
+
+from ...module_utils._core.values import InputError
+from .action import Action, HostFunction, P
+
+_RECONNECT_SECONDS = 120
+
+# Ansible's main process prints for its workers and never flushes, so a pipe or a CI log would see nothing until the
+# task ends. It imports each action before it starts a worker, which is the one moment at which our code runs there.
+if isinstance(sys.stdout, io.TextIOWrapper):
+    sys.stdout.reconfigure(line_buffering=True)
+
+
+def read_by_a_program() -> bool:
+    """Whether Ansible's output is JSON, which any text of ours would break."""
+    return "json" in constants.config.get_config_value("DEFAULT_STDOUT_CALLBACK")
+
+
+class Asking(Action):
+    def ask(self, function: HostFunction[P] | str, *args: P.args, **kwargs: P.kwargs) -> dict[str, Any]:
+        """A call whose failure is the task's. Its answer may hold secrets, so -vvv does not show it."""
+        context = self._connection._play_context
+        before, context.no_log = context.no_log, True
+        try:
+            result = self.call(function, *args, **kwargs)
+        except AnsibleConnectionFailure:
+            # no_log has hidden the reason too.
+            context.no_log = before
+            self._low_level_execute_command("true", sudoable=False)
+            raise
+        finally:
+            context.no_log = before
+        if result.get("failed"):
+            raise InputError("\n".join(filter(None, (result.get("msg"), result.get("module_stderr")))).strip())
+        return result
+
+    def try_asking(self, module: str, **args: Any) -> dict[str, Any]:
+        """For work that goes on without a host: its `error` in place of an answer."""
+        try:
+            return self.ask(module, **args)
+        except (InputError, AnsibleConnectionFailure) as error:
+            return {"error": str(error).strip()}
+
+    def say(self, text: str) -> None:
+        """Print now, as it is. A task's result would be printed only at its end."""
+        if text and not self._task.no_log:
+            Display().display(text, newline=False, stderr=read_by_a_program())
+
+    def follow(self, show: Callable[[str], object], module: str, **args: Any) -> dict[str, Any]:
+        """Repeat a call that returns `text` and the next `position`, until it is `done`."""
+        position, open_line, pause, heard = 0, False, 0.1, time.monotonic()
+        # A worker has a session of its own, and would go on asking after Ansible was killed.
+        parent = os.getppid()
+        while os.getppid() == parent:
+            try:
+                result = self.ask(module, **args, position=position)
+            except AnsibleConnectionFailure:
+                if time.monotonic() - heard > _RECONNECT_SECONDS:
+                    raise
+                time.sleep(2)
+                continue
+            position, text, heard = result["position"], result["text"], time.monotonic()
+            open_line = not text.endswith("\n") if text else open_line
+            show(text + "\n" * (open_line and result["done"]))
+            if result["done"]:
+                return result
+            # Each call costs the head a process and a line in sudo's log.
+            pause = min(pause * 1.1, 1)
+            time.sleep(pause)
+        raise InputError("Ansible has ended.")

@@ -1,0 +1,69 @@
+"""A job as Ray's Jobs API takes it, from the controller's settings and files."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ansible.utils.display import Display
+
+from ...module_utils._core.values import InputError, listed, refuse
+from .._settings import checks
+from .._transfer import archive as transfer_archive
+
+
+def _portable(runtime_env: dict[str, Any]) -> dict[str, Any]:
+    """Without the controller's paths, which mean nothing on the head."""
+    for key in ("pip", "uv"):
+        if isinstance(runtime_env.get(key), str):
+            path = Path(runtime_env[key]).expanduser()
+            if not path.is_file():
+                raise refuse(
+                    f"ray_runtime_env.{key}", runtime_env[key], "Give a list, or a requirements file that exists"
+                )
+            lines = map(str.strip, path.read_text("utf-8-sig").splitlines())
+            runtime_env[key] = [line for line in lines if line and not line.startswith("#")]
+    for module in runtime_env.get("py_modules") or ():
+        if "://" not in str(module):
+            raise refuse("An entry of ray_runtime_env.py_modules", module, "Give a URL, or put it in ray_working_dir")
+    if isinstance(runtime_env.get("env_vars"), Mapping):
+        runtime_env["env_vars"] = {name: str(value) for name, value in runtime_env["env_vars"].items()}
+    return runtime_env
+
+
+def _pack(given: str, runtime_env: dict[str, Any], archive: str) -> None:
+    folder = Path(given).expanduser()
+    if not folder.is_dir():
+        raise refuse("ray_working_dir", given, "Give a folder on this machine")
+    names = transfer_archive.job_files(folder, runtime_env.pop("excludes", ()))
+    if dropped := [name for name in names if "\\" in name or name[1:2] == ":"]:
+        Display().warning(
+            f"Ray leaves {listed(dropped, 5)} out of ray_working_dir, as it does any name that looks like a Windows "
+            "path. Rename what the job needs."
+        )
+    transfer_archive.pack(folder, names, archive, compress=True)
+    if os.path.getsize(archive) > transfer_archive.MAX_JOB_BYTES:
+        raise transfer_archive.too_big(folder, names)
+
+
+def build(args: Mapping[str, Any], variables: Mapping[str, Any], archive: str) -> tuple[dict[str, Any], bool]:
+    """The request, and whether its working directory was packed into `archive`."""
+    # Ansible splits `-e ray_entrypoint="python job.py"` at the space, and a bare `python` would succeed.
+    if not args.get("entrypoint") or "_raw_params" in variables:
+        raise InputError(
+            """ray_entrypoint is unset or cut at a space. Quote it twice: -e 'ray_entrypoint="python job.py"'."""
+        )
+    settings = args["settings"]
+    runtime_env = _portable(checks.runtime_env("ray_runtime_env", args.get("runtime_env") or {}))
+    job = {"entrypoint": args["entrypoint"], "runtime_env": runtime_env}
+    if name := settings.get("job_id"):
+        job["submission_id"] = checks.label("ray_job_id", name)
+    folder = settings["working_dir"] or runtime_env.get("working_dir")
+    if folder and "://" not in folder:
+        _pack(folder, runtime_env, archive)
+        return job, True
+    if folder:
+        runtime_env["working_dir"] = folder
+    return job, False

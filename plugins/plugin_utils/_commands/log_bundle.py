@@ -1,0 +1,62 @@
+"""The hosts' logs as one archive, without secrets."""
+
+from __future__ import annotations
+
+import base64
+import io
+import json
+import os
+import tarfile
+import time
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path, PurePosixPath
+
+from ...module_utils._core.values import refuse
+from ...module_utils._launcher import trees
+from .masking import Masker
+
+
+def destination(given: str | None, cluster: str) -> Path:
+    path = Path(given or ".").expanduser().absolute()
+    if path.is_dir() or (given or "").endswith("/"):
+        path /= f"{cluster}-logs-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}.tar.gz"
+    if os.path.lexists(path):
+        raise refuse("ray_logs_dest", str(path), "That file exists; name a new one, or a folder")
+    folder = next(folder for folder in path.parents if folder.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise refuse("ray_logs_dest", str(path), f"Nothing can be written in {folder}; name another place")
+    return path
+
+
+def _add(bundle: tarfile.TarFile, name: PurePosixPath, data: bytes) -> None:
+    entry = tarfile.TarInfo("/".join(part for part in name.parts if part not in ("..", "/")))
+    entry.size, entry.mtime, entry.mode = len(data), int(time.time()), 0o600
+    bundle.addfile(entry, io.BytesIO(data))
+
+
+def write(path: Path, gathered: Mapping[str, Path]) -> dict[str, str]:
+    """`gathered` has a JSON file for each host: its `secrets`, and an `archive` or an `error`. Return the errors."""
+    secrets, errors = set(), {}
+    for host, file in gathered.items():
+        answer = json.loads(file.read_text())
+        secrets.update(answer["secrets"])
+        if "error" in answer:
+            errors[host] = answer["error"]
+    if len(errors) == len(gathered):
+        return errors
+    mask, top = Masker(secrets), PurePosixPath(path.name.removesuffix(".tgz").removesuffix(".tar.gz"))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with trees.temporary(path.parent, prefix=".") as folder:
+        draft = Path(folder, path.name)
+        draft.touch(0o600)
+        with tarfile.open(draft, "w:gz", compresslevel=6) as bundle:
+            for host, file in gathered.items():
+                if host in errors:
+                    _add(bundle, top / host / "error.txt", mask(errors[host].encode() + b"\n"))
+                    continue
+                with zipfile.ZipFile(io.BytesIO(base64.b64decode(json.loads(file.read_text())["archive"]))) as archive:
+                    for name in archive.namelist():
+                        _add(bundle, top / host / name, mask(archive.read(name)))
+        draft.replace(path)
+    return errors

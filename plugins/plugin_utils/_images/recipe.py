@@ -1,0 +1,109 @@
+"""What goes into the image of a cloud cluster's head and of each pool, and so what that image is named."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from ...module_utils._cloud import images
+from ...module_utils._cloud.spec import HEAD
+from ...module_utils._core import versions
+from ...module_utils._env import lock
+from .._settings import registry
+from .._targets.cloud import pool_settings
+from .._transfer import file_mounts
+from . import user_roles
+
+_ROLES = ("ray_env", "ray_conda", "ray_driver")
+# Read by those roles, and yet of no effect on the disk; or covered below in another form.
+_LEFT_OUT = (
+    *("version", "python_version", "pip_packages", "wheel_dir", "conda_file", "conda_packages"),
+    *("file_mounts", "file_mounts_exclude", "file_mounts_filter"),
+    *("container_mounts", "container_options", "container_pull", "driver_reboot", "driver_timeout"),
+)
+_OWN = [name for name in registry.SETTINGS if name.startswith("ray_image_")]
+_PROVIDERS = {"azure": ("AzureCluster", "gallery"), "gcp": ("GcpCluster", "families")}
+
+
+def provider(name: str, part: str) -> Any:
+    """A module of one cloud. None of them imports its SDK before it is used."""
+    return import_module(f"...module_utils._{name}.{part}", __package__)
+
+
+def cluster_of(cloud: Mapping[str, Any]) -> Any:
+    return getattr(provider(cloud["provider"], "spec"), _PROVIDERS[cloud["provider"]][0]).parse(cloud["cluster"])
+
+
+def _changed_settings(settings: Mapping[str, Any], gpus: bool) -> dict[str, Any]:
+    """A setting at its default is left out, so that a release with more settings still finds the same image."""
+    defaults = registry.parse({})
+    names = [
+        setting.name.removeprefix("ray_")
+        for group in registry.GROUPS
+        if group.role in _ROLES and (gpus or group.role != "ray_driver")
+        for setting in group.settings
+        if not setting.secret
+    ]
+    return {
+        name: settings[name]
+        for name in ("env_path", *names)
+        if name not in _LEFT_OUT and settings[name] != defaults[name]
+    }
+
+
+def _wheels(folder: str | None) -> Any:
+    """By name and size: reading them would hold up every run."""
+    if not folder or not Path(folder).expanduser().is_dir():
+        return folder
+    return sorted((path.name, path.stat().st_size) for path in Path(folder).expanduser().iterdir() if path.is_file())
+
+
+def _mounts_in_setup(settings: Mapping[str, Any]) -> Any:
+    """Mounted files are taken off the disk again, so only those that a setup command names can have left a mark."""
+    commands = "\n".join(settings["setup_commands"])
+    named = {dest: path for dest, path in settings["file_mounts"].items() if commands and Path(dest).name in commands}
+    return file_mounts.scan({**settings, "file_mounts": named})
+
+
+def name_of(cloud: str, cluster: Any, pool: str, settings: Mapping[str, Any], roles: Any) -> str:
+    """From all that shapes the disk. That includes the cluster's name, which is in every path on a host."""
+    machine = cluster.machine(pool)
+    gpus = provider(cloud, _PROVIDERS[cloud][1]).gpu_kind(machine)
+    driver = settings["driver"] == "install" or (settings["driver"] == "auto" and gpus and settings["num_gpus"] != 0)
+    secure = getattr(machine, "trusted_launch", False) or getattr(machine, "secure_boot", False)
+    found = {
+        "lock": {**lock.inputs_of(settings), "ray": settings["version"] or versions.RAY},
+        "settings": _changed_settings(settings, bool(driver)),
+        "wheels": _wheels(settings["wheel_dir"]),
+        "mounts": _mounts_in_setup(settings),
+        "gpus": driver and {"kinds": gpus, "secure_boot": secure},
+        "accounts": [cluster.ssh.user, settings["user"]],
+        "roles": roles,
+    }
+    inputs = json.loads(json.dumps({key: value for key, value in found.items() if value}, default=str))
+    return images.name_of(cluster.name, provider(cloud, "spec").IMAGES.get(machine.image, machine.image), inputs)
+
+
+def recipes(task: Any, templar: Any, cloud: Mapping[str, Any], plans: Mapping[str, Any]) -> dict[str, Any]:
+    """The `store` and `rebuild`; and by pool the image's name, why it is `required`, and the builder's size."""
+    cluster = cluster_of(cloud)
+    found: dict[str, Any] = {"names": {}, "required": {}, "sizes": {}}
+    for pool, plan in plans.items():
+        variables = pool_settings.variables_of(task, pool)
+        its_templar = templar.copy_with_new_env(available_variables=variables)
+        own = registry.parse(
+            {name: its_templar.resolve_variable_expression(name) for name in _OWN if name in variables}
+        )
+        if pool == HEAD:
+            found.update(store=own["image_store"], rebuild=own["image_rebuild"])
+        if own["image_use"] == "never":
+            continue
+        roles = own["image_roles"] and user_roles.describe(own["image_roles"], variables, its_templar)
+        found["names"][pool] = name_of(cloud["provider"], cluster, pool, plan["settings"], roles)
+        found["sizes"][pool] = own["image_builder_size"]
+        if own["image_use"] == "required" or (roles and not own["image_use"]):
+            found["required"][pool] = "ray_image_use is 'required'" if own["image_use"] else "ray_image_roles is set"
+    return found

@@ -1,0 +1,174 @@
+"""What follows for the cluster from its hosts' settings and probes. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ...module_utils._core import ports, versions
+from ...module_utils._core.values import InputError, listed
+from ...module_utils._env.existing_env import setting_of
+from ...module_utils._env.lock import covers
+
+Hosts = Mapping[str, Mapping[str, Any]]
+_SAME_EVERYWHERE = (
+    *("cluster_name", "version", "python_version", "pip_packages", "auth_mode", "head_address"),
+    *("conda_packages", "conda_file", "conda_cuda", "redis"),
+)
+
+
+def _require_one(what: str, by_host: Mapping[str, Any], fix: str) -> None:
+    first, *others = by_host
+    for host in others:
+        if by_host[host] != by_host[first]:
+            raise InputError(f"{what} is {by_host[first]!r} on {first} and {by_host[host]!r} on {host}. {fix}.")
+
+
+def shortfall(head: str | None, workers: int, lost: Sequence[str], min_workers: int | None) -> str | None:
+    """Why the run cannot succeed without these hosts, if it cannot."""
+    if head in lost:
+        return f"The head, {head}, has failed or is unreachable."
+    needed = workers if min_workers is None else min(min_workers, workers)
+    if workers - len(lost) < needed:
+        hint = "Mend them, or accept fewer with ray_min_workers." if min_workers is None else f"{needed} are needed."
+        return f"{len(lost)} of {workers} workers failed: {listed(lost)}. {hint}"
+    return None
+
+
+def _given_environments(settings: Mapping[str, Any], probes: Hosts) -> str:
+    """Check that existing environments fit together, and return their Ray version."""
+    given = {host: probe["given_env"] for host, probe in probes.items()}
+    pythons = {host: env["python"] for host, env in given.items()}
+    name = setting_of(settings)
+    _require_one(f"The Python of {name}", pythons, "Ray needs the same patch version on every node")
+    rays = {host: env["ray"] for host, env in given.items() if env["ray"]}
+    if rays:
+        _require_one(f"The Ray of {name}", rays, "Install the same version on every node")
+    for host, env in given.items():
+        if not env["ray"] and versions.numbers(env["python"]) < versions.numbers(versions.PYTHONS[0]):
+            raise InputError(
+                f"{name} on {host} has Python {env['python']}, and Ray needs {versions.PYTHONS[0]} or newer. "
+                "Name a newer environment, or have one made with ray_conda_packages."
+            )
+        if settings["version"] and env["ray"] not in (None, settings["version"]):
+            raise InputError(
+                f"ray_version is {settings['version']!r}, but {name} on {host} has Ray {env['ray']}, "
+                "which rayfleet will not replace. Unset one of the two."
+            )
+        if not f"{env['python']}.".startswith(f"{settings['python_version'] or env['python']}."):
+            raise InputError(
+                f"ray_python_version is {settings['python_version']!r}, but {name} on {host} has "
+                f"Python {env['python']}. Unset one of the two."
+            )
+    return str(next(iter(rays.values()), settings["version"] or versions.RAY))
+
+
+def require_agreement(settings: Hosts) -> None:
+    for own in settings.values():
+        if "error" in (own["conda_file"] or {}):
+            raise InputError(own["conda_file"]["error"])
+    for key in _SAME_EVERYWHERE:
+        _require_one(f"ray_{key}", {host: own[key] for host, own in settings.items()}, "Set it once for all hosts")
+    for key, name in (("container_image", "ray_container_image"), ("env_path", _given_as(settings))):
+        given = {host: "set" if own[key] else "unset" for host, own in settings.items()}
+        _require_one(name, given, "Set it for all hosts or for none")
+
+
+def _given_as(settings: Hosts) -> str:
+    return min(map(setting_of, settings.values()))
+
+
+def images(settings: Hosts) -> list[dict[str, Any]]:
+    """The container images of these hosts or pools, each once."""
+    found = {own["container_image"]: own["container_python"] for own in settings.values()}
+    return [{"image": image, "interpreter": python} for image, python in found.items() if image]
+
+
+def environment(
+    head: str | None,
+    settings: Hosts,
+    probes: Hosts,
+    peer: Mapping[str, Any] | None,
+    pool_images: Sequence[Mapping[str, Any]] = (),
+) -> dict[str, Any]:
+    """Who resolves the lock and for what kinds of host; and the lock, if that host has one that covers them."""
+    require_agreement(settings)
+    leader = head or next(iter(probes))
+    common = next(iter(settings.values()))
+    if common["env_path"]:
+        return {"leader": leader, "lock": None, "resolve": False, "ray": _given_environments(common, probes)}
+    lock = (peer or probes[leader])["lock"]
+    if peer and not lock:
+        raise InputError(f"The head, {head}, has other packages or versions than these. Include it in the run.")
+    if common["container_image"]:
+        # The leader's image comes first, and sets the versions. Tags are followed only when every node can follow.
+        follow = not peer and settings[leader]["container_pull"] != "missing"
+        own = {} if peer else {leader: settings[leader]}
+        wanted = {kind["image"]: kind for kind in (*images({**own, **settings}), *pool_images)}
+        resolve = follow or not lock or not wanted.keys() <= lock["images"].keys()
+        hosts = [{**kind, "follow": follow, "leads": not peer and not at} for at, kind in enumerate(wanted.values())]
+        return {"leader": leader, "lock": lock, "resolve": resolve, "hosts": hosts, "ray": None}
+    kinds = list({tuple(probe["host"].values()): probe["host"] for probe in probes.values()}.values())
+    resolve = not lock or not all(covers(lock, kind) for kind in kinds)
+    return {"leader": leader, "lock": lock, "resolve": resolve, "hosts": kinds, "ray": None}
+
+
+def _head_of(
+    head: str | None, settings: Hosts, probes: Hosts, peer: Mapping[str, Any] | None
+) -> tuple[list[Any], list[int]]:
+    """The head's address and GCS port, and its other ports that workers use."""
+    if not head:
+        common = next(iter(settings.values()))
+        return [common["head_address"][0], common["head_address"][1] or common["port"]], []
+    if peer and not (peer["node"] and peer["node"]["role"] == "head"):
+        raise InputError(f"The head, {head}, is not set up. Include it in the run.")
+    if peer:
+        address, named, span = peer["node"]["address"], peer["node"]["ports"], peer["node"]["worker_ports"]
+    else:
+        own = {**settings[head], **probes[head].get("ports", {})}
+        address, named, span = probes[head]["address"], ports.named(own), own["worker_ports"]
+    return [address, named["gcs"]], [named["gcs"], named["raylet"], named["object_manager"], span[0]]
+
+
+def cluster(
+    head: str | None,
+    settings: Hosts,
+    probes: Hosts,
+    peer: Mapping[str, Any] | None,
+    inventory: Sequence[str],
+    network: str | None = None,
+) -> dict[str, Any]:
+    """Where the head is and who the members are: on a cloud, whoever is in the cluster's `network`."""
+    gcs, head_ports = _head_of(head, settings, probes, peer)
+    at_head = peer or (probes[head] if head else {})
+    owners: dict[str, str] = {gcs[0]: head} if head else {}
+    for host, probe in probes.items():
+        address, node = probe["address"], probe["node"]
+        if host != head and "127.0.0.1" in (address, gcs[0]):
+            raise InputError(
+                "ray_network is 'loopback', which suits only a cluster of one host. Give an interface or CIDR."
+            )
+        if owners.setdefault(address, host) != host:
+            raise InputError(
+                f"{owners[address]} and {host} both have the address {address}. Drop one, or set ray_network."
+            )
+        moved = probe["running"] and host != head and node["head"][0] != gcs[0]
+        if moved and head and probe["token"] != at_head["token"]:
+            raise InputError(
+                f"{host} runs in another cluster named {settings[host]['cluster_name']}, of {node['head'][0]}. "
+                "Take it out of that one with down, or choose another ray_cluster_name."
+            )
+
+    # A host that is in the inventory and not in this run stays a member.
+    known = at_head.get("members") or {}
+    members = {host: known[host] for host in inventory if host in known}
+    members.update({host: address for address, host in owners.items()})
+    if network:
+        return {"head": gcs, "head_ports": head_ports, "members": {"(network)": network}}
+    if not head:
+        members["(head)"] = gcs[0]
+    if peer and peer["filters"] and not set(members.values()) <= set(known.values()):
+        raise InputError("The other nodes' firewalls do not know these hosts yet. Run on all hosts, without a limit.")
+    # All hosts end at the head's time, also one that is added later.
+    expiry = peer.get("expiry") if peer else (at_head or next(iter(probes.values()))).get("deadline")
+    return {"head": gcs, "head_ports": head_ports, "members": members, "expiry": expiry}

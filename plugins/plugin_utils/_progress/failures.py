@@ -1,0 +1,34 @@
+"""Why a run failed, for its last lines. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from ...module_utils._core.values import listed
+
+_CAUSES = 4
+_LINES = 40
+
+
+def message(result: Mapping[str, Any]) -> str:
+    """Of a failed task or its first failed item. Empty under no_log."""
+    failed = next(
+        (item for item in result.get("results") or () if isinstance(item, Mapping) and item.get("failed")), result
+    )
+    text = failed.get("msg") or ""
+    return ("\n".join(map(str, text)) if isinstance(text, list) else str(text)).strip()
+
+
+def last_lines(causes: Mapping[str, str], failed: Collection[str], several_hosts: bool) -> list[str]:
+    """`causes` has each host's latest message, oldest first. Hosts with the same one are named together."""
+    hosts_by_cause: dict[str, list[str]] = {}
+    for host, cause in causes.items():
+        if host in failed and cause:
+            hosts_by_cause.setdefault(cause, []).append(host)
+    lines = [f"{len(hosts_by_cause) - _CAUSES} more errors are above."] if len(hosts_by_cause) > _CAUSES else []
+    for cause, hosts in list(hosts_by_cause.items())[-_CAUSES:]:
+        first, *rest = cause.splitlines()
+        where = f" on {listed(hosts, 5)}" if several_hosts else ""
+        lines += [f"Error{where}: {first}", *["(see above)"] * (len(rest) > _LINES), *rest[-_LINES:]]
+    return lines

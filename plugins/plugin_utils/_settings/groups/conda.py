@@ -1,0 +1,59 @@
+"""A conda environment: one that exists, or a new one from conda-forge."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from ....module_utils._core.values import InputError
+from .. import checks, conda_file
+from ..definition import ON_MACHINES, Group, Setting
+
+SETTINGS = (
+    Setting(
+        "ray_conda_env",
+        partial(checks.matching, pattern=r"[^\s/:#]+|[/~].*", fix="Give an environment's name or its full path"),
+        "An existing conda environment, by name or path. It is activated, gets what it lacks, and keeps what it has.",
+    ),
+    Setting(
+        "ray_conda_packages",
+        conda_file.specs,
+        "Packages of conda-forge for a new environment, such as `numpy>=2`.",
+        [],
+        "list",
+    ),
+    Setting(
+        "ray_conda_file",
+        conda_file.load,
+        "An `environment.yml` on the controller, with its `pip` section and `variables`, for a new environment.",
+        type="path",
+    ),
+    Setting(
+        "ray_conda_cuda",
+        partial(checks.matching, pattern=r"[0-9]+(\.[0-9]+)?", fix="Give a CUDA version in quotes, such as '12.9'"),
+        "The CUDA version to solve for, such as `'12.9'`. By default that of the head's driver, if it has one.",
+    ),
+)
+
+_WAYS = (("env_path",), ("conda_env",), ("conda_packages", "conda_file"), ("container_image",))
+
+
+def _refuse_two_ways(settings: Mapping[str, Any]) -> None:
+    chosen = [names[0] for way in _WAYS if (names := [name for name in way if settings[name]])]
+    if len(chosen) > 1:
+        raise InputError(
+            f"ray_{chosen[0]} and ray_{chosen[1]} are both set, and each says where Ray runs. Unset one. "
+            "ray_pip_packages adds to either."
+        )
+
+
+GROUP = Group(
+    "`ray_conda`",
+    11,
+    SETTINGS,
+    "ray_conda",
+    {"main": "A conda environment with Ray in it, identical on every node"},
+    _refuse_two_ways,
+    targets=(*ON_MACHINES, "slurm"),
+)

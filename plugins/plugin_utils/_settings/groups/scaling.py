@@ -1,0 +1,71 @@
+"""The autoscaler and the limits. They concern the head alone, so a change to one restarts no worker."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ....module_utils._core import values
+from ..definition import ON_MACHINES, Group, Setting
+
+
+def _amount(setting: str, value: Any, zero: bool = False) -> float:
+    try:
+        number = math.nan if isinstance(value, bool) else float(value)
+    except (TypeError, ValueError):
+        number = math.nan
+    if not 0 <= number <= 10**6 or not (number or zero):
+        bounds = "from 0 to 1000000" if zero else "above 0 and up to 1000000, or unset it for no limit"
+        raise values.refuse(setting, value, f"Use a number {bounds}")
+    return number
+
+
+def _idle(setting: str, value: Any) -> float:
+    """With no time at all, a new worker would go before its first task arrives."""
+    return max(_amount(setting, value, zero=True), 0.1)
+
+
+SETTINGS = (
+    Setting(
+        "ray_autoscaler",
+        values.flag,
+        "Scale and refill a cloud's pools from the head. By default on, if the head can be given the rights; "
+        "`true` insists on them.",
+        type="bool",
+        per_run=True,
+        targets=("cloud", "kubernetes"),
+    ),
+    Setting(
+        "ray_worker_idle_minutes",
+        _idle,
+        "Delete a worker above its pool's `min` once it has been idle this long; 6 seconds at least.",
+        5,
+        "raw",
+        per_run=True,
+        targets=("cloud", "kubernetes"),
+    ),
+    Setting(
+        "ray_idle_minutes",
+        _amount,
+        "Remove a cloud's whole cluster, head and disks included, after this long with no job or driver.",
+        type="raw",
+        per_run=True,
+        targets=("cloud",),
+    ),
+    Setting(
+        "ray_max_hours",
+        _amount,
+        "Remove the whole cluster this long after the run that set this value, even under a running job.",
+        type="raw",
+        per_run=True,
+        targets=ON_MACHINES,
+    ),
+)
+
+GROUP = Group(
+    "`ray_autoscaler`",
+    55,
+    SETTINGS,
+    "ray_autoscaler",
+    {"main": "Ray's autoscaler, and the idle and lifetime limits, on a cloud cluster's head"},
+)

@@ -1,0 +1,92 @@
+"""A cluster's share of hosts that others use too."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from ....module_utils._core import values
+from ....module_utils._core.values import InputError, refuse
+from .. import checks
+from ..definition import COMMANDS, ON_MACHINES, Group, Setting
+
+# Ray's own default for the store. The rest is left to Ray's processes.
+_STORE_SHARE, _TASK_SHARE = 0.3, 0.9
+
+
+def unless_taken(default: object) -> str:
+    return f"By default {default} for the first cluster on a host, and from a free block for the next."
+
+
+def _cpus(setting: str, value: Any) -> float:
+    fix = "Use a number of CPUs from 0.1 up, with two decimals at most"
+    number = float(checks.matching(setting, value, r"\s*[0-9]{1,5}(\.[0-9]{1,2})?\s*", fix))
+    if number < 0.1:
+        raise refuse(setting, value, fix)
+    return number
+
+
+SETTINGS = (
+    Setting(
+        "ray_cpu_limit",
+        _cpus,
+        "CPUs that the cluster holds on each host and cannot exceed, such as 8 or 1.5. The default of `ray_num_cpus`.",
+        type="raw",
+    ),
+    Setting(
+        "ray_memory_limit",
+        partial(values.size, low=2**29),
+        "Memory that the cluster holds on each host and cannot exceed, as `64GiB`. "
+        "By default 30% of it is the object store and 60% is `ray_memory`.",
+        type="raw",
+    ),
+    Setting(
+        "ray_gpu_limit",
+        values.count,
+        "GPUs that the cluster holds on each host; it cannot open the others. The default of `ray_num_gpus`.",
+        type="int",
+    ),
+    Setting(
+        "ray_priority",
+        partial(values.count, low=1, high=10000),
+        "The cluster's weight for CPU and disk when a host is busy, from 1 to 10000. Unset, it weighs 100.",
+        type="int",
+    ),
+    Setting(
+        "ray_owner",
+        partial(checks.matching, pattern=r"[\w.@+-][\w .@+-]{0,63}", fix="Give a name or an e-mail address"),
+        "The cluster's owner on shared hosts. Only runs that name this owner may change it. By default your login.",
+        per_run=True,
+        targets=(*ON_MACHINES, "kubernetes"),
+        commands=COMMANDS,
+    ),
+)
+
+
+def offers(settings: Mapping[str, Any]) -> dict[str, int]:
+    """What Ray is told where the user has set only a limit. By itself, Ray would count the whole host."""
+    found = {}
+    if settings["cpu_limit"]:
+        found["num_cpus"] = max(1, int(settings["cpu_limit"]))
+    if settings["gpu_limit"] is not None:
+        found["num_gpus"] = settings["gpu_limit"]
+    if limit := settings["memory_limit"]:
+        room = limit - (settings["memory"] or 0)
+        store = settings["object_store_memory"] or max(int(min(limit * _STORE_SHARE, room * _TASK_SHARE)), 75 * 2**20)
+        found.update(object_store_memory=store, memory=max(int(limit * _TASK_SHARE) - store, 2**20))
+    return {name: amount for name, amount in found.items() if settings[name] is None}
+
+
+def _check(settings: Mapping[str, Any]) -> None:
+    told = {**settings, **offers(settings)}
+    if settings["gpu_limit"] is not None and told["num_gpus"] > settings["gpu_limit"]:
+        raise refuse("ray_num_gpus", told["num_gpus"], f"ray_gpu_limit is {settings['gpu_limit']}; use no more")
+    if settings["memory_limit"] and told["memory"] + told["object_store_memory"] > settings["memory_limit"]:
+        raise InputError(
+            f"ray_memory_limit is {settings['memory_limit']} bytes, less than ray_memory ({told['memory']}) and "
+            f"ray_object_store_memory ({told['object_store_memory']}) together. Raise it, or unset those."
+        )
+
+
+GROUP = Group("Sharing hosts", 21, SETTINGS, "ray_node", check=_check, targets=ON_MACHINES)

@@ -1,0 +1,96 @@
+"""A host's settings, once its place in the inventory is known."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from ...module_utils._core import versions
+from ...module_utils._core.values import InputError, listed
+from ...module_utils._eviction.notice import PREEMPTION_SECONDS
+from ...module_utils._node.redis import PRIVATE
+from . import environments, registry
+from .groups import sharing
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether templating would change nothing. Most settings are so, and each that is templated costs a host 1 ms."""
+    if isinstance(value, str):
+        return "{" not in value and not value.startswith("#jinja2:")
+    return value is None or isinstance(value, (int, float))
+
+
+def read(variables: Mapping[str, Any], templar: Any) -> dict[str, Any]:
+    """A host's `ray_*` variables. Only ours are templated, since the user's own may not be ready yet."""
+    given = {"ray_pool": variables.get("rayfleet_pool")}
+    if cloud := variables.get("rayfleet_cloud"):
+        given.update(
+            ray_state_dir=cloud.get("state_dir"),
+            ray_eviction_watch=True,
+            ray_eviction_source=cloud["provider"],
+            ray_eviction_notice_seconds=PREEMPTION_SECONDS,
+        )
+    for name in variables:
+        if name in registry.SETTINGS:
+            value = variables[name] if _is_plain(variables[name]) else templar.resolve_variable_expression(name)
+            given[name] = given.get(name) if value is None else value
+        elif name.startswith("ray_") and not (isinstance(variables[name], Mapping) and "changed" in variables[name]):
+            given[name] = None
+    return given
+
+
+def find_head(settings: Mapping[str, Any], groups: Mapping[str, list[str]], required: bool) -> str | None:
+    """The head's name in the inventory; None if the cluster joins an existing one."""
+    if settings["head_address"]:
+        return None
+    group = settings["head_group"]
+    heads = list(groups.get(group, []))
+    if len(heads) > 1:
+        raise InputError(
+            f"The group {group} holds {len(heads)} hosts: {listed(heads)}. A cluster has one head; keep one."
+        )
+    if not heads and required:
+        raise InputError(
+            f"No head: the group {group} is empty or missing. "
+            + ("" if groups["all"] else "The inventory has no hosts at all, or could not be read; check -i. ")
+            + "Put one host in that group, name another in ray_head_group, or join a head with ray_head_address."
+        )
+    return str(heads[0]) if heads else None
+
+
+def _own_environment(settings: Mapping[str, Any]) -> str | None:
+    """The controller's own environment, where it already is what the settings ask for."""
+    if settings["pip_packages"] or settings["python_version"] or sys.prefix == sys.base_prefix:
+        return None
+    try:
+        return sys.prefix if importlib.metadata.version("ray") == (settings["version"] or versions.RAY) else None
+    except importlib.metadata.PackageNotFoundError:
+        return None
+
+
+def place(settings: Mapping[str, Any], *, is_head: bool, embedded: bool) -> dict[str, Any]:
+    """Fill in the defaults that depend on the host's place. `embedded`: the cluster is the controller alone."""
+    default_dir = f"~/.rayfleet/{settings['cluster_name']}"
+    placed = {
+        **settings,
+        **sharing.offers(settings),
+        "role": "head" if is_head else "worker",
+        "pool": settings["pool"] or ("head" if is_head else "workers"),
+        "service": settings["service"] or ("detached" if embedded else "systemd"),
+        "state_dir": os.path.abspath(os.path.expanduser(settings["state_dir"] or default_dir)),
+        "node_dir": f"{default_dir}/node",
+    }
+    placed["embedded"] = embedded and placed["service"] == "detached"
+    if embedded:
+        placed["network"] = settings["network"] or "loopback"
+    if placed["embedded"]:
+        placed["node_dir"] = os.path.join(placed["state_dir"], "node")
+        given = settings["env_path"]
+        placed["env_path"] = os.path.abspath(os.path.expanduser(given)) if given else _own_environment(settings)
+    for name in ("firewall", "eviction_watch", "redis") if placed["service"] != "systemd" else ():
+        if settings[name] in (True, PRIVATE):
+            raise InputError(f"ray_{name} is true, which needs root. Unset it, or set ray_service to systemd.")
+    return environments.place(placed)

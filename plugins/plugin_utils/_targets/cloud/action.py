@@ -1,0 +1,119 @@
+"""The action that runs one stage of a cluster's life on any cloud.
+
+It runs in Ansible's own process, where the inventory plugin has already imported the SDK and signed in.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from ....module_utils._cloud import disruption, quota, stages, storage
+from ....module_utils._cloud import plan as planning
+from ....module_utils._cloud.model import CloudError
+from ....module_utils._cloud.ownership import Caller
+from ....module_utils._cloud.rights import Wishes
+from ....module_utils._cloud.spec import HEAD, Cluster
+from ....module_utils._core import values
+from ....module_utils._core.values import listed
+from ..._ansible import parent_watch
+from ..._ansible.action import Action
+from . import ssh_login
+from .inventory import ANSIBLE_KEYS
+
+_STAGES = {"create": stages.create, "settle": stages.settle, "shrink": stages.shrink}
+_OPTIONS = {
+    "stage": {"type": "str", "required": True, "choices": ["plan", *_STAGES, "inspect", "destroy", "quota"]},
+    "cluster": {"type": "dict", "required": True},
+    "plan": {"type": "dict"},
+    "join_key": {"type": "str", "no_log": True},
+    "allow_replace": {"type": "raw", "default": False},
+    "take_over": {"type": "raw", "default": False},
+    "min_workers": {"type": "raw"},
+    "state_dir": {"type": "path"},
+    "images": {"type": "dict"},
+    "jupyter": {"type": "dict"},
+    "settings": {"type": "dict"},
+}
+
+
+class CloudAction(Action):
+    """A subclass sets `spec`, and `cloud` to a class that takes the cluster and a memo and implements model.Cloud."""
+
+    spec: ClassVar[type[Cluster]]
+    cloud: ClassVar[type]
+
+    _requires_connection = False
+
+    def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
+        parent_watch.end_with_playbook()
+        required = [("stage", stage, ("plan", "join_key")) for stage in _STAGES]
+        _, options = self.validate_argument_spec(_OPTIONS, required_if=required)
+        cluster = self.spec.parse(options["cluster"], also_known=ANSIBLE_KEYS)
+        if options["stage"] == "quota":
+            return quota.check(self.cloud(cluster, _memo(options)))
+        own = {"plan": self._plan, "inspect": self._inspect, "destroy": self._destroy}
+        run = own.get(options["stage"], self._carry_out)
+        try:
+            return run(cluster, options, bool(self._task.check_mode))
+        except CloudError as error:
+            return {"failed": True, "msg": str(error)}
+
+    def _plan(self, cluster: Cluster, options: dict[str, Any], check: bool) -> dict[str, Any]:
+        _public_keys(cluster, options, make=False)
+        allow_replace = values.flag("ray_allow_replace", options["allow_replace"])
+        fewest = options["min_workers"]
+        fewest = None if fewest in (None, "", "all") else values.count("ray_min_workers", fewest)
+        cloud = self.cloud(cluster, {**_memo(options), "recipes": options["images"], "jupyter": options["jupyter"]})
+        plan, lines, price = planning.make(cloud, allow_replace, fewest, check, _caller(cluster, options))
+        found = {"hourly_price": price, "network_cidr": plan.cidr, "disruption": plan.disruption}
+        return {"plan": plan.plain(), "notices": lines, **found}
+
+    def _inspect(self, cluster: Cluster, options: dict[str, Any], _: bool) -> dict[str, Any]:
+        cloud = self.cloud(cluster, {})
+        vms = cloud.vms()
+        _caller(cluster, options).require_own(cloud, vms)
+        return {"notices": [], "disruption": disruption.of_removal(vms)._asdict()}
+
+    def _carry_out(self, cluster: Cluster, options: dict[str, Any], check: bool) -> dict[str, Any]:
+        stage, plan = options["stage"], planning.Plan.load(options["plan"])
+        result: dict[str, Any] = {"notices": [], "surplus": []}
+        if stage == "create":
+            result.update(changed=plan.changed, diff=plan.diff)
+        if not check:
+            cloud = self.cloud(cluster, plan.memo)
+            keys = stages.Keys(_public_keys(cluster, options, make=True), options["join_key"])
+            result.update(_STAGES[stage](cloud, plan, keys))
+            plan.memo = cloud.memo
+        elif stage == "create":
+            keys = stages.Keys(_public_keys(cluster, options, make=False), "")
+            result.update(stages.preview(self.cloud(cluster, plan.memo), keys))
+        return {**result, "plan": plan.plain()}
+
+    def _destroy(self, cluster: Cluster, options: dict[str, Any], check: bool) -> dict[str, Any]:
+        cloud = self.cloud(cluster, _memo(options))
+        _caller(cluster, options).require_own(cloud, cloud.members(HEAD) or cloud.vms())
+        deleted, notices = cloud.destroy(check)
+        diff = {"before": {"resources": deleted}, "after": {"resources": []}}
+        verb = "Would remove" if check else "Removed"
+        summary = [f"{verb} the cluster {cluster.name}: {listed(deleted, 12)}."] * bool(deleted)
+        summary = summary or [f"There was nothing of the cluster {cluster.name} to remove."]
+        summary += notices or ([] if check else ["Nothing of it remains."])
+        return {"changed": bool(deleted), "deleted": deleted, "notices": notices, "summary": summary, "diff": diff}
+
+
+def _memo(options: Mapping[str, Any]) -> dict[str, Any]:
+    if options["settings"] is None:
+        return {}
+    path = options["settings"].get("storage_path")
+    settings = {**options["settings"], "storage_path": path and storage.parse("ray_storage_path", path)}
+    return {"wishes": dataclasses.asdict(Wishes.of(settings))}
+
+
+def _public_keys(cluster: Cluster, options: Mapping[str, Any], make: bool) -> list[str]:
+    return ssh_login.public_keys(cluster.ssh, ssh_login.state_dir(cluster, options["state_dir"]), make)
+
+
+def _caller(cluster: Cluster, options: Mapping[str, Any]) -> Caller:
+    return ssh_login.caller(cluster.ssh, ssh_login.state_dir(cluster, options["state_dir"]), options["take_over"])

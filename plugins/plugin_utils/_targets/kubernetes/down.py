@@ -1,0 +1,150 @@
+"""Removes a cluster, and then what we made for it that nothing else uses."""
+
+from __future__ import annotations
+
+import contextlib
+
+from ....module_utils._core.values import InputError
+from ....module_utils._kubernetes import manifests, marks
+from ....module_utils._kubernetes.api import ApiError, Forbidden, Object, title
+from ....module_utils._ray.guard import REMOVAL, Disruption
+from . import guard, waiting
+from .operator import Operator
+from .owners import Caller
+from .session import Session
+
+_FORCED_SECONDS = 120
+# What Kubernetes or an operator leaves in any namespace.
+_LITTER = ("Event", "Lease", "Endpoints", "ServiceAccount default", "ConfigMap kube-root-ca.crt")
+
+
+class Down:
+    def __init__(self, session: Session) -> None:
+        self._session, self._api = session, session.api
+        # In check mode they are still there.
+        self._gone: set[str] = set()
+        self._removed: list[str] = []
+
+    def _delete(self, item: Object) -> None:
+        self._gone.add(item["metadata"]["uid"])
+        self._removed.append(f"the {title(item)}")
+        if not marks.is_going(item) and self._session.changes.note(f"delete {title(item)}"):
+            self._api.delete(item)
+
+    def _cluster(self) -> bool:
+        """False if the name is somebody else's."""
+        session = self._session
+        name, namespace, labels = session.cluster.name, session.namespace, f"{marks.CLUSTER}={session.cluster.name}"
+        found = [each for kind in ("RayJob", "RayCluster") if (each := self._api.get(kind, name, namespace))]
+        for item in found:
+            if not marks.is_ours(item, name):
+                session.lines.append(f"{title(item)} stays: rayfleet did not make it.")
+                return False
+            Caller(session).require_own(item)
+        job, inner = session.find()
+        removal = Disruption(REMOVAL, erases=True, billed=session.nodes.billed())
+        guard.protect(session, removal, job, None if inner and marks.is_going(inner) else inner)
+        if inner:
+            self._gone.add(inner["metadata"]["uid"])
+        if not found:
+            session.lines.append(
+                f"There was nothing of the cluster {name} to stop in {namespace} (context {self._api.context})."
+            )
+        for item in found:
+            self._delete(item)
+
+        def left() -> list[Object]:
+            lists = (
+                self._api.list(kind, namespace, labels, names_only=True) for kind in ("RayJob", "RayCluster", "Pod")
+            )
+            return [
+                item
+                for listed in lists
+                for item in listed
+                if marks.is_going(item) or "ownerReferences" in item["metadata"]
+            ]
+
+        if not session.changes.check:
+            what = f"the pods of {name} to end, and for KubeRay's operator to let go of it"
+            limit, force = session.settings["join_timeout"], session.settings["force"]
+            try:
+                waiting.until(lambda: not left(), min(limit, _FORCED_SECONDS) if force else limit, what)
+            except InputError:
+                # A pod on a node that does not answer never ends, and must not keep the bill running.
+                if force:
+                    session.nodes.destroy(self._api)
+                raise
+        with contextlib.suppress(Forbidden):
+            for secret in self._api.list("Secret", namespace, labels, names_only=True):
+                if marks.is_ours(secret, name):
+                    self._delete(secret)
+        return True
+
+    def _ours(self, kind: str, name: str, namespace: str | None = None) -> Object | None:
+        item = self._api.get(kind, name, namespace)
+        return item if item and marks.is_ours(item) and not marks.is_going(item) else None
+
+    def _stays(self, item: Object, users: list[Object]) -> bool:
+        users = [each for each in users if each["metadata"]["uid"] not in self._gone and not marks.is_going(each)]
+        if users:
+            self._session.lines.append(f"{title(item)} stays, for {', '.join(map(title, users[:5]))}.")
+        return bool(users)
+
+    def _holds(self, name: str, release: bool = False) -> list[Object]:
+        """What is in a namespace, besides litter and what goes with its owner."""
+        return [
+            each
+            for each in self._api.contents(name)
+            if not {each["kind"], f"{each['kind']} {each['metadata']['name']}"} & set(_LITTER)
+            and "ownerReferences" not in each["metadata"]
+            and not (release and self._session.changes.check and Operator.made(each))
+        ]
+
+    def _shared(self, namespace: str, wanted: list[Object], release: bool) -> None:
+        """Deleting a namespace deletes all that is in it. A quota guards whoever else has anything there."""
+        items = [
+            item
+            for each in wanted
+            if (item := self._ours(each["kind"], each["metadata"]["name"], each["metadata"].get("namespace")))
+        ]
+        own = {item["metadata"]["uid"] for item in items}
+        others = [each for each in self._holds(namespace, release) if each["metadata"]["uid"] not in own] if own else []
+        for item in reversed(items):
+            users = others
+            if item["kind"] == "PriorityClass" and not self._session.changes.check:
+                name = item["metadata"]["name"]
+                users = [
+                    *others,
+                    *(pod for pod in self._api.list("Pod") if pod["spec"].get("priorityClassName") == name),
+                ]
+            if not self._stays(item, users):
+                self._delete(item)
+
+    def run(self) -> None:
+        try:
+            self._run()
+        finally:
+            if self._removed:
+                verb = "Would remove" if self._session.changes.check else "Removed"
+                self._session.lines.append(f"{verb} {', '.join(self._removed)}.")
+
+    def _run(self) -> None:
+        session, operator = self._session, Operator(self._session)
+        if not self._cluster():
+            return
+        session.nodes.destroy(self._api)
+        removed = operator.remove(self._gone)
+        self._removed += operator.removed
+        wanted = (
+            {operator.namespace: [{"kind": "Namespace", "metadata": {"name": operator.namespace}}]} if removed else {}
+        )
+        wanted[session.namespace] = manifests.team(manifests.Wish(session.cluster, session.groups, session.namespace))
+        for namespace, shared in wanted.items():
+            try:
+                self._shared(namespace, shared, removed)
+            except ApiError as error:
+                if len(shared) > 1 or not isinstance(error, Forbidden):
+                    session.lines.append(f"The namespace {namespace} and its team's objects stay. {error}")
+        session.nodes.forget()
+        session.cache.forget()
+        session.changes.diff += session.cache.changes.diff

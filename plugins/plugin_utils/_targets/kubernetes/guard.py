@@ -1,0 +1,84 @@
+"""Asks the head's pod what a run would end or delete, and has the guard decide."""
+
+from __future__ import annotations
+
+import contextlib
+
+from ....module_utils._core.values import InputError
+from ....module_utils._kubernetes import readiness
+from ....module_utils._kubernetes.api import ApiError, Object
+from ....module_utils._ray import busy, guard, jobs
+from ....module_utils._ray.guard import Disruption, Sight
+from ....module_utils._ray.job_folders import Home
+from ....module_utils._system.system import HostError
+from ..._commands import work_guard
+from ..._commands.outputs import Rescue
+from ..._commands.work_guard import Head
+from .folders import EndingFolders
+from .head import PodDashboard
+from .session import Session
+
+
+def _home(dashboard: PodDashboard, job: Object | None) -> Home:
+    """A RayJob's code is unpacked before the actor that runs it starts, so whatever is newer was written by the job."""
+    since = busy.first_start(dashboard.request)
+    if job and since:
+        with contextlib.suppress(HostError):
+            actors = dashboard.request("GET", "/logical/actors")["data"]["actors"].values()
+            name = jobs.SUPERVISOR + job.get("status", {}).get("jobId", "")
+            since = max([since, *(float(each["startTime"]) / 1000 for each in actors if each.get("name") == name)])
+    return Home(since)
+
+
+def _look(session: Session, disruption: Disruption, job: Object | None, cluster: Object, pod: Object) -> Head:
+    folders = EndingFolders(session, cluster, pod)
+    try:
+        dashboard = PodDashboard(session, cluster, pod)
+    except ApiError as error:
+        return Head(Sight(silence=str(error)), folders)
+    sight = guard.look(lambda: busy.ended_by(disruption, dashboard.request))
+    status = (job or {}).get("status", {})
+    if status.get("jobDeploymentStatus") == "Running" and not sight.work:
+        # The operator may be about to submit it.
+        sight = sight._replace(work=[status["jobId"]])
+    return Head(sight, folders, _home(dashboard, job) if disruption.erases and not sight.silence else Home(None))
+
+
+def protect(session: Session, disruption: Disruption, job: Object | None, cluster: Object | None) -> None:
+    """Raise InputError unless the run may go on. If the head's pod is to go, the jobs' results are fetched first."""
+    pods = session.pods(cluster)
+    if cluster and (pod := readiness.head(pods)):
+        if session.settings["force"] and not disruption.erases:
+            return
+        head = _look(session, disruption, job, cluster, pod)
+    elif disruption.erases and (pod := readiness.resting_head(pods)):
+        disruption = disruption._replace(head=guard.STOPPED)
+        head = Head(Sight(silence=f"Ray's container does not run. {readiness.trouble(pod)}".strip()))
+    else:
+        return
+    try:
+        leave = work_guard.protect(disruption, head, session.settings, session.changes.check)
+    except InputError:
+        # The pod of a job that has ended may go while it is asked.
+        if job and not readiness.head(session.pods(cluster)) and disruption.head != guard.STOPPED:
+            return
+        raise
+    session.lines += [line for line in leave.lines if line not in session.lines]
+    if disruption.erases and isinstance(head.folders, EndingFolders) and head.folders.claim:
+        session.lines.append(f"The job folders stay in the PersistentVolumeClaim {head.folders.claim}.")
+
+
+def fetch_results(session: Session, job: Object, cluster: Object, pod: Object) -> None:
+    """Of a RayJob that has just ended. Nothing can refuse here, since KubeRay deletes the pod in its own time."""
+    try:
+        home = _home(PodDashboard(session, cluster, pod), job)
+        rescue = Rescue(EndingFolders(session, cluster, pod), home, session.settings)
+        session.lines += rescue.fetch(check=False)
+        failure = "That is more than ray_outputs_limit." if rescue.beyond else ""
+    except (HostError, InputError, OSError) as error:
+        failure = str(error)
+    if failure:
+        raise InputError(
+            f"The files that the job wrote on the head were not all fetched. {failure}\nThey end with the head's pod."
+            " Raise ray_outputs_limit or job.ttl_seconds, set job.keep_cluster, or write to ray_storage_path."
+        )

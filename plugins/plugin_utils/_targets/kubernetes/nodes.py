@@ -1,0 +1,61 @@
+"""Who provides a cluster's nodes and its kubeconfig."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ....module_utils._kubernetes.spec import KubernetesCluster
+from ....module_utils._system.changes import Changes
+
+
+class Nodes:
+    """Nodes that are simply there. A platform whose node pools we make overrides these steps."""
+
+    def __init__(self, cluster: KubernetesCluster, settings: Mapping[str, Any], changes: Changes) -> None:
+        self.cluster, self.settings, self.changes = cluster, settings, changes
+        self.notices: list[str] = []
+
+    def kubeconfig(self, fresh: bool) -> str | dict[str, Any] | None:
+        """A file, a file's content, or None for the usual places. `up` and `down` ask for a `fresh` one."""
+        return str(Path(self.cluster.kubeconfig).expanduser()) if self.cluster.kubeconfig else None
+
+    def look(self) -> None:
+        """Read and refuse, before `up` renders. It is not called for GitOps output."""
+
+    def defaults(self) -> dict[str, dict[str, Any]]:
+        """By pool: `cpu`, `memory` and `gpus` where the file has none, and more `node_selector` and `tolerations`."""
+        return {}
+
+    def manifests(self, namespace: str) -> list[dict[str, Any]]:
+        """DaemonSets that the nodes need, in the cluster's namespace. They come and go with the cluster."""
+        return []
+
+    def billed(self) -> str:
+        """What goes on costing money if `down` is refused."""
+        return "whatever the cluster's pods cost on their nodes"
+
+    def replaced(self) -> set[str]:
+        """The groups whose nodes `create` will delete, and their pods with them."""
+        return set()
+
+    def create(self, api: Any) -> None:
+        """After every check, and before the first write to Kubernetes."""
+
+    def shrink(self, api: Any) -> None:
+        """After the cluster is ready, and so no longer uses the pools that have left the file."""
+
+    def destroy(self, api: Any) -> None:
+        """After the cluster's pods are gone."""
+
+    def forget(self) -> None:
+        """The last step of `down`, when Helm needs the kubeconfig no more."""
+
+
+def nodes_of(cluster: KubernetesCluster, settings: Mapping[str, Any], changes: Changes) -> Nodes:
+    if cluster.aks:
+        from .on_aks import AksNodes
+
+        return AksNodes(cluster, settings, changes, cluster.aks)
+    return Nodes(cluster, settings, changes)

@@ -1,0 +1,161 @@
+"""What every action on Kubernetes starts from."""
+
+from __future__ import annotations
+
+import base64
+import tempfile
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from ansible import constants
+from ansible.utils.vars import load_extra_vars
+
+from ....module_utils._cloud.model import CloudError
+from ....module_utils._core.values import InputError, mapping, refuse
+from ....module_utils._diagnostics import secrets
+from ....module_utils._kubernetes import readiness
+from ....module_utils._kubernetes.api import Api, Forbidden, Object
+from ....module_utils._kubernetes.spec import KubernetesCluster
+from ....module_utils._kubernetes.standing import standing
+from ....module_utils._system.changes import Changes
+from ....module_utils._system.system import HostError
+from ..._access import state_dirs
+from ..._access.cache import Cache
+from ..._ansible import parent_watch
+from ..._ansible.action import shown
+from ..._ansible.remote_action import Asking
+from ..._commands.masking import Masker
+from ..._settings import placement
+from . import variables
+from .identity import identity_of
+from .nodes import nodes_of
+from .tunnel import PodTunnel
+
+
+class Session:
+    """`fresh` has a platform fetch its kubeconfig again."""
+
+    def __init__(
+        self, cluster: KubernetesCluster, groups: dict[str, dict[str, Any]], check: bool, fresh: bool = False
+    ) -> None:
+        self.cluster, self.groups, self.settings, self._fresh = cluster, groups, groups[""], fresh
+        self.changes = Changes(check)
+        identity = identity_of(cluster)
+        self.settings["state_dir"] = str(state_dirs.choose(cluster.name, self.settings["state_dir"], lambda: identity))
+        self.nodes = nodes_of(cluster, self.settings, self.changes)
+        self.lines: list[str] = []
+        hidden = ("env_vars", "auth_token", "runtime_env")
+        self.secrets = [each for group in groups.values() for each in secrets.within({k: group[k] for k in hidden})]
+        self.cache = Cache(self.settings, check, identity)
+        self.cache.tunnel = self.tunnel = PodTunnel(self.cache.folder, self.cache.changes)
+
+    @cached_property
+    def api(self) -> Api:
+        # Ansible's folder for this run is private, and goes when the run ends.
+        private = tempfile.mkdtemp(dir=vars(constants)["DEFAULT_LOCAL_TMP"])
+        return Api(self.nodes.kubeconfig(self._fresh), self.cluster.context, private)
+
+    @property
+    def given_namespace(self) -> str | None:
+        return self.cluster.team.name if self.cluster.team else self.cluster.namespace
+
+    @property
+    def namespace(self) -> str:
+        return self.given_namespace or self.api.namespace
+
+    def mask(self, text: str) -> str:
+        return Masker(self.secrets)(text.encode()).decode(errors="replace")
+
+    def find(self) -> tuple[Object | None, Object | None]:
+        """The RayJob and the RayCluster. A job's cluster has a name of the operator's choosing."""
+        job = self.api.get("RayJob", self.cluster.name, self.namespace)
+        name = job.get("status", {}).get("rayClusterName") if job else self.cluster.name
+        return job, self.api.get("RayCluster", name, self.namespace) if name else None
+
+    def require(self) -> tuple[Object | None, Object | None]:
+        job, cluster = self.find()
+        if not (job or cluster):
+            raise InputError(
+                f"The namespace {self.namespace} (context {self.api.context}) has no Ray cluster named "
+                f"{self.cluster.name}. Run site.yml first."
+            )
+        return job, cluster
+
+    def pods(self, cluster: Object | None) -> list[Object]:
+        """Not those of an earlier cluster of this name, nor others that are labelled with it."""
+        if not cluster:
+            return []
+        found = self.api.list("Pod", self.namespace, f"ray.io/cluster={cluster['metadata']['name']},ray.io/node-type")
+        own = {cluster["metadata"]["uid"]}
+        return [pod for pod in found if {each["uid"] for each in pod["metadata"].get("ownerReferences", ())} <= own]
+
+    def events(self, namespace: str | None = None) -> list[Object]:
+        try:
+            return self.api.list("Event", namespace or self.namespace)
+        except Forbidden:
+            return []
+
+    def token(self, cluster: Object) -> str:
+        auth = cluster["spec"].get("authOptions") or {}
+        if auth.get("mode") != "token":
+            return ""
+        secret = self.api.get("Secret", auth.get("secretName") or cluster["metadata"]["name"], self.namespace)
+        token = base64.b64decode((secret or {}).get("data", {}).get("auth_token", "")).decode()
+        self.secrets.append(token)
+        return token
+
+    def write_env(self, cluster: Object, dashboard: str | None = None) -> None:
+        if token := self.token(cluster):
+            self.cache.write("token", token)
+        head = {"auth_mode": "token" if token else "disabled", "embedded": False, "network": None}
+        self.cache.write_env({**head, "dashboard_port": dashboard_port(cluster)}, "", dashboard)
+
+    def head(self) -> tuple[Object, Object]:
+        """The RayCluster, and its head's pod, in which Ray's container must run."""
+        job, cluster = self.require()
+        pods = self.pods(cluster)
+        if not (cluster and (head := readiness.head(pods))):
+            why = [standing(job, cluster), *readiness.explain([cluster] if cluster else [], pods, self.events())]
+            raise InputError("\n".join([f"The cluster {self.cluster.name} has no head that runs.", *filter(None, why)]))
+        return cluster, head
+
+
+def head_port(cluster: Object, flag: str, usual: int) -> int:
+    return int(cluster["spec"]["headGroupSpec"].get("rayStartParams", {}).get(flag, usual))
+
+
+def dashboard_port(cluster: Object) -> int:
+    return head_port(cluster, "dashboard-port", 8265)
+
+
+class KubeAction(Asking):
+    """Subclasses implement `act`. It all runs on the controller, in one process."""
+
+    _requires_connection = False
+    fresh = False
+    session: Session
+
+    def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
+        parent_watch.end_with_playbook()
+        raw, named = mapping("rayfleet_kubernetes", args.get("cluster")), placement.read(self.vars, self._templar)
+        name = named.get("ray_cluster_name") or None
+        cluster = KubernetesCluster.parse({"name": name, **raw}, also_known=["plugin"])
+        forced = load_extra_vars(self._loader)
+        if "ray_cluster_name" in forced and name != cluster.name:
+            raise refuse("ray_cluster_name", name, "Remove it: the file's key name sets it")
+        session = Session(cluster, variables.read(cluster, named, forced), self._task.check_mode, self.fresh)
+        self.session = session
+        try:
+            result = dict(self.act(session, args))
+        except (InputError, CloudError, HostError) as error:
+            session.lines.append(str(error))
+            result = {"failed": True}
+        if lines := [*session.nodes.notices, *session.lines]:
+            text = session.mask("\n".join(lines))
+            result.update({"msg": text} if result.get("failed") else shown(text))
+        diff = session.changes.diff
+        return {"changed": bool(diff), **({"diff": diff} if diff and self._task.diff else {}), **result}
+
+    def act(self, session: Session, args: Mapping[str, Any]) -> Mapping[str, Any]:
+        raise NotImplementedError

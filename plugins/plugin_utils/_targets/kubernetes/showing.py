@@ -1,0 +1,116 @@
+"""Manifests as text: for diffs, and as files for GitOps."""
+
+from __future__ import annotations
+
+import copy
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ....module_utils._core.values import InputError, refuse
+from ....module_utils._kubernetes import manifests, marks, objects
+from ....module_utils._kubernetes.api import Object, title
+from ..._commands.masking import Masker
+from .session import Session
+
+_HEADER = "# Written by rayfleet{}. Change the cluster file, not this one.\n"
+_SECRET_NAME = re.compile(r"(?i)(token|secret|passw(or)?d|credentials?|_key)$")
+
+
+def text(manifest: Object) -> str:
+    return str(yaml.safe_dump(json.loads(json.dumps(manifest)), sort_keys=False, allow_unicode=True, width=120))
+
+
+def _variables(content: Any) -> Iterator[dict[str, Any]]:
+    """Every container's variables that hold a secret, by their names."""
+    if isinstance(content, dict) and content.get("value") and _SECRET_NAME.search(str(content.get("name"))):
+        yield content
+    elif isinstance(content, (dict, list)):
+        for item in content.values() if isinstance(content, dict) else content:
+            yield from _variables(item)
+
+
+def veiled(session: Session, manifest: Object) -> str:
+    manifest = copy.deepcopy(manifest)
+    for key in (marks.APPLIED, "kubectl.kubernetes.io/last-applied-configuration"):
+        manifest["metadata"].get("annotations", {}).pop(key, None)
+    for key in ("resourceVersion", "managedFields"):
+        manifest["metadata"].pop(key, None)
+    if "runtimeEnvYAML" in manifest.get("spec", {}):
+        manifest["spec"]["runtimeEnvYAML"] = "(not shown)"
+    for variable in _variables(manifest):
+        variable["value"] = "(not shown)"
+    return session.mask(text(manifest))
+
+
+def diff(session: Session, manifest: Object, live: Object | None) -> dict[str, str]:
+    if manifest["kind"] == "Secret":
+        return {"prepared": f"{'change' if live else 'create'} {title(manifest)}\n"}
+    before = veiled(session, objects.outline(live, manifest)) if live else ""
+    return {
+        "before_header": title(manifest),
+        "after_header": title(manifest),
+        "before": before,
+        "after": veiled(session, manifest),
+    }
+
+
+def _refuse_secrets(session: Session, ray: Object) -> None:
+    named = [each["name"] for each in _variables(ray)]
+    variables = session.settings["runtime_env"].get("env_vars") if ray["kind"] == "RayJob" else None
+    named += filter(_SECRET_NAME.search, variables if isinstance(variables, Mapping) else ())
+    commands = [group[key] for group in session.groups.values() for key in ("setup_commands", "pre_start_commands")]
+    words = "\n".join([ray["spec"].get("entrypoint", ""), *(each for listed in commands for each in listed)])
+    # What a variable supplies is no secret here.
+    words = re.sub(r"""(://)[^/\s]*\$[^/\s]*@|["']?\$\{?\w+\}?["']?""", lambda found: found[1] or "-", words)
+    if Masker(())(words.encode()) != words.encode() or re.search(r"https?://[^/\s:$]+:[^/\s$]+@", text(ray)):
+        named.append("A command or a URL")
+    if named:
+        raise InputError(
+            f"{named[0]} seems to hold a secret, which would be written to ray_manifests_dir. "
+            "Move it to ray_env_vars, which the pods get from a Secret."
+        )
+
+
+def _own_files(folder: Path, header: str) -> list[Path]:
+    return [path for path in sorted(folder.glob("*.yaml")) if path.read_bytes().startswith(header.encode())]
+
+
+def write(session: Session, present: bool) -> None:
+    """Files are named so that `kubectl apply -f FOLDER` meets a namespace before what is in it."""
+    folder = Path(session.settings["manifests_dir"]).expanduser().absolute()
+    if not next(each for each in (folder, *folder.parents) if each.exists()).is_dir():
+        raise refuse("ray_manifests_dir", str(folder), "That is a file, or lies in one. Give a folder")
+    own, files = _HEADER.format(f" for the cluster {session.given_namespace or ''}/{session.cluster.name}"), {}
+    if present:
+        wish = manifests.Wish(session.cluster, session.groups, session.given_namespace, session.nodes.defaults())
+        ray = manifests.ray(wish)
+        _refuse_secrets(session, ray)
+        # A namespace that is no team's may be anybody's, and must not be labelled as ours.
+        team = manifests.team(wish) if session.cluster.team else []
+        for each in (*team, *session.nodes.manifests(wish.namespace or "default"), ray):
+            rank = 0 if each["kind"] == "Namespace" else 2 if each is ray else 1
+            name = re.sub("[ /]", "-", title(each).lower())
+            files[folder / f"{rank}-{name}.yaml"] = (own if each is ray else _HEADER.format("")) + text(each)
+        session.lines.append(f"The manifests are in {folder}. They need KubeRay's operator, 1.6 or newer.")
+        for secret in manifests.secrets(wish):
+            session.lines.append(
+                f"No secret is written. Create {title(secret)} yourself, with: {', '.join(secret['data'])}."
+            )
+    for path in files:
+        if path.exists() and not path.read_bytes().startswith(_HEADER.partition("{")[0].encode()):
+            raise InputError(f"{path} was not written by rayfleet. Move it, or choose another ray_manifests_dir.")
+    try:
+        for path, content in files.items():
+            session.changes.write(path, content)
+        for path in _own_files(folder, own):
+            if path not in files:
+                session.changes.remove(path)
+    except OSError as error:
+        raise refuse(
+            "ray_manifests_dir", str(folder), f"It cannot be written ({error.strerror}). Give another"
+        ) from None

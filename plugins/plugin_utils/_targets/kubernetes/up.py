@@ -1,0 +1,301 @@
+"""Brings a cluster up. It reads and checks everything first, and writes only what differs."""
+
+from __future__ import annotations
+
+import contextlib
+import secrets
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ....module_utils._core.values import InputError, refuse
+from ....module_utils._kubernetes import manifests, marks, objects, readiness, restarts
+from ....module_utils._kubernetes.api import ApiError, Forbidden, Object, plural, title
+from ....module_utils._kubernetes.standing import standing
+from ....module_utils._ray.guard import Disruption
+from . import guard, showing, waiting
+from .operator import Operator
+from .owners import Caller
+from .session import Session
+
+# Part of the version that a platform's API server reports.
+_PLATFORMS = {"-gke.": "gke", "-eks-": "eks"}
+# After so long a time, the head is asked again before the write.
+_GUARD_SECONDS = 30
+_UNCHECKED = "Its token is not checked, since nothing was waited for. `doctor` checks it once the head runs."
+_UNFETCHED = "Files that it writes on the head end with it. To fetch them, wait for it with `up` without ray_detach."
+Pair = tuple[Object, "Object | None"]
+
+
+class Up:
+    def __init__(self, session: Session, say: Callable[[str], None]) -> None:
+        self._session, self._say, self._changes = session, say, session.changes
+        self._limit = session.settings["join_timeout"]
+        # What is wrong with the file is said before what is wrong with the kubeconfig.
+        manifests.ray(manifests.Wish(session.cluster, session.groups, None, session.nodes.defaults()))
+        self._api = session.api
+        session.nodes.look()
+        if session.settings["entrypoint"] and session.cluster.head.pod.get("restartPolicy", "Never") != "Never":
+            session.lines.append("head.pod.restartPolicy is not used: a RayJob would run again at each restart.")
+        if session.settings["entrypoint"] and session.settings["min_workers"] is not None:
+            session.lines.append(
+                "ray_min_workers is not used: KubeRay starts a RayJob only when all its workers are ready."
+            )
+        self._operator, self._caller, self._restart = Operator(session), Caller(session), restarts.Restart()
+        self._wish = manifests.Wish(session.cluster, session.groups, session.namespace, session.nodes.defaults())
+
+    def _live(self, manifest: Object) -> Object | None:
+        """What is being deleted is waited for, and so counts as absent."""
+        meta = manifest["metadata"]
+
+        def get() -> Object | None:
+            return self._api.get(manifest["kind"], meta["name"], meta.get("namespace"))
+
+        live = get()
+        if live and marks.is_going(live):
+            if not self._changes.check:
+                waiting.until(lambda: not marks.is_going(get() or manifest), self._limit, f"the end of {title(live)}")
+                return get()
+            return None
+        return live
+
+    def _pair(self, manifest: Object, live: Object | None) -> list[Pair]:
+        """The write that is due, if any."""
+        if live and not marks.is_ours(live, marks.label(manifest, marks.CLUSTER)):
+            raise InputError(f"{title(live)} exists, and rayfleet did not make it. Choose another name, or delete it.")
+        wanted = objects.carried_over(objects.stamped(manifest), live)
+        return [] if objects.is_current(wanted, live) else [(wanted, live)]
+
+    def _shared(self, manifest: Object) -> list[Pair]:
+        """Somebody else's namespace is used as it is, and so is one that we may not look at."""
+        try:
+            live = self._live(manifest)
+        except Forbidden:
+            if manifest["kind"] == "Namespace":
+                return []
+            raise
+        return [] if live and manifest["kind"] == "Namespace" else self._pair(manifest, live)
+
+    def _secrets(self) -> list[Pair]:
+        found = {each["metadata"]["name"]: (each, self._live(each)) for each in manifests.secrets(self._wish)}
+        self._wish.revisions = {
+            name: (objects.is_current(wanted, live) and marks.annotation(live or {}, marks.REVISION))
+            or secrets.token_hex(8)
+            for name, (wanted, live) in found.items()
+        }
+        return [
+            due
+            for each in manifests.secrets(self._wish)
+            for due in self._pair(each, found[each["metadata"]["name"]][1])
+        ]
+
+    def _ray(self) -> tuple[list[Pair], Object | None]:
+        """The write that is due, if any, and the object that is there."""
+        wish = self._wish
+        other = "RayCluster" if wish.kind == "RayJob" else "RayJob"
+        if twin := self._api.get(other, wish.cluster.name, wish.namespace):
+            why = (
+                "ray_entrypoint asks for a RayJob. To run a job on it, use `submit`"
+                if other != "RayJob"
+                else ("with no ray_entrypoint the file describes a RayCluster. Set that again")
+            )
+            raise InputError(f"{title(twin)} exists, and {why}; to replace it, run `down` first.")
+        live = self._live({"kind": wish.kind, "metadata": wish.metadata(wish.cluster.name)})
+        if live and marks.is_ours(live, wish.cluster.name):
+            self._caller.require_own(live)
+            wish.version = live["spec"].get("rayClusterSpec", live["spec"]).get("rayVersion")
+            wish.first_format = manifests.first_format(live)
+        manifest = manifests.ray(wish)
+        due = self._pair(manifest, live)
+        if live and wish.kind == "RayJob":
+            if due or live.get("status", {}).get("jobDeploymentStatus") == "Failed":
+                # It gets new pods in any case.
+                wish.first_format = {}
+                due = [(objects.stamped(manifests.ray(wish)), live)]
+        elif live and self._caller.renames(live):
+            due = [(objects.carried_over(objects.stamped(manifest), live), live)]
+        return [(self._caller.marked(*pair), live) for pair in due], live
+
+    def _refuse_to_end_work(self, due: list[Pair], live: Object) -> None:
+        """Pods may be out of date with no write due, as after a run that was interrupted."""
+        session = self._session
+        if live["kind"] == "RayJob":
+            if due:
+                guard.protect(session, Disruption("This run starts the RayJob anew", erases=True), *session.find())
+            return
+        restart = restarts.of(due[0][0] if due else live, live, session.pods(live), session.nodes.replaced())
+        if restart.what:
+            addresses = [pod["status"].get("podIP", "") for pod in restart.pods]
+            nodes = None if restart.head or restart.removes_a_pool else addresses
+            disruption = Disruption(f"This change {restart.what}", nodes, erases=bool(restart.head))
+            guard.protect(session, disruption, None, live)
+        self._restart = restart
+
+    def _refuse_wrong_platform(self) -> None:
+        cluster = self._session.cluster
+        spot = [name for name in cluster.pools if cluster.is_spot(name)]
+        if spot and not (cluster.known_platform or cluster.spot_nodes):
+            version = (self._api.read("/version") or {}).get("gitVersion", "")
+            for mark, platform in _PLATFORMS.items():
+                if mark in version:
+                    raise refuse(f"pools.{spot[0]}.spot", True, f"Say whose Spot nodes, as with platform: {platform}")
+            self._session.lines.append("platform is unset, so Spot nodes are taken to be marked as on AKS.")
+
+    def _refuse_missing_rights(self, due: list[Pair], more: list[tuple[str, str, str | None]]) -> None:
+        needed = [
+            (verb, manifest["kind"], manifest["metadata"].get("namespace"))
+            for manifest, live in due
+            for verb in (("patch",) if live and not _is_replaced(manifest, live) else ("create", "patch"))
+        ]
+        missing = [
+            f"{verb} {plural(kind)}" + (f" in {namespace}" if namespace else "")
+            for verb, kind, namespace in dict.fromkeys([*needed, *more])
+            if not self._api.may(verb, kind, namespace)
+        ]
+        # The token is checked through a port-forward, and a RayJob's results are fetched through exec.
+        settings, namespace = self._wish.shared, self._wish.namespace
+        streams = {
+            "portforward": settings["auth_mode"] == "token",
+            "exec": settings["entrypoint"] and not settings["detach"],
+        }
+        missing += [
+            f"get pods/{name} in {namespace}"
+            for name, is_used in streams.items()
+            if is_used and not self._api.may("get", "Pod", namespace, name)
+        ]
+        if missing:
+            raise InputError(f"Rights are missing: {', '.join(missing)}. Ask the cluster's administrator for them.")
+
+    def _try(self, due: list[Pair], served: bool, unmade: set[str]) -> None:
+        """A dry run. What belongs in a namespace that is yet to be made is tried in `default`."""
+        for manifest, live in due:
+            if served or not manifest["kind"].startswith("Ray"):
+                metadata = {key: value for key, value in manifest["metadata"].items() if key != "resourceVersion"}
+                moved = metadata.get("namespace") in unmade
+                if moved or (live and _is_replaced(manifest, live)):
+                    metadata.update(name=f"{metadata['name']}-trial", **({"namespace": "default"} if moved else {}))
+                try:
+                    self._api.apply({**manifest, "metadata": metadata}, dry_run=True)
+                except ApiError as error:
+                    # The stand-by name or place may be refused where the real one is not.
+                    if error.status != 403 or metadata["name"] == manifest["metadata"]["name"]:
+                        told = str(error).replace(title({**manifest, "metadata": metadata}), title(manifest))
+                        raise InputError(told) from None
+
+    def _write(self, manifest: Object, live: Object | None) -> None:
+        self._changes.diff.append(showing.diff(self._session, manifest, live))
+        if self._changes.check:
+            return
+        if live and _is_replaced(manifest, live):
+            self._api.delete(live)
+            self._live(manifest)
+        for tries_left in range(9, -1, -1):
+            try:
+                self._api.apply(manifest)
+                return
+            except ApiError as error:
+                if error.status != 409 or not tries_left:
+                    raise
+            # The autoscaler or the operator has written in between.
+            manifest = objects.carried_over(manifest, self._live(manifest))
+
+    def _prune(self) -> None:
+        wish = self._wish
+        with contextlib.suppress(Forbidden):
+            for secret in self._api.list("Secret", wish.namespace, f"{marks.CLUSTER}={wish.cluster.name}", None, True):
+                unused = marks.annotation(secret, marks.REVISION) and secret["metadata"]["name"] not in wish.revisions
+                if (
+                    unused
+                    and marks.is_ours(secret, wish.cluster.name)
+                    and self._changes.note(f"delete {title(secret)}")
+                ):
+                    self._api.delete(secret)
+
+    def _apply(self) -> set[tuple[str, int]] | None:
+        """Return the operator's earlier complaints, or None if the Ray object is left as it is."""
+        session, operator = self._session, self._operator
+        installing = operator.is_due()
+        shared = manifests.team(self._wish)
+        if installing and operator.namespace not in ("default", session.namespace):
+            namespace = {"name": operator.namespace, "labels": marks.OURS}
+            shared.append({"apiVersion": "v1", "kind": "Namespace", "metadata": namespace})
+        before = [*(due for each in shared for due in self._shared(each)), *self._secrets()]
+        ray, there = self._ray()
+        definitions = operator.fetch() if installing else []
+        if before or ray or installing:
+            self._refuse_wrong_platform()
+            self._refuse_missing_rights([*before, *ray], operator.rights() if installing else [])
+        if there:
+            self._refuse_to_end_work(ray, there)
+        asked = time.monotonic()
+        unmade = {manifest["metadata"]["name"] for manifest, _ in before if manifest["kind"] == "Namespace"}
+        self._try(before, True, unmade)
+        made = operator.define(definitions) if installing else []
+        try:
+            if made:
+                waiting.until(operator.is_served, 120, "KubeRay's CRDs")
+            self._try(ray, not installing or operator.is_served(), unmade)
+        except InputError:
+            for definition in made:
+                self._api.delete(definition)
+            raise
+        session.nodes.create(self._api)
+        if session.nodes.defaults() != self._wish.defaults:
+            self._wish.defaults = session.nodes.defaults()
+            ray = self._ray()[0]
+        if there and time.monotonic() - asked > _GUARD_SECONDS:
+            self._refuse_to_end_work(ray, there)
+        for pair in before:
+            self._write(*pair)
+        if installing:
+            operator.install()
+        heard = {key for _, live in ray if live for key in waiting.complaints(session, live)}
+        for pair in ray:
+            self._write(*pair)
+        return heard if ray else None
+
+    def run(self) -> dict[str, Any]:
+        session, wish = self._session, self._wish
+        heard = self._apply()
+        result = {"kind": wish.kind, "name": wish.cluster.name, "namespace": wish.namespace, "ready": False}
+        named = f"{wish.kind} {wish.namespace}/{wish.cluster.name} (context {self._api.context})"
+        wait = waiting.Wait(session, self._say, heard, self._restart)
+        if self._operator.is_ours and not self._changes.check:
+            wait.for_operator(self._operator)
+        if self._changes.check:
+            if self._restart.what:
+                self._changes.note(f"this change {self._restart.what}")
+        elif wish.kind == "RayJob" and session.settings["detach"]:
+            session.lines.append(f"{named} is applied. `status` tells how it goes.")
+            session.lines += [_UNFETCHED] * (not session.cluster.job.keep_cluster)
+            session.lines += [_UNCHECKED] * (session.settings["auth_mode"] == "token")
+        elif wish.kind == "RayJob":
+            wait.for_job()
+            result["ready"] = True
+        else:
+            cluster, pods = wait.for_cluster()
+            result["ready"] = not readiness.is_suspended(cluster)
+            if result["ready"]:
+                wait.for_token(cluster, pods)
+            self._report(named, cluster, pods)
+        self._prune()
+        session.nodes.shrink(self._api)
+        return result
+
+    def _report(self, named: str, cluster: Object, pods: list[Object]) -> None:
+        session = self._session
+        nodes = sorted((readiness.node(pod) for pod in pods if not marks.is_going(pod)), key=lambda n: n["role"])
+        session.cache.write_status(nodes)
+        with contextlib.suppress(Forbidden):
+            session.write_env(cluster)
+        workers = cluster.get("status", {}).get("readyWorkerReplicas", 0)
+        ready = [
+            f"{named} is ready, with {workers} worker{'s' * (workers != 1)}.",
+            "Playbooks: `connect` brings the dashboard to this machine, and `submit` runs a job.",
+        ]
+        session.lines += [standing(None, cluster)] if readiness.is_suspended(cluster) else ready
+
+
+def _is_replaced(manifest: Object, live: Object) -> bool:
+    """The operator reads a RayJob once, and a priority cannot change."""
+    return manifest["kind"] == "RayJob" or manifest.get("value") != live.get("value")

@@ -1,0 +1,244 @@
+"""Waits for a RayCluster or a RayJob, and says why it does not come."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+
+from ....module_utils._core.values import InputError
+from ....module_utils._kubernetes import marks, readiness
+from ....module_utils._kubernetes.api import ApiError, Object, title
+from ....module_utils._kubernetes.restarts import Restart
+from ....module_utils._kubernetes.standing import ENDS, standing
+from ....module_utils._ray import jobs
+from ....module_utils._system.system import HostError
+from . import guard, token_check
+from .head import PodDashboard
+from .operator import Operator
+from .session import Session
+
+# How long pods may fail to be created, pulled or started. It often mends by itself, as when a quota frees up.
+STUCK_SECONDS = 60
+# The operator writes no status for some changes, nor for one that it refuses.
+_SETTLE_SECONDS = 3
+# How long Kueue or KubeRay may take to begin deleting the pods of a changed cluster.
+_RESTART_SECONDS = 15
+
+
+def polls() -> Iterator[float]:
+    """The seconds since the first."""
+    began = time.monotonic()
+    while True:
+        yield (age := time.monotonic() - began)
+        time.sleep(min(0.1 + age / 10, 3))
+
+
+def until(done: Callable[[], object], seconds: float, what: str) -> None:
+    for age in polls():
+        if done():
+            return
+        if age > seconds:
+            raise InputError(f"Gave up after {seconds:g} s of waiting for {what}. Run again to go on waiting.")
+
+
+def complaints(session: Session, item: Object) -> dict[tuple[str, int], str]:
+    """The operator's refusals of an object's spec, each by its event and count."""
+    events = (each for each in readiness.warnings(session.events(), [item]) if each.get("reason") == readiness.INVALID)
+    return {(each["metadata"]["uid"], each.get("count", 0)): each["message"] for each in events}
+
+
+class Wait:
+    """`heard` has the operator's complaints from before this run's write, and is None if there was no write."""
+
+    def __init__(
+        self, session: Session, say: Callable[[str], None], heard: set[tuple[str, int]] | None, restart: Restart
+    ) -> None:
+        self._session, self._say, self._heard, self._restart = session, say, heard, restart
+        self._limit, self._said, self._unstuck = session.settings["join_timeout"], "", 0.0
+        # By head: the way to it, and how much of the job's output has been shown.
+        self._read: dict[str, tuple[PodDashboard | None, int]] = {}
+        self._unread = ""
+        # By pod. Those that had failed before this run, or had the old settings, do not count.
+        self._failed: dict[str, str] = {}
+        self._ignored: set[str] | None = None
+        self._replaced: set[str] = set()
+        self._checked: set[str] = set()
+
+    def _refuse_if_setup_fails(self, cluster: Object, pods: list[Object]) -> None:
+        """The operator replaces such a pod at once, for ever, and no container ever backs off."""
+        told = readiness.failed_setups(cluster, [], self._session.events())
+        if self._ignored is None:
+            self._ignored = set(told)
+        self._failed.update({**told, **readiness.failed_setups(cluster, pods, [])})
+        new = [text for name, text in self._failed.items() if name not in self._ignored | self._replaced]
+        if len(new) >= 2:
+            raise InputError(
+                "The pods keep failing in ray_pip_packages, ray_setup_commands or ray_pre_start_commands. "
+                f"The last one's output ended with:\n{new[-1]}"
+            )
+
+    def _failure(self, heading: str, job: Object | None, cluster: Object | None) -> InputError:
+        session, owners = self._session, [each for each in (job, cluster) if each]
+        pods, events = session.pods(cluster), session.events()
+        if not any(each.get("status") for each in owners):
+            operators = Operator(session).pods()
+            heading += " Is KubeRay's operator running, and does it watch this namespace?"
+            pods += operators
+        lines = [heading, standing(job, cluster), *readiness.explain(owners, pods, events)]
+        return InputError("\n".join(filter(None, lines)))
+
+    def _go_on(self, age: float, lacking: str, job: Object | None, cluster: Object | None, pods: list[Object]) -> None:
+        if cluster:
+            self._refuse_if_setup_fails(cluster, pods)
+        if not (cluster and readiness.is_stuck(cluster, pods)):
+            self._unstuck = age
+        if age > self._limit or age - self._unstuck > STUCK_SECONDS:
+            more = " ray_join_timeout sets how long to wait." if age > self._limit else ""
+            name = self._session.cluster.name
+            raise self._failure(f"The cluster {name} is not ready after {age:.0f} s: {lacking}.{more}", job, cluster)
+        self._tell(age, lacking)
+
+    def _tell(self, age: float, news: str) -> None:
+        if age > 5 and news != self._said:
+            self._said = news
+            self._say(self._session.mask(f"Waiting: {news}\n"))
+
+    def _refuse_if_invalid(self, cluster: Object) -> None:
+        if self._heard is not None or not cluster.get("status"):
+            for key, message in complaints(self._session, cluster).items():
+                if key not in (self._heard or ()):
+                    raise InputError(f"KubeRay's operator refuses {title(cluster)}. {readiness.INVALID}: {message}")
+
+    def for_operator(self, operator: Operator) -> None:
+        for age in polls():
+            late = [each for each in operator.deployments() if not readiness.is_rolled_out(each)]
+            if not late:
+                self._unstuck = 0
+                return
+            pods = operator.pods()
+            if not readiness.is_stuck(late[0], pods):
+                self._unstuck = age
+            if age > self._limit or age - self._unstuck > STUCK_SECONDS:
+                why = readiness.explain(late, pods, self._session.events(operator.namespace))
+                raise InputError(
+                    "\n".join([f"KubeRay's operator, {title(late[0])}, is not ready after {age:.0f} s.", *why])
+                )
+            self._tell(age, "KubeRay's operator is not ready")
+
+    def for_cluster(self) -> tuple[Object, list[Object]]:
+        session, settings = self._session, self._session.settings
+        first = {name: pool.bounds[1] for name, pool in session.cluster.pools.items()}
+        for age in polls():
+            cluster = session.api.get("RayCluster", session.cluster.name, session.namespace)
+            if not cluster:
+                break
+            pods, queued = session.pods(cluster), marks.label(cluster, marks.QUEUE)
+            if readiness.is_suspended(cluster):
+                if not queued or settings["detach"]:
+                    return cluster, pods
+                self._go_on(age, "it is queued, and keeps its place", None, cluster, [])
+                continue
+            self._refuse_if_invalid(cluster)
+            seen = cluster.get("status", {}).get("observedGeneration") == cluster["metadata"]["generation"]
+            if self._heard is not None and not seen and age < _SETTLE_SECONDS and cluster["metadata"]["generation"] > 1:
+                continue
+            doomed = self._restart.among(pods)
+            if self._restart.by_operator and doomed and age < _RESTART_SECONDS:
+                continue
+            stale = readiness.stale(cluster, pods)
+            for pod in (*stale, *(pod for pod in doomed if readiness.ended_sidecars(pod) and pod not in stale)):
+                session.changes.note(f"replace {title(pod)}")
+                session.api.delete(pod)
+                self._replaced.add(pod["metadata"]["name"])
+            lacking = readiness.lacking(cluster, pods, first, settings["min_workers"])
+            if not lacking:
+                if missing := readiness.lacking(cluster, pods, first):
+                    session.lines.append(f"Going on, as ray_min_workers allows, though {'; '.join(missing)}.")
+                return cluster, pods
+            self._go_on(age, "; ".join(lacking), None, cluster, pods)
+        raise InputError(f"RayCluster {session.cluster.name} was deleted by somebody else.")
+
+    def for_token(self, cluster: Object, pods: list[Object]) -> None:
+        """The dashboard and the Client server may open their ports a moment after the pod is ready."""
+        if not token_check.is_due(cluster):
+            return
+        if not (head := readiness.head(pods)):
+            raise InputError(f"The head of {title(cluster)} ended before its token could be checked. Run `up` again.")
+        check = token_check.TokenCheck(self._session, cluster, head)
+        for age in polls():
+            if not (failures := check.failures()):
+                return
+            if token_check.is_open(failures) or age > min(self._limit, STUCK_SECONDS):
+                raise token_check.refusal(failures)
+            self._tell(age, "the head does not answer the check of its token")
+
+    def _check_jobs_token(self, cluster: Object | None, pods: list[Object]) -> None:
+        """Once for each head. A head that goes meanwhile, as at the job's end, is open to nobody."""
+        head = readiness.head(pods)
+        if cluster and head and readiness.ray_is_ready(head) and head["metadata"]["uid"] not in self._checked:
+            self._checked.add(head["metadata"]["uid"])
+            try:
+                self.for_token(cluster, pods)
+            except InputError:
+                if readiness.head(self._session.pods(cluster)):
+                    raise
+
+    def _show_output(self, job: Object, cluster: Object | None, pods: list[Object]) -> bool:
+        """The job's next output, while there is a head to ask. True if there may be more at once."""
+        head = readiness.head(pods)
+        if not (cluster and head and job["status"].get("jobStatus")):
+            return False
+        dashboard, position = self._read.get(head["metadata"]["uid"], (None, 0))
+        try:
+            dashboard = dashboard or PodDashboard(self._session, cluster, head)
+            self._read[head["metadata"]["uid"]] = dashboard, position
+            news = jobs.follow(dashboard, job["status"]["jobId"], position)
+        except (HostError, ApiError) as error:
+            self._unread = f"The job's output cannot be read. {error}"
+            return False
+        self._read[head["metadata"]["uid"]], self._unread = (dashboard, news["position"]), ""
+        self._say(self._session.mask(news["text"]))
+        return bool(news["text"]) and not news["done"]
+
+    def _end(self, job: Object, cluster: Object | None, head: Object | None, is_news: bool) -> None:
+        """The files of a job that failed are fetched too, since they may hold its last checkpoint."""
+        session, status = self._session, job["status"]
+        session.lines += filter(None, [self._unread])
+        succeeded = (status["jobDeploymentStatus"], status.get("jobStatus")) == ("Complete", "SUCCEEDED")
+        session.lines += [standing(job, cluster)] * succeeded
+        try:
+            if is_news and cluster and head:
+                guard.fetch_results(session, job, cluster, head)
+            elif is_news and status.get("jobStatus"):
+                session.lines.append("The head is gone, and with it any files that the job wrote there.")
+        except InputError as error:
+            if succeeded and not session.cluster.job.keep_cluster:
+                raise
+            session.lines.append(str(error))
+        if not succeeded:
+            raise self._failure(f"The job of the cluster {session.cluster.name} did not succeed.", job, cluster)
+
+    def for_job(self) -> None:
+        """Only its start has a time limit."""
+        session, started = self._session, 0.0
+        for age in polls():
+            job, cluster = session.require()
+            if not job:
+                break
+            status, pods = job.setdefault("status", {}), session.pods(cluster)
+            stage = status.get("jobDeploymentStatus")
+            self._check_jobs_token(cluster, pods)
+            # A rerun does not show or fetch again what has ended before it.
+            is_news = stage not in ENDS or self._heard is not None or age > 0.1
+            while is_news and self._show_output(job, cluster, pods):
+                time.sleep(0.2)
+            if stage in ENDS:
+                self._end(job, cluster, readiness.head(pods), is_news)
+                return
+            if job["spec"].get("suspend") or status.get("jobStatus") or status.get("jobStatusCheckFailureStartTime"):
+                started = age
+                self._tell(age, f"{standing(job, cluster)} Ctrl-C leaves it so.")
+            else:
+                lacking = readiness.lacking(cluster, pods, {}) if cluster else ["the operator has made no RayCluster"]
+                self._go_on(age - started, "; ".join(lacking) or "the job has not started", job, cluster, pods)
+        raise InputError(f"RayJob {session.cluster.name} was deleted by somebody else.")

@@ -1,0 +1,76 @@
+"""A job as lines for the user, from what _slurm.view says of it. Pure."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from ..._commands import report
+
+Data = Mapping[str, Any]
+_REASONS = {
+    "Resources": "the nodes are busy",
+    "Priority": "other jobs come first",
+    "BeginTime": "it may not start yet, as for a while after a requeue",
+    "JobHeldUser": "you hold it; `scontrol release` lets it go",
+    "JobHeldAdmin": "an administrator holds it",
+    "PartitionDown": "the partition is down",
+    "PartitionTimeLimit": "its time is above the partition's limit",
+    "PartitionNodeLimit": "the partition does not allow this number of nodes",
+}
+
+
+def _when(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(seconds))
+
+
+def has_failed(job: Data) -> bool:
+    return bool(job["phase"] == "ended" and job["exit_code"] != 0)
+
+
+def summary(job: Data) -> str:
+    slurm, start = job["slurm"] or {}, f"Job {job['id']}"
+    if job["phase"] == "ended":
+        unknown = f"Slurm lists it as {slurm['state']}" if slurm else "Slurm no longer lists it"
+        return f"{start} has ended: {job['outcome'] or unknown}."
+    if slurm["restarts"]:
+        start += f" (requeue {slurm['restarts']} of {job['requeues']})"
+    if job["phase"] == "queued":
+        meaning = f" ({_REASONS[slurm['reason']]})" if slurm["reason"] in _REASONS else ""
+        reason = "" if slurm["reason"] == "None" else f" Slurm's reason: {slurm['reason']}{meaning}."
+        expected = slurm["state"] == "PENDING" and slurm["start"] and not job["hopeless"]
+        return f"{start} is {slurm['state']}.{reason}" + (
+            f" It may start at {_when(slurm['start'])}." if expected else ""
+        )
+    if job["phase"] == "starting":
+        return f"{start} is RUNNING on {slurm['nodes']}, and Ray is starting."
+    if job["phase"] == "notice":
+        return f"{start} is RUNNING, and {job['notice']['reason']} ends it at {_when(job['notice']['deadline'])}."
+    if not slurm["end"]:
+        return f"{start} is RUNNING on {slurm['nodes']}."
+    then = "is requeued" if slurm["restarts"] < job["requeues"] else "ends"
+    return (
+        f"{start} is RUNNING on {slurm['nodes']} until {_when(slurm['end'])}. Its workers stop taking tasks "
+        f"notice_seconds before that, and it then {then}."
+    )
+
+
+def nodes(job: Data) -> list[dict[str, Any]]:
+    expected = {
+        name: {**node, "pool": "head" if node["role"] == "head" else "workers"} for name, node in job["members"].items()
+    }
+    return report.merge(job["nodes"], expected)
+
+
+def account(job: Data) -> list[str]:
+    lines = [summary(job), *([report.table(nodes(job))] if job["members"] else []), *filter(None, [job["problem"]])]
+    lines += [f"  {_when(each['time'])}  slice {n}: {each['outcome']}" for n, each in enumerate(job["slices"], 1)]
+    if has_failed(job) and job["last_lines"] is not None:
+        return [*lines, f"The end of {job['log']}:", *job["last_lines"].expandtabs().splitlines()[-20:]]
+    if has_failed(job):
+        return [
+            *lines,
+            f"It wrote no {job['log']}. If it did start, the compute nodes do not share that folder: set dir.",
+        ]
+    return [*lines, f"Its output is in {job['log']}."]
