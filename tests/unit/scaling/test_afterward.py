@@ -4,12 +4,12 @@ from cloud_driver import Ansible
 
 PLUGIN = """
 from ansible.plugins.action import ActionBase
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils import _afterward
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._ansible import on_exit
 
 
 class ActionModule(ActionBase):
     def run(self, tmp=None, task_vars=None):
-        _afterward.run(self, "touch " + self._task.args["path"])
+        on_exit.run(self, "touch " + self._task.args["path"])
         return {}
 """
 

@@ -68,7 +68,7 @@ SETTINGS = (
         "Where results are fetched to before the head's disk is deleted. By default `~/rayfleet-outputs/NAME`.",
         type="path",
         per_run=True,
-        commands=("up", "down", "sync"),
+        commands=("up", "down"),
     ),
     Setting(
         "ray_outputs_limit",

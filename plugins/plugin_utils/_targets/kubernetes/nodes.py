@@ -51,11 +51,3 @@ class Nodes:
 
     def forget(self) -> None:
         """The last step of `down`, when Helm needs the kubeconfig no more."""
-
-
-def nodes_of(cluster: KubernetesCluster, settings: Mapping[str, Any], changes: Changes) -> Nodes:
-    if cluster.aks:
-        from .on_aks import AksNodes
-
-        return AksNodes(cluster, settings, changes, cluster.aks)
-    return Nodes(cluster, settings, changes)

@@ -29,8 +29,17 @@ from ..._commands.masking import Masker
 from ..._settings import placement
 from . import variables
 from .identity import identity_of
-from .nodes import nodes_of
+from .nodes import Nodes
 from .tunnel import PodTunnel
+
+
+def nodes_of(cluster: KubernetesCluster, settings: Mapping[str, Any], changes: Changes) -> Nodes:
+    if cluster.aks:
+        # Only a cluster on AKS needs Azure's libraries.
+        from .on_aks import AksNodes
+
+        return AksNodes(cluster, settings, changes, cluster.aks)
+    return Nodes(cluster, settings, changes)
 
 
 class Session:
