@@ -6,8 +6,8 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values impo
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes.api import Forbidden
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes.spec import KubernetesCluster
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes.nodes import nodes_of
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes.on_aks import pool_name
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes.session import nodes_of
 
 AKS = {"resource_group": "my-group", "cluster": "my-aks"}
 POOL = "kubernetes.azure.com/agentpool"
