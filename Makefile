@@ -23,7 +23,7 @@ lint: .venv/.requirements-dev
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy -p ansible_collections.rayfleet.cluster.plugins
-	MYPYPATH=tests:tools .venv/bin/mypy --follow-imports=silent tools benchmarks examples
+	MYPYPATH=tests:tests/support:tools .venv/bin/mypy --follow-imports=silent tools benchmarks examples
 	.venv/bin/ansible-lint
 
 generate: venv

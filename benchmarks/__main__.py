@@ -57,7 +57,7 @@ def measure(case: Case, output: Path) -> list[report.Sample]:
         lab += ["--baked", "--slurm", f"--hosts={case.workers + 2}"]
     if case.name == KUBERNETES.name:
         lab.append("--kubernetes")
-    runner = [*lab, "--", "env", "PYTHONPATH=tests", sys.executable, "-m", "benchmarks.runner", settings]
+    runner = [*lab, "--", "env", "PYTHONPATH=tests:tests/support", sys.executable, "-m", "benchmarks.runner", settings]
     failures = []
     apart = case.cloud and case.name != BAKED.name
     for turns in [[turn] for turn in case.turns()] if apart else [case.turns()]:

@@ -7,9 +7,11 @@ import sys
 import time
 from pathlib import Path
 
-from contract_targets import TARGETS
-
 ROOT = Path(__file__).resolve().parent.parent
+sys.path.append(str(ROOT / "tests/support"))
+
+from contract_targets import TARGETS  # noqa: E402
+
 LAB = str(ROOT / "tests/lab/run")
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--durations=5"]
 CLOUDS = ("azure", "gcp")
@@ -28,54 +30,57 @@ def scenario(lab, name):
 
 
 SUITES = {
-    "unit": [*PYTEST, "--numprocesses=2", "--dist=loadfile", "tests/unit"],
+    "unit": [*PYTEST, "--numprocesses=2", "--dist=loadfile"],
     "packaging": [*PYTEST, "tests/packaging"],
     "onprem": scenario("--hosts 3", "default"),
-    "hosts": tests("--hosts 3 --baked", "integration"),
+    "hosts": tests("--hosts 3 --baked", "e2e/hosts/core"),
     **{cloud: scenario(f"--cloud {cloud} --baked", cloud) for cloud in CLOUDS},
-    "azure-workers": tests("--cloud azure", "on_azure"),
-    "gcp-scaling": tests("--cloud gcp --baked", "scaling"),
+    "azure-workers": tests("--cloud azure", "e2e/cloud/test_workers.py"),
+    "gcp-scaling": tests("--cloud gcp --baked", "e2e/cloud/scaling"),
     "driver": scenario("--hosts 2 --baked", "driver"),
     "conda": scenario("--hosts 2", "conda"),
     "image": scenario("--hosts 1 --baked", "image"),
     "roles": scenario("--hosts 2 --baked", "roles"),
-    "azure-bake": tests("--cloud azure", "images/test_bake.py"),
+    "azure-bake": tests("--cloud azure", "e2e/cloud/test_bake.py"),
     "services": scenario("--hosts 2 --baked", "services"),
-    "slurm": tests("--slurm --baked", "on_slurm/test_two_jobs.py"),
-    "sharing": tests("--hosts 2 --baked", "sharing/test_side_by_side.py"),
-    "kubernetes": tests("--kubernetes", "on_kubernetes"),
-    "aks": tests("--cloud azure --kubernetes", "aks"),
-    "daily": tests("--hosts 3 --baked", "daily/test_on_hosts.py"),
+    "slurm": tests("--slurm --baked", "e2e/slurm/test_two_jobs.py"),
+    "sharing": tests("--hosts 2 --baked", "e2e/hosts/sharing/test_side_by_side.py"),
+    "kubernetes": tests("--kubernetes", "e2e/kubernetes/kuberay"),
+    "aks": tests("--cloud azure --kubernetes", "e2e/kubernetes/aks"),
+    "daily": tests("--hosts 3 --baked", "e2e/hosts/test_daily.py"),
     **{f"{name}-contract": contract(name) for name in TARGETS},
-    "guard": tests("--hosts 3 --baked", "guard/test_on_hosts.py"),
+    "guard": tests("--hosts 3 --baked", "e2e/hosts/test_guard.py"),
 }
 # CI has 50 minutes on two cores, which leaves no room for these, or for the tests that are marked `full`.
 MORE = {
     "lab": tests("--hosts 0", "lab/test_hosts.py"),
     **{f"{cloud}-stand-in": tests(f"--cloud {cloud}", "lab/clouds") for cloud in CLOUDS},
-    "azure-install": [*PYTEST, "tests/fresh"],
-    "azure-scaling": tests("--cloud azure --baked", "scaling"),
-    "demand": tests("--hosts 0", "demand"),
-    "gpus": tests("--hosts 2 --baked", "on_gpus/test_nodes.py"),
-    "azure-gpus": tests("--cloud azure --baked", "on_gpus/test_cloud_workers.py"),
-    "conda-solver": tests("--hosts 0", "environments/test_conda.py"),
-    "containers": tests("--hosts 2", "environments/test_containers.py"),
-    "azure-environments": tests("--cloud azure", "environments/test_cloud_workers.py"),
-    "gcp-bake": tests("--cloud gcp --baked", "images/test_later_bakes.py"),
-    "jupyter": tests("--hosts 2 --baked", "services/test_public_jupyter.py"),
-    "imports": tests("--hosts 2", "imports"),
-    **{f"{cloud}-imports": tests(f"--cloud {cloud} --baked", "imports") for cloud in CLOUDS},
-    **{f"{cloud}-daily": tests(f"--cloud {cloud} --baked", "daily/test_on_a_cloud.py") for cloud in CLOUDS},
-    **{f"{cloud}-guard": tests(f"--cloud {cloud} --baked", "guard/test_on_a_cloud.py") for cloud in CLOUDS},
+    "azure-install": [*PYTEST, "tests/e2e/cloud/test_azure_quick_start.py"],
+    "azure-scaling": tests("--cloud azure --baked", "e2e/cloud/scaling"),
+    "demand": tests("--hosts 0", "e2e/cloud/test_demand.py"),
+    "gpus": tests("--hosts 2 --baked", "e2e/hosts/test_gpus.py"),
+    "azure-gpus": tests("--cloud azure --baked", "e2e/cloud/test_gpus.py"),
+    "conda-solver": tests("--hosts 0", "e2e/hosts/test_conda.py"),
+    "containers": tests("--hosts 2", "e2e/hosts/test_containers.py"),
+    "azure-environments": tests("--cloud azure", "e2e/cloud/test_environments.py"),
+    "gcp-bake": tests("--cloud gcp --baked", "e2e/cloud/test_later_bakes.py"),
+    "jupyter": tests("--hosts 2 --baked", "e2e/hosts/services/test_public_jupyter.py"),
+    "imports": tests("--hosts 2", "e2e/hosts/test_converted_clusters.py"),
+    **{
+        f"{cloud}-imports": tests(f"--cloud {cloud} --baked", "e2e/hosts/test_converted_clusters.py")
+        for cloud in CLOUDS
+    },
+    **{f"{cloud}-daily": tests(f"--cloud {cloud} --baked", "e2e/cloud/test_daily.py") for cloud in CLOUDS},
+    **{f"{cloud}-guard": tests(f"--cloud {cloud} --baked", "e2e/cloud/test_guard.py") for cloud in CLOUDS},
     "upgrade": tests("--hosts 3 --baked", "upgrade"),
     **{f"{cloud}-upgrade": tests(f"--cloud {cloud} --baked", "upgrade") for cloud in CLOUDS},
     "versions": [*PYTEST, "tests/versions"],
-    "slurm-slices": tests("--slurm --baked", "on_slurm/test_slices.py"),
-    "rootless": tests("--hosts 2 --baked", "sharing/test_rootless.py"),
-    "tenancy": tests("--hosts 2 --baked", "sharing/test_coming_and_going.py"),
-    "faults": tests("--hosts 2 --baked", "faults"),
-    **{f"{cloud}-faults": tests(f"--cloud {cloud} --baked", "faults") for cloud in CLOUDS},
-    "soak": tests("--hosts 3 --baked", "soak"),
+    "slurm-slices": tests("--slurm --baked", "e2e/slurm/test_slices.py"),
+    "rootless": tests("--hosts 2 --baked", "e2e/hosts/sharing/test_rootless.py"),
+    "tenancy": tests("--hosts 2 --baked", "e2e/hosts/sharing/test_coming_and_going.py"),
+    "faults": tests("--hosts 2 --baked", "e2e/hosts/faults"),
+    **{f"{cloud}-faults": tests(f"--cloud {cloud} --baked", "e2e/hosts/faults") for cloud in CLOUDS},
+    "soak": tests("--hosts 3 --baked", "e2e/hosts/test_soak.py"),
 }
 
 

@@ -109,6 +109,15 @@ def test_only_one_file_deletes_trees_or_changes_their_owner():
     assert [str(path) for path, pattern in files.items() if re.search(pattern, path.read_text())] == []
 
 
+def test_the_unit_tests_are_laid_out_as_the_plugins_are():
+    """The tests of plugins/module_utils/_env are in tests/unit/module_utils/env, for example."""
+    unit = ROOT / "tests/unit"
+    sources = {str(path.parent.relative_to(PLUGINS)).replace("/_", "/") for path in PLUGINS.rglob("*.py")}
+    sources |= {str(Path(folder).parent) for folder in sources if folder.count("/") > 1}
+    tests = {str(path.parent.relative_to(unit)) for path in unit.rglob("test_*.py") if path != Path(__file__)}
+    assert tests - sources == set()
+
+
 def test_generated_files_are_current():
     files = runpy.run_path(str(ROOT / "tools/generate.py"))["files"]()
     assert [path for path, text in files.items() if path.read_text() != text] == [], "run make generate"
