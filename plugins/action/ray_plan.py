@@ -37,8 +37,6 @@ class ActionModule(Action):
             file_mounts.sources(each)
         probes = self.registered("__ray_probe")
         peer = None if not head or head in probes else self.vars["__ray_peer"]
-        if peer and peer["node"] and not peer["pings"] and own["for_node"] and "rayfleet_cloud" not in self.vars:
-            raise InputError(f"The head, {head}, was set up by an older rayfleet. Run on all hosts, without a limit.")
         pools = self.vars["hostvars"]["localhost"].get("__ray_pools", {}) if "rayfleet_cloud" in self.vars else {}
         plan = cluster_plan.environment(head, settings, probes, peer, pools.get("containers", ()))
         at_head = peer or probes.get(head, {})

@@ -13,7 +13,6 @@ from .._core import ports
 from .._core.versions import fingerprint
 from .._env import container_image, env, existing_env, lock, setup
 from .._launcher import processes
-from .._launcher.config import KEEPALIVE
 from .._ray import busy
 from .._sharing import claims, expiry, limits
 from .._system import account, code_paths, gpu, network, rootless, units
@@ -152,7 +151,6 @@ def look(
         # The proof of this run is on a worker, from where the dashboard cannot be reached.
         if for_node and found["running"]:
             auth.require(layout, settings["start_timeout"], stop=not check and not owner.objection(layout, settings))
-        found["pings"] = KEEPALIVE in written.get("environment", {})
         return found
     owner.require_own(layout, settings)
     if for_node and found["running"] and written["role"] == "head" and not check:
