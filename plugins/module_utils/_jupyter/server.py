@@ -71,15 +71,18 @@ def _restart(layout: Layout, node: Mapping[str, Any], own: Mapping[str, Any], to
     process.wait(layout, own, token, timeout)
 
 
-def apply(
+def configure(
     settings: Mapping[str, Any], token: str | None, tls: Mapping[str, str], index_url: str | None, changes: Changes
-) -> str:
-    """Return the token: the given one, else the one that the head has, else a new one."""
+) -> dict[str, Any]:
+    """Start or remove JupyterLab. Return its `port` and `token`: the given one, else the head's, else a new one."""
     layout = Layout(settings)
+    if not settings["jupyter"]:
+        process.remove(layout, changes)
+        return {}
     node = layout.read("node.json")
     if changes.check and not node:
         changes.note("install and start JupyterLab")
-        return ""
+        return {}
     if node.get("role") != "head":
         raise HostError(f"This host is not the head of a cluster named {layout.name}. Apply the role ray_node first.")
     if claim := layout.read(CLAIM):
@@ -118,4 +121,4 @@ def apply(
         if layout.systemd:
             firewall.admit(layout, "jupyter", own["port"], cidrs, changes)
         packages.remove_others(folder, changes)
-    return token
+    return {"token": token, "port": own["port"]}
