@@ -16,11 +16,7 @@ action_groups:
     - aks_node_pool
 plugin_routing:
   modules:
-    ray_env:
-      action_plugin: rayfleet.cluster.ray_call
     ray_eviction:
-      action_plugin: rayfleet.cluster.ray_call
-    ray_lock:
       action_plugin: rayfleet.cluster.ray_call
     ray_metrics:
       action_plugin: rayfleet.cluster.ray_call

@@ -17,7 +17,8 @@ from urllib.parse import urlsplit
 from .._code import place
 from .._core.boot_script import JOIN_PORT
 from .._driver import ensure
-from .._env import container_image, env, existing_env, lock, setup
+from .._env import ensure as environment
+from .._env import existing_env, setup
 from .._node import node, probe, service
 from .._system import milestones
 from .._system.changes import Changes
@@ -43,21 +44,17 @@ def _address_toward(url: str) -> str:
 
 
 def _install(plan: Mapping[str, Any], found: Mapping[str, Any], changes: Changes) -> None:
-    settings, sources = plan["settings"], (plan["index_url"], plan["conda_channel"])
-    if settings["container_image"]:
-        container_image.install(settings, plan["lock"], changes, plan["index_url"], plan["container_login"])
-        return
-    if not settings["env_path"]:
-        env.install(settings, lock.extend(settings, plan["lock"], found["host"], *sources), changes, *sources)
-        return
-    given = found["given_env"]
-    if given["python"] != plan["python"] or given["ray"] not in (None, plan["ray"]):
-        raise HostError(
-            f"{existing_env.setting_of(settings)} has Python {given['python']} and Ray {given['ray']} here, and "
-            f"Python {plan['python']} and Ray {plan['ray']} on the head. Give both the same image."
-        )
-    if not given["complete"]:
-        existing_env.complete(settings, plan["ray"], changes, plan["index_url"])
+    settings, sources = plan["settings"], (plan["index_url"], plan["conda_channel"], plan["container_login"])
+    if given := found.get("given_env"):
+        if given["python"] != plan["python"] or given["ray"] not in (None, plan["ray"]):
+            raise HostError(
+                f"{existing_env.setting_of(settings)} has Python {given['python']} and Ray {given['ray']} here, and "
+                f"Python {plan['python']} and Ray {plan['ray']} on the head. Give both the same image."
+            )
+        if given["complete"]:
+            return
+    lock = environment.resolve(settings, [found["host"]], changes, *sources, head_lock=plan["lock"])["lock"]
+    environment.install(settings, lock, plan["ray"], changes, *sources)
 
 
 def _configure(join: Mapping[str, str], plan: Mapping[str, Any], held: contextlib.ExitStack) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from .._core.values import nearest
-from .._env import activation, env, existing_env, job_packages, lock, setup, wheels
+from .._env import activation, ensure, env, existing_env, job_packages, setup, wheels
 from .._launcher import processes
 from .._ray import guard, job_folders
 from .._ray.guard import Disruption
@@ -107,7 +107,7 @@ def check(settings: Data, wanted: Data, always: bool = False) -> dict[str, Any]:
 
 
 def prepare(
-    settings: Data, changes: Changes, ray: str, variables: Data, archive: str | None, **sources: str | None
+    settings: Data, changes: Changes, ray: str, variables: Data, archive: str | None, index_url: str | None, conda_channel: str | None
 ) -> dict[str, Any]:
     """`archive` holds the controller's wheel folder."""
     store = Store(settings)
@@ -120,14 +120,10 @@ def prepare(
             store.note(changes, **store.record())
     if archive:
         wheels.unpack(settings, archive, changes)
-    if settings["env_path"]:
-        python = existing_env.complete(settings, ray, changes, sources["index_url"])
-    else:
-        python = env.install(
-            settings, lock.resolve(settings, [env.this_host()], changes, **sources), changes, **sources
-        )
+    lock = ensure.resolve(settings, [env.this_host()], changes, index_url, conda_channel)["lock"]
+    python = ensure.install(settings, lock, ray, changes, index_url, conda_channel)["python"]
     if settings["setup_commands"]:
-        setup.run_pending(settings, variables, changes, python, sources["index_url"])
+        setup.run_pending(settings, variables, changes, python, index_url)
     return {"python": python}
 
 

@@ -1,0 +1,14 @@
+"""Installs a node's environment."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..module_utils._env import ensure
+from ..plugin_utils._ansible.action import Action
+
+
+class ActionModule(Action):
+    def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
+        return self.call(ensure.install, changes=self.changes, **args)

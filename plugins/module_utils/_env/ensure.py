@@ -1,0 +1,52 @@
+"""Gives a host its environment: a container image, the user's own environment, or one built from a lock.
+
+SSH hosts, cloud workers and Slurm's login node all choose among the three here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._system.changes import Changes
+from . import container_image, env, existing_env
+from . import lock as locks
+
+
+def resolve(
+    settings: Mapping[str, Any],
+    hosts: Sequence[Mapping[str, Any]],
+    changes: Changes,
+    index_url: str | None = None,
+    conda_channel: str | None = None,
+    login: Any = None,
+    head_lock: dict[str, Any] | None = None,
+) -> dict[str, Any]:
+    """Return the `lock` that covers these kinds of host. The user's own environment has none.
+
+    A cloud worker passes the `head_lock`, which is extended to its platform if need be and is not stored.
+    """
+    if settings["container_image"]:
+        return {"lock": head_lock or container_image.resolve(settings, hosts, changes, index_url, login)}
+    if settings["env_path"]:
+        return {"lock": None}
+    if head_lock:
+        return {"lock": locks.extend(settings, head_lock, hosts[0], index_url, conda_channel)}
+    return {"lock": locks.resolve(settings, hosts, changes, index_url, conda_channel)}
+
+
+def install(
+    settings: Mapping[str, Any],
+    lock: Mapping[str, Any],
+    ray_version: str,
+    changes: Changes,
+    index_url: str | None = None,
+    conda_channel: str | None = None,
+    login: Any = None,
+) -> dict[str, str]:
+    """Install the lock, or add `ray_version` to the user's own environment. Return the `python` that Ray runs with."""
+    if settings["container_image"]:
+        return {"python": container_image.install(settings, lock, changes, index_url, login)}
+    if settings["env_path"]:
+        return {"python": existing_env.complete(settings, ray_version, changes, index_url)}
+    return {"python": env.install(settings, lock, changes, index_url, conda_channel)}
