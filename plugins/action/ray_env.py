@@ -11,4 +11,5 @@ from ..plugin_utils._ansible.action import Action
 
 class ActionModule(Action):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        return self.call(ensure.install, changes=self.changes, **args)
+        sources = args["index_url"], args["conda_channel"], args["login"]
+        return self.call(ensure.install, args["settings"], args["lock"], args["ray_version"], self.changes, *sources)

@@ -43,7 +43,7 @@ class Libraries:
         self.folder = self.places.software / f"libraries-{fingerprint([self.version, config['requirements']])}"
 
     def install(self) -> None:
-        with Changes().alone(self.places.software):
+        with Changes().lock(self.places.software):
             if self.folder.exists():
                 return
             draft = self.places.software / "draft"

@@ -39,7 +39,7 @@ def store(
     """A parcel is named by its commit, or by the hash of its files. Those that are not `needed` go."""
     folder = _folder(layout)
     by_commit = {repo["commit"]: repo["repo"] for repo in repos}
-    with changes.alone(layout.software):
+    with changes.lock(layout.software):
         for name in sorted(set(needed) - set(stored(layout))):
             if changes.note(f"keep {by_commit.get(name, 'mounted files')} at {name[:12]} for new workers"):
                 PRIVATE.mkdir(0o700, exist_ok=True)

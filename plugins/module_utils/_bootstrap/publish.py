@@ -97,7 +97,7 @@ def publish(
     common = offer["common"]
     same_for_all = {**common, "lock": common["lock"] and common["lock"]["id"]}
     pools = {name: {**plan, "id": fingerprint([plan, same_for_all])} for name, plan in offer["pools"].items()}
-    with changes.alone(layout.software):
+    with changes.lock(layout.software):
         inherits = bool(known) and not layout.read("join.json") and not changes.check
         if inherits:
             _adopt(layout, known)

@@ -13,5 +13,5 @@ def run(changes: Changes, settings: Data) -> None:
     if settings["eviction_watch"] is False:
         eviction.remove(layout, changes)
         return
-    with changes.alone(layout.software):
+    with changes.lock(layout.software):
         eviction.install(settings, changes)

@@ -15,7 +15,7 @@ from . import ray_remove
 def main() -> None:
     settings, changes = read_json(sys.argv[1]), Changes()
     layout = Layout(settings)
-    with changes.alone(layout.software, layout.mode, if_full=True):
+    with changes.lock(layout.software, layout.mode, if_full=True):
         # A run may have moved the end while this waited for it.
         if read_json(sys.argv[1]).get("ends", float("inf")) > time.time():
             return

@@ -11,7 +11,7 @@ def run(changes: Changes, settings: Data, offered: str) -> Data:
     """The first offer stays, so that two runs at once, or one after a killed one, give every node the same token."""
     layout = Layout(settings)
     if not layout.token.exists():
-        with changes.alone(layout.software, layout.mode):
+        with changes.lock(layout.software, layout.mode):
             if not layout.token.exists():
                 changes.write(layout.token, offered, 0o600, show=False)
     return {"token": layout.read_token() or offered}

@@ -53,7 +53,7 @@ def pin_name(repo: Data) -> str:
 @contextlib.contextmanager
 def _record(layout: Layout, changes: Changes) -> Iterator[dict[str, Any]]:
     """Our own bookkeeping, which is no change to report."""
-    with changes.alone(layout.software, layout.mode):
+    with changes.lock(layout.software, layout.mode):
         record = {"pins": {}, "repos": {}, "mounts": {}, **layout.read(code_paths.RECORD)}
         inherited = neighbours.inherit(layout, record)
         try:

@@ -180,7 +180,7 @@ def ensure(
         raise HostError("Installing NVIDIA's software needs root. Set ray_service to systemd, or ray_driver to wait.")
     runs_without = layout.launcher_state().get("state") == "running" and gpus.problem(rule)
     reboot, warnings = "", []
-    with Changes(changes.check or not (installs or adds_toolkit)).alone(gpu.record_path().parent):
+    with Changes(changes.check or not (installs or adds_toolkit)).lock(gpu.record_path().parent):
         if installs:
             reboot = _bring_up(settings, rule, changes, is_controller, is_ours)
         elif not changes.check:

@@ -89,7 +89,7 @@ def resolve(
 ) -> dict[str, Any]:
     """The lock, with an entry for each kind's `image`. All entries have the Python and Ray of the one that `leads`."""
     layout, path = Layout(settings), lock.file_name(settings)
-    with changes.alone(layout.software, layout.mode):
+    with changes.lock(layout.software, layout.mode):
         before = layout.read(path)
         images = dict(before.get("images", {}))
         cluster = {key: before[key] for key in ("python", "ray")} if before else None
@@ -145,7 +145,7 @@ def installed(layout: Layout, settings: Data) -> str | None:
 def install(settings: Data, pinned: Data, changes: Changes, index_url: str | None = None, login: Any = None) -> str:
     """Make the lock's image this node's, and return the interpreter in it."""
     layout, image = Layout(settings), settings["container_image"]
-    with changes.alone(layout.software, layout.mode):
+    with changes.lock(layout.software, layout.mode):
         record = layout.read("env.json")
         if installed(layout, settings) == pinned["id"]:
             return str(record["python"])

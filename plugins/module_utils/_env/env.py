@@ -173,7 +173,7 @@ def install(
         raise HostError(f"The cluster's lock has no Python {lock['python']} for {this_platform()}. Run site.yml again.")
     folder = _folder(layout, lock)
     python = str(folder / "bin" / "python")
-    with changes.alone(layout.software, layout.mode):
+    with changes.lock(layout.software, layout.mode):
         if not _is_usable(folder):
             require_space(folder, _NEEDED_BYTES, "a new environment")
             pins = lock["platforms"][this_platform()]["pip"]

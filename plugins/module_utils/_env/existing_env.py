@@ -86,7 +86,7 @@ def complete(settings: Mapping[str, Any], ray_version: str, changes: Changes, in
     found = inspect(settings)
     wanted = [f"ray[default]=={ray_version}", *found["missing"]]
     if not found["complete"] and changes.note(f"add to {settings['env_path']} what it lacks of {', '.join(wanted)}"):
-        with changes.alone(layout.software, layout.mode), tempfile.NamedTemporaryFile("w", suffix=".txt") as held:
+        with changes.lock(layout.software, layout.mode), tempfile.NamedTemporaryFile("w", suffix=".txt") as held:
             held.write("".join(f"{name}=={version}\n" for name, version in found["have"].items()))
             held.flush()
             os.chmod(held.name, 0o644)

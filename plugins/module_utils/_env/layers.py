@@ -133,7 +133,7 @@ def run_setup(settings: Mapping[str, Any], variables: Mapping[str, str], changes
         entry = pwd.getpwnam(settings["setup_user"])
         env.update(HOME=entry.pw_dir, USER=entry.pw_name)
         options += [f"--user={entry.pw_uid}:{entry.pw_gid}", *(f"--group-add={g}" for g in record["image"]["groups"])]
-    with changes.alone(layout.software, layout.mode):
+    with changes.lock(layout.software, layout.mode):
         present = engine.tags(_repository(layout))
         for parent, image, command in zip(names, names[1:], settings["setup_commands"]):
             if image not in present and changes.note(f"run {without_credentials(command)} in the image"):

@@ -143,7 +143,7 @@ def resolve(
 ) -> dict[str, Any]:
     """The lock for these settings, covering these hosts (each a `platform`, `python` and `glibc`)."""
     layout = Layout(settings)
-    with changes.alone(layout.software, layout.mode), trees.temporary() as scratch:
+    with changes.lock(layout.software, layout.mode), trees.temporary() as scratch:
         current = layout.read("env.json").get("lock", {})
         lock = layout.read(file_name(settings)) or _begin(settings, hosts, current)
         if changes.check and settings["wheel_dir"] and not wheel_folder(layout, settings).exists():

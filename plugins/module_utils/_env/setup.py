@@ -134,12 +134,12 @@ def run_pending(
             layers.run_setup(settings, variables, changes)
         finally:
             if before:
-                with changes.alone(layout.software, layout.mode):
+                with changes.lock(layout.software, layout.mode):
                     code_paths.adopt(layout, before)
         return
     python = python or python_of(layout, settings) or ""
     marks = _marks(settings, python)
-    with changes.alone(layout.software, layout.mode):
+    with changes.lock(layout.software, layout.mode):
         done, edits = _progress(layout)
         ray = ""
         for index, command in enumerate(settings["setup_commands"]):

@@ -14,7 +14,7 @@ from .._system.layout import Layout
 def unpack(settings: Mapping[str, Any], archive: str, changes: Changes) -> None:
     layout = Layout(settings)
     folder = layout.wheels
-    with changes.alone(layout.software, layout.mode), zipfile.ZipFile(archive) as wheels:
+    with changes.lock(layout.software, layout.mode), zipfile.ZipFile(archive) as wheels:
         wanted = {entry.filename: entry.file_size for entry in wheels.infolist()}
         present = {str(path.relative_to(folder)): path.stat().st_size for path in folder.rglob("*") if path.is_file()}
         if wanted != present and changes.note(f"copy {len(wanted)} files to {folder}"):

@@ -91,7 +91,7 @@ def configure(
     stored = layout.config / "jupyter_token"
     token = token or (stored.read_text().strip() if stored.exists() else "") or secrets.token_hex(32)
     private = {"jupyter_token": token, "jupyter_cert": tls.get("cert", ""), "jupyter_key": tls.get("key", "")}
-    with changes.alone(layout.software, layout.mode):
+    with changes.lock(layout.software, layout.mode):
         version = _in_node(layout, node, "The node's Python does not run", _VERSION)
         if settings["jupyter_dir"] and not changes.check:
             failure = f"ray_jupyter_dir is {settings['jupyter_dir']!r}. Choose a folder that Ray's account can write to"

@@ -178,7 +178,7 @@ def configure(
     node["unit"] = fingerprint(limits.without_weights(unit))
     files = [to_json(_as_stored(layout, node)), to_json({"variables": variables}), token]
 
-    with changes.alone(layout.software, layout.mode):
+    with changes.lock(layout.software, layout.mode):
         owner = account.ensure(layout, user, changes) if user else None
         if user and settings.get("shared"):
             account.close_to_others(layout, settings, changes)

@@ -147,7 +147,7 @@ def remove(
     _refuse_other_service(layout)
     if not expired:
         owner.require_own(layout, settings)
-    with Changes(changes.check or not layout.software.exists()).alone(layout.software, layout.mode, if_full=True):
+    with Changes(changes.check or not layout.software.exists()).lock(layout.software, layout.mode, if_full=True):
         # The disk may be full, so nothing is written to it until the first four parts have made room.
         with part("the node"):
             _stop(layout, changes)

@@ -165,7 +165,7 @@ def start(
     if changes.check:
         changes.note("start the node with its new settings")
         return
-    with changes.alone(layout.software, layout.mode):
+    with changes.lock(layout.software, layout.mode):
         node = Node(str(layout.config))
         action = need(layout, node.digest)
         if action == "restart":

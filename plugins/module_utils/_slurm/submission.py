@@ -107,7 +107,13 @@ def check(settings: Data, wanted: Data, always: bool = False) -> dict[str, Any]:
 
 
 def prepare(
-    settings: Data, changes: Changes, ray: str, variables: Data, archive: str | None, index_url: str | None, conda_channel: str | None
+    settings: Data,
+    changes: Changes,
+    ray: str,
+    variables: Data,
+    archive: str | None,
+    index_url: str | None,
+    conda_channel: str | None,
 ) -> dict[str, Any]:
     """`archive` holds the controller's wheel folder."""
     store = Store(settings)
@@ -116,7 +122,7 @@ def prepare(
             # Its parents may be a whole group's, and the setgid bit may decide whose quota counts.
             store.root.mkdir(0o700, parents=True, exist_ok=True)
             store.root.chmod(store.root.stat().st_mode & 0o7700)
-        with changes.alone(store.root, 0o700):
+        with changes.lock(store.root, 0o700):
             store.note(changes, **store.record())
     if archive:
         wheels.unpack(settings, archive, changes)
@@ -167,7 +173,7 @@ def submit(
 ) -> dict[str, Any]:
     """`more` has the `program`'s sources, and the `entry` for Ray's Jobs API with its working directory's `archive`."""
     store = Store(settings)
-    with changes.alone(store.root, 0o700):
+    with changes.lock(store.root, 0o700):
         # Another run may have submitted it while this one built the environment.
         if _standing(store, wanted, settings):
             return {}
@@ -202,7 +208,7 @@ def remove(settings: Data, changes: Changes) -> dict[str, Any]:
     store, layout = Store(settings), Layout(settings)
     if not store.record():
         return {"cancelled": None, "kept": [], "notes": [], "found": False}
-    with changes.alone(store.root, 0o700, if_full=True):
+    with changes.lock(store.root, 0o700, if_full=True):
         notes = _protect(settings, guard.REMOVAL)
         cancelled = cancel(store.latest(), changes)
         if not changes.check:

@@ -104,7 +104,7 @@ class Changes:
                 path.rmdir()
 
     @contextlib.contextmanager
-    def alone(self, folder: Path, mode: int = 0o755, if_full: bool = False) -> Iterator[None]:
+    def lock(self, folder: Path, mode: int = 0o755, if_full: bool = False) -> Iterator[None]:
         """Wait until no other run works in this folder, such as one whose controller was interrupted.
 
         With `if_full`, go on where the disk has no room for the lock's file. No other run can hold it then.
