@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 sys.path[:0] = [str(ROOT / "collections"), str(ROOT / "tools")]
 
 import json_schema  # noqa: E402
+import records  # noqa: E402
 import reference  # noqa: E402
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.definition import Setting  # noqa: E402
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.registry import (  # noqa: E402
@@ -107,6 +108,8 @@ def files() -> dict[Path, str]:
     targets = sorted(path.name for path in ROOT.glob("requirements-*.txt") if path.name != "requirements-dev.txt")
     made[ROOT / "meta/ee-requirements.txt"] = f"# {NOTICE}\n" + "".join(f"-r ../{name}\n" for name in targets)
     made[ROOT / "schemas/cluster.schema.json"] = json.dumps(json_schema.build(NOTICE), indent=1) + "\n"
+    made[ROOT / "plugins/module_utils/_core/settings.py"] = records.module(NOTICE)
+    made[ROOT / "plugins/module_utils/_core/settings.pyi"] = records.stub(NOTICE)
     for role, entries in roles().items():
         specs = {
             entry: {"short_description": summary, "options": {setting.name: option(setting) for setting in settings}}

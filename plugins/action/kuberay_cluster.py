@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._core import values
+from ..module_utils._core.settings import SettingsWithSecrets
 from ..module_utils._core.values import refuse
 from ..plugin_utils._commands import job_request
 from ..plugin_utils._targets.kubernetes import showing, variables
@@ -32,7 +33,7 @@ class ActionModule(KubeAction):
             Down(session).run()
         return {}
 
-    def _prepare_job(self, settings: dict[str, Any]) -> None:
+    def _prepare_job(self, settings: SettingsWithSecrets) -> None:
         folder = settings["working_dir"] or settings["runtime_env"].get("working_dir")
         if folder and "://" not in str(folder):
             fix = "A RayJob cannot reach this machine: give a URL, or unset ray_entrypoint and use `submit`"

@@ -9,6 +9,7 @@ from typing import IO, Any
 
 from ansible.errors import AnsibleError
 
+from ..module_utils._core.settings import Settings
 from ..module_utils._core.values import InputError
 from ..module_utils._ray import guard
 from ..module_utils._ray.guard import Disruption, Sight
@@ -55,12 +56,12 @@ class ActionModule(WithoutRoom, Asking):
             "heads": self._heads,
         }
 
-    def _of_a_cloud(self) -> dict[str, Any]:
+    def _of_a_cloud(self) -> Settings:
         given = placement.read({name: self.vars[name] for name in _NEEDED if name in self.vars}, self._templar)
         given["ray_cluster_name"] = self._templar.resolve_variable_expression("rayfleet_cloud.cluster.name")
         return placement.place(registry.parse(given), is_head=True, embedded=False)
 
-    def _head(self, disruption: Disruption, settings: Mapping[str, Any]) -> Head:
+    def _head(self, disruption: Disruption, settings: Settings) -> Head:
         if disruption.head == guard.GONE:
             return Head(Sight())
         if disruption.head == guard.STOPPED:

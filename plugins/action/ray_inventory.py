@@ -79,7 +79,9 @@ class ActionModule(Action):
         cloud = self.vars["rayfleet_cloud"]
         vms = head_state.Summary(**cloud["vms"])
         if command == "status":
-            settings = {"state_dir": cloud["state_dir"], "cluster_name": cloud["cluster"]["name"]}
+            settings = registry.parse(
+                {"ray_state_dir": cloud["state_dir"], "ray_cluster_name": cloud["cluster"]["name"]}
+            )
             cache = Cache(settings, self._task.check_mode, Identity(cloud["provider"], cloud["place"]))
             # The last status.json would go on listing live nodes.
             if any(vms) or cache.read("status.json"):

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Mapping
 from typing import Any
 
+from ..module_utils._core.settings import Settings
 from ..module_utils._core.values import InputError
 from ..module_utils._ray.job_folders import Cleared
 from ..plugin_utils._ansible.action import shown
@@ -44,7 +45,7 @@ class ActionModule(Asking):
             self.say(f"{hint}\nCtrl-C leaves it running.\n")
         return {**self._follow(settings, job_id, stream, kept), "changed": True, "folder": folder}
 
-    def _follow(self, settings: Mapping[str, Any], job_id: str | None, stream: bool, *notes: str) -> dict[str, Any]:
+    def _follow(self, settings: Settings, job_id: str | None, stream: bool, *notes: str) -> dict[str, Any]:
         pieces: list[str] = []
         job = self.follow(
             self.say if stream else pieces.append, "ray_job", settings=settings, step="follow", job_id=job_id

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ..module_utils._core.settings import Settings
 from ..module_utils._core.values import InputError
 from ..module_utils._jupyter import server
 from ..plugin_utils._access import jupyter_tls
@@ -16,7 +17,7 @@ from ..plugin_utils._settings.groups import jupyter
 
 class ActionModule(Asking):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        settings = args["settings"]
+        settings: Settings = args["settings"]
         if settings["role"] != "head":
             raise InputError(f"JupyterLab runs on the head. Apply ray_jupyter to the group {settings['head_group']}.")
         settings = {**settings, "jupyter": settings["jupyter"] is not False}
@@ -34,7 +35,7 @@ class ActionModule(Asking):
         cache.write("jupyter_token", token)
         return {**result, **shown(self._how_to_connect({**settings, "jupyter_port": result["port"]}, cache))}
 
-    def _how_to_connect(self, settings: Mapping[str, Any], cache: Cache) -> str:
+    def _how_to_connect(self, settings: Settings, cache: Cache) -> str:
         scheme, port = "https" if settings["jupyter_tls_cert"] else "http", settings["jupyter_port"]
         host, hint = (
             "127.0.0.1",

@@ -10,6 +10,7 @@ from typing import Any
 
 from ansible import constants
 
+from ..module_utils._core.settings import Settings
 from ..module_utils._core.values import InputError
 from ..module_utils._diagnostics import secrets
 from ..plugin_utils._ansible.action import shown
@@ -28,7 +29,7 @@ class ActionModule(Asking):
             return {"changed": bool(args["gathered"])}
         return self._bundle(path, args["gathered"]) if args["gathered"] else self._gather(settings)
 
-    def _gather(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+    def _gather(self, settings: Settings) -> dict[str, Any]:
         answer = self.try_asking("ray_logs", settings=settings)
         given = placement.read(self.vars, self._templar)
         own = secrets.within({name: given.get(name) for name, setting in registry.SETTINGS.items() if setting.secret})

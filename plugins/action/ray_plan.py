@@ -7,6 +7,7 @@ from typing import Any
 
 from ansible import context
 
+from ..module_utils._core.settings import Settings
 from ..module_utils._core.values import InputError, refuse
 from ..module_utils._core.versions import fingerprint
 from ..plugin_utils._access import jupyter_tls
@@ -70,7 +71,7 @@ class ActionModule(Action):
         return str(given or "").strip()
 
     def _require_limit_suffices(
-        self, head: str, settings: Mapping[str, Any], at_head: Mapping[str, Any], cluster: Mapping[str, Any]
+        self, head: str, settings: Settings, at_head: Mapping[str, Any], cluster: Mapping[str, Any]
     ) -> None:
         groups, selected = self.vars["groups"], self.vars["ansible_play_hosts_all"]
         nodes = {head, *groups.get("ray_workers", []), *at_head["members"]} - set(selected)
@@ -91,11 +92,12 @@ class ActionModule(Action):
         if change:
             raise host_limit.concerns_all(change, left_out)
 
-    def _require_token(self, head: str | None, settings: Mapping[str, Any]) -> None:
+    def _require_token(self, head: str | None, settings: Settings) -> None:
         given = self._given_token()
-        if not head and settings["auth_mode"] == "token" and not given and not Cache(settings).read("token"):
+        joined = None if head else settings["head_address"]
+        if joined and settings["auth_mode"] == "token" and not given and not Cache(settings).read("token"):
             raise InputError(
-                f"ray_head_address is {settings['head_address'][0]!r}, and its token is not known. Set ray_auth_token, "
+                f"ray_head_address is {joined[0]!r}, and its token is not known. Set ray_auth_token, "
                 f"put it in {settings['state_dir']}/token, or set ray_auth_mode to disabled if that head has none."
             )
 

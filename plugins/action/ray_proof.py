@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._core import shares
+from ..module_utils._core.settings import Settings
 from ..module_utils._core.values import InputError
 from ..plugin_utils._access.cache import Cache
 from ..plugin_utils._ansible import on_exit
@@ -23,7 +24,7 @@ _FAILED = "It failed or was unreachable; see above."
 class ActionModule(Action):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         host = self.vars["hostvars"][self._task.delegate_to]
-        head, prover = host["__ray"]["head"], {**host["__ray"]["settings"], **host["__ray_probe"]["ports"]}
+        head, prover = host["__ray"]["head"], host["__ray"]["settings"] | host["__ray_probe"]["ports"]
         roll = expected_nodes.Roll(self, head, args["without"]) if "rayfleet_cloud" in self.vars else None
         nodes, errors = (roll.nodes, dict.fromkeys(roll.unrepaired, _FAILED)) if roll else self._play_nodes()
         result: dict[str, Any] = {"news": {} if roll or updates.is_watched() else None}
@@ -64,12 +65,12 @@ class ActionModule(Action):
     def _play_nodes(self) -> tuple[dict[str, Any], dict[str, str]]:
         probes = self.registered("__ray_probe")
         nodes = {
-            host: report.expected({**own["settings"], **probes[host]["ports"]}, probes[host]["address"])
+            host: report.expected(own["settings"] | probes[host]["ports"], probes[host]["address"])
             for host, own in self.registered("__ray").items()
         }
         return nodes, dict.fromkeys(self.lost(), _FAILED)
 
-    def _how_to_connect(self, settings: Mapping[str, Any]) -> list[str]:
+    def _how_to_connect(self, settings: Settings) -> list[str]:
         folder = settings["state_dir"]
         playbook = "playbooks/connect.yml" if os.path.exists("playbooks/connect.yml") else "rayfleet.cluster.connect"
         sources = [word for source in self.vars["ansible_inventory_sources"] for word in ("-i", _short(source))]

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from functools import cache, partial
 from typing import Any
 
+from ..module_utils._core.settings import Settings
 from ..module_utils._core.versions import fingerprint
 from ..plugin_utils._access import state_dirs
 from ..plugin_utils._access.state_dirs import Identity
@@ -59,7 +60,7 @@ class ActionModule(Action):
         """A cloud's role may be given a description that no inventory plugin has completed."""
         return "rayfleet_cloud" not in self.vars or "place" in self.vars["rayfleet_cloud"]
 
-    def _identity(self, settings: Mapping[str, Any], head: str | None, inventory: str) -> Identity:
+    def _identity(self, settings: Settings, head: str | None, inventory: str) -> Identity:
         if cloud := self.vars.get("rayfleet_cloud"):
             return Identity(cloud["provider"], cloud["place"])
         workers = self.vars["groups"].get("ray_workers") or self.vars["ansible_play_hosts_all"]

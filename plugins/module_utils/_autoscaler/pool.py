@@ -14,6 +14,7 @@ from typing import Any
 
 from .._cloud.fill import Fill, Progress
 from .._cloud.model import DELETING, FAILED, PENDING, RUNNING, Vm
+from .._core.settings import Settings
 from .._node.join_reports import EVICTED
 from .paths import span
 
@@ -57,7 +58,7 @@ class Pool:
         cloud: Any,
         name: str,
         rules: Mapping[str, Any],
-        settings: Mapping[str, Any],
+        settings: Settings,
         record: Callable[..., None],
         failure: Callable[[str, float], str],
         clock: Callable[[], float] = time.time,

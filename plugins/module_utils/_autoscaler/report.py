@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from .._core.settings import Settings
 from .._launcher.config import read_json
 from .._system import units
 from .._system.layout import Layout
@@ -47,7 +48,7 @@ def _after_pause(state: dict[str, Any], paused_until: float | None) -> dict[str,
     return {**state, "ending": False, "ends": {"time": paused_until, "reason": reason}}
 
 
-def _limits(settings: Mapping[str, Any], state: Mapping[str, Any], since: float | None = None) -> list[str]:
+def _limits(settings: Settings, state: Mapping[str, Any], since: float | None = None) -> list[str]:
     lines = []
     if end := state.get("ends"):
         when = "NOW" if state["ending"] else f"in {span(end['time'] - time.time())}, at {moment(end['time'])}"
@@ -55,7 +56,7 @@ def _limits(settings: Mapping[str, Any], state: Mapping[str, Any], since: float 
     if settings["idle_minutes"] and (state.get("in_use") or not end):
         now = f" It is in use: {state['in_use']}." if state.get("in_use") else ""
         lines.append(f"The cluster removes itself once idle for {span(settings['idle_minutes'] * 60)}.{now}")
-    latest = since + settings["max_hours"] * 3600 if since else 0
+    latest = since + settings["max_hours"] * 3600 if since and settings["max_hours"] else 0
     if latest > (end["time"] + 1 if end else 0) and not state.get("ending"):
         lines.append(f"In use or not, it ends at {moment(latest)}: ray_max_hours is {settings['max_hours']:g}.")
     if state.get("error"):

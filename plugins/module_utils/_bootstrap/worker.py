@@ -81,7 +81,7 @@ def _configure(join: Mapping[str, str], plan: Mapping[str, Any], held: contextli
         index_url=plan["index_url"],
     )
     # The head may still be installing.
-    patient = {**settings, "start_timeout": settings["join_timeout"]}
+    patient = settings | {"start_timeout": settings["join_timeout"]}
     service.start(patient, changes, [], patience=settings["join_timeout"])
 
 

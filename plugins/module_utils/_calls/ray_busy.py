@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from .._core.settings import Settings
 from .._node import probe, service
 from .._system.changes import Changes
 from .._system.layout import Layout
 from .dispatch import Data
 
 
-def run(_: Changes, settings: Data, env_vars: Data) -> None:
+def run(_: Changes, settings: Settings, env_vars: Data) -> None:
     layout = Layout(settings)
     node = layout.read("node.json")
     if node and service.is_active(layout) and layout.launcher_state().get("state") == "running":

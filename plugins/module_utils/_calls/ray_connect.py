@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .._core.settings import Settings
 from .._diagnostics import access
 from .._ray.dashboard import Dashboard
 from .._system.changes import Changes
@@ -10,7 +11,7 @@ from .._system.system import HostError
 from .dispatch import Data
 
 
-def run(changes: Changes, settings: Data, login_uid: int | None) -> Data:
+def run(changes: Changes, settings: Settings, login_uid: int | None) -> Data:
     layout = Layout(settings)
     dashboard, problem = Dashboard(layout), ""
     try:

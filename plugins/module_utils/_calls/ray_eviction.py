@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from .._core.settings import Settings
 from .._node import eviction
 from .._system.changes import Changes
 from .._system.layout import Layout
-from .dispatch import Data
 
 
-def run(changes: Changes, settings: Data) -> None:
+def run(changes: Changes, settings: Settings) -> None:
     layout = Layout(settings)
     if settings["eviction_watch"] is False:
         eviction.remove(layout, changes)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import sys
 import time
+from typing import cast
 
+from .._core.settings import Settings
 from .._launcher.config import read_json
 from .._node import service
 from .._system.changes import Changes
@@ -13,7 +15,7 @@ from . import ray_remove
 
 
 def main() -> None:
-    settings, changes = read_json(sys.argv[1]), Changes()
+    settings, changes = cast(Settings, read_json(sys.argv[1])), Changes()
     layout = Layout(settings)
     with changes.lock(layout.software, layout.mode, if_full=True):
         # A run may have moved the end while this waited for it.

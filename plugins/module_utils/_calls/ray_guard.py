@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .._core.settings import Settings
 from .._diagnostics import access
 from .._env.env import base_python
 from .._launcher.config import FIRST_START
@@ -15,7 +16,7 @@ from .._system.layout import Layout
 from .dispatch import Data
 
 
-def run(_: Changes, settings: Data, disruption: Data) -> Data:
+def run(_: Changes, settings: Settings, disruption: Data) -> Data:
     layout, planned = Layout(settings), Disruption(**disruption)
     if problem := owner.objection(layout, settings):
         return {"foreign": problem}

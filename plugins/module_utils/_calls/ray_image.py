@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from .._code import place
+from .._core.settings import Settings
 from .._image import identity, image
 from .._system.changes import Changes
 from .._system.layout import Layout
@@ -14,7 +15,7 @@ from .dispatch import Data
 def run(
     changes: Changes,
     stage: str,
-    settings: Data,
+    settings: Settings,
     controller: str = "",
     lock: Data | None = None,
     secrets: Mapping[str, str] | None = None,

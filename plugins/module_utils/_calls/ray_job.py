@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._core.settings import Settings
 from .._ray import job_folders, jobs
 from .._ray.dashboard import Dashboard
 from .._system.changes import Changes
@@ -24,7 +25,7 @@ def _running(layout: Layout) -> list[str]:
         raise
 
 
-def run(changes: Changes, settings: Data, step: str, **options: Any) -> Data:
+def run(changes: Changes, settings: Settings, step: str, **options: Any) -> Data:
     layout = Layout(settings)
     if step == "clear":
         running = [*_running(layout), *settings.get("waiting_jobs", ())]

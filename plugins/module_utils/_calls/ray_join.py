@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from .._bootstrap import publish
+from .._core.settings import Settings
 from .._system.changes import Changes
 from .dispatch import Data
 
 
-def run(changes: Changes, settings: Data, offer: Data, key: str, known: Data) -> Data:
+def run(changes: Changes, settings: Settings, offer: Data, key: str, known: Data) -> Data:
     return publish.publish(settings, offer, key, known, changes)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from .._core.settings import Settings
 from .._monitoring import head
 from .._system.changes import Changes
 from .dispatch import Data
 
 
-def run(_: Changes, settings: Data, content: bool = False) -> Data:
+def run(_: Changes, settings: Settings, content: bool = False) -> Data:
     return head.look(settings, content)

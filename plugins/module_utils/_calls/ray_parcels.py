@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from .._bootstrap import artifacts
+from .._core.settings import Settings
 from .._system.changes import Changes
 from .._system.layout import Layout
-from .dispatch import Data
 
 
-def run(changes: Changes, settings: Data, **offer: Any) -> None:
+def run(changes: Changes, settings: Settings, **offer: Any) -> None:
     artifacts.store(Layout(settings), changes=changes, **offer)

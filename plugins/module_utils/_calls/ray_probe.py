@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._core import values
+from .._core.settings import Settings
 from .._node import probe
 from .._system.changes import Changes
 from .dispatch import Data
@@ -12,7 +13,7 @@ from .dispatch import Data
 
 def run(
     changes: Changes,
-    settings: Data,
+    settings: Settings,
     for_node: bool = False,
     ssh: Data | None = None,
     peer: bool = False,

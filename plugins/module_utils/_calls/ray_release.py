@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from .._core.settings import Settings
 from .._system.changes import Changes
 from .._system.layout import Layout
-from .dispatch import Data
 
 
-def run(_: Changes, settings: Data) -> None:
+def run(_: Changes, settings: Settings) -> None:
     Layout(settings).end_lease()

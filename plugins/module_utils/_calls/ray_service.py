@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from .._core.settings import Settings
 from .._node import service
 from .._system.changes import Changes
-from .dispatch import Data
 
 
-def run(changes: Changes, settings: Data, state: str = "started", head_ports: Sequence[int] = ()) -> None:
+def run(changes: Changes, settings: Settings, state: str = "started", head_ports: Sequence[int] = ()) -> None:
     if state == "stopped":
         service.drain(settings, changes)
     else:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from .._core import values
+from .._core.settings import Settings
 from .._env import setup
 from .._system.changes import Changes
-from .dispatch import Data
 
 
 def run(
-    changes: Changes, settings: Data, env_vars: Any = None, python: str | None = None, index_url: str | None = None
+    changes: Changes, settings: Settings, env_vars: Any = None, python: str | None = None, index_url: str | None = None
 ) -> None:
     setup.run_pending(settings, values.variables("env_vars", env_vars), changes, python, index_url)

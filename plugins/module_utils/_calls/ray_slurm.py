@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from .._core.settings import Settings
 from .._diagnostics import access
 from .._node import auth
 from .._ray import job_folders
@@ -15,7 +16,7 @@ from .._system.layout import Layout
 from .dispatch import Data
 
 
-def run(changes: Changes, settings: Data, step: str, **options: Any) -> Data:
+def run(changes: Changes, settings: Settings, step: str, **options: Any) -> Data:
     if step == "home":
         home, path = os.path.expanduser("~"), options["path"]
         start = path and job_folders.on_this_host(Layout(settings)).locate(path, settings["job_id"])

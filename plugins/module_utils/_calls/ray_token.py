@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from .._core.settings import Settings
 from .._system.changes import Changes
 from .._system.layout import Layout
 from .dispatch import Data
 
 
-def run(changes: Changes, settings: Data, offered: str) -> Data:
+def run(changes: Changes, settings: Settings, offered: str) -> Data:
     """The first offer stays, so that two runs at once, or one after a killed one, give every node the same token."""
     layout = Layout(settings)
     if not layout.token.exists():

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from .._core.settings import Settings
 from .._env import wheels
 from .._system.changes import Changes
-from .dispatch import Data
 
 
-def run(changes: Changes, settings: Data, archive: str) -> None:
+def run(changes: Changes, settings: Settings, archive: str) -> None:
     wheels.unpack(settings, archive, changes)

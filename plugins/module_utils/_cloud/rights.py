@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from .._core.settings import Settings
 from .._core.values import InputError
 from . import storage
 from .model import Change
@@ -38,7 +39,7 @@ class Wishes:
     allow_replace: bool = False
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any]) -> Wishes:
+    def of(cls, settings: Settings) -> Wishes:
         """From the head's parsed settings."""
         return cls(
             settings.get("autoscaler"),

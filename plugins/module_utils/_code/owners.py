@@ -6,10 +6,10 @@ import contextlib
 import os
 import pwd
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+from .._core.settings import Settings
 from .._launcher import trees
 from .._system import account
 from .._system.changes import Changes
@@ -23,7 +23,7 @@ def group_of(user: int) -> int:
         return user
 
 
-def ray_user(settings: Mapping[str, Any], changes: Changes) -> int | None:
+def ray_user(settings: Settings, changes: Changes) -> int | None:
     """The id of Ray's account, made if need be. None for a detached node, and if check mode has not made it."""
     layout = Layout(settings)
     name = account.check(layout, settings)

@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
+from .._core.settings import Settings
 from .._system import code_paths
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
@@ -66,7 +67,7 @@ def _record(layout: Layout, changes: Changes) -> Iterator[dict[str, Any]]:
 
 
 def resolve(
-    settings: Data, repos: Sequence[Data], logins: Data, keep: Sequence[str], changes: Changes
+    settings: Settings, repos: Sequence[Data], logins: Data, keep: Sequence[str], changes: Changes
 ) -> dict[str, str]:
     """The commit of each repository, by pin_name. Those named in `keep` stay as this host has resolved them."""
     layout = Layout(settings)
@@ -82,7 +83,7 @@ def resolve(
         return pins
 
 
-def _place_repos(settings: Data, repos: Sequence[Data], source: Source, record: Data, changes: Changes) -> None:
+def _place_repos(settings: Settings, repos: Sequence[Data], source: Source, record: Data, changes: Changes) -> None:
     user = owners.ray_user(settings, changes)
     for repo in sorted(repos, key=lambda repo: repo["dest"]):
         path = code_paths.path_of(settings, repo["dest"])
@@ -100,7 +101,7 @@ def _place_repos(settings: Data, repos: Sequence[Data], source: Source, record: 
 
 
 def _place_mount(
-    settings: Data, mount: Data, source: Source, record: Data, changes: Changes, others: Neighbours
+    settings: Settings, mount: Data, source: Source, record: Data, changes: Changes, others: Neighbours
 ) -> list[str]:
     path = code_paths.path_of(settings, mount["dest"])
     work = Mount(str(path), record["mounts"], owners.ray_user(settings, changes), changes, others)
@@ -119,7 +120,7 @@ def lacking(wanted: Data, current: Data | None) -> dict[str, list[Data]]:
     }
 
 
-def apply(settings: Data, wanted: Data, source: Source, changes: Changes) -> list[str]:
+def apply(settings: Settings, wanted: Data, source: Source, changes: Changes) -> list[str]:
     """Return the files that were in the way, under the names that they now have."""
     kept, others = [], Neighbours(Layout(settings))
     with _record(Layout(settings), changes) as record:

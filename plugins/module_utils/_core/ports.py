@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from .settings import PortSettings
 
 # In order, from `ray_port` upward.
 BLOCK = (
@@ -23,33 +22,40 @@ _BASES = (*range(19000, 23000, 1000), *range(24000, 30000, 1000), *range(11000, 
 BLOCKS = 1 + len(_BASES)
 
 
-def block(number: int) -> dict[str, Any]:
+def block(number: int) -> PortSettings:
     """The port settings of a host's first cluster, 0, or of a further one."""
-    names = ("port", "dashboard_port", "client_port", "jupyter_port", "worker_ports")
     if not number:
-        return dict(zip(names, (6379, 8265, 10001, 8888, [17000, 18999])))
+        return PortSettings(
+            port=6379, dashboard_port=8265, client_port=10001, jupyter_port=8888, worker_ports=[17000, 18999]
+        )
     base = _BASES[(number - 1) % len(_BASES)]
-    return dict(zip(names, (base, base + 10, base + 11, base + 12, [base + 20, base + 999])))
+    return PortSettings(
+        port=base,
+        dashboard_port=base + 10,
+        client_port=base + 11,
+        jupyter_port=base + 12,
+        worker_ports=[base + 20, base + 999],
+    )
 
 
-def named(settings: Mapping[str, Any], role: str = "head") -> dict[str, int]:
+def named(settings: PortSettings, role: str = "head") -> dict[str, int]:
     """The single ports of a node in that role; its worker processes use `worker_ports` besides."""
     ports = {name: settings["port"] + offset for offset, name in enumerate(BLOCK)}
     ports.update(dashboard=settings["dashboard_port"], client=settings["client_port"])
     return {name: port for name, port in ports.items() if role == "head" or name not in HEAD_ONLY}
 
 
-def redis(settings: Mapping[str, Any]) -> int:
+def redis(settings: PortSettings) -> int:
     """The private Redis listens on loopback alone, so no firewall lists it."""
-    return int(settings["port"]) + len(BLOCK)
+    return settings["port"] + len(BLOCK)
 
 
-def ranges(settings: Mapping[str, Any], role: str = "head") -> list[list[int]]:
+def ranges(settings: PortSettings, role: str = "head") -> list[list[int]]:
     """All ports of a node in that role, as sorted [first, last] pairs."""
     return _merged([[port, port] for port in named(settings, role).values()] + [settings["worker_ports"]])
 
 
-def by_setting(settings: Mapping[str, Any], role: str) -> dict[str, list[list[int]]]:
+def by_setting(settings: PortSettings, role: str) -> dict[str, list[list[int]]]:
     """What a node holds through each setting. A head holds the ports of Redis and JupyterLab before it has either."""
     own = [port for name, port in named(settings, role).items() if name in BLOCK]
     found = {"port": [[port, port] for port in own], "worker_ports": [settings["worker_ports"]]}
@@ -59,7 +65,7 @@ def by_setting(settings: Mapping[str, Any], role: str) -> dict[str, list[list[in
     return found
 
 
-def spans(settings: Mapping[str, Any], role: str) -> list[list[int]]:
+def spans(settings: PortSettings, role: str) -> list[list[int]]:
     return _merged([pair for pairs in by_setting(settings, role).values() for pair in pairs])
 
 

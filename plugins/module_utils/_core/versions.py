@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
 from typing import Any
+
+from .settings import Settings
 
 RAY = "2.61.0"
 OLDEST_RAY = "2.52.0"  # the first with tokens
@@ -28,6 +29,6 @@ def fingerprint(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def lock_inputs(settings: Mapping[str, Any]) -> dict[str, Any]:
+def lock_inputs(settings: Settings) -> dict[str, Any]:
     """What the user asked for. One lock is resolved for each distinct wish, and then kept."""
     return {"ray": settings["version"], "python": settings["python_version"], "pip": sorted(settings["pip_packages"])}

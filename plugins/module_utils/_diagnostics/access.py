@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import pwd
 import shlex
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from .._core.settings import Settings
 from .._env.env import base_python
 from .._launcher import shell, trees
 from .._system.changes import Changes
@@ -98,7 +98,7 @@ def head(layout: Layout, login_uid: int | None, changes: Changes) -> dict[str, A
     }
 
 
-def mounts_in_dest(settings: Mapping[str, Any], home: str) -> list[str]:
+def mounts_in_dest(settings: Settings, home: str) -> list[str]:
     """Where ray_sync_delete must not delete."""
     dest = settings["sync_dest"] or ""
     path = os.path.join(home, home + dest[1:] if dest.partition("/")[0] == "~" else dest)

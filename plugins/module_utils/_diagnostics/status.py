@@ -7,6 +7,7 @@ from typing import Any
 
 from .._autoscaler import report
 from .._core import shares
+from .._core.settings import Settings
 from .._node import join_reports
 from .._ray import job_folders
 from .._ray.command import POOL_LABEL
@@ -35,7 +36,7 @@ def losses(records: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     return found[-_KEPT:]
 
 
-def look(settings: Mapping[str, Any]) -> dict[str, Any]:
+def look(settings: Settings) -> dict[str, Any]:
     layout = Layout(settings)
     dashboard, scaling = Dashboard(layout), report.look(layout)
     ends = expiry.stored(layout)

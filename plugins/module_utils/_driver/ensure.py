@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Mapping
 from typing import Any
 
+from .._core.settings import Settings
 from .._launcher import gpus
 from .._ray import busy
 from .._system import gpu
@@ -49,7 +49,7 @@ def _must_install(problem: str) -> bool:
     return bool(problem and record.get("installed") and not record.get("step") and not facts.has_module())
 
 
-def _install(settings: Mapping[str, Any], rule: gpus.Policy, changes: Changes) -> None:
+def _install(settings: Settings, rule: gpus.Policy, changes: Changes) -> None:
     host, record = facts.host(rule.mode), gpu.record()
     kept = record.get("installed") if gpu.has_driver() else None
     chosen = choice.Choice(*kept) if kept else choice.choose(host, settings)
@@ -98,7 +98,7 @@ def _why_reboot(problem: str, refusal: str, rule: gpus.Policy) -> str:
     return "the new driver does not work before one" if record.get("step") == "load" else ""
 
 
-def _require_permission(reason: str, settings: Mapping[str, Any], is_controller: bool, is_ours: bool) -> None:
+def _require_permission(reason: str, settings: Settings, is_controller: bool, is_ours: bool) -> None:
     """ray_force is no permission to reboot, and no setting of one cluster is a permission to end another's work."""
     needs, layout = f"NVIDIA's driver needs a reboot: {reason}.", Layout(settings)
     if is_controller:
@@ -146,9 +146,7 @@ def _wait(rule: gpus.Policy, refusal: str) -> None:
         time.sleep(1)
 
 
-def _bring_up(
-    settings: Mapping[str, Any], rule: gpus.Policy, changes: Changes, is_controller: bool, is_ours: bool
-) -> str:
+def _bring_up(settings: Settings, rule: gpus.Policy, changes: Changes, is_controller: bool, is_ours: bool) -> str:
     """Return why the host must reboot first, if it must."""
     _await_other_installer(rule)
     if _must_install(gpus.problem(rule)):
@@ -168,9 +166,7 @@ def _bring_up(
     return ""
 
 
-def ensure(
-    settings: Mapping[str, Any], changes: Changes, is_controller: bool = False, is_ours: bool = False
-) -> dict[str, Any]:
+def ensure(settings: Settings, changes: Changes, is_controller: bool = False, is_ours: bool = False) -> dict[str, Any]:
     """If the answer has a `reboot`, the caller reboots the host and calls again. `is_ours`: it is a VM we made."""
     rule, layout = gpus.policy(settings), Layout(settings)
     if not gpu.pending(settings):

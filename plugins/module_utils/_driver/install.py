@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
+from .._core.settings import Settings
 from .._launcher import gpus, trees
 from .._system import gpu
 from .._system.changes import Changes
@@ -84,7 +83,7 @@ def fabric_manager(host: Host, chosen: Choice, package: str, changes: Changes) -
     run(["systemctl", "--root=/", "enable", gpus.FABRIC_UNIT], "Cannot enable the fabric manager")
 
 
-def driver(host: Host, chosen: Choice, settings: Mapping[str, Any], changes: Changes) -> str:
+def driver(host: Host, chosen: Choice, settings: Settings, changes: Changes) -> str:
     """Return the package that has the driver's version, if it came as one."""
     if host.rpm:
         # DKMS is in EPEL.

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+from .._core.settings import Settings
 from .._core.values import nearest
 from .._launcher.config import read_json
 from .._system.system import HostError, run
@@ -82,7 +82,7 @@ def of_prefix(prefix: Path) -> dict[str, str]:
     return {name: value for name, value in after.items() if name not in own and name.isidentifier()}
 
 
-def variables(settings: Mapping[str, Any], python: str) -> dict[str, str]:
+def variables(settings: Settings, python: str) -> dict[str, str]:
     """Nothing unless the user asked for conda, so that other nodes' settings stay as they were."""
     if not python or not any(settings.get(name) for name in ("conda_env", "conda_packages", "conda_file")):
         return {}

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._core import versions
+from .._core.settings import Settings
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
 from .._system.system import HostError, tail
@@ -18,8 +19,8 @@ from .uv import Uv
 Data = Mapping[str, Any]
 
 
-def _engine(layout: Layout, settings: Data, login: Any) -> Engine:
-    return Engine(engines.choose(layout, settings), engines.logins(login, settings["container_image"]))
+def _engine(layout: Layout, settings: Settings, login: Any) -> Engine:
+    return Engine(engines.choose(layout, settings), engines.logins(login, settings["container_image"] or ""))
 
 
 def _inspect(engine: Engine, image: str, image_id: str, interpreter: str | None, packages: Any) -> dict[str, Any]:
@@ -35,7 +36,7 @@ def _inspect(engine: Engine, image: str, image_id: str, interpreter: str | None,
     )
 
 
-def require_versions(image: str, found: Data, settings: Data, cluster: Data | None) -> None:
+def require_versions(image: str, found: Data, settings: Settings, cluster: Data | None) -> None:
     has = f"The image {image} has Python {found['python']}" + (f" and Ray {found['ray']}" if found["ray"] else "")
     for name, own, least in (("Python", "python", versions.PYTHONS[0]), ("Ray", "ray", versions.OLDEST_RAY)):
         if found[own] and versions.numbers(found[own])[:2] < versions.numbers(least)[:2]:
@@ -66,7 +67,9 @@ def _fetch(engine: Engine, image: str, policy: str) -> dict[str, Any]:
     return {**found, "pulled": pulls}
 
 
-def _entry(engine: Engine, settings: Data, kind: Data, known: Data, cluster: Data | None, index_url: str | None) -> Any:
+def _entry(
+    engine: Engine, settings: Settings, kind: Data, known: Data, cluster: Data | None, index_url: str | None
+) -> Any:
     """What the lock says of one image. `known` is what it said before."""
     image, layout = kind["image"], Layout(settings)
     fetched = _fetch(engine, image, settings["container_pull"])
@@ -85,7 +88,7 @@ def _entry(engine: Engine, settings: Data, kind: Data, known: Data, cluster: Dat
 
 
 def resolve(
-    settings: Data, kinds: Sequence[Data], changes: Changes, index_url: str | None = None, login: Any = None
+    settings: Settings, kinds: Sequence[Data], changes: Changes, index_url: str | None = None, login: Any = None
 ) -> dict[str, Any]:
     """The lock, with an entry for each kind's `image`. All entries have the Python and Ray of the one that `leads`."""
     layout, path = Layout(settings), lock.file_name(settings)
@@ -130,11 +133,11 @@ def _own_copy(engine: Engine, image: str, entry: Data, policy: str) -> str:
     return str((namesake or _fetch(engine, image, "never"))["id"])
 
 
-def _asked(settings: Data) -> list[Any]:
+def _asked(settings: Settings) -> list[Any]:
     return [settings["container_image"], settings["container_python"]]
 
 
-def installed(layout: Layout, settings: Data) -> str | None:
+def installed(layout: Layout, settings: Settings) -> str | None:
     """The id of the lock whose image is ready here. Pruning the engine's images undoes that."""
     record, engine = layout.read("env.json"), Engine(engines.choose(layout, settings))
     image = record.get("image", {})
@@ -142,9 +145,9 @@ def installed(layout: Layout, settings: Data) -> str | None:
     return record["lock"]["id"] if same and not engine.call("image", "inspect", image["name"]).returncode else None
 
 
-def install(settings: Data, pinned: Data, changes: Changes, index_url: str | None = None, login: Any = None) -> str:
+def install(settings: Settings, pinned: Data, changes: Changes, index_url: str | None = None, login: Any = None) -> str:
     """Make the lock's image this node's, and return the interpreter in it."""
-    layout, image = Layout(settings), settings["container_image"]
+    layout, image = Layout(settings), settings["container_image"] or ""
     with changes.lock(layout.software, layout.mode):
         record = layout.read("env.json")
         if installed(layout, settings) == pinned["id"]:

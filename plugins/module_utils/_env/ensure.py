@@ -8,13 +8,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .._core.settings import Settings
 from .._system.changes import Changes
 from . import container_image, env, existing_env
 from . import lock as locks
 
 
 def resolve(
-    settings: Mapping[str, Any],
+    settings: Settings,
     hosts: Sequence[Mapping[str, Any]],
     changes: Changes,
     index_url: str | None = None,
@@ -36,7 +37,7 @@ def resolve(
 
 
 def install(
-    settings: Mapping[str, Any],
+    settings: Settings,
     lock: Mapping[str, Any],
     ray_version: str,
     changes: Changes,

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from .._core import versions
+from .._core.settings import Settings
 from .._launcher import trees
 from .._launcher.config import MARKER
 from .._system.changes import Changes, to_json
@@ -100,10 +101,10 @@ def installed(layout: Layout) -> str | None:
     return lock["id"] if lock and _is_usable(_folder(layout, lock)) else None
 
 
-def python_of(layout: Layout, settings: Mapping[str, Any]) -> str | None:
+def python_of(layout: Layout, settings: Settings) -> str | None:
     """The interpreter that Ray is to run with."""
-    if settings.get("conda_env"):
-        return str(activation.find(settings["conda_env"], settings["user"]) / "bin" / "python")
+    if name := settings.get("conda_env"):
+        return str(activation.find(name, settings["user"]) / "bin" / "python")
     if settings["env_path"]:
         return str(Path(settings["env_path"], "bin", "python").expanduser())
     return layout.read("env.json").get("python")
@@ -161,7 +162,7 @@ def _forget_old(layout: Layout, current: Path, changes: Changes) -> None:
 
 
 def install(
-    settings: Mapping[str, Any],
+    settings: Settings,
     lock: Mapping[str, Any],
     changes: Changes,
     index_url: str | None = None,

@@ -5,10 +5,10 @@ from __future__ import annotations
 import json
 import os
 import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from .._core.settings import Settings
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
 from .._system.system import HostError, run
@@ -48,7 +48,7 @@ json.dump({"python": sys.version.split()[0], "have": have, "missing": missing, *
 _DASHBOARD = ("aiohttp", "aiohttp-cors", "grpcio", "opencensus", "prometheus-client")
 
 
-def setting_of(settings: Mapping[str, Any]) -> str:
+def setting_of(settings: Settings) -> str:
     """The variable that names the environment."""
     return "ray_conda_env" if settings.get("conda_env") else "ray_env_path"
 
@@ -60,7 +60,7 @@ def findings(output: str) -> dict[str, Any]:
     return found
 
 
-def _interpreter(settings: Mapping[str, Any]) -> tuple[str, int]:
+def _interpreter(settings: Settings) -> tuple[str, int]:
     """The environment's Python and its owner, as whom it is run: root does not run what a user can edit."""
     python = python_of(Layout(settings), settings) or ""
     if not os.path.exists(python):
@@ -70,7 +70,7 @@ def _interpreter(settings: Mapping[str, Any]) -> tuple[str, int]:
     return python, Path(python).parent.stat().st_uid
 
 
-def inspect(settings: Mapping[str, Any]) -> dict[str, Any]:
+def inspect(settings: Settings) -> dict[str, Any]:
     """Its `python` version, what packages it does `have`, its `ray` version, and whether it is `complete`."""
     python, owner = _interpreter(settings)
     # Whether a URL has been installed cannot be read from a version, so it is recorded.
@@ -80,7 +80,7 @@ def inspect(settings: Mapping[str, Any]) -> dict[str, Any]:
     return findings(run([python, "-IB", "-c", INSPECT], failure, stdin=json.dumps(asked), user=owner).stdout)
 
 
-def complete(settings: Mapping[str, Any], ray_version: str, changes: Changes, index_url: str | None = None) -> str:
+def complete(settings: Settings, ray_version: str, changes: Changes, index_url: str | None = None) -> str:
     layout = Layout(settings)
     python, owner = _interpreter(settings)
     found = inspect(settings)

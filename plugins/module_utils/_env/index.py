@@ -8,8 +8,9 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from .._core.settings import Settings
 from .._system.layout import Layout
 
 PYPI = "https://pypi.org/simple"
@@ -87,9 +88,9 @@ def _present(places: str) -> list[str]:
     return [path for path in paths if "://" in path or os.path.exists(path)]
 
 
-def wheel_folder(layout: Layout, settings: Mapping[str, Any]) -> Path:
+def wheel_folder(layout: Layout, settings: Settings) -> Path:
     """The host's own `ray_wheel_dir`, or the copy of the controller's."""
-    own = Path(settings["wheel_dir"])
+    own = Path(settings["wheel_dir"] or "")
     return own if own.is_absolute() and own.is_dir() else layout.wheels
 
 
@@ -123,7 +124,7 @@ def host_sources() -> Sources:
     return found
 
 
-def sources(layout: Layout, settings: Mapping[str, Any], index_url: str | None) -> Sources:
+def sources(layout: Layout, settings: Settings, index_url: str | None) -> Sources:
     if not (index_url or settings["wheel_dir"]):
         return host_sources()
     found = _connection(pip_settings())

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .._core import versions
+from .._core.settings import Settings
 from .._launcher import trees
 from .._system import gpu
 from .._system.changes import Changes, to_json
@@ -23,7 +24,7 @@ from .uv import Uv
 _MANYLINUX = (17, 28, *range(31, 41))
 
 
-def inputs_of(settings: Mapping[str, Any]) -> dict[str, Any]:
+def inputs_of(settings: Settings) -> dict[str, Any]:
     """What the user asked for. An unused feature adds no key, or its release would rename every lock."""
     inputs = versions.lock_inputs(settings)
     file = settings.get("conda_file") or {}
@@ -39,7 +40,7 @@ def inputs_of(settings: Mapping[str, Any]) -> dict[str, Any]:
     return inputs
 
 
-def file_name(settings: Mapping[str, Any]) -> str:
+def file_name(settings: Settings) -> str:
     return f"locks/{versions.fingerprint(inputs_of(settings))}.json"
 
 
@@ -53,9 +54,7 @@ def choose_python(asked: str | None, found: Sequence[str]) -> tuple[str, str]:
     return versions.minor(max(usable, key=versions.numbers, default=versions.DEFAULT_PYTHON)), "conda"
 
 
-def _begin(
-    settings: Mapping[str, Any], hosts: Sequence[Mapping[str, str]], current: Mapping[str, Any]
-) -> dict[str, Any]:
+def _begin(settings: Settings, hosts: Sequence[Mapping[str, str]], current: Mapping[str, Any]) -> dict[str, Any]:
     """A new lock. What the user did not change stays as in the current one."""
     inputs = inputs_of(settings)
     lock = {"inputs": inputs, "ray": inputs["ray"] or versions.RAY, "platforms": {}}
@@ -135,7 +134,7 @@ def covers(lock: Mapping[str, Any], host: Mapping[str, str]) -> bool:
 
 
 def resolve(
-    settings: Mapping[str, Any],
+    settings: Settings,
     hosts: Sequence[Mapping[str, str]],
     changes: Changes,
     index_url: str | None = None,
@@ -160,7 +159,7 @@ def resolve(
 
 
 def extend(
-    settings: Mapping[str, Any],
+    settings: Settings,
     lock: dict[str, Any],
     host: Mapping[str, str],
     index_url: str | None,

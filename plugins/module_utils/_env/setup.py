@@ -14,6 +14,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from .._core.settings import Settings
 from .._core.versions import fingerprint
 from .._launcher import trees
 from .._system import account, code_paths
@@ -26,7 +27,7 @@ from .index import sources
 from .uv import Uv
 
 
-def _marks(settings: Mapping[str, Any], python: str | None) -> list[str]:
+def _marks(settings: Settings, python: str | None) -> list[str]:
     commands = settings["setup_commands"]
     user = [settings["setup_user"]] if settings["setup_user"] else []
     return [fingerprint([python, commands[: index + 1], *user]) for index in range(len(commands))]
@@ -41,7 +42,7 @@ def _progress(layout: Layout) -> tuple[list[str], dict[str, Any]]:
     return record.get("done", [])[: min(undone, default=None)], edits
 
 
-def pending(layout: Layout, settings: Mapping[str, Any]) -> bool:
+def pending(layout: Layout, settings: Settings) -> bool:
     if settings["container_image"]:
         return layers.setup_pending(layout, settings)
     done, _ = _progress(layout)
@@ -81,7 +82,7 @@ def _run(command: str, env: Mapping[str, str], user: str | None) -> None:
         raise HostError(without_credentials(f"The setup command `{command}` exited with {code}:\n{output}"))
 
 
-def _put_back(settings: Mapping[str, Any], python: str, version: str, index_url: str | None) -> str:
+def _put_back(settings: Settings, python: str, version: str, index_url: str | None) -> str:
     """Reinstall that Ray, which a running node may depend on, and say how it went."""
     layout, owner = Layout(settings), os.stat(os.path.dirname(python)).st_uid
     words = ["pip", "install", "--python", python, "--no-deps", "--no-cache", "--compile-bytecode", f"ray=={version}"]
@@ -106,7 +107,7 @@ def _require_user(layout: Layout, user: str, changes: Changes) -> None:
         raise HostError(f"ray_setup_user is {user!r}, but a detached node has only the login user. Unset it.")
 
 
-def _variables(settings: Mapping[str, Any], python: str, given: Mapping[str, str]) -> dict[str, str]:
+def _variables(settings: Settings, python: str, given: Mapping[str, str]) -> dict[str, str]:
     env = {**os.environ, **activation.variables(settings, python), "RAYFLEET_HOME": str(code_paths.home(settings))}
     # The checkouts are Ray's account's, and git refuses to work in another's unless it is told to.
     for repo in settings["git_repos"]:
@@ -119,7 +120,7 @@ def _variables(settings: Mapping[str, Any], python: str, given: Mapping[str, str
 
 
 def run_pending(
-    settings: Mapping[str, Any],
+    settings: Settings,
     variables: Mapping[str, str],
     changes: Changes,
     python: str | None = None,

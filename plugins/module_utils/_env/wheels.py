@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import zipfile
-from collections.abc import Mapping
-from typing import Any
 
+from .._core.settings import Settings
 from .._launcher import trees
 from .._system.changes import Changes
 from .._system.layout import Layout
 
 
-def unpack(settings: Mapping[str, Any], archive: str, changes: Changes) -> None:
+def unpack(settings: Settings, archive: str, changes: Changes) -> None:
     layout = Layout(settings)
     folder = layout.wheels
     with changes.lock(layout.software, layout.mode), zipfile.ZipFile(archive) as wheels:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from .._core.settings import Settings
 from .._env import lock
 from .._launcher import processes
 from .._system import code_paths
@@ -17,12 +18,12 @@ from .._system.system import HostError, run, which
 from . import identity, leaks
 
 
-def lend(settings: Mapping[str, Any]) -> dict[str, Any] | None:
+def lend(settings: Settings) -> dict[str, Any] | None:
     """This host's lock for these settings, if it has one."""
     return Layout(settings).read(lock.file_name(settings)) or None
 
 
-def adopt(settings: Mapping[str, Any], given: Mapping[str, Any] | None, changes: Changes) -> None:
+def adopt(settings: Settings, given: Mapping[str, Any] | None, changes: Changes) -> None:
     """A host that has a lock for its settings resolves none."""
     if given:
         changes.write(Layout(settings).config / lock.file_name(settings), to_json(given), show=False)
@@ -40,7 +41,7 @@ def withdraw_mounts(layout: Layout, changes: Changes) -> None:
                 originals[0].rename(path)
 
 
-def _finish_environment(layout: Layout, settings: Mapping[str, Any], changes: Changes) -> None:
+def _finish_environment(layout: Layout, settings: Settings, changes: Changes) -> None:
     installed, record = layout.read("env.json"), layout.read("image.json")
     # Only one builder has resolved the lock, and a head from any of the images must hand out that same one.
     if not settings["env_path"]:
@@ -59,7 +60,7 @@ def _drop_caches(layout: Layout, changes: Changes) -> None:
         run(["apt-get", "clean"])
 
 
-def seal(settings: Mapping[str, Any], secrets: Mapping[str, str], changes: Changes) -> None:
+def seal(settings: Settings, secrets: Mapping[str, str], changes: Changes) -> None:
     """`secrets` has the name of each secret's setting, by the secret."""
     layout = Layout(settings)
     _finish_environment(layout, settings, changes)

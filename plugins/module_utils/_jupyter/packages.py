@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import platform
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
+from .._core.settings import Settings
 from .._core.versions import fingerprint
 from .._env.env import base_python, require_space
 from .._env.index import sources
@@ -21,7 +20,7 @@ _DONE = ".rayfleet-complete"
 _NEEDED_BYTES = 400 * 2**20
 
 
-def install(layout: Layout, settings: Mapping[str, Any], python: str, index_url: str | None, changes: Changes) -> Path:
+def install(layout: Layout, settings: Settings, python: str, index_url: str | None, changes: Changes) -> Path:
     """`python` is a version such as 3.12. The folder in use stays whole if this fails."""
     wanted = [*_WANTED, *settings["jupyter_packages"]]
     folder = layout.software / "jupyter" / f"packages-{fingerprint([python, wanted])}"

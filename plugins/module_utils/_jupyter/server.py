@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Mapping
 from typing import Any
 
+from .._core.settings import Settings
 from .._core.versions import fingerprint
 from .._sharing import claims, limits
 from .._system import firewall, network, units
@@ -72,7 +73,7 @@ def _restart(layout: Layout, node: Mapping[str, Any], own: Mapping[str, Any], to
 
 
 def configure(
-    settings: Mapping[str, Any], token: str | None, tls: Mapping[str, str], index_url: str | None, changes: Changes
+    settings: Settings, token: str | None, tls: Mapping[str, str], index_url: str | None, changes: Changes
 ) -> dict[str, Any]:
     """Start or remove JupyterLab. Return its `port` and `token`: the given one, else the head's, else a new one."""
     layout = Layout(settings)
@@ -119,6 +120,6 @@ def configure(
         elif not changes.check:
             process.wait(layout, own, token, settings["start_timeout"])
         if layout.systemd:
-            firewall.admit(layout, "jupyter", own["port"], cidrs, changes)
+            firewall.admit(layout, "jupyter", settings["jupyter_port"], cidrs, changes)
         packages.remove_others(folder, changes)
     return {"token": token, "port": own["port"]}

@@ -11,6 +11,7 @@ from typing import Any
 
 from .._cloud.spec import HEAD, path_of
 from .._core import versions
+from .._core.settings import SettingsWithSecrets
 from .._core.values import InputError
 from . import additions, marks, pods, rules
 from .pods import Data, filled, merge
@@ -28,7 +29,7 @@ class Wish:
     """`settings` has each group's typed variables, the secret ones too, and those of the whole cluster under ""."""
 
     cluster: KubernetesCluster
-    settings: Mapping[str, Mapping[str, Any]]
+    settings: Mapping[str, SettingsWithSecrets]
     namespace: str | None
     defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     # What is known of a cluster that runs: its Ray, and each Secret's revision.
@@ -38,7 +39,7 @@ class Wish:
     first_format: Mapping[str, str | None] = field(default_factory=dict)
 
     @property
-    def shared(self) -> Mapping[str, Any]:
+    def shared(self) -> SettingsWithSecrets:
         return self.settings[""]
 
     @property
@@ -67,7 +68,7 @@ def team(wish: Wish) -> list[Data]:
     return made
 
 
-def _variables(settings: Mapping[str, Any]) -> dict[str, str]:
+def _variables(settings: SettingsWithSecrets) -> dict[str, str]:
     return {**filled({"PIP_INDEX_URL": settings["pip_index_url"]}), **settings["env_vars"]}
 
 
@@ -84,7 +85,7 @@ def _token_secret(wish: Wish) -> str | None:
 
 def secrets(wish: Wish) -> list[Data]:
     contents = {_secret_of(wish, group): _variables(wish.settings[group]) for group in wish.cluster.groups}
-    contents[_token_secret(wish)] = {"auth_token": wish.shared["auth_token"]}
+    contents[_token_secret(wish)] = {"auth_token": wish.shared["auth_token"] or ""}
     return [
         {
             "apiVersion": "v1",

@@ -10,6 +10,7 @@ from typing import Any
 
 from .._cloud.spec import HEAD, path_of
 from .._core import versions
+from .._core.settings import SettingsWithSecrets
 from .._core.values import refuse
 from .._ray.command import POOL_LABEL
 from . import marks
@@ -46,7 +47,7 @@ def _literal(text: str) -> str:
     return text.replace("$", "$$")
 
 
-def _start_params(settings: Mapping[str, Any]) -> dict[str, str]:
+def _start_params(settings: SettingsWithSecrets) -> dict[str, str]:
     """KubeRay pastes each value into a command line as it is."""
     flags = {name.replace("_", "-"): settings[name] for name in ("num_cpus", "num_gpus", "memory")}
     flags.update({"object-store-memory": settings["object_store_memory"], **settings["start_params"]})
@@ -64,7 +65,7 @@ def _start_params(settings: Mapping[str, Any]) -> dict[str, str]:
     return params
 
 
-def _script(settings: Mapping[str, Any]) -> str:
+def _script(settings: SettingsWithSecrets) -> str:
     lines = []
     if settings["pip_packages"]:
         packages = shlex.join(settings["pip_packages"])
@@ -86,7 +87,7 @@ def _resources(cluster: KubernetesCluster, name: str, defaults: Mapping[str, Any
 
 
 def _container(
-    cluster: KubernetesCluster, name: str, settings: Mapping[str, Any], secret: str | None, resources: Data
+    cluster: KubernetesCluster, name: str, settings: SettingsWithSecrets, secret: str | None, resources: Data
 ) -> Data:
     group, script = cluster.groups[name], _script(settings)
     python = settings["python_version"] and "-py" + versions.minor(settings["python_version"]).replace(".", "")
@@ -122,7 +123,11 @@ def has_gpus(resources: Any) -> bool:
 
 
 def group_spec(
-    cluster: KubernetesCluster, name: str, settings: Mapping[str, Any], secret: str | None, defaults: Mapping[str, Any]
+    cluster: KubernetesCluster,
+    name: str,
+    settings: SettingsWithSecrets,
+    secret: str | None,
+    defaults: Mapping[str, Any],
 ) -> Data:
     """`secret` names the Secret with the group's variables; `defaults` are those of its nodes."""
     group, spot, team = cluster.groups[name], marks.spot(cluster), cluster.team

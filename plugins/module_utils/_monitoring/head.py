@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import json
 import time
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from .._core.settings import Settings
 from .._ray.dashboard import Dashboard
 from .._system.layout import Layout
 from .._system.system import HostError
@@ -25,7 +25,7 @@ def _dashboards(folder: Path) -> dict[str, str]:
     return {}
 
 
-def look(settings: Mapping[str, Any], content: bool) -> dict[str, Any]:
+def look(settings: Settings, content: bool) -> dict[str, Any]:
     dashboard = Dashboard(Layout(settings))
     node = dashboard.node
     dashboard.request("GET", DISCOVERY)

@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .._core.settings import Settings
 from .._core.versions import fingerprint
 from .._env import layers
 from .._env.engine import Engine
@@ -26,11 +27,11 @@ _FILE = "container.json"
 _FINDS_RAY = "import importlib.util, sys; importlib.util.find_spec('ray') or sys.exit('Ray cannot be read')"
 
 
-def _notebooks(settings: Data) -> str | None:
+def _notebooks(settings: Settings) -> str | None:
     return settings["jupyter_dir"] if settings["jupyter"] and settings["role"] == "head" else None
 
 
-def describe(layout: Layout, settings: Data, python: str, user: str | None) -> dict[str, Any]:
+def describe(layout: Layout, settings: Settings, python: str, user: str | None) -> dict[str, Any]:
     """container.json, or nothing without an image."""
     if not settings["container_image"]:
         return {}
@@ -79,13 +80,13 @@ def _try(spec: Data, words: Sequence[Any], failure: str) -> None:
     Engine(spec["engine"]).call("run", "--rm", *outside.arguments(spec), *words, failure=failure)
 
 
-def check(layout: Layout, settings: Data, spec: Data, arguments: Sequence[str]) -> None:
+def check(layout: Layout, settings: Settings, spec: Data, arguments: Sequence[str]) -> None:
     """Start such a container once, before a node depends on it."""
     if not spec["engine"]:
         raise HostError("This host has no image for Ray. Apply the role ray_env first.")
     if problem := outside.missing_mount(spec["mounts"]):
         raise HostError(problem)
-    if _notebooks(settings) in spec["writable"] and not os.path.isdir(settings["jupyter_dir"]):
+    if (notebooks := _notebooks(settings)) and notebooks in spec["writable"] and not os.path.isdir(notebooks):
         # Made inside the container, the folder would go at its next start, and the notebooks with it.
         failure = f"ray_jupyter_dir is {settings['jupyter_dir']!r}. Choose a folder that Ray's account can write to"
         run(["mkdir", "-p", settings["jupyter_dir"]], failure, user=spec["user"])
@@ -100,7 +101,7 @@ def check(layout: Layout, settings: Data, spec: Data, arguments: Sequence[str]) 
         _try(spec, [layout.launcher / "node/ray_start.py", "--check", *arguments], failure)
 
 
-def install(layout: Layout, settings: Data, spec: Data, changes: Changes) -> None:
+def install(layout: Layout, settings: Settings, spec: Data, changes: Changes) -> None:
     if not spec:
         # An earlier container may still run. Its record stays, so that `down` finds its layers.
         changes.remove(layout.software / "exec")

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import shlex
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
+from .._core.settings import Settings
 from .._env.env import base_python
 from .._eviction import hooks, main, metadata, notice, raylets, watcher
 from .._launcher import config, gcs, processes, proxies, watch
@@ -51,7 +50,7 @@ WantedBy=multi-user.target
 """
 
 
-def install(settings: Mapping[str, Any], changes: Changes) -> None:
+def install(settings: Settings, changes: Changes) -> None:
     layout = Layout(settings)
     if not layout.systemd:
         raise HostError("The eviction watcher needs root and systemd. Set ray_service to systemd.")

@@ -8,6 +8,7 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from .._core.settings import Settings
 from .._launcher.config import read_json
 from .._ray.dashboard import Dashboard
 from .._system import milestones, units
@@ -65,7 +66,7 @@ def forget_failures(layout: Layout, keep: Container[str]) -> None:
 
 
 def early_news(
-    layout: Layout, settings: Mapping[str, Any], nodes: Mapping[str, Mapping[str, Any]], watch: Mapping[str, Any]
+    layout: Layout, settings: Settings, nodes: Mapping[str, Mapping[str, Any]], watch: Mapping[str, Any]
 ) -> Callable[[], None]:
     """To be called while the head starts: workers join before its dashboard can list them, and say so themselves."""
     due = time.monotonic() + _NEWS_SECONDS
@@ -100,7 +101,7 @@ def _evictions(
 
 def await_workers(
     layout: Layout,
-    settings: Mapping[str, Any],
+    settings: Settings,
     nodes: Mapping[str, Mapping[str, Any]],
     watch: Mapping[str, Any] | None = None,
 ) -> dict[str, str]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from .._core.settings import Settings
 from .._core.versions import fingerprint
 from .._env import activation, job_packages
 from .._env.env import base_python, python_of
@@ -70,7 +71,7 @@ def _by_a_plain_path(layout: Layout, python: str, changes: Changes) -> str:
     return str(link / "bin" / "python")
 
 
-def _check_before_restart(layout: Layout, node: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
+def _check_before_restart(layout: Layout, node: Mapping[str, Any], settings: Settings) -> None:
     """Have Ray read the user's start parameters, and its account run the environment, before a node depends on it."""
     before = layout.read("node.json")
     if (
@@ -103,9 +104,7 @@ def _relabel(layout: Layout) -> None:
         )
 
 
-def _install_side_units(
-    layout: Layout, settings: Mapping[str, Any], user: str, owner: int | None, changes: Changes
-) -> None:
+def _install_side_units(layout: Layout, settings: Settings, user: str, owner: int | None, changes: Changes) -> None:
     if settings["eviction_watch"]:
         eviction.install(settings, changes)
     elif settings["eviction_watch"] is False:
@@ -114,7 +113,7 @@ def _install_side_units(
         redis.install(layout, settings, user, owner, changes)
 
 
-def _unit(layout: Layout, settings: Mapping[str, Any], user: str | None, claim: Mapping[str, Any]) -> str:
+def _unit(layout: Layout, settings: Settings, user: str | None, claim: Mapping[str, Any]) -> str:
     if not layout.manager:
         return ""
     if user:
@@ -135,7 +134,7 @@ def _as_stored(layout: Layout, node: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def configure(
-    settings: Mapping[str, Any],
+    settings: Settings,
     address: str,
     cluster: Mapping[str, Any],
     token: str,
@@ -220,7 +219,7 @@ def configure(
 
 
 def outlook(
-    settings: Mapping[str, Any], address: str, variables: Mapping[str, str], index_url: str | None = None
+    settings: Settings, address: str, variables: Mapping[str, str], index_url: str | None = None
 ) -> tuple[str, bool]:
     """What `configure` would find the node to need, and if it would write, with the head, members and token it has."""
     layout, changes = Layout(settings), Changes(check=True)

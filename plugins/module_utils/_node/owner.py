@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
+from .._core.settings import Settings
 from .._sharing import tenants
 from .._system import network
 from .._system.layout import CLAIM, Layout
@@ -12,7 +12,7 @@ from .._system.system import HostError
 from . import service
 
 
-def objection(layout: Layout, settings: Mapping[str, Any]) -> str:
+def objection(layout: Layout, settings: Settings) -> str:
     """Why this run may not change the cluster, if it may not."""
     if not settings.get("shared") or settings.get("take_over"):
         return ""
@@ -26,7 +26,7 @@ def objection(layout: Layout, settings: Mapping[str, Any]) -> str:
     )
 
 
-def require_own(layout: Layout, settings: Mapping[str, Any]) -> None:
+def require_own(layout: Layout, settings: Settings) -> None:
     if problem := objection(layout, settings):
         raise HostError(problem)
 
@@ -41,7 +41,7 @@ def head_addresses(layout: Layout) -> list[str]:
         return []
 
 
-def require_member(layout: Layout, settings: Mapping[str, Any], heads: Sequence[str]) -> None:
+def require_member(layout: Layout, settings: Settings, heads: Sequence[str]) -> None:
     """Two inventories may list one host under one cluster name. A running node belongs to the head that it follows."""
     node = layout.read("node.json")
     if not heads or not node or node["head"][0] in heads or settings.get("take_over"):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .._core import ports
+from .._core.settings import Settings
 from .._core.versions import fingerprint
 from .._env import container_image, env, existing_env, lock, setup
 from .._launcher import processes
@@ -36,7 +37,7 @@ def _check_host(layout: Layout) -> None:
         raise HostError("ray_service is 'systemd', which needs root. Allow sudo, or set ray_service to user.")
 
 
-def _check_store(settings: Mapping[str, Any]) -> None:
+def _check_store(settings: Settings) -> None:
     """Ray would refuse these only at its start, when the running node has been stopped."""
     size = settings["object_store_memory"] or 0
     room, place = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), "memory"
@@ -46,7 +47,7 @@ def _check_store(settings: Mapping[str, Any]) -> None:
         raise HostError(f"ray_object_store_memory is {size} bytes, and this host's {place} has {room}. Lower it.")
 
 
-def _check_node(layout: Layout, settings: Mapping[str, Any], address: str, active: bool, ssh_port: int | None) -> None:
+def _check_node(layout: Layout, settings: Settings, address: str, active: bool, ssh_port: int | None) -> None:
     account.check(layout, settings)
     if layout.manager:
         if not layout.systemd:
@@ -69,7 +70,7 @@ def _check_node(layout: Layout, settings: Mapping[str, Any], address: str, activ
     network.require_free({name: port for name, port in wanted.items() if port not in ours}, address)
 
 
-def environment(layout: Layout, settings: Mapping[str, Any]) -> dict[str, Any]:
+def environment(layout: Layout, settings: Settings) -> dict[str, Any]:
     """The `lock` that this host has for these settings, and the id of the one that is `installed`."""
     installed = container_image.installed(layout, settings) if settings["container_image"] else env.installed(layout)
     return {"lock": layout.read(lock.file_name(settings)) or None, "installed": installed}
@@ -77,7 +78,7 @@ def environment(layout: Layout, settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def foresee(
     layout: Layout,
-    settings: Mapping[str, Any],
+    settings: Settings,
     address: str,
     variables: Mapping[str, str],
     has: Mapping[str, Any],
@@ -94,7 +95,7 @@ def foresee(
 
 def _look_for_node(
     layout: Layout,
-    settings: Mapping[str, Any],
+    settings: Settings,
     ssh: Mapping[str, Any],
     variables: Mapping[str, str],
     found: dict[str, Any],
@@ -121,7 +122,7 @@ def _look_for_node(
 
 
 def look(
-    settings: Mapping[str, Any],
+    settings: Settings,
     *,
     for_node: bool,
     ssh: Mapping[str, Any],
@@ -161,7 +162,7 @@ def look(
     found.update(
         code=code_paths.current(settings), driver_pending=gpu.pending(settings), warnings=gpu.warnings(settings)
     )
-    found["has_wheels"] = os.path.isabs(settings["wheel_dir"] or "") and os.path.isdir(settings["wheel_dir"])
+    found["has_wheels"] = os.path.isabs(wheels := settings["wheel_dir"] or "") and os.path.isdir(wheels)
     found["has_wheel_copy"] = layout.wheels.is_dir()
     if settings["env_path"]:
         given = existing_env.inspect(settings)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from .._core.settings import Settings
 from .._launcher.config import Node
 from .._ray.dashboard import Dashboard
 from .._system import milestones, network
@@ -76,7 +77,7 @@ def _await_dashboard(layout: Layout, timeout: float) -> None:
 
 
 def prove(
-    settings: Mapping[str, Any], nodes: Mapping[str, Mapping[str, Any]], watch: Mapping[str, Any] | None = None
+    settings: Settings, nodes: Mapping[str, Mapping[str, Any]], watch: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
     """`nodes` gives each name's `address`, and its `ports` as [port, whether something listens there].
 

@@ -6,11 +6,10 @@ Ray would show a password on its command lines. The private Redis asks for a cli
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from .._core import ports
+from .._core.settings import Settings
 from .._core.versions import fingerprint
 from .._launcher import trees
 from .._sharing import limits
@@ -30,7 +29,7 @@ gcs.cleanup_redis_storage(host, int(port), "", tls, os.environ["RAY_external_sto
 """
 
 
-def environment(layout: Layout, settings: Mapping[str, Any], token: str) -> dict[str, str]:
+def environment(layout: Layout, settings: Settings, token: str) -> dict[str, str]:
     if not settings["redis"]:
         return {}
     env = {"RAY_gcs_rpc_server_reconnect_timeout_s": str(_ABSENCE_SECONDS)}
@@ -47,7 +46,7 @@ def environment(layout: Layout, settings: Mapping[str, Any], token: str) -> dict
     return env
 
 
-def check(settings: Mapping[str, Any]) -> None:
+def check(settings: Settings) -> None:
     if settings["role"] == "head" and settings["redis"] not in (None, PRIVATE):
         host, _, port = settings["redis"].partition("://")[2].rpartition(":")
         if error := connect_error(host, int(port)):
@@ -87,7 +86,7 @@ WantedBy=multi-user.target
 """
 
 
-def install(layout: Layout, settings: Mapping[str, Any], user: str, owner: int | None, changes: Changes) -> None:
+def install(layout: Layout, settings: Settings, user: str, owner: int | None, changes: Changes) -> None:
     if not _server() and changes.note("install Redis"):
         install_package("redis-tools" if which("apt-get") else "redis")
     link, pem = layout.software / "redis-server", layout.config / "redis.pem"

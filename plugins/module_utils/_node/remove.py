@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from .._core.settings import Settings
 from .._launcher import processes, trees
 from .._ray import job_folders
 from .._sharing import claims, expiry, limits, tenants
@@ -132,7 +133,7 @@ def _remains(layout: Layout, changes: Changes) -> list[trees.Left]:
 
 
 def remove(
-    settings: Mapping[str, Any], changes: Changes, features: Sequence[tuple[str, Step]] = (), expired: bool = False
+    settings: Settings, changes: Changes, features: Sequence[tuple[str, Step]] = (), expired: bool = False
 ) -> Removal:
     """`features` name and remove what other packages have added."""
     layout, removed = Layout(settings), []

@@ -5,9 +5,9 @@ from __future__ import annotations
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
+from .._core.settings import Settings
 from .._env.env import base_python
 from .._launcher import processes
 from .._launcher.config import Node
@@ -139,7 +139,7 @@ def _require_way_to_head(head: str, ports: list[int]) -> None:
         raise HostError(f"This node cannot reach the head at {head} on port {listed}. Open Ray's ports to this host.")
 
 
-def drain(settings: Mapping[str, Any], changes: Changes) -> None:
+def drain(settings: Settings, changes: Changes) -> None:
     """Let running tasks end, and keep the node from rejoining."""
     layout = Layout(settings)
     if is_active(layout) and changes.note("drain and stop the node"):
@@ -154,7 +154,7 @@ def _await_first_report(layout: Layout) -> None:
 
 
 def start(
-    settings: Mapping[str, Any], changes: Changes, head_ports: list[int], together: bool = False, patience: float = 0
+    settings: Settings, changes: Changes, head_ports: list[int], together: bool = False, patience: float = 0
 ) -> None:
     """Run the node with its current files. A head counts as started once workers can join it.
 

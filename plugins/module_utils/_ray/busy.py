@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from .._core.settings import Settings
 from .._launcher import gcs
 from .._launcher.config import Node
 from .._system.layout import Layout
@@ -181,7 +182,7 @@ def sight(layout: Layout, disruption: Disruption, keeps_actors: bool = False) ->
     return Sight()
 
 
-def refuse_restart(layout: Layout, settings: Mapping[str, Any], again: bool = False) -> None:
+def refuse_restart(layout: Layout, settings: Settings, again: bool = False) -> None:
     """`again` is the last look before the restart, when the head's new settings may keep it from being asked."""
     if settings["role"] == layout.read("node.json").get("role") == "head" and not settings["force"]:
         disruption, keeps_actors = Disruption(guard.RESTART), bool(settings["redis"])

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
 from typing import Any
 
 from .._core import ports
+from .._core.settings import Settings
 from .._launcher.config import KEEPALIVE, NOTICE, TIMEOUTS
 from .._system.layout import Layout
 from .._system.network import LOOPBACK
@@ -25,7 +25,7 @@ PORT_FLAGS = {
 }
 
 
-def arguments(settings: Mapping[str, Any], address: str, head: tuple[str, int], temp: str) -> list[str]:
+def arguments(settings: Settings, address: str, head: tuple[str, int], temp: str) -> list[str]:
     flags: dict[str, Any] = {"block": True, "node-ip-address": address, "temp-dir": temp, "log-color": "false"}
     if settings["role"] == "head":
         # Without the explicit flag, a dashboard that fails would not fail the start.
@@ -47,7 +47,7 @@ def arguments(settings: Mapping[str, Any], address: str, head: tuple[str, int], 
     return ["start", *(f"--{flag}" if value is True else f"--{flag}={value}" for flag, value in given.items())]
 
 
-def environment(settings: Mapping[str, Any], address: str, token_path: str) -> dict[str, str]:
+def environment(settings: Settings, address: str, token_path: str) -> dict[str, str]:
     named = ports.named(settings)
     env = {
         "RAY_AUTH_MODE": settings["auth_mode"],
@@ -76,7 +76,7 @@ def environment(settings: Mapping[str, Any], address: str, token_path: str) -> d
     return env
 
 
-def describe(settings: Mapping[str, Any], layout: Layout, address: str, head: tuple[str, int]) -> dict[str, Any]:
+def describe(settings: Settings, layout: Layout, address: str, head: tuple[str, int]) -> dict[str, Any]:
     """The part of node.json that follows from the settings. Any change to it restarts the node."""
     temp = str(layout.data / "tmp")
     notice = {NOTICE: str(layout.notice)} if layout.systemd else {}

@@ -11,9 +11,10 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from .._core import ports, shares
+from .._core.settings import PortSettings, Settings, by_name
 from .._core.versions import fingerprint
 from .._launcher import gpus
 from .._system import code_paths, network
@@ -29,19 +30,20 @@ RESERVATION_SECONDS = 900
 _LOST = "This run's reservation has lapsed, and another cluster has taken its place. Run again."
 
 
-def chosen_ports(settings: Data, claim: Data) -> dict[str, Any]:
+def chosen_ports(settings: Settings, claim: Data) -> PortSettings:
     """The port settings: the user's, and the block's for those that are unset."""
-    return {
-        name: port if name in settings["free_ports"] else settings[name]
-        for name, port in ports.block(claim["block"]).items()
-    }
+    return cast(PortSettings, {**ports.block(claim["block"]), **_fixed_ports(settings)})
+
+
+def _fixed_ports(settings: Settings) -> dict[str, Any]:
+    return {name: by_name(settings)[name] for name in ports.block(0) if name not in settings["free_ports"]}
 
 
 def _numbers(spans: Spans) -> set[int]:
     return {port for first, last in spans for port in range(max(first, 0), min(last, 65535) + 1)}
 
 
-def _block(settings: Data, held: Data, preferred: int | None, others: Sequence[Holder]) -> int:
+def _block(settings: Settings, held: Data, preferred: int | None, others: Sequence[Holder]) -> int:
     role = settings["role"]
     # Two clusters of release 0.1.0 may have ports in common, and go on as they were.
     ours = _numbers(held.get("spans", ()))
@@ -50,7 +52,7 @@ def _block(settings: Data, held: Data, preferred: int | None, others: Sequence[H
     fixed = {name: numbers for name, numbers in fixed.items() if name not in settings["free_ports"]}
     for name, numbers in fixed.items():
         if common := numbers & taken:
-            value = "-".join(map(str, settings[name])) if name == "worker_ports" else settings[name]
+            value = "-".join(map(str, settings["worker_ports"])) if name == "worker_ports" else by_name(settings)[name]
             problem = f"ray_{name} is {value}, and another cluster holds port {min(common)}."
             raise tenants.refusal(f"{problem} Unset it to get free ports, or choose others.", others)
     for block in dict.fromkeys([preferred or 0, *range(ports.BLOCKS)]):
@@ -73,7 +75,12 @@ def _fix(fits_alone: bool) -> str:
 
 
 def _gpus(
-    settings: Data, cards: list[str], listed: str | None, held: Data, preferred: Sequence[str], others: Sequence[Holder]
+    settings: Settings,
+    cards: list[str],
+    listed: str | None,
+    held: Data,
+    preferred: Sequence[str],
+    others: Sequence[Holder],
 ) -> list[str]:
     taken = {card for other in others for card in other["gpus"]} - set(held.get("gpus", ()))
     limit = settings["gpu_limit"]
@@ -134,7 +141,7 @@ def _own(path: Path) -> Holder:
     return found if found and found["uid"] == os.geteuid() else {}
 
 
-def _choose(layout: Layout, settings: Data, variables: Data, reserved: bool) -> tuple[dict[str, Any], bool]:
+def _choose(layout: Layout, settings: Settings, variables: Data, reserved: bool) -> tuple[dict[str, Any], bool]:
     """The claim for these settings, and whether it is held already. With `reserved`, the probe's choice must stand."""
     listed = variables.get("CUDA_VISIBLE_DEVICES")
     stored, lease = (layout.read(CLAIM), _own(layout.lease)) if settings.get("shared") else ({}, {})
@@ -144,7 +151,7 @@ def _choose(layout: Layout, settings: Data, variables: Data, reserved: bool) -> 
         "memory": settings["memory_limit"] or 0,
         "store": 0 if "plasma-directory" in settings["start_params"] else settings["object_store_memory"] or 0,
     }
-    fixed = {name: settings[name] for name in ports.block(0) if name not in settings["free_ports"]}
+    fixed = _fixed_ports(settings)
     cards = [card.address for card in gpus.devices()]
     asked = fingerprint([wish, fixed, settings["gpu_limit"], gpus.policy(settings).most, listed, cards])
     claim = {
@@ -201,7 +208,7 @@ def _reserve(layout: Layout, claim: Data, pid: int | None) -> None:
             path.unlink(missing_ok=True)
 
 
-def reserve(layout: Layout, settings: Data, variables: Data, check: bool) -> tuple[dict[str, Any], bool]:
+def reserve(layout: Layout, settings: Settings, variables: Data, check: bool) -> tuple[dict[str, Any], bool]:
     """The claim that the node will have, and whether a reservation was left for it."""
     with tenants.lock():
         claim, held = _choose(layout, settings, variables, reserved=False)
@@ -210,7 +217,7 @@ def reserve(layout: Layout, settings: Data, variables: Data, check: bool) -> tup
     return claim, reserves
 
 
-def confirm(layout: Layout, settings: Data, variables: Data, cluster: Data, check: bool) -> dict[str, Any]:
+def confirm(layout: Layout, settings: Settings, variables: Data, cluster: Data, check: bool) -> dict[str, Any]:
     """The probe's choice, reserved afresh. The workers have been told the head's port."""
     with tenants.lock():
         claim, held = _choose(layout, settings, variables, reserved=not check)
@@ -221,7 +228,7 @@ def confirm(layout: Layout, settings: Data, variables: Data, cluster: Data, chec
     return claim
 
 
-def keep(layout: Layout, settings: Data, claim: Data, changes: Changes) -> None:
+def keep(layout: Layout, settings: Settings, claim: Data, changes: Changes) -> None:
     if not settings.get("shared"):
         return
     if places := code_paths.destinations(settings):

@@ -8,6 +8,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from .._core.settings import Settings
 from .._env.env import base_python
 from .._launcher import processes
 from .._launcher.config import MARKER
@@ -45,9 +46,7 @@ def is_enforced(layout: Layout) -> bool:
     return bool(processes.marked(_mark(layout)))
 
 
-def install(
-    layout: Layout, settings: Mapping[str, Any], ends: int, sources: Mapping[str, str] | None, changes: Changes
-) -> None:
+def install(layout: Layout, settings: Settings, ends: int, sources: Mapping[str, str] | None, changes: Changes) -> None:
     """`sources` are the modules that remove a cluster. A call that only compares has none."""
     folder = layout.software / "expiry"
     if sources:

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from .._core.settings import Settings
 from .._launcher import gpus
 from .._system import units
 from .._system.changes import Changes
@@ -23,7 +24,7 @@ _DEVICES = (
 )
 
 
-def _lines(settings: Data) -> str:
+def _lines(settings: Settings) -> str:
     lines = (
         settings["cpu_limit"] and f"CPUQuota={round(settings['cpu_limit'] * 100)}%",
         settings["memory_limit"] and f"MemoryMax={settings['memory_limit']}",
@@ -51,12 +52,12 @@ def _fence(claim: Data) -> str:
     return "DevicePolicy=closed\n" + "".join(f"DeviceAllow={device} rwm\n" for device in allowed)
 
 
-def _is_fenced(layout: Layout, settings: Data) -> bool:
+def _is_fenced(layout: Layout, settings: Settings) -> bool:
     possible = layout.systemd and not settings["container_image"]
     return bool(possible and settings["gpu_limit"] is not None and gpus.devices())
 
 
-def confine(unit: str, layout: Layout, settings: Data, claim: Data) -> str:
+def confine(unit: str, layout: Layout, settings: Settings, claim: Data) -> str:
     """The node's unit with its limits. Its slice has the same, and so holds JupyterLab and Redis to them too."""
     lines = _lines(settings)
     if _is_fenced(layout, settings):
@@ -80,7 +81,7 @@ def of_the_node(layout: Layout) -> str:
     return "".join(re.findall(r"(?m)^(?:Slice|DevicePolicy|DeviceAllow)=.*\n", text))
 
 
-def install_slice(layout: Layout, settings: Data, changes: Changes) -> None:
+def install_slice(layout: Layout, settings: Settings, changes: Changes) -> None:
     if not layout.manager:
         return
     if _lines(settings) or _is_fenced(layout, settings):
@@ -96,7 +97,7 @@ def remove(layout: Layout, changes: Changes) -> None:
         units.remove(_slice(layout), changes, layout.manager)
 
 
-def container_options(settings: Data, engine: str) -> list[str]:
+def container_options(settings: Settings, engine: str) -> list[str]:
     """Only podman with crun leaves a container in its unit, and only if no option of the user's needs a cgroup."""
     if engine == "podman" and which("crun") and not settings["container_options"]:
         return []
@@ -116,7 +117,7 @@ def _names(claim: Data, fenced: bool) -> list[str]:
     return list(map(str, range(len(numbers)) if fenced else numbers))
 
 
-def gpus_for_ray(layout: Layout, settings: Data, claim: Data, variables: Data) -> tuple[int | None, dict[str, str]]:
+def gpus_for_ray(layout: Layout, settings: Settings, claim: Data, variables: Data) -> tuple[int | None, dict[str, str]]:
     """ray_num_gpus, and the variables that hide the other cards. Ray takes the first ones by itself."""
     cards, most = claim["cards"], gpus.policy(settings).most
     limited = settings["gpu_limit"] is not None and claim["gpus"] != cards
@@ -136,7 +137,7 @@ def _controllers(layout: Layout) -> set[str]:
         return {name for name in ("cpu", "memory") if layout.systemd and (CGROUPS / name).is_dir()}
 
 
-def warnings(layout: Layout, settings: Data, claim: Data) -> list[str]:
+def warnings(layout: Layout, settings: Settings, claim: Data) -> list[str]:
     """What is asked for and will not hold, and what the user may not expect."""
     names = [name for name in ("cpu_limit", "memory_limit", "gpu_limit", "priority") if settings[name] is not None]
     have = _controllers(layout) if names and layout.manager else set()

@@ -104,12 +104,11 @@ def of_arguments(folder: Path, uid: int, arguments: Sequence[str], variables: Ma
     flags = dict(word[2:].partition("=")[::2] for word in arguments if word.startswith("--"))
     given = {name: int(value) for name, value in flags.items() if value.isdecimal()}
     settings, role = ports.block(0), "worker" if "address" in flags else "head"
-    settings.update(
-        port=given.get("node-manager-port", settings["port"] + 1) - 1,
-        dashboard_port=given.get("dashboard-port", settings["dashboard_port"]),
-        client_port=given.get("ray-client-server-port", settings["client_port"]),
-        worker_ports=[given.get(f"{end}-worker-port", at) for end, at in zip(("min", "max"), settings["worker_ports"])],
-    )
+    first, last = settings["worker_ports"]
+    settings["port"] = given.get("node-manager-port", settings["port"] + 1) - 1
+    settings["dashboard_port"] = given.get("dashboard-port", settings["dashboard_port"])
+    settings["client_port"] = given.get("ray-client-server-port", settings["client_port"])
+    settings["worker_ports"] = [given.get("min-worker-port", first), given.get("max-worker-port", last)]
     cards = [card.address for card in gpus.devices()]
     if "CUDA_VISIBLE_DEVICES" in variables:
         cards = visible(variables["CUDA_VISIBLE_DEVICES"], cards)

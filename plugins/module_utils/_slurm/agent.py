@@ -18,6 +18,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from .._core.settings import Settings
 from .._env import job_packages
 from .._eviction import hooks, raylets, watcher
 from .._eviction.notice import Notice
@@ -75,8 +76,7 @@ class Agent:
         """None if the job ends before the head is known."""
         role, host = "head" if self.is_head else "worker", socket.gethostname()
         address = network.node_address(self.settings["network"], host)
-        settings = {
-            **self.settings,
+        settings: Settings = self.settings | {
             **allocation.resources(os.environ, self.settings, shutil.disk_usage("/dev/shm").free),
             **{"role": role, "pool": "head" if self.is_head else "workers", "dashboard_host": network.LOOPBACK},
             # With 0, Linux gives each of Ray's worker processes a free port.

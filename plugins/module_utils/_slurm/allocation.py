@@ -9,8 +9,8 @@ import socket
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
+from .._core.settings import Settings, by_name
 from .._system.system import HostError
 
 # Above the blocks of clusters on SSH hosts, and below the ports that Linux hands out by itself.
@@ -24,7 +24,7 @@ def _cpus(environ: Mapping[str, str]) -> int:
     return [int(count) for count, times in runs for _ in range(int(times or 1))][int(environ["SLURM_NODEID"])]
 
 
-def resources(environ: Mapping[str, str], settings: Mapping[str, Any], shared_memory: int) -> dict[str, int | None]:
+def resources(environ: Mapping[str, str], settings: Settings, shared_memory: int) -> dict[str, int | None]:
     """The allocation, or less where a setting says so. Ray would see the whole machine."""
     cpus = _cpus(environ)
     gpus = int(environ.get("SLURM_GPUS_ON_NODE") or len(re.findall("[^,]+", environ.get("SLURM_STEP_GPUS", ""))))
@@ -41,7 +41,7 @@ def resources(environ: Mapping[str, str], settings: Mapping[str, Any], shared_me
             )
         memory = total - store
     found = {"num_cpus": cpus, "num_gpus": gpus, "memory": memory}
-    limits = {name: [n for n in (amount, settings[name]) if n is not None] for name, amount in found.items()}
+    limits = {name: [n for n in (amount, by_name(settings)[name]) if n is not None] for name, amount in found.items()}
     return {**{name: min(amounts, default=None) for name, amounts in limits.items()}, "object_store_memory": store}
 
 

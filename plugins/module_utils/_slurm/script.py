@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 import shlex
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+
+from .._core.settings import Settings, by_name
 
 
-def request(settings: Mapping[str, Any]) -> list[str]:
+def request(settings: Settings) -> list[str]:
     """The options that say what the user wants."""
     memory, gpus = settings["slurm_memory"], settings["slurm_gpus"]
     named = {
-        **{name: settings[f"slurm_{name}"] for name in ("partition", "account", "qos", "nodes", "time")},
+        **{name: by_name(settings)[f"slurm_{name}"] for name in ("partition", "account", "qos", "nodes", "time")},
         "cpus-per-task": settings["slurm_cpus"],
         "mem": memory and f"{math.ceil(memory / 2**20)}M",
         "gres": f"gpu:{gpus}" if gpus and int(gpus.rpartition(":")[2]) else None,
@@ -25,18 +26,18 @@ def request(settings: Mapping[str, Any]) -> list[str]:
     return [*(f"--{name}={value}" for name, value in named.items() if value), *extra]
 
 
-def options(settings: Mapping[str, Any]) -> list[str]:
+def options(settings: Settings) -> list[str]:
     requeue = "--requeue" if settings["slurm_requeues"] else "--no-requeue"
     return [f"--job-name=ray-{settings['cluster_name']}", "--ntasks-per-node=1", requeue, *request(settings)]
 
 
-def with_modules(settings: Mapping[str, Any], command: Sequence[str]) -> str:
+def with_modules(settings: Settings, command: Sequence[str]) -> str:
     """Lines for a login shell, since that is where sites define `module`."""
     loads = [f"module load {shlex.join(line.split())} || exit\n" for line in settings["slurm_modules"]]
     return f"{''.join(loads)}exec {shlex.join(command)}\n"
 
 
-def text(settings: Mapping[str, Any], python: str, folder: str) -> str:
+def text(settings: Settings, python: str, folder: str) -> str:
     advice = (
         f"rayfleet: this node cannot run {python}. Put it on a shared file system, and if compute nodes lack the "
         "login node's Python, set ray_conda_packages."

@@ -15,6 +15,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from .._core.settings import Settings
 from .._launcher.config import FORMAT, read_json
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
@@ -34,8 +35,8 @@ def _read(path: Path) -> dict[str, Any]:
     return content
 
 
-def layout_at(settings: Mapping[str, Any], folder: Path | str) -> Layout:
-    return Layout({**settings, "node_dir": str(folder)})
+def layout_at(settings: Settings, folder: Path | str) -> Layout:
+    return Layout(settings | {"node_dir": str(folder)})
 
 
 class Run:
@@ -66,7 +67,7 @@ class Run:
 
 
 class Store:
-    def __init__(self, settings: Mapping[str, Any]) -> None:
+    def __init__(self, settings: Settings) -> None:
         # Slurm is told the real path, which is the same in every session.
         self.root = Path(os.path.realpath(os.path.expanduser(settings["node_dir"])))
         self.mark = self.root / "cluster.json"

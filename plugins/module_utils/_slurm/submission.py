@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from .._core.settings import Settings
 from .._core.values import nearest
 from .._env import activation, ensure, env, existing_env, job_packages, setup, wheels
 from .._launcher import processes
@@ -32,7 +33,7 @@ def _require_plain(what: str, path: Path | str) -> None:
         raise HostError(f"{what} is {str(path)!r}, which Ray or Slurm would misread. Use no spaces, quotes, $ or %.")
 
 
-def _beyond(partition: commands.Partition, settings: Data) -> str:
+def _beyond(partition: commands.Partition, settings: Settings) -> str:
     time, nodes, allows = settings["slurm_time"], settings["slurm_nodes"], f"the partition {partition.name} allows"
     if (commands.seconds_of(time or "") or 0) > (commands.seconds_of(partition.time) or math.inf):
         return (
@@ -44,7 +45,7 @@ def _beyond(partition: commands.Partition, settings: Data) -> str:
     return ""
 
 
-def _ask_slurm(settings: Data) -> None:
+def _ask_slurm(settings: Settings) -> None:
     """Slurm's verdict on the request, with no job queued."""
     done = commands.call(["sbatch", "--test-only", *script.options(settings)], stdin="#!/bin/sh\n")
     known = commands.partitions()
@@ -64,12 +65,12 @@ def _ask_slurm(settings: Data) -> None:
         raise HostError(f"{problems[0]}, or name a qos that lifts the limit.")
 
 
-def _protect(settings: Data, change: str) -> list[str]:
+def _protect(settings: Settings, change: str) -> list[str]:
     disruption = Disruption(change)
     return guard.decide(disruption, view.sight(settings, disruption), settings["force"])
 
 
-def _standing(store: Store, wanted: Data, settings: Data) -> bool:
+def _standing(store: Store, wanted: Data, settings: Settings) -> bool:
     """Whether the latest job is what is wanted: queued, running, or done with its entrypoint."""
     run, force = store.latest(), settings["force"]
     job = run and commands.find(str(run.folder))
@@ -89,7 +90,7 @@ def _standing(store: Store, wanted: Data, settings: Data) -> bool:
     return not differing
 
 
-def check(settings: Data, wanted: Data, always: bool = False) -> dict[str, Any]:
+def check(settings: Settings, wanted: Data, always: bool = False) -> dict[str, Any]:
     """Changes nothing. `wanted` has a fingerprint of each setting that shapes the job."""
     store = Store(settings)
     _require_plain("The cluster's folder", store.root)
@@ -98,7 +99,7 @@ def check(settings: Data, wanted: Data, always: bool = False) -> dict[str, Any]:
         return {"standing": True}
     _ask_slurm(settings)
     found: dict[str, Any] = {"standing": False, "host": env.this_host(), "lock": None, "has_job": bool(store.latest())}
-    found["has_wheels"] = os.path.isabs(settings["wheel_dir"] or "") and os.path.isdir(settings["wheel_dir"])
+    found["has_wheels"] = os.path.isabs(wheels := settings["wheel_dir"] or "") and os.path.isdir(wheels)
     if settings["env_path"]:
         _require_plain(existing_env.setting_of(settings), env.python_of(Layout(settings), settings) or "")
         given = existing_env.inspect(settings)
@@ -107,7 +108,7 @@ def check(settings: Data, wanted: Data, always: bool = False) -> dict[str, Any]:
 
 
 def prepare(
-    settings: Data,
+    settings: Settings,
     changes: Changes,
     ray: str,
     variables: Data,
@@ -169,7 +170,7 @@ def _fill(run: Run, request: Data, variables: Data, token: str, program: Data, a
 
 
 def submit(
-    settings: Data, changes: Changes, wanted: Data, python: str, variables: Data, token: str | None, **more: Any
+    settings: Settings, changes: Changes, wanted: Data, python: str, variables: Data, token: str | None, **more: Any
 ) -> dict[str, Any]:
     """`more` has the `program`'s sources, and the `entry` for Ray's Jobs API with its working directory's `archive`."""
     store = Store(settings)
@@ -203,7 +204,7 @@ def submit(
     return {"job": job_id}
 
 
-def remove(settings: Data, changes: Changes) -> dict[str, Any]:
+def remove(settings: Settings, changes: Changes) -> dict[str, Any]:
     """Only what we made goes, by its name. The jobs' output, their results and the checkpoints stay."""
     store, layout = Store(settings), Layout(settings)
     if not store.record():

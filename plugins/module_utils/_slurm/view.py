@@ -11,6 +11,7 @@ import zipfile
 from collections.abc import Mapping
 from typing import Any
 
+from .._core.settings import Settings
 from .._launcher.config import read_json
 from .._node import auth
 from .._ray import auth_check, busy, guard
@@ -25,7 +26,7 @@ Data = Mapping[str, Any]
 _SERVING = ("ready", "notice")
 
 
-def _latest(settings: Data) -> tuple[Run, str]:
+def _latest(settings: Settings) -> tuple[Run, str]:
     store = Store(settings)
     run = store.latest()
     if not run:
@@ -67,7 +68,7 @@ def _describe(run: Run, job_id: str, job: commands.Job | None) -> dict[str, Any]
     }
 
 
-def look(settings: Data, known: list[Any] | None = None, seconds: float = 0) -> dict[str, Any]:
+def look(settings: Settings, known: list[Any] | None = None, seconds: float = 0) -> dict[str, Any]:
     """Waits up to `seconds` for the `gist` to differ from `known`. Slurm is asked less often than the job's file."""
     run, job_id = _latest(settings)
     began = time.monotonic()
@@ -90,7 +91,7 @@ def look(settings: Data, known: list[Any] | None = None, seconds: float = 0) -> 
     return found
 
 
-def sight(settings: Data, disruption: Disruption) -> Sight:
+def sight(settings: Settings, disruption: Disruption) -> Sight:
     """The work that cancelling the Slurm job would end. One that has never started has none."""
     run = Store(settings).latest()
     job = run and commands.find(str(run.folder))
@@ -107,7 +108,7 @@ def sight(settings: Data, disruption: Disruption) -> Sight:
     return seen
 
 
-def token_failures(settings: Data) -> list[auth_check.Answer]:
+def token_failures(settings: Settings) -> list[auth_check.Answer]:
     """The running job's ports that do not refuse the login node's calls without the token.
 
     It follows `look`, after which the gate passes such a call on to the dashboard.
@@ -118,7 +119,7 @@ def token_failures(settings: Data) -> list[auth_check.Answer]:
     return [each for each in found if each.verdict == auth_check.OPEN or not run.state().get("token_checked")]
 
 
-def users_of_folders(settings: Data) -> dict[str, Any]:
+def users_of_folders(settings: Settings) -> dict[str, Any]:
     """For `clear`: the `node_dir` at which Ray can be asked for its jobs, and the jobs that Ray may not list."""
     run = Store(settings).latest()
     job = run and commands.find(str(run.folder))
@@ -128,7 +129,7 @@ def users_of_folders(settings: Data) -> dict[str, Any]:
     return {**asked, "waiting_jobs": [ENTRY_ID] if found["has_entry"] else []}
 
 
-def follow(settings: Data, position: int) -> dict[str, Any]:
+def follow(settings: Settings, position: int) -> dict[str, Any]:
     """The job's next output, through all its slices. Slurm is asked only when there is none."""
     run, job_id = _latest(settings)
     deadline, found = time.monotonic() + tail.WAIT_SECONDS, None
@@ -145,7 +146,7 @@ def follow(settings: Data, position: int) -> dict[str, Any]:
             time.sleep(0.5)
 
 
-def logs(settings: Data) -> dict[str, Any]:
+def logs(settings: Settings) -> dict[str, Any]:
     """By node, what _diagnostics.logs.gather gives: of a running job as it is now, and else as it was at the end."""
     run, job_id = _latest(settings)
     found = _describe(run, job_id, commands.find(str(run.folder)))

@@ -7,9 +7,8 @@ import grp
 import os
 import pwd
 import time
-from collections.abc import Mapping
-from typing import Any
 
+from .._core.settings import Settings
 from .._launcher import processes, trees
 from .changes import Changes
 from .layout import Layout
@@ -28,7 +27,7 @@ def _comment(layout: Layout) -> str:
     return f"rayfleet cluster {layout.name}"
 
 
-def check(layout: Layout, settings: Mapping[str, Any]) -> str | None:
+def check(layout: Layout, settings: Settings) -> str | None:
     """The name of Ray's user; None without root, where Ray runs as whoever logs in."""
     user: str | None = settings["user"]
     if user and not _entry(user) and user != layout.account:
@@ -73,7 +72,7 @@ def give_data(layout: Layout, user: str) -> None:
         os.chown(layout.data, *owner)
 
 
-def close_to_others(layout: Layout, settings: Mapping[str, Any], changes: Changes) -> None:
+def close_to_others(layout: Layout, settings: Settings, changes: Changes) -> None:
     """The packages may be the user's own code. They stay open where an account that we did not make needs them."""
     entry = _entry(layout.account)
     closed = settings["user"] in (None, layout.account) and settings["setup_user"] in (None, "root", layout.account)

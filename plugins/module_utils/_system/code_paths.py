@@ -11,13 +11,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from .._core.settings import Settings
 from .changes import Changes, to_json
 from .layout import Layout
 
 RECORD = "code.json"
 
 
-def home(settings: Mapping[str, Any]) -> Path:
+def home(settings: Settings) -> Path:
     """That of Ray's account, also before it exists."""
     layout = Layout(settings)
     try:
@@ -26,11 +27,11 @@ def home(settings: Mapping[str, Any]) -> Path:
         return layout.data / "home"
 
 
-def path_of(settings: Mapping[str, Any], dest: str) -> Path:
+def path_of(settings: Settings, dest: str) -> Path:
     return home(settings) / dest[2:] if dest.startswith("~") else Path(dest)
 
 
-def destinations(settings: Mapping[str, Any]) -> list[str]:
+def destinations(settings: Settings) -> list[str]:
     dests = [*(repo["dest"] for repo in settings["git_repos"]), *settings["file_mounts"]]
     return [str(path_of(settings, dest)) for dest in dests]
 
@@ -73,7 +74,7 @@ def _head(path: Path) -> str:
         return ""
 
 
-def current(settings: Mapping[str, Any]) -> dict[str, Any] | None:
+def current(settings: Settings) -> dict[str, Any] | None:
     """By `dest`, the commits and the mounts' ids that are still as they were placed. None if nothing ever was."""
     record = Layout(settings).read(RECORD)
     if not record:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from .._core.settings import Settings
 from .._launcher import gpus
 from .._launcher.config import FORMAT, read_json
 from .layout import Layout
@@ -52,22 +52,22 @@ def lacks_fabric_manager() -> bool:
     return bool(switches()) and not which("nv-fabricmanager")
 
 
-def lacks_toolkit(settings: Mapping[str, Any], rule: gpus.Policy) -> bool:
+def lacks_toolkit(settings: Settings, rule: gpus.Policy) -> bool:
     wanted = settings["driver_container_toolkit"]
     if wanted is None:
-        wanted = settings.get("container_image") and may_install(rule)
+        wanted = bool(settings.get("container_image")) and may_install(rule)
     has_use = rule.mode == "install" or (rule.mode != "ignore" and bool(gpus.devices(rule.mode)))
     return bool(wanted) and has_use and not which("nvidia-ctk")
 
 
-def _left_to_setup(settings: Mapping[str, Any], rule: gpus.Policy) -> str:
+def _left_to_setup(settings: Settings, rule: gpus.Policy) -> str:
     """The words by which a setup command seems to install a driver. One that runs in an image cannot."""
     if rule.mode == "install" or settings.get("container_image"):
         return ""
     return next((found[0] for found in map(_INSTALLS_A_DRIVER.search, settings["setup_commands"]) if found), "")
 
 
-def warnings(settings: Mapping[str, Any]) -> list[str]:
+def warnings(settings: Settings) -> list[str]:
     rule = gpus.policy(settings)
     cards = [] if rule.mode == "ignore" or gpus.in_container() else gpus.cards()
     found = [
@@ -85,7 +85,7 @@ def warnings(settings: Mapping[str, Any]) -> list[str]:
     return found
 
 
-def pending(settings: Mapping[str, Any]) -> bool:
+def pending(settings: Settings) -> bool:
     """Whether the role ray_driver has something to do, or to wait for, on this host."""
     rule = gpus.policy(settings)
     # The role comes before the setup commands. If they bring the driver, the launcher's wait is all that is left.
@@ -98,7 +98,7 @@ def pending(settings: Mapping[str, Any]) -> bool:
     return lacks_toolkit(settings, rule) or bool(gpus.problem(rule))
 
 
-def require_cuda(settings: Mapping[str, Any]) -> None:
+def require_cuda(settings: Settings) -> None:
     """Without a working driver, conda would pick CPU builds, and the lock would keep them."""
     if not settings["conda_cuda"] and pending(settings) and gpus.problem(gpus.policy(settings)):
         raise HostError(
@@ -107,7 +107,7 @@ def require_cuda(settings: Mapping[str, Any]) -> None:
         )
 
 
-def before_container(unit: str, settings: Mapping[str, Any], layout: Layout, python: str) -> str:
+def before_container(unit: str, settings: Settings, layout: Layout, python: str) -> str:
     """A container has only the GPUs that worked when it was made, so the wait must be outside it."""
     rule = gpus.policy(settings)
     if rule.mode == "ignore" or not gpus.devices(rule.mode):
@@ -116,7 +116,7 @@ def before_container(unit: str, settings: Mapping[str, Any], layout: Layout, pyt
     return unit.replace("[Service]\n", f"[Service]\nExecStartPre={wait}\nTimeoutStartSec=infinity\n")
 
 
-def describe(settings: Mapping[str, Any], layout: Layout) -> dict[str, Any]:
+def describe(settings: Settings, layout: Layout) -> dict[str, Any]:
     """The keys of node.json for _launcher/prepare.py. What is unused has none, since a new key restarts the node."""
     given = {}
     if gpus.cards():

@@ -6,10 +6,10 @@ import contextlib
 import os
 import shlex
 import subprocess
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._core.settings import LayoutSettings
 from .._core.versions import fingerprint
 from .._launcher.config import FORMAT, read_json
 from .system import HostError, login, run
@@ -47,7 +47,7 @@ SYSTEM = Manager(UNITS, "multi-user.target")
 class Layout:
     """System folders under root's systemd; otherwise one folder of the login user."""
 
-    def __init__(self, settings: Mapping[str, Any]) -> None:
+    def __init__(self, settings: LayoutSettings) -> None:
         self.name: str = settings["cluster_name"]
         self.systemd: bool = settings["service"] == "systemd"
         self.manager = SYSTEM if self.systemd else None

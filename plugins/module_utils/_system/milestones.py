@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from .._core.settings import Settings
 from .layout import Layout
 
 _passed: dict[str, float] = {}
@@ -45,7 +46,7 @@ def noted() -> dict[str, float]:
     return ages
 
 
-def of_this_worker(settings: Mapping[str, Any] | None = None) -> dict[str, float]:
+def of_this_worker(settings: Settings | None = None) -> dict[str, float]:
     """For a worker's report. It had `booted` when its boot script began."""
     return {**noted(), "booted": _age_of_process("self"), **(of_launcher(Layout(settings)) if settings else {})}
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ...module_utils._core.settings import Settings
 from ...module_utils._system.changes import Changes, to_json
 from ...module_utils._system.layout import SIGNATURE
 from . import state_dirs
@@ -45,7 +46,7 @@ def _without_proxy(hosts: Iterable[str]) -> list[str]:
 class Cache:
     """The cluster's `identity`, given here or in the settings, is recorded with the first file that is its own."""
 
-    def __init__(self, settings: Mapping[str, Any], check: bool = False, identity: Identity | None = None) -> None:
+    def __init__(self, settings: Settings, check: bool = False, identity: Identity | None = None) -> None:
         self.settings = settings
         self._identity = identity or (Identity(**settings["identity"]) if "identity" in settings else None)
         self.folder = Path(settings["state_dir"])

@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import ssl
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
+from ...module_utils._core.settings import Settings, by_name
 from ...module_utils._core.values import InputError, refuse
 
 
-def for_jupyter(settings: Mapping[str, Any]) -> dict[str, str]:
+def for_jupyter(settings: Settings) -> dict[str, str]:
     """The text of the `cert` and the `key`; nothing without TLS."""
     if not (settings["jupyter"] and settings["jupyter_tls_cert"]):
         return {}
-    paths = {part: Path(settings[f"jupyter_tls_{part}"]).expanduser() for part in ("cert", "key")}
+    paths = {part: Path(by_name(settings)[f"jupyter_tls_{part}"]).expanduser() for part in ("cert", "key")}
     found = {}
     for part, path in paths.items():
         try:
             found[part] = path.read_text(errors="replace")
         except OSError as error:
             fix = f"Name a PEM file on the controller ({error.strerror})"
-            raise refuse(f"ray_jupyter_tls_{part}", settings[f"jupyter_tls_{part}"], fix) from None
+            raise refuse(f"ray_jupyter_tls_{part}", by_name(settings)[f"jupyter_tls_{part}"], fix) from None
     try:
         # With a password of its own, OpenSSL does not ask the terminal for one.
         ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(paths["cert"], paths["key"], password="none")

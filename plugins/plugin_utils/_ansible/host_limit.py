@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from ...module_utils._core.settings import Settings
 from ...module_utils._core.values import InputError, listed
 
 # The inventory plugins define these groups, and the playbooks choose their plays by them.
@@ -51,7 +52,7 @@ def check(
 
 
 def cluster_change(
-    settings: Mapping[str, Any],
+    settings: Settings,
     at_head: Mapping[str, Any],
     *,
     address: Sequence[Any],

@@ -7,10 +7,11 @@ import os
 import shutil
 import tarfile
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
+from ...module_utils._core.settings import Settings
 from ...module_utils._core.values import InputError, listed, refuse
 from ...module_utils._launcher import trees
 from ...module_utils._ray.job_folders import Cleared, Folder, Home, JobFolders
@@ -87,7 +88,7 @@ def _move_in(fetched: Path, dest: Path) -> Path:
 class Rescue:
     """The results on a head whose disk is about to be deleted. The latest that fit in the limit are fetched."""
 
-    def __init__(self, folders: JobFolders, home: Home, settings: Mapping[str, Any]) -> None:
+    def __init__(self, folders: JobFolders, home: Home, settings: Settings) -> None:
         self._folders, self._home, self._limit = folders, home, settings["outputs_limit"]
         given = settings["outputs_dir"] or f"~/rayfleet-outputs/{settings['cluster_name']}"
         self.dest = Path(os.path.abspath(os.path.expanduser(given)))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from ...module_utils._core.settings import Settings
 from ...module_utils._core.values import InputError
 from ...module_utils._ray import guard
 from ...module_utils._ray.guard import Disruption, Sight
@@ -26,7 +26,7 @@ class Leave(NamedTuple):
     fetched: bool
 
 
-def protect(disruption: Disruption, head: Head, settings: Mapping[str, Any], check: bool) -> Leave:
+def protect(disruption: Disruption, head: Head, settings: Settings, check: bool) -> Leave:
     """Raise InputError unless the run may go on. Nothing stops `ray_force`, so that a bill can always be ended."""
     # Whatever goes wrong with the results is for the guard to weigh, so no kind of error passes it by.
     sight, force, rescue = head.sight, settings["force"], None

@@ -11,6 +11,7 @@ from typing import Any
 from ...module_utils._cloud import images
 from ...module_utils._cloud.spec import HEAD
 from ...module_utils._core import versions
+from ...module_utils._core.settings import Settings, by_name
 from ...module_utils._env import lock
 from .._settings import registry
 from .._targets.cloud import pool_settings
@@ -37,9 +38,9 @@ def cluster_of(cloud: Mapping[str, Any]) -> Any:
     return getattr(provider(cloud["provider"], "spec"), _PROVIDERS[cloud["provider"]][0]).parse(cloud["cluster"])
 
 
-def _changed_settings(settings: Mapping[str, Any], gpus: bool) -> dict[str, Any]:
+def _changed_settings(settings: Settings, gpus: bool) -> dict[str, Any]:
     """A setting at its default is left out, so that a release with more settings still finds the same image."""
-    defaults = registry.parse({})
+    given, defaults = by_name(settings), by_name(registry.parse({}))
     names = [
         setting.name.removeprefix("ray_")
         for group in registry.GROUPS
@@ -48,9 +49,7 @@ def _changed_settings(settings: Mapping[str, Any], gpus: bool) -> dict[str, Any]
         if not setting.secret
     ]
     return {
-        name: settings[name]
-        for name in ("env_path", *names)
-        if name not in _LEFT_OUT and settings[name] != defaults[name]
+        name: given[name] for name in ("env_path", *names) if name not in _LEFT_OUT and given[name] != defaults[name]
     }
 
 
@@ -61,14 +60,14 @@ def _wheels(folder: str | None) -> Any:
     return sorted((path.name, path.stat().st_size) for path in Path(folder).expanduser().iterdir() if path.is_file())
 
 
-def _mounts_in_setup(settings: Mapping[str, Any]) -> Any:
+def _mounts_in_setup(settings: Settings) -> Any:
     """Mounted files are taken off the disk again, so only those that a setup command names can have left a mark."""
     commands = "\n".join(settings["setup_commands"])
     named = {dest: path for dest, path in settings["file_mounts"].items() if commands and Path(dest).name in commands}
     return file_mounts.scan({**settings, "file_mounts": named})
 
 
-def name_of(cloud: str, cluster: Any, pool: str, settings: Mapping[str, Any], roles: Any) -> str:
+def name_of(cloud: str, cluster: Any, pool: str, settings: Settings, roles: Any) -> str:
     """From all that shapes the disk. That includes the cluster's name, which is in every path on a host."""
     machine = cluster.machine(pool)
     gpus = provider(cloud, _PROVIDERS[cloud][1]).gpu_kind(machine)

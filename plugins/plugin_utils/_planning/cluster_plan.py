@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils._core import ports, versions
+from ...module_utils._core.settings import Settings
 from ...module_utils._core.values import InputError, listed
 from ...module_utils._env.existing_env import setting_of
 from ...module_utils._env.lock import covers
@@ -35,7 +36,7 @@ def shortfall(head: str | None, workers: int, lost: Sequence[str], min_workers: 
     return None
 
 
-def _given_environments(settings: Mapping[str, Any], probes: Hosts) -> str:
+def _given_environments(settings: Settings, probes: Hosts) -> str:
     """Check that existing environments fit together, and return their Ray version."""
     given = {host: probe["given_env"] for host, probe in probes.items()}
     pythons = {host: env["python"] for host, env in given.items()}
@@ -63,22 +64,22 @@ def _given_environments(settings: Mapping[str, Any], probes: Hosts) -> str:
     return str(next(iter(rays.values()), settings["version"] or versions.RAY))
 
 
-def require_agreement(settings: Hosts) -> None:
+def require_agreement(settings: Mapping[str, Settings]) -> None:
     for own in settings.values():
-        if "error" in (own["conda_file"] or {}):
+        if own["conda_file"] and "error" in own["conda_file"]:
             raise InputError(own["conda_file"]["error"])
     for key in _SAME_EVERYWHERE:
-        _require_one(f"ray_{key}", {host: own[key] for host, own in settings.items()}, "Set it once for all hosts")
+        _require_one(f"ray_{key}", {host: own.get(key) for host, own in settings.items()}, "Set it once for all hosts")
     for key, name in (("container_image", "ray_container_image"), ("env_path", _given_as(settings))):
-        given = {host: "set" if own[key] else "unset" for host, own in settings.items()}
+        given = {host: "set" if own.get(key) else "unset" for host, own in settings.items()}
         _require_one(name, given, "Set it for all hosts or for none")
 
 
-def _given_as(settings: Hosts) -> str:
+def _given_as(settings: Mapping[str, Settings]) -> str:
     return min(map(setting_of, settings.values()))
 
 
-def images(settings: Hosts) -> list[dict[str, Any]]:
+def images(settings: Mapping[str, Settings]) -> list[dict[str, Any]]:
     """The container images of these hosts or pools, each once."""
     found = {own["container_image"]: own["container_python"] for own in settings.values()}
     return [{"image": image, "interpreter": python} for image, python in found.items() if image]
@@ -86,7 +87,7 @@ def images(settings: Hosts) -> list[dict[str, Any]]:
 
 def environment(
     head: str | None,
-    settings: Hosts,
+    settings: Mapping[str, Settings],
     probes: Hosts,
     peer: Mapping[str, Any] | None,
     pool_images: Sequence[Mapping[str, Any]] = (),
@@ -114,25 +115,26 @@ def environment(
 
 
 def _head_of(
-    head: str | None, settings: Hosts, probes: Hosts, peer: Mapping[str, Any] | None
+    head: str | None, settings: Mapping[str, Settings], probes: Hosts, peer: Mapping[str, Any] | None
 ) -> tuple[list[Any], list[int]]:
     """The head's address and GCS port, and its other ports that workers use."""
     if not head:
         common = next(iter(settings.values()))
-        return [common["head_address"][0], common["head_address"][1] or common["port"]], []
+        name, port = common["head_address"] or []
+        return [name, port or common["port"]], []
     if peer and not (peer["node"] and peer["node"]["role"] == "head"):
         raise InputError(f"The head, {head}, is not set up. Include it in the run.")
     if peer:
         address, named, span = peer["node"]["address"], peer["node"]["ports"], peer["node"]["worker_ports"]
     else:
-        own = {**settings[head], **probes[head].get("ports", {})}
+        own = settings[head] | probes[head].get("ports", {})
         address, named, span = probes[head]["address"], ports.named(own), own["worker_ports"]
     return [address, named["gcs"]], [named["gcs"], named["raylet"], named["object_manager"], span[0]]
 
 
 def cluster(
     head: str | None,
-    settings: Hosts,
+    settings: Mapping[str, Settings],
     probes: Hosts,
     peer: Mapping[str, Any] | None,
     inventory: Sequence[str],

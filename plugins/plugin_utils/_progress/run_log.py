@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ...module_utils._core.settings import Settings
 from . import timeline
 from .phases import MEANINGS, OTHER, PHASES
 from .timeline import CONTROLLER, Span, clock, duration
@@ -37,7 +38,7 @@ class RunLog:
         self._say = say
         self.spans: list[Span] = []
         # Set once the run makes VMs, or probes hosts that are to be nodes. Other runs get no word from here.
-        self.settings: Mapping[str, Any] | None = None
+        self.settings: Settings | None = None
         self.head: str | None = None
         self.nodes: dict[str, None] = {}
         self.joined: set[str] = set()
@@ -46,7 +47,7 @@ class RunLog:
         self._news: Mapping[str, Any] = {}
         self._on_cloud = False
         self._phases_told = 0
-        self._read: Mapping[str, Any] | None = None
+        self._read: Settings | None = None
         self._count = ""
         self._counted = self._spoke = -float(_COUNT_SECONDS)
 

@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from ...module_utils._core import values
+from ...module_utils._core.settings import CondaFile
 from ...module_utils._core.values import InputError, refuse
 from ...module_utils._system.system import without_credentials
 from . import checks
@@ -94,7 +95,7 @@ def _document(path: Path) -> Mapping[str, Any]:
     return content
 
 
-def read(path: Path) -> dict[str, Any]:
+def read(path: Path) -> CondaFile:
     """The file's `conda` specs, `pip` requirements and `variables`."""
     content = _document(path)
     for channel in _entries("channels", content.get("channels", "")):
@@ -112,10 +113,11 @@ def read(path: Path) -> dict[str, Any]:
     if not found["conda"] and not found["pip"]:
         raise InputError("It has no dependencies. List some, such as python=3.12.")
     variables = content.get("variables", "")
-    return {**found, "variables": {} if variables in _NULL else values.variables("variables", variables)}
+    variables = {} if variables in _NULL else values.variables("variables", variables)
+    return {"conda": found["conda"], "pip": found["pip"], "variables": variables}
 
 
-def load(setting: str, value: Any) -> dict[str, Any]:
+def load(setting: str, value: Any) -> CondaFile:
     """A fault comes back as `error`, for the plan to raise: `down` and `status` must work without the file."""
     path = Path(values.text(setting, value)).expanduser()
     try:

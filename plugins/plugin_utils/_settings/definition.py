@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...module_utils._core.settings import Settings
+
 COMMANDS = ("up", "down", "status", "connect", "submit", "sync", "logs", "doctor", "bake", "convert")
 # The commands that read the description of the cluster to be made.
 BUILDING = ("up", "bake", "doctor")
@@ -46,6 +48,8 @@ class Group:
     role: str = ""
     entries: Mapping[str, str] = field(default_factory=dict)
     # Raises InputError for a combination that cannot work. It gets every typed value, named without `ray_`.
-    check: Callable[[Mapping[str, Any]], None] | None = None
+    check: Callable[[Settings], None] | None = None
     targets: tuple[str, ...] = TARGETS
     commands: tuple[str, ...] = BUILDING
+    # The TypedDict of _core/settings.pyi that holds its values. Several groups may name one.
+    record: str = "ClusterSettings"

@@ -6,9 +6,10 @@ import importlib.metadata
 import os
 import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from ...module_utils._core import versions
+from ...module_utils._core.settings import Settings
 from ...module_utils._core.values import InputError, listed
 from ...module_utils._eviction.notice import PREEMPTION_SECONDS
 from ...module_utils._node.redis import PRIVATE
@@ -42,7 +43,7 @@ def read(variables: Mapping[str, Any], templar: Any) -> dict[str, Any]:
     return given
 
 
-def find_head(settings: Mapping[str, Any], groups: Mapping[str, list[str]], required: bool) -> str | None:
+def find_head(settings: Settings, groups: Mapping[str, list[str]], required: bool) -> str | None:
     """The head's name in the inventory; None if the cluster joins an existing one."""
     if settings["head_address"]:
         return None
@@ -61,7 +62,7 @@ def find_head(settings: Mapping[str, Any], groups: Mapping[str, list[str]], requ
     return str(heads[0]) if heads else None
 
 
-def _own_environment(settings: Mapping[str, Any]) -> str | None:
+def _own_environment(settings: Settings) -> str | None:
     """The controller's own environment, where it already is what the settings ask for."""
     if settings["pip_packages"] or settings["python_version"] or sys.prefix == sys.base_prefix:
         return None
@@ -71,12 +72,11 @@ def _own_environment(settings: Mapping[str, Any]) -> str | None:
         return None
 
 
-def place(settings: Mapping[str, Any], *, is_head: bool, embedded: bool) -> dict[str, Any]:
+def place(settings: Settings, *, is_head: bool, embedded: bool) -> Settings:
     """Fill in the defaults that depend on the host's place. `embedded`: the cluster is the controller alone."""
     default_dir = f"~/.rayfleet/{settings['cluster_name']}"
-    placed = {
-        **settings,
-        **sharing.offers(settings),
+    placed: Settings = {
+        **cast(Settings, {**settings, **sharing.offers(settings)}),
         "role": "head" if is_head else "worker",
         "pool": settings["pool"] or ("head" if is_head else "workers"),
         "service": settings["service"] or ("detached" if embedded else "systemd"),
@@ -93,4 +93,9 @@ def place(settings: Mapping[str, Any], *, is_head: bool, embedded: bool) -> dict
     for name in ("firewall", "eviction_watch", "redis") if placed["service"] != "systemd" else ():
         if settings[name] in (True, PRIVATE):
             raise InputError(f"ray_{name} is true, which needs root. Unset it, or set ray_service to systemd.")
+    if settings["systemd_overrides"] and placed["service"] == "detached":
+        raise InputError(
+            "ray_systemd_overrides is set, but a detached node has no unit. "
+            "Unset it, or set ray_service to systemd or user."
+        )
     return environments.place(placed)

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ...module_utils._core import ports, values
+from ...module_utils._core.settings import Settings
 from ...module_utils._core.values import InputError
 from .definition import Group
 
@@ -37,7 +38,7 @@ def refuse_unknown(names: Iterable[str], allowed: Iterable[str]) -> None:
             )
 
 
-def parse(given: Mapping[str, Any]) -> dict[str, Any]:
+def parse(given: Mapping[str, Any]) -> Settings:
     """Check every variable, and return the typed values of all but the secret ones, named without `ray_`."""
     settings: dict[str, Any] = {}
     for name, setting in SETTINGS.items():
@@ -51,7 +52,8 @@ def parse(given: Mapping[str, Any]) -> dict[str, Any]:
     # On a host that other clusters use, the probe chooses other ports for these.
     unset = {name: port for name, port in ports.block(0).items() if settings[name] is None}
     settings.update(unset, free_ports=list(unset))
+    parsed = cast(Settings, settings)
     for group in GROUPS:
         if group.check:
-            group.check(settings)
-    return settings
+            group.check(parsed)
+    return parsed

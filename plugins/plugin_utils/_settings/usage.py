@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from typing import Any
 
+from ...module_utils._core.settings import Settings
 from ...module_utils._core.values import InputError
 from . import registry
 from .definition import COMMANDS, SCHEDULERS, Setting
@@ -54,7 +55,7 @@ _INSTEAD = {
 
 
 @cache
-def _defaults() -> dict[str, Any]:
+def _defaults() -> Settings:
     return registry.parse({})
 
 

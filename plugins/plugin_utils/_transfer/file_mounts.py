@@ -8,13 +8,14 @@ import os
 import shutil
 import stat
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ansible.utils.display import Display
 
+from ...module_utils._core.settings import Settings
 from ...module_utils._core.values import InputError, listed, refuse
 from .selection import Scope, Selection
 
@@ -47,7 +48,7 @@ class Source(NamedTuple):
         ]
 
 
-def sources(settings: Mapping[str, Any]) -> dict[str, Source]:
+def sources(settings: Settings) -> dict[str, Source]:
     """By `dest`."""
     found = {}
     for dest, given in settings["file_mounts"].items():
@@ -76,7 +77,7 @@ def _hash(source: Source) -> str:
     return total.hexdigest()
 
 
-def scan(settings: Mapping[str, Any]) -> list[dict[str, str]]:
+def scan(settings: Settings) -> list[dict[str, str]]:
     """The `id` follows from names, modes and contents, so it is the same on every controller."""
     return [{"dest": dest, "id": _hash(source)} for dest, source in sources(settings).items()]
 

@@ -7,10 +7,10 @@ import re
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
+from ...module_utils._core.settings import Settings
 from ...module_utils._core.values import InputError, refuse
 from ...module_utils._launcher import trees
 from ...module_utils._system.system import tail
@@ -39,13 +39,13 @@ def _deleting(mounts: Sequence[str]) -> list[str]:
     return options
 
 
-def from_a_job(settings: Mapping[str, Any]) -> str | None:
+def from_a_job(settings: Settings) -> str | None:
     """The path to pull, if it may be in a job's folder."""
     path: str | None = settings["pull"]
     return path if path and path.partition("/")[0] not in ("", "~") else None
 
 
-def check(settings: Mapping[str, Any]) -> None:
+def check(settings: Settings) -> None:
     if settings["push"] and settings["pull"]:
         raise InputError("ray_push and ray_pull are both set. Give one in each run.")
     if settings["push"] and not os.path.lexists(_here(settings["push"])):
@@ -67,11 +67,11 @@ class Transfer:
 
     @classmethod
     def of(
-        cls, settings: Mapping[str, Any], home: str, node: str, mounts: Sequence[str] = (), start: str | None = None
+        cls, settings: Settings, home: str, node: str, mounts: Sequence[str] = (), start: str | None = None
     ) -> Transfer:
         """`mounts` are those below the destination on the node. A relative path to pull is in `start` or `home`."""
         push, given = bool(settings["push"]), settings["sync_dest"] or "./"
-        source = _here(settings["push"]) if push else _absolute(settings["pull"], home, start or home)
+        source = _here(settings["push"]) if settings["push"] else _absolute(settings["pull"] or "", home, start or home)
         dest = _absolute(given, home, home) if push else _here(given)
         if settings["sync_all"] and not push:
             dest = os.path.join(dest, node, "")

@@ -9,6 +9,7 @@ from typing import Any
 from ansible import constants
 
 from ...module_utils._code.place import pin_name
+from ...module_utils._core.settings import Settings
 from ...module_utils._core.values import InputError
 from .._ansible.action import Action
 from .._settings.registry import SETTINGS
@@ -37,21 +38,21 @@ def _call(action: Action, name: str, **arguments: Any) -> dict[str, Any]:
     return result
 
 
-def resolve(action: Action, settings: Data, nodes: Iterable[Data], keep: Iterable[Data]) -> dict[str, Any]:
+def resolve(action: Action, settings: Settings, nodes: Iterable[Data], keep: Iterable[Data]) -> dict[str, Any]:
     """Have the host of this task find the commits for the settings of all `nodes`; for `keep`, those it had."""
     repos = {pin_name(repo): repo for node in nodes for repo in node["git_repos"]}
     kept = [pin_name(repo) for node in keep for repo in node["git_repos"]]
     return _call(action, "ray_commits", settings=settings, repos=list(repos.values()), keep=kept)
 
 
-def wanted(settings: Data, pins: Mapping[str, str]) -> dict[str, list[dict[str, str]]]:
+def wanted(settings: Settings, pins: Mapping[str, str]) -> dict[str, list[dict[str, str]]]:
     repos = [
         {"repo": repo["repo"], "dest": repo["dest"], "commit": pins[pin_name(repo)]} for repo in settings["git_repos"]
     ]
     return {"repos": repos, "mounts": file_mounts.scan(settings)}
 
 
-def send(action: Action, settings: Data, mounts: Iterable[Data]) -> dict[str, str]:
+def send(action: Action, settings: Settings, mounts: Iterable[Data]) -> dict[str, str]:
     """Copy these mounts' archives into the task's temporary folder on the host. Return their paths there, by id."""
     sources, sent, shell = file_mounts.sources(settings), {}, action._connection._shell
     for name, source in {mount["id"]: sources[mount["dest"]] for mount in mounts}.items():
@@ -61,7 +62,7 @@ def send(action: Action, settings: Data, mounts: Iterable[Data]) -> dict[str, st
     return sent
 
 
-def offer(action: Action, settings: Data, pools: Mapping[str, dict[str, Any]]) -> None:
+def offer(action: Action, settings: Settings, pools: Mapping[str, dict[str, Any]]) -> None:
     """Put the pools' code on a cloud's head, and name it in their plans."""
     used = [plan for plan in pools.values() if plan["settings"]["git_repos"] or plan["settings"]["file_mounts"]]
     if not used and not settings["git_repos"] and not action.vars["__ray_probe"]["code"]:

@@ -2,6 +2,7 @@
 # Made by `make generate` from the files in plugins/.
 ray_cluster_name: ray
 ray_head_group: ray_head
+ray_workers_group: ray_workers
 ray_head_address: null
 ray_service: null
 ray_state_dir: null

@@ -12,6 +12,10 @@ argument_specs:
         description: The inventory group that holds the head.
         type: str
         default: ray_head
+      ray_workers_group:
+        description: The inventory group that holds the workers.
+        type: str
+        default: ray_workers
       ray_head_address:
         description: An existing head to join, as HOST or HOST:PORT. Every host becomes a worker.
         type: str

@@ -2,6 +2,7 @@
 # Made by `make generate` from the files in plugins/.
 ray_cluster_name: ray
 ray_head_group: ray_head
+ray_workers_group: ray_workers
 ray_head_address: null
 ray_service: null
 ray_state_dir: null
@@ -34,6 +35,7 @@ ray_redis: false
 ray_start_timeout: 180
 ray_join_timeout: 1200
 ray_drain_seconds: 30
+ray_systemd_overrides: {}
 ray_log_size: 2GiB
 ray_cpu_limit: null
 ray_memory_limit: null

@@ -12,6 +12,10 @@ argument_specs:
         description: The inventory group that holds the head.
         type: str
         default: ray_head
+      ray_workers_group:
+        description: The inventory group that holds the workers.
+        type: str
+        default: ray_workers
       ray_head_address:
         description: An existing head to join, as HOST or HOST:PORT. Every host becomes a worker.
         type: str
@@ -135,6 +139,11 @@ argument_specs:
         description: Seconds that running tasks get when a node is stopped or restarted.
         type: raw
         default: 30
+      ray_systemd_overrides:
+        description: 'A drop-in for Ray''s systemd unit, as C({Service: {Nice: 5}}). The sections are
+          C(Unit) and C(Service). A list repeats its key, and an empty text resets it.'
+        type: raw
+        default: {}
       ray_log_size:
         description: The oldest closed logs are removed above this size.
         type: raw
@@ -180,6 +189,10 @@ argument_specs:
         description: The inventory group that holds the head.
         type: str
         default: ray_head
+      ray_workers_group:
+        description: The inventory group that holds the workers.
+        type: str
+        default: ray_workers
       ray_head_address:
         description: An existing head to join, as HOST or HOST:PORT. Every host becomes a worker.
         type: str

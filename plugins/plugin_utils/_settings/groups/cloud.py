@@ -29,4 +29,4 @@ SETTINGS = (
     ),
 )
 
-GROUP = Group("Clouds", 60, SETTINGS)
+GROUP = Group("Clouds", 60, SETTINGS, record="RunSettings")

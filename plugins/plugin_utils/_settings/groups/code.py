@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ....module_utils._core import values
+from ....module_utils._core.settings import GitRepo
 from ....module_utils._core.values import InputError, refuse
 from .. import checks
 from ..definition import BUILDING, ON_MACHINES, Group, Setting
@@ -25,7 +26,7 @@ def _destination(setting: str, value: Any) -> str:
     return posixpath.normpath(re.sub("^/+", "/", path) if path[0] in "/~" else f"~/{path}")
 
 
-def _repo(setting: str, value: Any) -> dict[str, str]:
+def _repo(setting: str, value: Any) -> GitRepo:
     given = {}
     for key, item in (value if isinstance(value, Mapping) else {"repo": value}).items():
         if key not in _REPO_KEYS:
@@ -49,7 +50,7 @@ def _repo(setting: str, value: Any) -> dict[str, str]:
     return {"repo": url, "dest": dest, "version": version}
 
 
-def repos(setting: str, value: Any) -> list[dict[str, str]]:
+def repos(setting: str, value: Any) -> list[GitRepo]:
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         with contextlib.suppress(ValueError):
             value = json.loads(value)
@@ -139,4 +140,12 @@ SETTINGS = (
     ),
 )
 
-GROUP = Group("`ray_env`: your code", 15, SETTINGS, "ray_env", targets=ON_MACHINES, commands=(*BUILDING, "sync"))
+GROUP = Group(
+    "`ray_env`: your code",
+    15,
+    SETTINGS,
+    "ray_env",
+    targets=ON_MACHINES,
+    commands=(*BUILDING, "sync"),
+    record="CodeSettings",
+)

@@ -19,6 +19,14 @@ SETTINGS = (
         commands=COMMANDS,
     ),
     Setting(
+        "ray_workers_group",
+        values.text,
+        "The inventory group that holds the workers.",
+        "ray_workers",
+        targets=ON_MACHINES,
+        commands=COMMANDS,
+    ),
+    Setting(
         "ray_head_address",
         checks.host_and_port,
         "An existing head to join, as HOST or HOST:PORT. Every host becomes a worker.",
@@ -77,4 +85,4 @@ SETTINGS = (
     ),
 )
 
-GROUP = Group("Every role", 0, SETTINGS)
+GROUP = Group("Every role", 0, SETTINGS, record="ClusterSettings")

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
+from ....module_utils._core.settings import Settings
 from ....module_utils._core.values import InputError
 from .. import checks, conda_file
 from ..definition import ON_MACHINES, Group, Setting
@@ -39,8 +38,8 @@ SETTINGS = (
 _WAYS = (("env_path",), ("conda_env",), ("conda_packages", "conda_file"), ("container_image",))
 
 
-def _refuse_two_ways(settings: Mapping[str, Any]) -> None:
-    chosen = [names[0] for way in _WAYS if (names := [name for name in way if settings[name]])]
+def _refuse_two_ways(settings: Settings) -> None:
+    chosen = [names[0] for way in _WAYS if (names := [name for name in way if settings.get(name)])]
     if len(chosen) > 1:
         raise InputError(
             f"ray_{chosen[0]} and ray_{chosen[1]} are both set, and each says where Ray runs. Unset one. "
@@ -56,4 +55,5 @@ GROUP = Group(
     {"main": "A conda environment with Ray in it, identical on every node"},
     _refuse_two_ways,
     targets=(*ON_MACHINES, "slurm"),
+    record="EnvSettings",
 )

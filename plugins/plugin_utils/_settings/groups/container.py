@@ -100,4 +100,4 @@ SETTINGS = (
     ),
 )
 
-GROUP = Group("Containers", 12, SETTINGS, "ray_env", targets=ON_MACHINES)
+GROUP = Group("Containers", 12, SETTINGS, "ray_env", targets=ON_MACHINES, record="EnvSettings")

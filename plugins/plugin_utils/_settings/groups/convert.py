@@ -24,4 +24,4 @@ SETTINGS = (
     ),
 )
 
-GROUP = Group("`convert`", 90, SETTINGS, commands=("convert",))
+GROUP = Group("`convert`", 90, SETTINGS, commands=("convert",), record="RunSettings")

@@ -92,4 +92,4 @@ SETTINGS = (
     ),
 )
 
-GROUP = Group("`status`, `connect`, `sync` and `logs`", 71, SETTINGS)
+GROUP = Group("`status`, `connect`, `sync` and `logs`", 71, SETTINGS, record="RunSettings")

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from ....module_utils._core import values
+from ....module_utils._core.settings import Settings
 from ....module_utils._core.values import InputError, refuse
 from .. import checks
 from ..definition import ON_MACHINES, Group, Setting
@@ -87,7 +87,7 @@ SETTINGS = (
 )
 
 
-def _refuse_conflicts(settings: Mapping[str, Any]) -> None:
+def _refuse_conflicts(settings: Settings) -> None:
     branch = settings["driver_version"]
     if settings["driver_modules"] == "open" and branch and branch < 515:
         raise refuse("ray_driver_version", branch, "Open modules need 515 or newer; or unset ray_driver_modules")
@@ -101,4 +101,5 @@ GROUP = Group(
     {"main": "A working NVIDIA driver"},
     _refuse_conflicts,
     targets=ON_MACHINES,
+    record="DriverSettings",
 )

@@ -40,4 +40,11 @@ SETTINGS = (
     ),
 )
 
-GROUP = Group("`ray_env`", 10, SETTINGS, "ray_env", {"main": "Python, Ray and your packages, identical on every node"})
+GROUP = Group(
+    "`ray_env`",
+    10,
+    SETTINGS,
+    "ray_env",
+    {"main": "Python, Ray and your packages, identical on every node"},
+    record="EnvSettings",
+)

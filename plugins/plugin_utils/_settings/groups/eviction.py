@@ -61,4 +61,5 @@ GROUP = Group(
     "ray_eviction",
     {"main": "Turn a cloud's notice into a drain of Ray"},
     targets=ON_MACHINES,
+    record="EvictionSettings",
 )

@@ -58,4 +58,5 @@ GROUP = Group(
         "seal": "Only remove the host's secrets and identity",
     },
     targets=("cloud",),
+    record="ImageSettings",
 )

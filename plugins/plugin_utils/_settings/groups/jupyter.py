@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from ....module_utils._core import ports, values
 from ....module_utils._core.boot_script import JOIN_PORT
+from ....module_utils._core.settings import Settings
 from ....module_utils._core.values import InputError, refuse
 from .. import checks
 from ..definition import ON_MACHINES, Group, Setting
@@ -57,24 +57,24 @@ SETTINGS = (
 )
 
 
-def check(settings: Mapping[str, Any]) -> None:
+def check(settings: Settings) -> None:
     if not settings["jupyter"]:
         return
     tls = ["jupyter_tls_cert", "jupyter_tls_key"]
     if settings["jupyter_public"]:
-        if lacking := [f"ray_{name}" for name in (*tls, "jupyter_allowed_cidrs") if not settings[name]]:
+        if lacking := [f"ray_{name}" for name in (*tls, "jupyter_allowed_cidrs") if not settings.get(name)]:
             raise InputError(
                 "ray_jupyter_public is true, which needs TLS and a list of who may connect. "
                 f"Set {' and '.join(lacking)}, or unset it and use the tunnel that `connect` opens."
             )
-    elif bool(settings[tls[0]]) != bool(settings[tls[1]]):
+    elif bool(settings["jupyter_tls_cert"]) != bool(settings["jupyter_tls_key"]):
         raise InputError("Only one of ray_jupyter_tls_cert and ray_jupyter_tls_key is set. Set both, or neither.")
     port = settings["jupyter_port"]
     if port == JOIN_PORT or any(first <= port <= last for first, last in ports.ranges(settings)):
         raise refuse("ray_jupyter_port", port, "Ray uses that port; choose another")
 
 
-def opening(settings: Mapping[str, Any]) -> dict[str, Any] | None:
+def opening(settings: Settings) -> dict[str, Any] | None:
     """What a cloud's firewall must let through to the head."""
     if not (settings["jupyter"] and settings["jupyter_public"]):
         return None
@@ -90,4 +90,5 @@ GROUP = Group(
     {"main": "JupyterLab on the head, with a kernel that joins Ray"},
     check,
     targets=ON_MACHINES,
+    record="JupyterSettings",
 )

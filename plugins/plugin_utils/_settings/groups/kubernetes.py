@@ -15,4 +15,4 @@ SETTINGS = (
     ),
 )
 
-GROUP = Group("Kubernetes", 57, SETTINGS, targets=("kubernetes",), commands=("up", "down"))
+GROUP = Group("Kubernetes", 57, SETTINGS, targets=("kubernetes",), commands=("up", "down"), record="RunSettings")

@@ -62,4 +62,5 @@ GROUP = Group(
         "remove": "Remove those files",
     },
     targets=ON_MACHINES,
+    record="MonitoringSettings",
 )

@@ -2,15 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from ....module_utils._core import ports, values
+from ....module_utils._core.settings import Settings
 from ....module_utils._core.values import InputError, refuse
 from .. import checks
 from ..definition import BUILDING, COMMANDS, ON_MACHINES, TARGETS, Group, Setting
 from .sharing import unless_taken
+
+
+def _unit_line(setting: str, value: Any) -> str:
+    """A value may be a secret, as in Environment, so no error shows it."""
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    # systemd joins a line that ends in a backslash with the next.
+    if not isinstance(value, (str, int, float)) or not text.isprintable() or text.rstrip().endswith("\\"):
+        raise InputError(
+            f"{setting} is not one line. Give a text, number or flag, or a list of them, "
+            "without control characters or a backslash at the end."
+        )
+    return text
+
+
+def _unit_overrides(setting: str, value: Any) -> dict[str, dict[str, list[str]]]:
+    found: dict[str, dict[str, list[str]]] = {}
+    for section, keys in values.mapping(setting, value).items():
+        values.choice(f"A key of {setting}", section, ("Unit", "Service"))
+        path = f"{setting}.{section}"
+        for key, given in values.mapping(path, {} if keys is None else keys).items():
+            checks.matching(f"A key of {path}", key, r"[A-Z][A-Za-z0-9-]*", "Give a directive, such as LimitNOFILE")
+            items = given if isinstance(given, (list, tuple)) else [given]
+            if given is not None and items:
+                found.setdefault(section, {})[key] = [_unit_line(f"{path}.{key}", item) for item in items]
+    return found
+
 
 SETTINGS = (
     Setting(
@@ -148,6 +174,14 @@ SETTINGS = (
         "int",
     ),
     Setting(
+        "ray_systemd_overrides",
+        _unit_overrides,
+        "A drop-in for Ray's systemd unit, as `{Service: {Nice: 5}}`. The sections are `Unit` and `Service`. "
+        "A list repeats its key, and an empty text resets it.",
+        {},
+        "dict",
+    ),
+    Setting(
         "ray_log_size",
         partial(values.size, low=2**20),
         "The oldest closed logs are removed above this size.",
@@ -158,7 +192,7 @@ SETTINGS = (
 )
 
 
-def _refuse_overlap(settings: Mapping[str, Any]) -> None:
+def _refuse_overlap(settings: Settings) -> None:
     taken: dict[int, str] = {}
     first, last = settings["worker_ports"]
     # On a worker Ray counts its own defaults for the head's ports, though it opens neither.
@@ -185,4 +219,5 @@ GROUP = Group(
     },
     _refuse_overlap,
     targets=ON_MACHINES,
+    record="NodeSettings",
 )

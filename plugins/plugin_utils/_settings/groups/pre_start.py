@@ -15,4 +15,4 @@ SETTINGS = (
     ),
 )
 
-GROUP = Group("`ray_node`: before each start", 21, SETTINGS, "ray_node")
+GROUP = Group("`ray_node`: before each start", 21, SETTINGS, "ray_node", record="NodeSettings")

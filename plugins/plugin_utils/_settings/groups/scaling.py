@@ -68,4 +68,5 @@ GROUP = Group(
     SETTINGS,
     "ray_autoscaler",
     {"main": "Ray's autoscaler, and the idle and lifetime limits, on a cloud cluster's head"},
+    record="ScalingSettings",
 )

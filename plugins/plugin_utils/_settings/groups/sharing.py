@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 from ....module_utils._core import values
+from ....module_utils._core.settings import Settings, by_name
 from ....module_utils._core.values import InputError, refuse
 from .. import checks
 from ..definition import COMMANDS, ON_MACHINES, Group, Setting
@@ -64,7 +64,7 @@ SETTINGS = (
 )
 
 
-def offers(settings: Mapping[str, Any]) -> dict[str, int]:
+def offers(settings: Settings) -> dict[str, int]:
     """What Ray is told where the user has set only a limit. By itself, Ray would count the whole host."""
     found = {}
     if settings["cpu_limit"]:
@@ -75,11 +75,11 @@ def offers(settings: Mapping[str, Any]) -> dict[str, int]:
         room = limit - (settings["memory"] or 0)
         store = settings["object_store_memory"] or max(int(min(limit * _STORE_SHARE, room * _TASK_SHARE)), 75 * 2**20)
         found.update(object_store_memory=store, memory=max(int(limit * _TASK_SHARE) - store, 2**20))
-    return {name: amount for name, amount in found.items() if settings[name] is None}
+    return {name: amount for name, amount in found.items() if settings.get(name) is None}
 
 
-def _check(settings: Mapping[str, Any]) -> None:
-    told = {**settings, **offers(settings)}
+def _check(settings: Settings) -> None:
+    told = by_name(settings) | offers(settings)
     if settings["gpu_limit"] is not None and told["num_gpus"] > settings["gpu_limit"]:
         raise refuse("ray_num_gpus", told["num_gpus"], f"ray_gpu_limit is {settings['gpu_limit']}; use no more")
     if settings["memory_limit"] and told["memory"] + told["object_store_memory"] > settings["memory_limit"]:
@@ -89,4 +89,4 @@ def _check(settings: Mapping[str, Any]) -> None:
         )
 
 
-GROUP = Group("Sharing hosts", 21, SETTINGS, "ray_node", check=_check, targets=ON_MACHINES)
+GROUP = Group("Sharing hosts", 21, SETTINGS, "ray_node", check=_check, targets=ON_MACHINES, record="NodeSettings")

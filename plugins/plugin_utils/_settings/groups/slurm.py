@@ -39,4 +39,5 @@ GROUP = Group(
     {"main": "On a login node, submit a Slurm job that becomes a Ray cluster"},
     targets=("slurm",),
     commands=COMMANDS,
+    record="SlurmSettings",
 )

@@ -15,4 +15,4 @@ SETTINGS = (
     ),
 )
 
-GROUP = Group("Checkpoints", 35, SETTINGS, "ray_node")
+GROUP = Group("Checkpoints", 35, SETTINGS, "ray_node", record="NodeSettings")

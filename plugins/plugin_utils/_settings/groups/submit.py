@@ -81,4 +81,4 @@ SETTINGS = (
     ),
 )
 
-GROUP = Group("`submit`", 70, SETTINGS)
+GROUP = Group("`submit`", 70, SETTINGS, record="JobSettings")

@@ -107,7 +107,7 @@ def _memo(options: Mapping[str, Any]) -> dict[str, Any]:
     if options["settings"] is None:
         return {}
     path = options["settings"].get("storage_path")
-    settings = {**options["settings"], "storage_path": path and storage.parse("ray_storage_path", path)}
+    settings = options["settings"] | {"storage_path": path and storage.parse("ray_storage_path", path)}
     return {"wishes": dataclasses.asdict(Wishes.of(settings))}
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ....module_utils._core.settings import Settings
 from ....module_utils._kubernetes.spec import KubernetesCluster
 from ....module_utils._system.changes import Changes
 
@@ -13,7 +13,7 @@ from ....module_utils._system.changes import Changes
 class Nodes:
     """Nodes that are simply there. A platform whose node pools we make overrides these steps."""
 
-    def __init__(self, cluster: KubernetesCluster, settings: Mapping[str, Any], changes: Changes) -> None:
+    def __init__(self, cluster: KubernetesCluster, settings: Settings, changes: Changes) -> None:
         self.cluster, self.settings, self.changes = cluster, settings, changes
         self.notices: list[str] = []
 

@@ -19,6 +19,7 @@ from ....module_utils._aks.spec import Aks
 from ....module_utils._cloud import calls, tags
 from ....module_utils._cloud.data import Json, dig, some
 from ....module_utils._cloud.spec import HEAD, path_of
+from ....module_utils._core.settings import Settings
 from ....module_utils._core.values import InputError, refuse
 from ....module_utils._core.versions import fingerprint
 from ....module_utils._kubernetes import marks, objects
@@ -52,7 +53,7 @@ def _pod(group: Group, is_head: bool) -> Pod:
 
 
 class AksNodes(Nodes):
-    def __init__(self, cluster: KubernetesCluster, settings: Mapping[str, Any], changes: Changes, aks: Aks) -> None:
+    def __init__(self, cluster: KubernetesCluster, settings: Settings, changes: Changes, aks: Aks) -> None:
         super().__init__(cluster, settings, changes)
         self.aks = aks
         self.namespace = cluster.namespace or (cluster.team.name if cluster.team else "default")

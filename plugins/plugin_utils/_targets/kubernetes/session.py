@@ -12,6 +12,7 @@ from ansible import constants
 from ansible.utils.vars import load_extra_vars
 
 from ....module_utils._cloud.model import CloudError
+from ....module_utils._core.settings import Settings, SettingsWithSecrets
 from ....module_utils._core.values import InputError, mapping, refuse
 from ....module_utils._diagnostics import secrets
 from ....module_utils._kubernetes import readiness
@@ -33,7 +34,7 @@ from .nodes import Nodes
 from .tunnel import PodTunnel
 
 
-def nodes_of(cluster: KubernetesCluster, settings: Mapping[str, Any], changes: Changes) -> Nodes:
+def nodes_of(cluster: KubernetesCluster, settings: Settings, changes: Changes) -> Nodes:
     if cluster.aks:
         # Only a cluster on AKS needs Azure's libraries.
         from .on_aks import AksNodes
@@ -46,7 +47,7 @@ class Session:
     """`fresh` has a platform fetch its kubeconfig again."""
 
     def __init__(
-        self, cluster: KubernetesCluster, groups: dict[str, dict[str, Any]], check: bool, fresh: bool = False
+        self, cluster: KubernetesCluster, groups: dict[str, SettingsWithSecrets], check: bool, fresh: bool = False
     ) -> None:
         self.cluster, self.groups, self.settings, self._fresh = cluster, groups, groups[""], fresh
         self.changes = Changes(check)
@@ -55,7 +56,7 @@ class Session:
         self.nodes = nodes_of(cluster, self.settings, self.changes)
         self.lines: list[str] = []
         hidden = ("env_vars", "auth_token", "runtime_env")
-        self.secrets = [each for group in groups.values() for each in secrets.within({k: group[k] for k in hidden})]
+        self.secrets = [each for group in groups.values() for each in secrets.within({k: group.get(k) for k in hidden})]
         self.cache = Cache(self.settings, check, identity)
         self.cache.tunnel = self.tunnel = PodTunnel(self.cache.folder, self.cache.changes)
 

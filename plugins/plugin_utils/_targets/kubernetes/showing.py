@@ -82,7 +82,7 @@ def _own_files(folder: Path, header: str) -> list[Path]:
 
 def write(session: Session, present: bool) -> None:
     """Files are named so that `kubectl apply -f FOLDER` meets a namespace before what is in it."""
-    folder = Path(session.settings["manifests_dir"]).expanduser().absolute()
+    folder = Path(session.settings["manifests_dir"] or "").expanduser().absolute()
     if not next(each for each in (folder, *folder.parents) if each.exists()).is_dir():
         raise refuse("ray_manifests_dir", str(folder), "That is a file, or lies in one. Give a folder")
     own, files = _HEADER.format(f" for the cluster {session.given_namespace or ''}/{session.cluster.name}"), {}

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from ....module_utils._cloud.spec import path_of
+from ....module_utils._core.settings import Settings, SettingsWithSecrets, by_name
 from ....module_utils._core.values import InputError
 from ....module_utils._kubernetes.spec import KubernetesCluster
 from ..._settings import registry, usage
@@ -23,16 +24,18 @@ OF_THE_CLUSTER = (
 )
 
 
-def _typed(given: Mapping[str, Any]) -> dict[str, Any]:
-    settings = registry.parse(given)
+def _typed(given: Mapping[str, Any]) -> SettingsWithSecrets:
+    settings = by_name(registry.parse(given))
     for name, setting in SETTINGS.items():
         if setting.secret:
             value = setting.default if given.get(name) in (None, "") else given[name]
             settings[name.removeprefix("ray_")] = None if value is None else setting.parse(name, value)
-    return settings
+    return cast(SettingsWithSecrets, settings)
 
 
-def read(cluster: KubernetesCluster, given: Mapping[str, Any], forced: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+def read(
+    cluster: KubernetesCluster, given: Mapping[str, Any], forced: Mapping[str, Any]
+) -> dict[str, SettingsWithSecrets]:
     """By group, with the cluster's own under "". Those that are `forced`, by -e, win over a group's."""
     given = {**cluster.vars, **{k: v for k, v in given.items() if v is not None or k not in cluster.vars}}
     given["ray_cluster_name"] = cluster.name
@@ -49,6 +52,6 @@ def read(cluster: KubernetesCluster, given: Mapping[str, Any], forced: Mapping[s
     return found
 
 
-def refuse_unsupported(found: Mapping[str, Mapping[str, Any]]) -> None:
+def refuse_unsupported(found: Mapping[str, Settings]) -> None:
     for settings in found.values():
         usage.require_target("kubernetes", settings, ["up"])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ....module_utils._core.settings import Settings, by_name
 from ....module_utils._core.values import InputError, refuse
 from ....module_utils._core.versions import fingerprint
 from ....module_utils._slurm.commands import seconds_of
@@ -12,24 +13,24 @@ from ..._settings import placement, registry, usage
 from ..._settings.groups.slurm import OF_THE_JOB
 
 
-def _check(settings: Mapping[str, Any]) -> None:
+def _check(settings: Settings) -> None:
     limit, notice = seconds_of(settings["slurm_time"] or ""), settings["slurm_notice_seconds"]
     if limit and notice and notice >= limit:
         raise refuse("notice_seconds", notice, f"The time limit is {limit} s; use less than that")
     if settings["network"] == "loopback":
         raise refuse("ray_network", "loopback", "The login node must reach the head; give an interface or a CIDR")
-    gpus = settings["slurm_gpus"]
+    gpus, named = settings["slurm_gpus"], by_name(settings)
     asked = {"num_cpus": "cpus", "num_gpus": "gpus", "memory": "memory", "object_store_memory": "memory"}
     for name, key in asked.items():
-        have = int(gpus.rpartition(":")[2]) if key == "gpus" and gpus else settings[f"slurm_{key}"]
-        if have is not None and (settings[name] or 0) > have - (key == "memory"):
-            raise refuse(f"ray_{name}", settings[name], f"The job asks for {have}; lower it, or raise the key {key}")
+        have = int(gpus.rpartition(":")[2]) if key == "gpus" and gpus else named[f"slurm_{key}"]
+        if have is not None and (named[name] or 0) > have - (key == "memory"):
+            raise refuse(f"ray_{name}", named[name], f"The job asks for {have}; lower it, or raise the key {key}")
     for flag in ("num-cpus", "num-gpus", "memory", "object-store-memory"):
         if flag in settings["start_params"]:
             raise InputError(f"ray_start_params sets {flag}, which the allocation decides. Use cpus, gpus or memory.")
 
 
-def parse(given: Mapping[str, Any]) -> dict[str, Any]:
+def parse(given: Mapping[str, Any]) -> Settings:
     """The login node's settings: those of a detached node whose folder is on the shared file system."""
     settings = registry.parse(given)
     usage.require_target("slurm", usage.typed(given))
@@ -41,8 +42,8 @@ def parse(given: Mapping[str, Any]) -> dict[str, Any]:
     return {**settings, "node_dir": folder, "jobs_dir": f"{folder}/jobs"}
 
 
-def wanted(given: Mapping[str, Any], settings: Mapping[str, Any], files: Any) -> dict[str, str]:
+def wanted(given: Mapping[str, Any], settings: Settings, files: Any) -> dict[str, str]:
     """A fingerprint of each setting that a queued job cannot change. `files` stands for the working directory."""
     keys = [*OF_THE_JOB, *(key for key in settings if key.startswith("slurm_") and key != "slurm_wait_minutes")]
-    values = {key: settings[key] if key in settings else given.get(f"ray_{key}") or None for key in keys}
+    values = {key: settings.get(key) if key in settings else given.get(f"ray_{key}") or None for key in keys}
     return {f"ray_{key}": fingerprint(value) for key, value in {**values, "working_dir": files}.items()}

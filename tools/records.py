@@ -1,0 +1,95 @@
+"""The TypedDicts of the parsed settings: one for each `record` that a group names, and `Settings` for the whole.
+
+They go into a stub, which only mypy reads. A host compiles every module that a call imports, so at run time each
+name is just `dict`.
+"""
+
+from __future__ import annotations
+
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.definition import Setting
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.registry import GROUPS
+
+PREAMBLE = '''from collections.abc import Mapping
+from typing import Any, NotRequired, TypedDict
+
+from typing_extensions import ReadOnly
+
+def by_name(settings: Mapping[str, object]) -> dict[str, Any]:
+    """An untyped copy, for code that computes the key."""
+'''
+BASE = "ClusterSettings"
+NESTED = {
+    "GitRepo": ["repo: str", "dest: str", "version: str"],
+    "CondaFile": [
+        "# The content of an environment.yml, or else the error that reading it gave.",
+        "conda: NotRequired[list[str]]",
+        "pip: NotRequired[list[str]]",
+        "variables: NotRequired[dict[str, str]]",
+        "error: NotRequired[str]",
+    ],
+    "LayoutSettings": [
+        "# What decides a node's folders. Every record below fits.",
+        "cluster_name: str",
+        "service: str",
+        "node_dir: ReadOnly[NotRequired[str]]",
+        "jobs_dir: NotRequired[str]",
+    ],
+    "PortSettings": [
+        "# What the probe may choose on a shared host.",
+        *(f"{key}: int" for key in ("port", "dashboard_port", "client_port", "jupyter_port")),
+        "worker_ports: list[int]",
+    ],
+}
+# The keys that no variable sets: their type and meaning.
+PLACED = {
+    "role": ("str", "`head` or `worker`."),
+    "embedded": ("bool", "The cluster is the controller alone, and runs detached."),
+    "node_dir": ("str", "The folder of a node that runs without root."),
+    "free_ports": ("list[str]", "The port settings that the user left unset, so that the probe may choose them."),
+    "jobs_dir": ("NotRequired[str]", "On Slurm, the folder of the jobs on the shared file system."),
+    "waiting_jobs": ("NotRequired[list[str]]", "On Slurm, the ids of Ray jobs that wait for the allocation."),
+    "shared": ("NotRequired[bool]", "Other clusters may use the host, so this one reserves its ports and limits."),
+    "run_pid": ("NotRequired[int]", "The process of ansible-playbook, if it runs on this host."),
+    "identity": ("NotRequired[dict[str, Any]]", "Tells clusters of one name apart in the controller's folder."),
+}
+
+
+def _field(setting: Setting, secret: bool = False) -> str:
+    parse = getattr(setting.parse, "func", setting.parse)
+    python = parse.__annotations__["return"]
+    if setting.name.startswith("ray_slurm_"):
+        kind = type(setting.parse.args[0]).__name__  # type: ignore[attr-defined]
+        python = {"Count": "int", "Memory": "int", "ListOf": "list[str]"}.get(kind, "str")
+    filled = ("service", "state_dir", "pool", "port", "dashboard_port", "client_port", "jupyter_port", "worker_ports")
+    optional = setting.default is None and setting.key not in filled
+    return f"{setting.key}: {python}{' | None' * optional}"
+
+
+def _records() -> dict[str, list[str]]:
+    """Each class's heading with its lines."""
+    parts: dict[str, list[str]] = {}
+    for group in GROUPS:
+        kept = (each for each in group.settings if not each.secret and each.key != "other_variables")
+        parts.setdefault(group.record, []).extend(map(_field, kept))
+    base = parts.pop(BASE) + [line for key, (hint, why) in PLACED.items() for line in (f"# {why}", f"{key}: {hint}")]
+    secrets = [_field(each) for group in GROUPS for each in group.settings if each.secret]
+    return {
+        **{f"{name}(TypedDict)": lines for name, lines in NESTED.items()},
+        f"{BASE}(TypedDict)": base,
+        **{f"{name}({BASE})": lines for name, lines in parts.items()},
+        "Settings(\n" + "".join(f"    {name},\n" for name in parts) + ")": [
+            '"""All but the secrets. On a cloud\'s worker, the settings that are `per_run` are None."""'
+        ],
+        "SettingsWithSecrets(Settings)": secrets,
+    }
+
+
+def stub(notice: str) -> str:
+    classes = (f"class {head}:\n" + "".join(f"    {line}\n" for line in lines) for head, lines in _records().items())
+    return f"# {notice}\n{PREAMBLE}\n" + "\n".join(classes)
+
+
+def module(notice: str) -> str:
+    names = "".join(f"{head.partition('(')[0]} = dict\n" for head in _records())
+    summary = "The parsed settings. Their keys and types are in settings.pyi, which no host has to compile."
+    return f'# {notice}\n"""{summary}"""\n\nby_name = dict\n{names}'
