@@ -1,5 +1,3 @@
 ---
-- name: Remove the cluster, and what only it used
-  rayfleet.cluster.kuberay_cluster:
-    cluster: "{{ rayfleet_kubernetes }}"
-    state: absent
+- name: Remove the cluster
+  ansible.builtin.import_tasks: remove.yml

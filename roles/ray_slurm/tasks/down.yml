@@ -1,4 +1,3 @@
 ---
-- name: Cancel the job, and remove all but its output and checkpoints
-  rayfleet.cluster.ray_slurm:
-    step: down
+- name: Remove the cluster
+  ansible.builtin.import_tasks: remove.yml
