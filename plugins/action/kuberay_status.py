@@ -35,7 +35,7 @@ class ActionModule(KubeAction):
             except (HostError, Forbidden) as error:
                 problems.append(f"Ray was not asked, so these are the pods' states. {error}")
             try:
-                usage = outputs.usage(PodFolders(session, cluster, head).survey())
+                usage = outputs.usage(PodFolders(session, cluster, head).measure())
             except HostError as error:
                 usage = [f"The job folders were not measured. {error}"]
         if cluster and not suspended:

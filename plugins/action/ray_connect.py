@@ -8,20 +8,20 @@ from typing import Any
 
 from ..module_utils._core.values import InputError
 from ..plugin_utils._access.cache import Cache
-from ..plugin_utils._access.transport import Way, way_to
+from ..plugin_utils._access.transport import Transport, transport_to
 from ..plugin_utils._access.tunnel import LOOPBACK, dashboard_status
 from ..plugin_utils._ansible.action import shown
-from ..plugin_utils._ansible.remote_action import Asking
+from ..plugin_utils._ansible.remote_action import RemoteAction
 
 
-class ActionModule(Asking):
+class ActionModule(RemoteAction):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         settings = args["settings"]
         cache = Cache(settings, self._task.check_mode)
         if settings["disconnect"]:
             cache.tunnel.close()
             return self._result(cache, ["The tunnel is closed." if cache.changes.diff else "No tunnel was open."])
-        way = way_to(self)
+        way = transport_to(self)
         head = self.ask("ray_connect", settings=settings, login_uid=way.login_uid())
         cache.changes.diff += head.get("diff") or [{"prepared": "install the shell\n"}] * head["changed"]
         for name, secret in (("token", head["token"]), ("jupyter_token", head["jupyter"].get("token"))):
@@ -47,7 +47,7 @@ class ActionModule(Asking):
             "failed": bool(head["problem"]),
         }
 
-    def _forward(self, way: Way, cache: Cache, head: Mapping[str, Any]) -> dict[str, str]:
+    def _forward(self, way: Transport, cache: Cache, head: Mapping[str, Any]) -> dict[str, str]:
         targets = {"dashboard": "{dashboard_host}:{dashboard_port}".format(**head["settings"])}
         if head["jupyter"]:
             targets["jupyter"] = f"{LOOPBACK}:{head['jupyter']['port']}"

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..plugin_utils._ansible.action import shown
-from ..plugin_utils._ansible.remote_action import Asking, read_by_a_program
+from ..plugin_utils._ansible.remote_action import RemoteAction, read_by_a_program
 from ..plugin_utils._commands import diagnosis
 from ..plugin_utils._commands.diagnosis import Finding
 
@@ -20,7 +20,7 @@ def _own_ray() -> str | None:
     return None
 
 
-class ActionModule(Asking):
+class ActionModule(RemoteAction):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         step = args.get("step", "look")
         if step == "look":
@@ -42,7 +42,7 @@ class ActionModule(Asking):
 
     def _timed(self, step: str, **options: Any) -> dict[str, Any]:
         before = time.time()
-        found = self.try_asking("ray_doctor", step=step, **options)
+        found = self.try_ask("ray_doctor", step=step, **options)
         return {"found": {**found, "clock": [before, *found.get("clock", ()), time.time()]}}
 
     def _look(self, name: str) -> dict[str, Any]:

@@ -12,14 +12,14 @@ from ansible.errors import AnsibleError
 from ..module_utils._core.settings import Settings
 from ..module_utils._core.values import InputError
 from ..module_utils._ray import guard
-from ..module_utils._ray.guard import Disruption, Sight
+from ..module_utils._ray.guard import Disruption, RunningWork
 from ..module_utils._ray.job_folders import Home, JobFolders
-from ..plugin_utils._access.transport import run_there, way_to
+from ..plugin_utils._access.transport import run_there, transport_to
 from ..plugin_utils._ansible.action import shown
 from ..plugin_utils._ansible.no_room import WithoutRoom
-from ..plugin_utils._ansible.remote_action import Asking
+from ..plugin_utils._ansible.remote_action import RemoteAction
 from ..plugin_utils._commands import work_guard
-from ..plugin_utils._commands.work_guard import Head
+from ..plugin_utils._commands.work_guard import HeadState
 from ..plugin_utils._settings import placement, registry
 
 # `down` on a cloud reads no others, so that a mistake in one of them cannot keep the bill running.
@@ -43,16 +43,18 @@ def _deadline() -> Iterator[None]:
         signal.alarm(left)
 
 
-class ActionModule(WithoutRoom, Asking):
+class ActionModule(WithoutRoom, RemoteAction):
     _heads: Sequence[str] = ()
 
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         disruption = Disruption(**args["disruption"])
         settings = args.get("settings") or self._of_a_cloud()
-        leave = work_guard.protect(disruption, self._head(disruption, settings), settings, bool(self._task.check_mode))
+        approval = work_guard.protect(
+            disruption, self._head(disruption, settings), settings, bool(self._task.check_mode)
+        )
         return {
-            **(shown("\n".join(leave.lines)) if leave.lines else {}),
-            "changed": leave.fetched,
+            **(shown("\n".join(approval.lines)) if approval.lines else {}),
+            "changed": approval.fetched,
             "heads": self._heads,
         }
 
@@ -61,25 +63,27 @@ class ActionModule(WithoutRoom, Asking):
         given["ray_cluster_name"] = self._templar.resolve_variable_expression("rayfleet_cloud.cluster.name")
         return placement.place(registry.parse(given), is_head=True, embedded=False)
 
-    def _head(self, disruption: Disruption, settings: Settings) -> Head:
+    def _head(self, disruption: Disruption, settings: Settings) -> HeadState:
         if disruption.head == guard.GONE:
-            return Head(Sight())
+            return HeadState(RunningWork())
         if disruption.head == guard.STOPPED:
-            return Head(Sight(silence="Its VM is not running. `up` with the settings that it was made with starts it."))
+            return HeadState(
+                RunningWork(error="Its VM is not running. `up` with the settings that it was made with starts it.")
+            )
         if "rayfleet_cloud" in self.vars and not self.vars["groups"].get("ray_head"):
-            return Head(Sight(silence="Its VM is not in the inventory, or has no address yet."))
+            return HeadState(RunningWork(error="Its VM is not in the inventory, or has no address yet."))
         try:
             with _deadline():
                 answer = self.ask("ray_guard", settings=settings, disruption=disruption._asdict())
         except (InputError, AnsibleError) as error:
-            return Head(Sight(silence=str(error).strip()))
+            return HeadState(RunningWork(error=str(error).strip()))
         if "foreign" in answer:
             raise InputError(answer["foreign"])
-        sight, self._heads = Sight(*answer["sight"]), answer["heads"]
+        running, self._heads = RunningWork(*answer["running"]), answer["heads"]
         if "root" not in answer:
-            return Head(sight)
+            return HeadState(running)
 
         def channel(words: Sequence[str], line: bytes, out: IO[bytes]) -> None:
-            run_there(way_to(self), [*answer["words"], *words], line, out)
+            run_there(transport_to(self), [*answer["words"], *words], line, out)
 
-        return Head(sight, JobFolders(answer["root"], channel, answer["python"], ""), Home(*answer["home"]))
+        return HeadState(running, JobFolders(answer["root"], channel, answer["python"], ""), Home(*answer["home"]))

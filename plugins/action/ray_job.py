@@ -10,11 +10,11 @@ from ..module_utils._core.settings import Settings
 from ..module_utils._core.values import InputError
 from ..module_utils._ray.job_folders import Cleared
 from ..plugin_utils._ansible.action import shown
-from ..plugin_utils._ansible.remote_action import Asking, read_by_a_program
+from ..plugin_utils._ansible.remote_action import RemoteAction, read_by_a_program
 from ..plugin_utils._commands import job_request, outputs, report
 
 
-class ActionModule(Asking):
+class ActionModule(RemoteAction):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         settings, stream = args["settings"], bool(args.get("stream")) and not read_by_a_program()
         action, job_id = settings.get("job_action") or "run", settings.get("job_id")

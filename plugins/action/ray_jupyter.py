@@ -11,11 +11,11 @@ from ..module_utils._jupyter import server
 from ..plugin_utils._access import jupyter_tls
 from ..plugin_utils._access.cache import Cache
 from ..plugin_utils._ansible.action import shown
-from ..plugin_utils._ansible.remote_action import Asking
+from ..plugin_utils._ansible.remote_action import RemoteAction
 from ..plugin_utils._settings.groups import jupyter
 
 
-class ActionModule(Asking):
+class ActionModule(RemoteAction):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         settings: Settings = args["settings"]
         if settings["role"] != "head":

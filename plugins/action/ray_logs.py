@@ -14,12 +14,12 @@ from ..module_utils._core.settings import Settings
 from ..module_utils._core.values import InputError
 from ..module_utils._diagnostics import secrets
 from ..plugin_utils._ansible.action import shown
-from ..plugin_utils._ansible.remote_action import Asking
+from ..plugin_utils._ansible.remote_action import RemoteAction
 from ..plugin_utils._commands import log_bundle
 from ..plugin_utils._settings import placement, registry
 
 
-class ActionModule(Asking):
+class ActionModule(RemoteAction):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         settings = args["settings"]
         if settings["logs_follow"]:
@@ -30,7 +30,7 @@ class ActionModule(Asking):
         return self._bundle(path, args["gathered"]) if args["gathered"] else self._gather(settings)
 
     def _gather(self, settings: Settings) -> dict[str, Any]:
-        answer = self.try_asking("ray_logs", settings=settings)
+        answer = self.try_ask("ray_logs", settings=settings)
         given = placement.read(self.vars, self._templar)
         own = secrets.within({name: given.get(name) for name, setting in registry.SETTINGS.items() if setting.secret})
         # Ansible's folder for this run is private, and goes when the run ends.

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._core import values
-from ..plugin_utils._ansible.remote_action import Asking
+from ..plugin_utils._ansible.remote_action import RemoteAction
 from ..plugin_utils._targets.slurm import commands, lifecycle
 from ..plugin_utils._targets.slurm.login import Login
 
@@ -25,6 +25,6 @@ _STEPS = {
 }
 
 
-class ActionModule(Asking):
+class ActionModule(RemoteAction):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         return _STEPS[values.choice("step", args.get("step", "up"), _STEPS)](Login(self))

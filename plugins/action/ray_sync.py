@@ -6,19 +6,19 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._core.values import InputError
-from ..plugin_utils._access.transport import way_to
+from ..plugin_utils._access.transport import transport_to
 from ..plugin_utils._ansible.action import shown
-from ..plugin_utils._ansible.remote_action import Asking
+from ..plugin_utils._ansible.remote_action import RemoteAction
 from ..plugin_utils._transfer import rsync
 
 
-class ActionModule(Asking):
+class ActionModule(RemoteAction):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         settings = args["settings"]
         if "_raw_params" in self.vars:
             raise InputError("""A path is cut at a space. Quote it twice: -e 'ray_push="my files"'.""")
         rsync.check(settings)
-        way = way_to(self)
+        way = transport_to(self)
         node = self.ask("ray_sync", settings=settings, path=rsync.from_a_job(settings))
         if not node["ready"]:
             return {"changed": True}

@@ -8,7 +8,7 @@ from typing import Any
 from .._core.settings import Settings
 from .._diagnostics import access
 from .._node import auth
-from .._ray import job_folders
+from .._ray import auth_check, job_folders
 from .._slurm import commands, submission, view
 from .._slurm.store import Store
 from .._system.changes import Changes
@@ -22,7 +22,7 @@ def run(changes: Changes, settings: Settings, step: str, **options: Any) -> Data
         start = path and job_folders.on_this_host(Layout(settings)).locate(path, settings["job_id"])
         return {"home": home, "mounts": access.mounts_in_dest(settings, home), "start": start}
     if step == "folders":
-        return {"folders": job_folders.on_this_host(Layout(settings)).survey()}
+        return {"folders": job_folders.on_this_host(Layout(settings)).measure()}
     commands.locate()
     if step == "check":
         return submission.check(settings, **options)
@@ -38,7 +38,7 @@ def run(changes: Changes, settings: Settings, step: str, **options: Any) -> Data
         return submission.remove(settings, changes)
     if step == "token":
         found = view.token_failures(settings)
-        return {"problem": auth.explain(found) if found else "", "open": auth.is_open(found)}
+        return {"problem": auth.explain(found) if found else "", "open": auth_check.is_open(found)}
     if step == "follow":
         return view.follow(settings, **options)
     return view.logs(settings) if step == "logs" else view.look(settings, **options)

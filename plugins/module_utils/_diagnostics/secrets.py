@@ -1,4 +1,4 @@
-"""Finds the secrets in stored or given settings. Pure."""
+"""Finds the secrets in stored or given settings."""
 
 from __future__ import annotations
 

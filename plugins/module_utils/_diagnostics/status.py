@@ -53,6 +53,6 @@ def look(settings: Settings) -> dict[str, Any]:
         "errors": join_reports.errors(layout),
         "losses": losses(records),
         "scaling": scaling,
-        "folders": job_folders.on_this_host(layout).survey(),
+        "folders": job_folders.on_this_host(layout).measure(),
         "expiry": ends,
     }

@@ -86,22 +86,22 @@ def _in_home(root: Path, since: float | None, skip: Collection[str]) -> Iterator
             yield name, info
 
 
-def _measure(name: str, path: Path, files: Files, used: int = 0) -> Folder:
+def _folder(name: str, path: Path, files: Files, used: int = 0) -> Folder:
     found = {str(path / file): info for file, info in files}
     unreadable = [file for file, info in found.items() if not records.is_readable(Path(file), info)]
     size = sum(info.st_size for info in found.values())
     return Folder(name, str(path), len(found), size, max(used, size), unreadable[:_NAMED])
 
 
-def survey(root: Path, home: Mapping[str, Any] | None = None) -> list[Folder]:
+def measure(root: Path, home: Mapping[str, Any] | None = None) -> list[Folder]:
     """The folders that hold anything, oldest first. With `home`, the arguments of `_in_home`, that comes last."""
     found = []
     for record in records.load_all(root):
         folder = root / record.name
         used = sum(entry.info.st_size for entry in trees.walk(folder)) if record.code else 0
-        found.append(_measure(record.name, folder, records.results(root, record), used))
+        found.append(_folder(record.name, folder, records.results(root, record), used))
     if home is not None:
-        found.append(_measure(HOME, Path.home(), _in_home(root, **home)))
+        found.append(_folder(HOME, Path.home(), _in_home(root, **home)))
     return [folder for folder in found if folder.files or folder.used]
 
 
@@ -143,7 +143,7 @@ def _add(archive: tarfile.TarFile, top: Path, files: Files, prefix: str) -> None
     for name, info in files:
         member = tarfile.TarInfo(prefix + name)
         member.mode, member.mtime = stat.S_IMODE(info.st_mode), int(info.st_mtime)
-        # `survey` has named what cannot be read.
+        # `measure` has named what cannot be read.
         with contextlib.suppress(FileNotFoundError, PermissionError):
             if stat.S_ISLNK(info.st_mode):
                 member.type, member.linkname = tarfile.SYMTYPE, os.readlink(top / name)
@@ -196,7 +196,7 @@ def clear(root: Path, job_id: str | None, running: Collection[str], check: bool)
     chosen = [record for record in known if job_id in (None, record.id, record.name)]
     latest = {record.id: record.name for record in known}
     busy = {latest.get(each) for each in running} | {r.name for r in chosen if records.is_in_use(root / r.name)}
-    sizes = {folder.name: folder.used for folder in survey(root)}
+    sizes = {folder.name: folder.used for folder in measure(root)}
     cleared, left = [], []
     for record in (each for each in chosen if each.name not in busy):
         left += trees.remove(root / record.name, check=check).left
@@ -210,7 +210,7 @@ def close(root: Path, check: bool) -> list[Folder]:
     """Once Ray has gone: drop the code and the folders with no results, and return the others."""
     if not check:
         records.tidy(root)
-    kept = [folder for folder in survey(root) if folder.files]
+    kept = [folder for folder in measure(root) if folder.files]
     if not check:
         names = {folder.name for folder in kept}
         for record in _ours(root):
@@ -222,7 +222,7 @@ def close(root: Path, check: bool) -> list[Folder]:
 
 def serve(step: str, root: str, options: dict[str, Any]) -> None:
     """Answer on standard output: with the archive for the steps that pack, and otherwise with JSON."""
-    steps: dict[str, Any] = {each.__name__: each for each in (prepare, cancel, survey, locate, clear, close)}
+    steps: dict[str, Any] = {each.__name__: each for each in (prepare, cancel, measure, locate, clear, close)}
     folder = Path(root).expanduser()
     try:
         if step == "pack":

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from .._launcher import processes
 from .._launcher.config import Node
 from .._ray import auth_check
-from .._ray.auth_check import OPEN, UNKNOWN, Answer
+from .._ray.auth_check import UNKNOWN, Answer, is_open
 from .._system.layout import Layout
 from .._system.network import LOOPBACK
 from .._system.system import HostError
@@ -52,10 +52,6 @@ def failures(layout: Layout, patience: float = 0) -> list[Answer]:
     while (found := _ask(node)) and not is_open(found) and time.monotonic() < deadline:
         time.sleep(0.2)
     return found
-
-
-def is_open(answers: Sequence[Answer]) -> bool:
-    return any(answer.verdict == OPEN for answer in answers)
 
 
 def explain(answers: Sequence[Answer], outcome: str = "") -> str:

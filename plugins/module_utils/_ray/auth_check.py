@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import http.client
 import ssl
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -33,6 +33,10 @@ class Answer(NamedTuple):
         if self.verdict == UNKNOWN:
             return f"{where} could not be checked for its token: {self.detail}."
         return f"{where} {'accepted' if self.verdict == OPEN else 'refused'} a call without the token."
+
+
+def is_open(answers: Sequence[Answer]) -> bool:
+    return any(answer.verdict == OPEN for answer in answers)
 
 
 def tls_of(variables: Mapping[str, str]) -> ssl.SSLContext | None:

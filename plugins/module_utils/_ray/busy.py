@@ -16,7 +16,7 @@ from .._system.layout import Layout
 from .._system.system import HostError
 from . import guard
 from .dashboard import Dashboard, Request, records
-from .guard import Disruption, Sight
+from .guard import Disruption, RunningWork
 
 _RUNNING = ("RUNNING", "RUNNING_IN_RAY_GET", "RUNNING_IN_RAY_WAIT")
 # The namespaces of Serve's controller and proxies, and of the jobs' supervisors.
@@ -171,15 +171,15 @@ def _ask(layout: Layout, disruption: Disruption, keeps_actors: bool) -> list[str
     return ended_by(disruption, Dashboard(layout).request, layout.launcher_state().get("started") or 0, keeps_actors)
 
 
-def sight(layout: Layout, disruption: Disruption, keeps_actors: bool = False) -> Sight:
+def running_work(layout: Layout, disruption: Disruption, keeps_actors: bool = False) -> RunningWork:
     """For a node that is active. A Ray that has ended or is still starting has no work."""
     deadline = time.monotonic() + _RECOVERY_SECONDS
     while layout.launcher_state().get("state") in ("running", "draining"):
-        found = guard.look(lambda: _ask(layout, disruption, keeps_actors))
-        if not found.silence or time.monotonic() > deadline:
+        found = guard.query(lambda: _ask(layout, disruption, keeps_actors))
+        if not found.error or time.monotonic() > deadline:
             return found
         time.sleep(0.5)
-    return Sight()
+    return RunningWork()
 
 
 def refuse_restart(layout: Layout, settings: Settings, again: bool = False) -> None:
@@ -187,6 +187,8 @@ def refuse_restart(layout: Layout, settings: Settings, again: bool = False) -> N
     if settings["role"] == layout.read("node.json").get("role") == "head" and not settings["force"]:
         disruption, keeps_actors = Disruption(guard.RESTART), bool(settings["redis"])
         if not again:
-            guard.decide(disruption, sight(layout, disruption, keeps_actors), force=False)
+            guard.decide(disruption, running_work(layout, disruption, keeps_actors), force=False)
         elif layout.launcher_state().get("state") == "running":
-            guard.decide(disruption, Sight(guard.look(lambda: _ask(layout, disruption, keeps_actors)).work), False)
+            guard.decide(
+                disruption, RunningWork(guard.query(lambda: _ask(layout, disruption, keeps_actors)).names), False
+            )

@@ -1,4 +1,4 @@
-"""A node's settings as the arguments and variables of `ray start`. Pure."""
+"""A node's settings as the arguments and variables of `ray start`."""
 
 from __future__ import annotations
 

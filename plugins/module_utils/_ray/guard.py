@@ -29,41 +29,41 @@ class Disruption(NamedTuple):
     billed: str = ""
 
 
-class Sight(NamedTuple):
+class RunningWork(NamedTuple):
     """The work that would end, or else why the head could not be asked."""
 
-    work: Sequence[str] = ()
-    silence: str = ""
+    names: Sequence[str] = ()
+    error: str = ""
 
 
-def look(ask: Callable[[], Sequence[str]]) -> Sight:
+def query(ask: Callable[[], Sequence[str]]) -> RunningWork:
     try:
-        return Sight(list(ask()))
+        return RunningWork(list(ask()))
     except (HostError, OSError) as error:
-        return Sight(silence=str(error).strip())
+        return RunningWork(error=str(error).strip())
     except (LookupError, TypeError, ValueError) as error:
-        return Sight(silence=f"Ray's answer cannot be read: {error!r}.")
+        return RunningWork(error=f"Ray's answer cannot be read: {error!r}.")
 
 
-def decide(disruption: Disruption, sight: Sight, force: bool, loss: str = "") -> list[str]:
+def decide(disruption: Disruption, running: RunningWork, force: bool, loss: str = "") -> list[str]:
     """Raise HostError unless the run may go on, and return what `ray_force` has overruled, for the user to read.
 
     `loss` says which results would be deleted without a copy, and how to keep them.
     """
     change, causes, overruled = disruption.change, [], []
-    if sight.silence:
+    if running.error:
         stake = "run jobs or hold their results" if disruption.erases else "run jobs"
         stake = "hold results of jobs" if disruption.head == STOPPED else stake
-        causes.append(f"{change}, and the head cannot be asked, so it may {stake}. {sight.silence}")
-        overruled.append(f"ray_force is true, so the run goes on although the head cannot be asked. {sight.silence}")
-    if sight.work:
-        causes.append(f"{change}, which would end these jobs: {listed(sight.work)}.")
-        overruled.append(f"ray_force is true, so the run does not wait for these jobs: {listed(sight.work)}.")
+        causes.append(f"{change}, and the head cannot be asked, so it may {stake}. {running.error}")
+        overruled.append(f"ray_force is true, so the run goes on although the head cannot be asked. {running.error}")
+    if running.names:
+        causes.append(f"{change}, which would end these jobs: {listed(running.names)}.")
+        overruled.append(f"ray_force is true, so the run does not wait for these jobs: {listed(running.names)}.")
     if force or not (causes or loss):
         return overruled
     if loss:
         causes.append(loss)
     if disruption.billed:
         causes.append(f"Still billed: {disruption.billed}.")
-    remedy = "Wait for them or stop them" if sight.work else "Fix that"
+    remedy = "Wait for them or stop them" if running.names else "Fix that"
     raise HostError("\n".join([*causes, f"The cluster is as it was. {remedy}, or rerun with -e ray_force=true."]))

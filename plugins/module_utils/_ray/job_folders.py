@@ -85,8 +85,8 @@ class JobFolders:
     def cancel(self, name: str) -> None:
         self._ask("cancel", name=name)
 
-    def survey(self, home: Home | None = None) -> list[Folder]:
-        return [Folder(*each) for each in self._ask("survey", home=home and home._asdict())]
+    def measure(self, home: Home | None = None) -> list[Folder]:
+        return [Folder(*each) for each in self._ask("measure", home=home and home._asdict())]
 
     def locate(self, path: str, job_id: str | None) -> str:
         return str(self._ask("locate", path=path, job_id=job_id))

@@ -1,6 +1,6 @@
-"""One task of srun on each node: it runs the launcher, and gives running code its notice.
+"""One task of srun on each node: it runs the launcher, and warns running code before the job ends.
 
-It speaks with the supervisor in lines of JSON through srun's standard input and output, which, unlike a shared file
+It exchanges lines of JSON with the supervisor through srun's standard input and output, which, unlike a shared file
 system, have no cache.
 """
 
@@ -30,11 +30,11 @@ from .._system.changes import Changes, to_json
 from .._system.layout import Layout
 from .._system.system import HostError
 from . import allocation
-from .signal_isolation import Shelter
+from .signal_isolation import IsolatedProcess
 from .store import Run, layout_at
 
 MARK = "rayfleet-agent "
-_DASHBOARD, _CLIENT, _GATE = 10, 11, 12
+_DASHBOARD, _CLIENT, _PROXY = 10, 11, 12
 _SAVED_BYTES = 4 * 2**20
 # Until the supervisor has asked Slurm. This is just under the usual KillWait.
 _FIRST_GUESS_SECONDS = 25
@@ -103,8 +103,9 @@ class Agent:
         layout.launcher.mkdir()
         (layout.launcher / "node").symlink_to(Path(config.__file__).parent)
         # The login node may have no address on ray_network.
-        gate = [network.node_address(None, host) if settings["network"] else address, port + _GATE]
-        self.tell("node", address=address, role=role, port=port, gate=gate)
+        proxy = [network.node_address(None, host) if settings["network"] else address, port + _PROXY]
+        # The job's state.json stores the dashboard proxy's address under the key `gate`.
+        self.tell("node", address=address, role=role, port=port, gate=proxy)
         return config.Node(str(layout.config))
 
     def _notice(self, node: config.Node, notice: Notice, is_guess: bool = False) -> None:
@@ -124,7 +125,7 @@ class Agent:
             limit = min(notice.deadline, time.time() + (self.settings["eviction_hook_seconds"] or float("inf")))
             hooks.run(self.settings["eviction_hooks"], notice, path, limit, None)
 
-    def _obey(self, node: config.Node) -> None:
+    def _read_orders(self, node: config.Node) -> None:
         with contextlib.suppress(OSError):
             for line in sys.stdin:
                 if notice := json.loads(line).get("notice"):
@@ -137,7 +138,7 @@ class Agent:
         guess = Notice("preemption", "Slurm's SIGTERM", time.time() + _FIRST_GUESS_SECONDS)
         threading.Timer(2, self._notice, (node, guess, True)).start()
 
-    def work(self, shelter: Shelter, short: Path) -> None:
+    def work(self, process: IsolatedProcess, short: Path) -> None:
         port, claim = allocation.claim_ports(int(os.environ["SLURM_JOB_ID"]))
         data = allocation.make_folders(short, self.settings["slurm_scratch"])
         try:
@@ -146,8 +147,8 @@ class Agent:
                 home = os.path.expanduser("~")
                 os.chdir(home if os.path.isdir(home) else data)
                 launcher = _Reporting(node, self)
-                shelter.listen(lambda: self._warned(node), _stop)
-                threading.Thread(target=self._obey, args=(node,), daemon=True).start()
+                process.listen(lambda: self._warned(node), _stop)
+                threading.Thread(target=self._read_orders, args=(node,), daemon=True).start()
                 launcher.run()
                 with contextlib.suppress(HostError, OSError):
                     save_logs(self.run, layout, _SAVED_BYTES)
@@ -162,11 +163,11 @@ def _stop() -> None:
 
 
 def main(run: Run, head: str, folder: str) -> None:
-    shelter = Shelter()
+    process = IsolatedProcess()
     agent = Agent(run, head)
     try:
-        agent.work(shelter, Path(folder))
+        agent.work(process, Path(folder))
     except Exception as error:
         agent.tell("error", error=str(error if isinstance(error, HostError) else repr(error))[:600])
-        shelter.leave(1)
-    shelter.leave(0)
+        process.exit(1)
+    process.exit(0)

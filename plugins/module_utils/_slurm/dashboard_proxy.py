@@ -1,7 +1,7 @@
-"""The way to the dashboard, which listens on the head's loopback, for a user who cannot log in to the head.
+"""A proxy to the dashboard, which listens on the head's loopback, for a user who cannot log in to the head.
 
-The gate hangs up on every address from which it has not seen a request with the token. A browser cannot send one
-before it has the page, so `connect` does that for the login node.
+It closes connections from any address that has not yet sent a request with the token. A browser cannot send the token
+before it has the page, so `connect` sends such a request from the login node.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ def _relay(source: socket.socket, sink: socket.socket) -> None:
         sink.shutdown(socket.SHUT_WR)
 
 
-class Gate:
+class DashboardProxy:
     def __init__(self, address: tuple[str, int], dashboard_port: int, token: str) -> None:
         self._server = socket.create_server(address)
         self._dashboard_port, self._token = dashboard_port, token.encode()

@@ -1,4 +1,4 @@
-"""What goes to sbatch. Pure. The options are arguments and not `#SBATCH` lines, so none can become a command."""
+"""What goes to sbatch. The options are arguments and not `#SBATCH` lines, so none can become a command."""
 
 from __future__ import annotations
 

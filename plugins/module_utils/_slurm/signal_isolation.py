@@ -2,7 +2,7 @@
 
 Where Slurm follows a job by its process tree, the warning of a preemption goes to every descendant, and would end Ray
 and srun before any checkpoint. So the work goes on outside that tree, though inside the job's cgroup if there is one,
-and the process that Slurm started stands in for it.
+and the process that Slurm started forwards signals to it and exits with its code.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 
-def _stand_in(link: socket.socket) -> NoReturn:
+def _forward_signals(link: socket.socket) -> NoReturn:
     def pass_on(*_: object) -> None:
         with contextlib.suppress(OSError):
             link.send(b"T")
@@ -28,7 +28,7 @@ def _stand_in(link: socket.socket) -> NoReturn:
         os._exit(1)
 
 
-class Shelter:
+class IsolatedProcess:
     """Its constructor returns in a new process."""
 
     def __init__(self) -> None:
@@ -36,14 +36,14 @@ class Shelter:
         if child := os.fork():
             self._link.close()
             os.waitpid(child, 0)
-            _stand_in(outside)
+            _forward_signals(outside)
         os.setsid()
         if os.fork():
             os._exit(0)
         outside.close()
 
     def listen(self, warned: Callable[[], None], killed: Callable[[], None]) -> None:
-        """Once the stand-in is killed, Slurm counts the job as gone, and all must end at once."""
+        """Once the process that Slurm started is killed, Slurm counts the job as gone, so `killed` must end it."""
 
         def work() -> None:
             with contextlib.suppress(OSError):
@@ -53,7 +53,7 @@ class Shelter:
 
         threading.Thread(target=work, daemon=True).start()
 
-    def leave(self, code: int) -> NoReturn:
+    def exit(self, code: int) -> NoReturn:
         with contextlib.suppress(OSError):
             self._link.send(bytes([code]))
         os._exit(code)

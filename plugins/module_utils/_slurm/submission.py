@@ -67,7 +67,7 @@ def _ask_slurm(settings: Settings) -> None:
 
 def _protect(settings: Settings, change: str) -> list[str]:
     disruption = Disruption(change)
-    return guard.decide(disruption, view.sight(settings, disruption), settings["force"])
+    return guard.decide(disruption, view.running_work(settings, disruption), settings["force"])
 
 
 def _standing(store: Store, wanted: Data, settings: Settings) -> bool:

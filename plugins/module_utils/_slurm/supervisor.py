@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 from .._system.system import HostError
 from . import commands
 from .agent import MARK
-from .dashboard_proxy import Gate
-from .signal_isolation import Shelter
+from .dashboard_proxy import DashboardProxy
+from .signal_isolation import IsolatedProcess
 from .store import Run, layout_at
 
 NOTICE_SECONDS = 120
@@ -68,7 +68,7 @@ class Supervisor:
         self.proving = self.ready = self.in_grace = False
         self.reason = ""
         self.asked = 0.0
-        # What is due, by the name of its method.
+        # When each timer is due. The key NAME calls the method on_NAME.
         self.timers: dict[str, float] = {}
 
     def record(self, **state: Any) -> None:
@@ -85,7 +85,7 @@ class Supervisor:
             say(str(error))
             return None
 
-    def is_taken(self, job: commands.Job) -> bool:
+    def is_preempted(self, job: commands.Job) -> bool:
         """Whether Slurm, and not scancel, has ended the slice. A job cancelled in its grace time stays `preempted`."""
         return job.restarts > self.restarts or bool(job.preempted and not self.in_grace)
 
@@ -94,7 +94,7 @@ class Supervisor:
         job = self.job()
         if job and job.restarts > self.restarts:
             return ""
-        if job and job.state != "RUNNING" and not self.is_taken(job):
+        if job and job.state != "RUNNING" and not self.is_preempted(job):
             return "it was cancelled"
         if not job and self.asked:
             return "Slurm does not say whether it was cancelled"
@@ -104,7 +104,7 @@ class Supervisor:
     def post(self, kind: str, **content: Any) -> None:
         self.events.put({"kind": kind, **content})
 
-    def aside(self, work: Callable[[], None]) -> None:
+    def in_background(self, work: Callable[[], None]) -> None:
         def guarded() -> None:
             try:
                 work()
@@ -132,7 +132,7 @@ class Supervisor:
             encoding="utf-8",
             errors="replace",
         )
-        self.aside(self.read)
+        self.in_background(self.read)
         self.timers.update(late=time.time() + self.settings["start_timeout"], time_limit=0)
 
     def read(self) -> None:
@@ -141,7 +141,7 @@ class Supervisor:
                 self.events.put(json.loads(line.partition(MARK)[2]))
         self.post("lost")
 
-    def use(self) -> None:
+    def verify_and_run(self) -> None:
         # Imported only now, so that it does not delay the start.
         from . import work
 
@@ -158,8 +158,8 @@ class Supervisor:
         if name == self.head:
             self.order(head=[node["address"], node["port"]])
             own = layout_at(self.settings, self.folder).read("node.json")
-            gate = Gate(tuple(node["gate"]), own["ports"]["dashboard"], self.run.token())
-            ports = {**own["ports"], "dashboard": gate.port}
+            proxy = DashboardProxy(tuple(node["gate"]), own["ports"]["dashboard"], self.run.token())
+            ports = {**own["ports"], "dashboard": proxy.port}
             self.run.write("config/node.json", {**own, "dashboard_host": node["gate"][0], "ports": ports})
 
     def on_state(self, name: str, **report: Any) -> End | None:
@@ -169,13 +169,13 @@ class Supervisor:
         if not self.proving and [each["state"] for each in self.reports.values()] == ["running"] * self.size:
             self.proving = True
             del self.timers["late"]
-            self.aside(self.use)
+            self.in_background(self.verify_and_run)
         return None
 
     def on_late(self) -> End:
         lines = [f"{name}: {r['state']} {r['error']}" for name, r in self.reports.items() if r["state"] != "running"]
         silent = self.size - len(self.reports)
-        lines += [f"{silent} of {self.size} nodes have not been heard of."] * bool(silent)
+        lines += [f"{silent} of {self.size} nodes have not reported."] * bool(silent)
         return End(
             "\n".join([f"Ray is not up after {self.settings['start_timeout']} s (ray_start_timeout).", *lines]), 1
         )
@@ -226,7 +226,7 @@ class Supervisor:
         if job and job.state == "RUNNING" and job.preempted and job.end:
             self.in_grace = True
             return self.give_notice("preemption", "Slurm's preemption", job.end)
-        if not job or self.is_taken(job):
+        if not job or self.is_preempted(job):
             return self.give_notice("preemption", "Slurm's preemption", time.time() + commands.kill_wait())
         return End("cancelled, or ended by Slurm", 143)
 
@@ -237,7 +237,7 @@ class Supervisor:
         if self.reason:
             return self.on_deadline()
         job = self.job()
-        return End("srun has ended", 1, again=bool(job and self.is_taken(job)))
+        return End("srun has ended", 1, again=bool(job and self.is_preempted(job)))
 
     def await_end(self) -> End:
         while True:
@@ -266,13 +266,13 @@ class Supervisor:
         self.record(phase="ended", outcome=end.outcome, exit_code=end.code, finished=end.finished)
         return end.code
 
-    def work(self, shelter: Shelter) -> int:
+    def work(self, process: IsolatedProcess) -> int:
         # Slurm may requeue a job by itself, whatever we have decided.
         if self.state.get("phase") == "ended":
             return int(self.state["exit_code"])
         if self.restarts > self.settings["slurm_requeues"]:
             return self.conclude(End("started again by Slurm", OUT_OF_SLICES, again=True))
-        shelter.listen(lambda: self.post("warned"), lambda: self.post("lost"))
+        process.listen(lambda: self.post("warned"), lambda: self.post("lost"))
         self.start()
         try:
             say(f"slice {self.restarts + 1} starts on {os.environ['SLURM_JOB_NODELIST']}")
@@ -291,5 +291,5 @@ class Supervisor:
 
 
 def main(run: Run) -> None:
-    shelter = Shelter()
-    shelter.leave(Supervisor(run).work(shelter))
+    process = IsolatedProcess()
+    process.exit(Supervisor(run).work(process))

@@ -16,7 +16,7 @@ from .._launcher.config import read_json
 from .._node import auth
 from .._ray import auth_check, busy, guard
 from .._ray.dashboard import Dashboard
-from .._ray.guard import Disruption, Sight
+from .._ray.guard import Disruption, RunningWork
 from .._system import tail
 from .._system.system import HostError
 from . import commands
@@ -83,7 +83,7 @@ def look(settings: Settings, known: list[Any] | None = None, seconds: float = 0)
             time.sleep(0.1)
     found["nodes"], found["problem"] = [], ""
     if found["phase"] in _SERVING:
-        # With the token, this request also has the gate admit the login node.
+        # With the token, this request also makes the dashboard proxy admit the login node.
         try:
             found["nodes"] = Dashboard(layout_at(settings, run.folder)).nodes()
         except HostError as error:
@@ -91,27 +91,27 @@ def look(settings: Settings, known: list[Any] | None = None, seconds: float = 0)
     return found
 
 
-def sight(settings: Settings, disruption: Disruption) -> Sight:
+def running_work(settings: Settings, disruption: Disruption) -> RunningWork:
     """The work that cancelling the Slurm job would end. One that has never started has none."""
     run = Store(settings).latest()
     job = run and commands.find(str(run.folder))
     if not run or not job:
-        return Sight()
+        return RunningWork()
     found = _describe(run, job.id, job)
     if found["phase"] in _SERVING:
-        seen = guard.look(lambda: busy.ended_by(disruption, Dashboard(layout_at(settings, run.folder)).request))
+        seen = guard.query(lambda: busy.ended_by(disruption, Dashboard(layout_at(settings, run.folder)).request))
     else:
-        seen = Sight()
+        seen = RunningWork()
     # The entrypoint is work also between two slices, and before Ray lists it.
     if found["has_entry"] and found["phase"] != "ended" and (found["phase"] != "queued" or job.restarts):
-        return Sight(list(dict.fromkeys([ENTRY_ID, *seen.work])))
+        return RunningWork(list(dict.fromkeys([ENTRY_ID, *seen.names])))
     return seen
 
 
 def token_failures(settings: Settings) -> list[auth_check.Answer]:
     """The running job's ports that do not refuse the login node's calls without the token.
 
-    It follows `look`, after which the gate passes such a call on to the dashboard.
+    It follows `look`, after which the dashboard proxy passes such a call on to the dashboard.
     """
     run, _ = _latest(settings)
     found = auth.failures(layout_at(settings, run.folder))

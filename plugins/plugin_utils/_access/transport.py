@@ -1,6 +1,6 @@
 """How this machine reaches a node without Ansible: for ports, a shell and rsync.
 
-What is asked of a node goes over Ansible's connection (_asking). A new kind of target adds a `Way` here.
+What is asked of a node goes over Ansible's connection (_asking). A new kind of target adds a `Transport` here.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ line=$(printf '%s\n' "$*" | sed "s/'/'\\\\''/g")
 """
 
 
-class Way(Protocol):
+class Transport(Protocol):
     def login_uid(self) -> int | None:
         """The account on the node that SSH logs in to, if SSH is the way."""
 
@@ -155,7 +155,7 @@ class Ssh:
         return f'exec {shlex.join(words[words.index(self._login.program) :])} "$@"'
 
 
-def way_to(action: Action) -> Way:
+def transport_to(action: Action) -> Transport:
     """To the host of this task."""
     transport = action._connection.transport
     if transport == "local":
@@ -165,7 +165,7 @@ def way_to(action: Action) -> Way:
     raise InputError(f"ansible_connection is {transport!r}, which gives no way for ports and shells. Use ssh or local.")
 
 
-def run_there(way: Way, words: Sequence[str], line: bytes, out: IO[bytes]) -> None:
+def run_there(way: Transport, words: Sequence[str], line: bytes, out: IO[bytes]) -> None:
     """Run a command on the node with `line` as its input. What the login's start-up files print is left out."""
     command = ["sh", "-c", way.remote_shell(), "sh", f"echo; echo {_BEGINS}; exec {shlex.join(words)}"]
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as errors:

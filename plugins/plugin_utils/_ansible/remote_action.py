@@ -29,7 +29,7 @@ def read_by_a_program() -> bool:
     return "json" in constants.config.get_config_value("DEFAULT_STDOUT_CALLBACK")
 
 
-class Asking(Action):
+class RemoteAction(Action):
     def ask(self, function: HostFunction[P] | str, *args: P.args, **kwargs: P.kwargs) -> dict[str, Any]:
         """A call whose failure is the task's. Its answer may hold secrets, so -vvv does not show it."""
         context = self._connection._play_context
@@ -47,7 +47,7 @@ class Asking(Action):
             raise InputError("\n".join(filter(None, (result.get("msg"), result.get("module_stderr")))).strip())
         return result
 
-    def try_asking(self, module: str, **args: Any) -> dict[str, Any]:
+    def try_ask(self, module: str, **args: Any) -> dict[str, Any]:
         """For work that goes on without a host: its `error` in place of an answer."""
         try:
             return self.ask(module, **args)

@@ -1,4 +1,4 @@
-"""Judges what `doctor` has measured, and says what to do. Pure."""
+"""Judges what `doctor` has measured, and says what to do."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Takes secrets out of logs: the values that are known, in each spelling, and what looks like one. Pure."""
+"""Takes secrets out of logs: the values that are known, in each spelling, and what looks like one."""
 
 from __future__ import annotations
 

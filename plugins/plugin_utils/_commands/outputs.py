@@ -85,7 +85,7 @@ def _move_in(fetched: Path, dest: Path) -> Path:
     return path if os.path.lexists(path) else fetched.rename(path)
 
 
-class Rescue:
+class OutputFetch:
     """The results on a head whose disk is about to be deleted. The latest that fit in the limit are fetched."""
 
     def __init__(self, folders: JobFolders, home: Home, settings: Settings) -> None:
@@ -94,7 +94,7 @@ class Rescue:
         self.dest = Path(os.path.abspath(os.path.expanduser(given)))
         self.fitting: list[Folder] = []
         self.beyond: list[Folder] = []
-        for folder in reversed(folders.survey(home)):
+        for folder in reversed(folders.measure(home)):
             if folder.files:
                 fits = folder.size + sum(each.size for each in self.fitting) <= self._limit
                 (self.fitting if fits else self.beyond).append(folder._replace(used=folder.size))

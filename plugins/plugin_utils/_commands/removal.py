@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
+from ...module_utils._core.values import listed
 from ...module_utils._node.remove import Removal
 
 _NAMED = 5
-
-
-def _some(names: Sequence[str]) -> str:
-    if len(names) > _NAMED:
-        return f"{', '.join(names[:_NAMED])} and {len(names) - _NAMED:,} more"
-    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
+_some = partial(listed, most=_NAMED)
 
 
 def _remains(hosts: Mapping[str, Removal]) -> list[str]:

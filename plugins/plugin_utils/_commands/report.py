@@ -1,4 +1,4 @@
-"""A cluster's nodes, events and jobs, as status.json and as tables. Pure."""
+"""A cluster's nodes, events and jobs, as status.json and as tables."""
 
 from __future__ import annotations
 

@@ -55,5 +55,5 @@ class PodFolders(JobFolders):
 class EndingFolders(PodFolders):
     """Only those that end with the pod."""
 
-    def survey(self, home: Home | None = None) -> list[Folder]:
-        return [folder for folder in super().survey(home) if not self.claim or folder.name == HOME]
+    def measure(self, home: Home | None = None) -> list[Folder]:
+        return [folder for folder in super().measure(home) if not self.claim or folder.name == HOME]

@@ -8,12 +8,12 @@ from ....module_utils._core.values import InputError
 from ....module_utils._kubernetes import readiness
 from ....module_utils._kubernetes.api import ApiError, Object
 from ....module_utils._ray import busy, guard, jobs
-from ....module_utils._ray.guard import Disruption, Sight
+from ....module_utils._ray.guard import Disruption, RunningWork
 from ....module_utils._ray.job_folders import Home
 from ....module_utils._system.system import HostError
 from ..._commands import work_guard
-from ..._commands.outputs import Rescue
-from ..._commands.work_guard import Head
+from ..._commands.outputs import OutputFetch
+from ..._commands.work_guard import HeadState
 from .folders import EndingFolders
 from .head import PodDashboard
 from .session import Session
@@ -30,18 +30,18 @@ def _home(dashboard: PodDashboard, job: Object | None) -> Home:
     return Home(since)
 
 
-def _look(session: Session, disruption: Disruption, job: Object | None, cluster: Object, pod: Object) -> Head:
+def _look(session: Session, disruption: Disruption, job: Object | None, cluster: Object, pod: Object) -> HeadState:
     folders = EndingFolders(session, cluster, pod)
     try:
         dashboard = PodDashboard(session, cluster, pod)
     except ApiError as error:
-        return Head(Sight(silence=str(error)), folders)
-    sight = guard.look(lambda: busy.ended_by(disruption, dashboard.request))
+        return HeadState(RunningWork(error=str(error)), folders)
+    running = guard.query(lambda: busy.ended_by(disruption, dashboard.request))
     status = (job or {}).get("status", {})
-    if status.get("jobDeploymentStatus") == "Running" and not sight.work:
+    if status.get("jobDeploymentStatus") == "Running" and not running.names:
         # The operator may be about to submit it.
-        sight = sight._replace(work=[status["jobId"]])
-    return Head(sight, folders, _home(dashboard, job) if disruption.erases and not sight.silence else Home(None))
+        running = running._replace(names=[status["jobId"]])
+    return HeadState(running, folders, _home(dashboard, job) if disruption.erases and not running.error else Home(None))
 
 
 def protect(session: Session, disruption: Disruption, job: Object | None, cluster: Object | None) -> None:
@@ -53,17 +53,17 @@ def protect(session: Session, disruption: Disruption, job: Object | None, cluste
         head = _look(session, disruption, job, cluster, pod)
     elif disruption.erases and (pod := readiness.resting_head(pods)):
         disruption = disruption._replace(head=guard.STOPPED)
-        head = Head(Sight(silence=f"Ray's container does not run. {readiness.trouble(pod)}".strip()))
+        head = HeadState(RunningWork(error=f"Ray's container does not run. {readiness.trouble(pod)}".strip()))
     else:
         return
     try:
-        leave = work_guard.protect(disruption, head, session.settings, session.changes.check)
+        approval = work_guard.protect(disruption, head, session.settings, session.changes.check)
     except InputError:
         # The pod of a job that has ended may go while it is asked.
         if job and not readiness.head(session.pods(cluster)) and disruption.head != guard.STOPPED:
             return
         raise
-    session.lines += [line for line in leave.lines if line not in session.lines]
+    session.lines += [line for line in approval.lines if line not in session.lines]
     if disruption.erases and isinstance(head.folders, EndingFolders) and head.folders.claim:
         session.lines.append(f"The job folders stay in the PersistentVolumeClaim {head.folders.claim}.")
 
@@ -72,9 +72,9 @@ def fetch_results(session: Session, job: Object, cluster: Object, pod: Object) -
     """Of a RayJob that has just ended. Nothing can refuse here, since KubeRay deletes the pod in its own time."""
     try:
         home = _home(PodDashboard(session, cluster, pod), job)
-        rescue = Rescue(EndingFolders(session, cluster, pod), home, session.settings)
-        session.lines += rescue.fetch(check=False)
-        failure = "That is more than ray_outputs_limit." if rescue.beyond else ""
+        outputs = OutputFetch(EndingFolders(session, cluster, pod), home, session.settings)
+        session.lines += outputs.fetch(check=False)
+        failure = "That is more than ray_outputs_limit." if outputs.beyond else ""
     except (HostError, InputError, OSError) as error:
         failure = str(error)
     if failure:

@@ -25,7 +25,7 @@ from ..._access import state_dirs
 from ..._access.cache import Cache
 from ..._ansible import parent_watch
 from ..._ansible.action import shown
-from ..._ansible.remote_action import Asking
+from ..._ansible.remote_action import RemoteAction
 from ..._commands.masking import Masker
 from ..._settings import placement
 from . import variables
@@ -139,7 +139,7 @@ def dashboard_port(cluster: Object) -> int:
     return head_port(cluster, "dashboard-port", 8265)
 
 
-class KubeAction(Asking):
+class KubeAction(RemoteAction):
     """Subclasses implement `act`. It all runs on the controller, in one process."""
 
     _requires_connection = False

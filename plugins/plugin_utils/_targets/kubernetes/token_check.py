@@ -50,13 +50,9 @@ class TokenCheck:
         return found
 
 
-def is_open(failures: list[Answer]) -> bool:
-    return any(answer.verdict == auth_check.OPEN for answer in failures)
-
-
 def refusal(failures: list[Answer]) -> InputError:
     fix = "Run `logs` to see why, and then `up` again."
-    if is_open(failures):
+    if auth_check.is_open(failures):
         fix = (
             "Any pod that reaches this cluster can run code on it. Its image, packages or commands have a Ray older"
             " than 2.52, or change RAY_AUTH_MODE. Fix that and run `up` again, or run `down`."

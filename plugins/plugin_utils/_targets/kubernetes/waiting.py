@@ -10,7 +10,7 @@ from ....module_utils._kubernetes import marks, readiness
 from ....module_utils._kubernetes.api import ApiError, Object, title
 from ....module_utils._kubernetes.restarts import Restart
 from ....module_utils._kubernetes.standing import ENDS, standing
-from ....module_utils._ray import jobs
+from ....module_utils._ray import auth_check, jobs
 from ....module_utils._system.system import HostError
 from . import guard, token_check
 from .head import PodDashboard
@@ -168,7 +168,7 @@ class Wait:
         for age in polls():
             if not (failures := check.failures()):
                 return
-            if token_check.is_open(failures) or age > min(self._limit, STUCK_SECONDS):
+            if auth_check.is_open(failures) or age > min(self._limit, STUCK_SECONDS):
                 raise token_check.refusal(failures)
             self._tell(age, "the head does not answer the check of its token")
 

@@ -10,7 +10,7 @@ from typing import Any
 from ....module_utils._core.values import InputError, refuse
 from ....module_utils._diagnostics import secrets
 from ....module_utils._launcher import trees
-from ..._access.transport import way_to
+from ..._access.transport import transport_to
 from ..._access.tunnel import dashboard_status
 from ..._commands import log_bundle, outputs
 from ..._settings import registry
@@ -60,7 +60,7 @@ def connect(login: Login) -> dict[str, Any]:
         cache.tunnel.close()
         lines, more = ["The tunnel is closed." if cache.changes.diff else "No tunnel was open."], {}
     else:
-        job, way = _running(login), way_to(login.action)
+        job, way = _running(login), transport_to(login.action)
         cache.write("token", job["token"])
         shells = way.shell(cache, {"shell": job["shell"], "sshd": None})
         for _ in range(2):
@@ -119,7 +119,7 @@ def sync(login: Login) -> dict[str, Any]:
     rsync.check(settings)
     node = login.ask("home", path=rsync.from_a_job(settings))
     transfer = rsync.Transfer.of(settings, node["home"], login.host, node["mounts"], node["start"])
-    lines = transfer.run(way_to(login.action).remote_shell(), [], login.check)
+    lines = transfer.run(transport_to(login.action).remote_shell(), [], login.check)
     login.changed, login.diff = bool(lines), [{"prepared": "\n".join(lines)}] * bool(lines)
     outcome = f"{len(lines)} {'to change' if login.check else 'changed'}" if lines else "up to date"
     return login.result([f"{transfer.source} -> {transfer.dest}: {outcome}"])

@@ -1,4 +1,4 @@
-"""A job as lines for the user, from what _slurm.view says of it. Pure."""
+"""A job as lines for the user, from what _slurm.view says of it."""
 
 from __future__ import annotations
 

@@ -9,14 +9,14 @@ from ..._access import state_dirs
 from ..._access.cache import Cache
 from ..._access.state_dirs import Identity
 from ..._ansible.action import shown
-from ..._ansible.remote_action import Asking
+from ..._ansible.remote_action import RemoteAction
 from ..._settings import placement
 from . import formatting
 from . import settings as slurm_settings
 
 
 class Login:
-    def __init__(self, action: Asking) -> None:
+    def __init__(self, action: RemoteAction) -> None:
         self.action = action
         self.check: bool = action._task.check_mode
         self.host: str = action.vars["inventory_hostname"]

@@ -27,10 +27,10 @@ def test_down_works_on_full_disks_leaves_mounts_and_says_so(cluster, tmp_path):
 
     said = cluster.play("down").text
     assert sh("head", _THEIRS) == before
-    assert "Removed the cluster ray from head and worker1: the node" in said
-    assert f"Left on head, because it is a mount: {_MOUNTS[1]} and {_MOUNTS[0]}" in said
-    assert f"Left on worker1, because it holds files that jobs wrote: {_DATA}/checkpoints and {_DATA}/home" in said
+    assert "Removed the cluster ray from head, worker1: the node" in said
+    assert f"Left on head, because it is a mount: {_MOUNTS[1]}, {_MOUNTS[0]}" in said
+    assert f"Left on worker1, because it holds files that jobs wrote: {_DATA}/checkpoints, {_DATA}/home" in said
     for host in cluster.hosts:
         assert sh(host, "pgrep -x raylet; getent passwd ray-ray; ls -d /etc/rayfleet /srv/app; true") == ""
     again = cluster.play("down")
-    assert again.changed == set() and "nothing of the cluster ray to remove on head and worker1" in again.text
+    assert again.changed == set() and "nothing of the cluster ray to remove on head, worker1" in again.text

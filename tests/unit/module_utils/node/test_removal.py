@@ -9,9 +9,9 @@ def test_hosts_with_the_same_outcome_share_a_line():
     home, mount = Left("/home", "it holds files that jobs wrote"), Left("/data", "it is a mount")
     hosts = {"a": Removal(["the node"], [home, mount]), "b": Removal(["the node", "packages"], [home])}
     assert summary("red", {**hosts, "c": Removal([], [])}, ["d"], check=False) == [
-        "Removed the cluster red from a and b: the node, packages.",
+        "Removed the cluster red from a, b: the node, packages.",
         "There was nothing of the cluster red to remove on c.",
-        "Left on a and b, because it holds files that jobs wrote: /home",
+        "Left on a, b, because it holds files that jobs wrote: /home",
         "Left on a, because it is a mount: /data",
         "The cluster may still run on d. Fix the error above and run down again.",
     ]

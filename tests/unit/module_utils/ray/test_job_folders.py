@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._ray import guard
-from ansible_collections.rayfleet.cluster.plugins.module_utils._ray.guard import Disruption, Sight
+from ansible_collections.rayfleet.cluster.plugins.module_utils._ray.guard import Disruption, RunningWork
 from ansible_collections.rayfleet.cluster.plugins.module_utils._ray.job_folders import Home, JobFolders, run_program
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._access.transport import run_there
@@ -27,7 +27,7 @@ def files(folder):
     return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
 
 
-class Head:
+class HeadState:
     def __init__(self, top):
         self.top, self.root, self.home, self.outputs = top, top / "the jobs", top / "home", top / "outputs"
         self.folders = JobFolders(str(self.root), run_program, sys.executable, sys.executable)
@@ -51,14 +51,16 @@ class Head:
             time.sleep(0.02)
         return job
 
-    def protect(self, sight=(), force=False, limit=2**30, check=False):
+    def protect(self, running=(), force=False, limit=2**30, check=False):
         settings = {"force": force, "outputs_limit": limit, "outputs_dir": str(self.outputs), "cluster_name": "ray"}
-        return work_guard.protect(REMOVAL, work_guard.Head(Sight(*sight), self.folders), settings, check).lines
+        return work_guard.protect(
+            REMOVAL, work_guard.HeadState(RunningWork(*running), self.folders), settings, check
+        ).lines
 
 
 @pytest.fixture
 def head(tmp_path, monkeypatch):
-    made = Head(tmp_path)
+    made = HeadState(tmp_path)
     made.home.mkdir()
     monkeypatch.setenv("HOME", str(made.home))
     return made
@@ -125,7 +127,7 @@ def test_the_home_s_results_are_what_was_written_since_the_first_job(head):
     (head.home / "dataset").touch()
     os.utime(head.home / "dataset", (0, 0))
     head.run("a", "mkdir ~/.cache ~/ray_results; printf 1 | tee ~/.cache/x ~/ray_results/y ~/mounted")
-    assert [each.files for each in head.folders.survey(Home(None, [str(head.home / "mounted")]))] == [1]
+    assert [each.files for each in head.folders.measure(Home(None, [str(head.home / "mounted")]))] == [1]
     head.folders.clear(None, [], check=False)
     head.protect()
     assert files(head.outputs) == {"home/ray_results/y": "1", "home/mounted": "1"}

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._slurm import allocation, commands, supervisor
-from ansible_collections.rayfleet.cluster.plugins.module_utils._slurm.dashboard_proxy import Gate
+from ansible_collections.rayfleet.cluster.plugins.module_utils._slurm.dashboard_proxy import DashboardProxy
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
 
 UNSET = dict.fromkeys(("num_cpus", "num_gpus", "memory", "object_store_memory"))
@@ -74,7 +74,7 @@ def test_the_gate_admits_an_address_only_once_it_has_shown_the_token():
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Page) as dashboard:
         threading.Thread(target=dashboard.serve_forever, daemon=True).start()
-        gate = Gate(("127.0.0.1", 0), dashboard.server_port, "right")
+        gate = DashboardProxy(("127.0.0.1", 0), dashboard.server_port, "right")
         tries = [("127.0.0.2",), ("127.0.0.2", "wrong"), ("127.0.0.2", "right"), ("127.0.0.2",), ("127.0.0.3",)]
         assert [answered(*each) for each in tries] == [False, False, True, True, False]
         dashboard.shutdown()
