@@ -64,7 +64,7 @@
         ansible_connection: local
 
 - name: Install everything on the builders, and seal them
-  hosts: "{{ 'rayfleet_idle:rayfleet_builders' if 'rayfleet_builders' in groups else '!all' }}"
+  hosts: "{{ 'rayfleet_idle:rayfleet_builders' if groups.get('rayfleet_builders') else '!all' }}"
   gather_facts: false
   vars:
     ray_head_group: rayfleet_no_head
@@ -111,7 +111,7 @@
           when: ansible_failed_task is defined
 
 - name: Capture the builders and delete them
-  hosts: "{{ 'localhost' if 'rayfleet_builders' in groups else '!all' }}"
+  hosts: "{{ 'localhost' if groups.get('rayfleet_builders') else '!all' }}"
   gather_facts: false
   tasks:
     - name: Capture those that are sealed, and delete all

@@ -92,8 +92,8 @@ def page(roles: Mapping[str, Mapping[str, str]]) -> str:
         "# Roles and plugins",
         f"Each name follows `{PREFIX}`, as in `ansible-doc -t role {PREFIX}ray_node`. "
         "The roles read [the variables](variables.md). "
-        "Modules whose names start with `ray_` are the roles' building blocks: `ansible-doc` shows them, "
-        "but their options may change.",
+        "Apart from `ray_cloud`, modules whose names start with `ray_` are the roles' building blocks: "
+        "`ansible-doc` shows them, but their options may change.",
         "## Roles",
     ]
     rows = [
@@ -105,6 +105,6 @@ def page(roles: Mapping[str, Mapping[str, str]]) -> str:
     for kind, title in KINDS.items():
         parts.append(f"## {title}")
         for path in sorted((PLUGINS / kind).glob("[a-z]*.py")):
-            if not path.stem.startswith("ray_"):
+            if not path.stem.startswith("ray_") or path.stem == "ray_cloud":
                 parts += _plugin(path)
     return "\n\n".join(parts) + "\n"

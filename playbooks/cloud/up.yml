@@ -28,7 +28,7 @@
 
     - name: Create the network and the VMs
       ansible.builtin.include_role:
-        name: rayfleet.cluster.ray_{{ rayfleet_cloud.provider }}
+        name: rayfleet.cluster.ray_cloud
         tasks_from: create
 
     - name: List the VMs
@@ -151,7 +151,7 @@
   tasks:
     - name: Fill each pool, from its fallbacks if need be
       ansible.builtin.include_role:
-        name: rayfleet.cluster.ray_{{ rayfleet_cloud.provider }}
+        name: rayfleet.cluster.ray_cloud
         tasks_from: settle
 
     - name: List the VMs
@@ -203,7 +203,7 @@
   tasks:
     - name: Delete the drained workers
       ansible.builtin.include_role:
-        name: rayfleet.cluster.ray_{{ rayfleet_cloud.provider }}
+        name: rayfleet.cluster.ray_cloud
         tasks_from: shrink
 
     - name: Prove that every node runs a task

@@ -6,11 +6,7 @@ DOCUMENTATION = """
 module: gcp_cluster
 short_description: One stage in the life of a whole Ray cluster on GCP
 description:
-  - The steps of the role C(rayfleet.cluster.ray_gcp). They run on the controller, with calls made side by side.
-  - V(plan) only reads. It checks quota, sizes, GPUs and images, and describes the plan.
-  - V(create) makes the network, asks for the head and all pools together, and returns when the head runs.
-  - V(settle) waits for the pools, and names the workers to remove. V(shrink) deletes those.
-  - V(destroy) deletes all that carries the cluster's owner mark.
+  - The same as M(rayfleet.cluster.ray_cloud) with the provider V(gcp). Its stages and results are described there.
 author:
   - The rayfleet maintainers
 requirements:
@@ -24,57 +20,4 @@ EXAMPLES = """
   rayfleet.cluster.gcp_cluster:
     stage: plan
     cluster: {name: research, zone: us-central1-a, pools: {gpu: {size: g2-standard-4, count: 16}}}
-"""
-
-RETURN = """
-notices:
-  description: Lines to show the user, such as the plan and any fallback that was used.
-  type: list
-  elements: str
-  returned: success
-plan:
-  description: What the next stage needs. Its form may change between releases.
-  type: dict
-  returned: except for V(inspect) and V(destroy)
-disruption:
-  description: What the run would do to a running cluster, for M(rayfleet.cluster.ray_guard). Null if it does nothing.
-  type: dict
-  returned: for V(plan) and V(inspect)
-summary:
-  description: Lines that say what was removed and what remains.
-  type: list
-  elements: str
-  returned: for V(destroy)
-network_cidr:
-  description: The subnet's range.
-  type: str
-  returned: for V(plan)
-head_address:
-  description: The head's private address.
-  type: str
-  returned: for V(create), except in check mode
-handover:
-  description: What the head needs to make and delete VMs. It holds no secret, and its form may change between releases.
-  type: dict
-  returned: for V(create)
-problems:
-  description: What would stop the cluster from starting, such as too little quota.
-  type: list
-  elements: str
-  returned: for V(quota)
-cautions:
-  description: What would keep a pool from growing to its C(max), and what could not be checked.
-  type: list
-  elements: str
-  returned: for V(quota)
-surplus:
-  description: The private addresses of the running workers that V(shrink) will delete.
-  type: list
-  elements: str
-  returned: for V(settle)
-deleted:
-  description: What was deleted.
-  type: list
-  elements: str
-  returned: for V(shrink) and V(destroy)
 """

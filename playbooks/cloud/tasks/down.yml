@@ -1,7 +1,7 @@
 ---
 - name: Delete what was made for the cluster
   ansible.builtin.include_role:
-    name: rayfleet.cluster.ray_{{ rayfleet_cloud.provider }}
+    name: rayfleet.cluster.ray_cloud
     tasks_from: destroy
 
 - name: Empty the controller's cache

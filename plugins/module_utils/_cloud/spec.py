@@ -17,7 +17,12 @@ PUBLIC_KEY = Text(
     "Give the line from a .pub file, such as ssh-ed25519 AAAA",
 )
 VARIABLES = MapOf(Text(r"[A-Za-z_][A-Za-z0-9_]*", "Use letters, digits and _ in a variable's name"), Anything())
-_RESERVED = (HEAD, "all", "ungrouped", "localhost", "ray_head", "ray_workers", "rayfleet_cloud", "rayfleet_gateway")
+# The inventory defines these groups with no hosts, and the playbooks fill them as they go.
+PLAYBOOK_GROUPS = ("rayfleet_outdated", "rayfleet_surplus_workers", "rayfleet_builders")
+_RESERVED = (
+    *(HEAD, "all", "ungrouped", "localhost", "ray_head", "ray_workers"),
+    *("rayfleet_cloud", "rayfleet_gateway", *PLAYBOOK_GROUPS),
+)
 
 
 class Placement(NamedTuple):

@@ -31,7 +31,7 @@ def read(variables: Mapping[str, Any], templar: Any) -> dict[str, Any]:
         given.update(
             ray_state_dir=cloud.get("state_dir"),
             ray_eviction_watch=True,
-            ray_eviction_source=cloud["provider"],
+            ray_eviction_source=cloud.get("provider"),
             ray_eviction_notice_seconds=PREEMPTION_SECONDS,
         )
     for name in variables:

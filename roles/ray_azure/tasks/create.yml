@@ -1,48 +1,7 @@
 ---
-- name: Check quota, sizes and images
-  rayfleet.cluster.azure_cluster:
-    stage: plan
-    cluster: "{{ rayfleet_cloud.cluster }}"
-    state_dir: "{{ rayfleet_cloud.state_dir | default(omit) }}"
-    images: "{{ __ray_pools.images | default(omit) }}"
-    jupyter: "{{ __ray_pools.jupyter | default(omit, true) }}"
-    allow_replace: "{{ ray_allow_replace | default(false) }}"
-    take_over: "{{ ray_take_over | default(false) }}"
-    min_workers: "{{ ray_min_workers | default(omit) }}"
-    settings: "{{ __ray_pools.settings | default(omit) }}"
-  register: __ray_azure
-
-- name: Show the plan and its price
-  ansible.builtin.debug:
-    msg: "{{ __ray_azure.notices }}"
-
-- name: Refuse to end running work, and fetch the results from a head that will be deleted
-  rayfleet.cluster.ray_guard:
-    disruption: "{{ __ray_azure.disruption }}"
-  become: true
-  delegate_to: "{{ groups.ray_head[0] | default('localhost') }}"
-  when: __ray_azure.disruption is not none
-
-- name: Note the network's range, and the join key for the later stages
-  ansible.builtin.set_fact:
-    rayfleet_network_cidr: "{{ __ray_azure.network_cidr }}"
-    __rayfleet_join_key: "{{ rayfleet_join_key }}"
-  no_log: true
-
-- name: Make the network, ask for the head and all pools, and wait for the head
-  rayfleet.cluster.azure_cluster:
-    stage: create
-    cluster: "{{ rayfleet_cloud.cluster }}"
-    state_dir: "{{ rayfleet_cloud.state_dir | default(omit) }}"
-    plan: "{{ __ray_azure.plan }}"
-    join_key: "{{ rayfleet_join_key }}"
-  register: __ray_azure
-
-- name: Note what the head needs to scale and remove the cluster
-  ansible.builtin.set_fact:
-    rayfleet_handover: "{{ __ray_azure.handover }}"
-
-- name: Say which rights were refused
-  ansible.builtin.debug:
-    msg: "{{ __ray_azure.notices }}"
-  when: __ray_azure.notices | length > 0
+- name: Create the network and request every VM on Azure
+  ansible.builtin.import_role:
+    name: rayfleet.cluster.ray_cloud
+    tasks_from: create
+  vars:
+    rayfleet_provider: azure

@@ -1,28 +1,7 @@
 ---
-- name: List the VMs
-  rayfleet.cluster.azure_cluster:
-    stage: inspect
-    cluster: "{{ rayfleet_cloud.cluster }}"
-    state_dir: "{{ rayfleet_cloud.state_dir | default(omit) }}"
-    take_over: "{{ ray_take_over | default(false) }}"
-  register: __ray_azure
-
-- name: Refuse to end running work, and fetch the results from a head that will be deleted
-  rayfleet.cluster.ray_guard:
-    disruption: "{{ __ray_azure.disruption }}"
-  become: true
-  delegate_to: "{{ groups.ray_head[0] | default('localhost') }}"
-
-- name: Delete all that we made on Azure, and list again to prove it
-  rayfleet.cluster.azure_cluster:
-    stage: destroy
-    cluster: "{{ rayfleet_cloud.cluster }}"
-    state_dir: "{{ rayfleet_cloud.state_dir | default(omit) }}"
-    take_over: "{{ ray_take_over | default(false) }}"
-    settings:
-      storage_path: "{{ ray_storage_path | default('') }}"
-  register: __ray_azure
-
-- name: Say what was removed and what remains
-  ansible.builtin.debug:
-    msg: "{{ __ray_azure.summary }}"
+- name: Delete the cluster on Azure
+  ansible.builtin.import_role:
+    name: rayfleet.cluster.ray_cloud
+    tasks_from: destroy
+  vars:
+    rayfleet_provider: azure

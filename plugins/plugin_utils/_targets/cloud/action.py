@@ -9,48 +9,34 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from ....module_utils._cloud import disruption, quota, stages, storage
+from ....module_utils._cloud import disruption, provider, quota, stages, storage
 from ....module_utils._cloud import plan as planning
 from ....module_utils._cloud.model import CloudError
 from ....module_utils._cloud.ownership import Caller
 from ....module_utils._cloud.rights import Wishes
 from ....module_utils._cloud.spec import HEAD, Cluster
 from ....module_utils._core import values
-from ....module_utils._core.values import listed
+from ....module_utils._core.values import InputError, listed
 from ..._ansible import parent_watch
 from ..._ansible.action import Action
 from . import ssh_login
 from .inventory import ANSIBLE_KEYS
 
 _STAGES = {"create": stages.create, "settle": stages.settle, "shrink": stages.shrink}
-_OPTIONS = {
-    "stage": {"type": "str", "required": True, "choices": ["plan", *_STAGES, "inspect", "destroy", "quota"]},
-    "cluster": {"type": "dict", "required": True},
-    "plan": {"type": "dict"},
-    "join_key": {"type": "str", "no_log": True},
-    "allow_replace": {"type": "raw", "default": False},
-    "take_over": {"type": "raw", "default": False},
-    "min_workers": {"type": "raw"},
-    "state_dir": {"type": "path"},
-    "images": {"type": "dict"},
-    "jupyter": {"type": "dict"},
-    "settings": {"type": "dict"},
-}
 
 
 class CloudAction(Action):
-    """A subclass sets `spec`, and `cloud` to a class that takes the cluster and a memo and implements model.Cloud."""
-
-    spec: ClassVar[type[Cluster]]
-    cloud: ClassVar[type]
+    # The cloud of a module that has no option `provider`.
+    provider_name: ClassVar[str] = ""
 
     _requires_connection = False
 
-    def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
+    def work(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
         parent_watch.end_with_playbook()
-        required = [("stage", stage, ("plan", "join_key")) for stage in _STAGES]
-        _, options = self.validate_argument_spec(_OPTIONS, required_if=required)
-        cluster = self.spec.parse(options["cluster"], also_known=ANSIBLE_KEYS)
+        if options["stage"] in _STAGES and None in (options["plan"], options["join_key"]):
+            raise InputError(f"stage is {options['stage']}, which needs the options plan and join_key.")
+        found = provider.load(self.provider_name or options["provider"])
+        self.cloud, cluster = found.cloud, found.spec.parse(options["cluster"], also_known=ANSIBLE_KEYS)
         if options["stage"] == "quota":
             return quota.check(self.cloud(cluster, _memo(options)))
         own = {"plan": self._plan, "inspect": self._inspect, "destroy": self._destroy}
@@ -60,7 +46,7 @@ class CloudAction(Action):
         except CloudError as error:
             return {"failed": True, "msg": str(error)}
 
-    def _plan(self, cluster: Cluster, options: dict[str, Any], check: bool) -> dict[str, Any]:
+    def _plan(self, cluster: Cluster, options: Mapping[str, Any], check: bool) -> dict[str, Any]:
         _public_keys(cluster, options, make=False)
         allow_replace = values.flag("ray_allow_replace", options["allow_replace"])
         fewest = options["min_workers"]
@@ -70,13 +56,13 @@ class CloudAction(Action):
         found = {"hourly_price": price, "network_cidr": plan.cidr, "disruption": plan.disruption}
         return {"plan": plan.plain(), "notices": lines, **found}
 
-    def _inspect(self, cluster: Cluster, options: dict[str, Any], _: bool) -> dict[str, Any]:
+    def _inspect(self, cluster: Cluster, options: Mapping[str, Any], _: bool) -> dict[str, Any]:
         cloud = self.cloud(cluster, {})
         vms = cloud.vms()
         _caller(cluster, options).require_own(cloud, vms)
         return {"notices": [], "disruption": disruption.of_removal(vms)._asdict()}
 
-    def _carry_out(self, cluster: Cluster, options: dict[str, Any], check: bool) -> dict[str, Any]:
+    def _carry_out(self, cluster: Cluster, options: Mapping[str, Any], check: bool) -> dict[str, Any]:
         stage, plan = options["stage"], planning.Plan.load(options["plan"])
         result: dict[str, Any] = {"notices": [], "surplus": []}
         if stage == "create":
@@ -91,7 +77,7 @@ class CloudAction(Action):
             result.update(stages.preview(self.cloud(cluster, plan.memo), keys))
         return {**result, "plan": plan.plain()}
 
-    def _destroy(self, cluster: Cluster, options: dict[str, Any], check: bool) -> dict[str, Any]:
+    def _destroy(self, cluster: Cluster, options: Mapping[str, Any], check: bool) -> dict[str, Any]:
         cloud = self.cloud(cluster, _memo(options))
         _caller(cluster, options).require_own(cloud, cloud.members(HEAD) or cloud.vms())
         deleted, notices = cloud.destroy(check)

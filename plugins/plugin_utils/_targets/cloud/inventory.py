@@ -16,7 +16,7 @@ from ansible.utils.vars import load_extra_vars
 
 from ....module_utils._cloud.model import PENDING, RUNNING, Cloud, Vm
 from ....module_utils._cloud.ownership import Caller
-from ....module_utils._cloud.spec import HEAD, Cluster, Placement, group_name
+from ....module_utils._cloud.spec import HEAD, PLAYBOOK_GROUPS, Cluster, Placement, group_name
 from ....module_utils._core.values import InputError, refuse
 from ..._access import state_dirs
 from ..._access.state_dirs import Identity
@@ -106,8 +106,8 @@ class CloudInventory(ClusterFile, Constructable, Cacheable):
         pool_vars: dict[str, dict[str, Any]] = {vm.pool: {} for vm in hosts}
         pool_vars.update({pool: machine.vars for pool, machine in cluster.machines.items()})
         self._set("all", {"rayfleet_pool_vars": pool_vars})
-        self.inventory.add_group(CLOUD_GROUP)
-        self.inventory.add_group("ray_workers")
+        for group in (CLOUD_GROUP, "ray_workers", *PLAYBOOK_GROUPS):
+            self.inventory.add_group(group)
         for pool, variables in pool_vars.items():
             self._set(self.inventory.add_group(_group(pool)), {**variables, "rayfleet_pool": pool})
             if pool != HEAD:

@@ -1,0 +1,25 @@
+"""The registry of clouds. The cloud NAME lives in the package `_NAME`, which is imported only when it is used.
+
+The package has three entry points. `provider.py` exports its `PROVIDER` (see `_cloud/provider.py`). `eviction.py` and
+`buckets.py` are small and import none of the rest, because clusters on other targets use them too.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+# Each cloud's name, and what messages call it.
+TITLES = {
+    "azure": "Azure",
+    "gcp": "GCP",
+}
+
+
+def module(name: str, part: str) -> Any:
+    return import_module(f".._{name}.{part}", __package__)
+
+
+def each(part: str) -> dict[str, Any]:
+    """That module of every cloud, by the cloud's name. A host that is sent the caller is sent these too."""
+    return {name: module(name, part) for name in TITLES}

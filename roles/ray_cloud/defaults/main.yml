@@ -1,0 +1,2 @@
+---
+rayfleet_provider: "{{ rayfleet_cloud.provider }}"

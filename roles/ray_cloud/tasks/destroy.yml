@@ -1,0 +1,30 @@
+---
+- name: List the VMs
+  rayfleet.cluster.ray_cloud:
+    provider: "{{ rayfleet_provider }}"
+    stage: inspect
+    cluster: "{{ rayfleet_cloud.cluster }}"
+    state_dir: "{{ rayfleet_cloud.state_dir | default(omit) }}"
+    take_over: "{{ ray_take_over | default(false) }}"
+  register: __ray_cloud
+
+- name: Refuse to end running work, and fetch the results from a head that will be deleted
+  rayfleet.cluster.ray_guard:
+    disruption: "{{ __ray_cloud.disruption }}"
+  become: true
+  delegate_to: "{{ groups.ray_head[0] | default('localhost') }}"
+
+- name: Delete the cluster's resources, and verify that they are gone
+  rayfleet.cluster.ray_cloud:
+    provider: "{{ rayfleet_provider }}"
+    stage: destroy
+    cluster: "{{ rayfleet_cloud.cluster }}"
+    state_dir: "{{ rayfleet_cloud.state_dir | default(omit) }}"
+    take_over: "{{ ray_take_over | default(false) }}"
+    settings:
+      storage_path: "{{ ray_storage_path | default('') }}"
+  register: __ray_cloud
+
+- name: Show what was removed and what remains
+  ansible.builtin.debug:
+    msg: "{{ __ray_cloud.summary }}"
