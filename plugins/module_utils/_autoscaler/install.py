@@ -10,31 +10,19 @@ from .._env.env import base_python
 from .._launcher.config import read_json
 from .._system import programs, units
 from .._system.changes import Changes, to_json
-from .._system.layout import SIGNATURE, UNITS, Layout
+from .._system.layout import UNITS, Layout
 from .._system.system import HostError, run
+from .._system.units import Unit
 from .libraries import Libraries
 from .paths import CONFIG, Places
 
 
-def _unit(layout: Layout, command: str, description: str) -> str:
-    return f"""{SIGNATURE}
-[Unit]
-Description={description} of the Ray cluster {layout.name}
-Wants=network-online.target
-After=network-online.target
-StartLimitIntervalSec=0
-
-[Service]
-ExecStart={base_python()} -IBS {Places(layout).code} {command} {layout.name}
-SyslogIdentifier=rayfleet-{layout.name}-{command}
-Restart=always
-RestartSec=2
-TimeoutStopSec=5
-OOMPolicy=continue
-
-[Install]
-WantedBy=multi-user.target
-"""
+def _unit(layout: Layout, command: str, description: str) -> Unit:
+    unit = Unit(Description=f"{description} of the Ray cluster {layout.name}").wants("network-online.target")
+    unit.add("Unit", StartLimitIntervalSec=0)
+    unit.add("Service", ExecStart=f"{base_python()} -IBS {Places(layout).code} {command} {layout.name}")
+    unit.add("Service", SyslogIdentifier=f"rayfleet-{layout.name}-{command}", Restart="always", RestartSec=2)
+    return unit.add("Service", TimeoutStopSec=5, OOMPolicy="continue").add("Install", WantedBy="multi-user.target")
 
 
 def counted_from(before: Mapping[str, Any], max_hours: float | None, now: float) -> float | None:

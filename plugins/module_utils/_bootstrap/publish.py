@@ -15,38 +15,22 @@ from .._node import join_reports
 from .._ray.dashboard import Dashboard
 from .._system import units
 from .._system.changes import Changes, to_json
-from .._system.layout import SIGNATURE, Layout
+from .._system.layout import Layout
 from .._system.system import HostError, run
+from .._system.units import Unit
 from . import bundle
 
 _CALL_SECONDS = 5
 
 
 def _install_units(layout: Layout, address: str, changes: Changes) -> None:
-    service = f"""{SIGNATURE}
-[Unit]
-Description=Code and settings for new workers of the Ray cluster {layout.name}
-StartLimitIntervalSec=0
-
-[Service]
-ExecStart={base_python()} -IBS {layout.bundle}
-DynamicUser=yes
-LimitNOFILE=8192
-StateDirectory={layout.join_unit}
-LoadCredential=join.json:{layout.config / "join.json"}
-"""
-    socket = f"""{SIGNATURE}
-[Unit]
-Description=Where new workers of the Ray cluster {layout.name} call
-
-[Socket]
-ListenStream={address}:{JOIN_PORT}
-FreeBind=yes
-
-[Install]
-WantedBy=sockets.target
-"""
-    changes.write(units.UNITS / f"{layout.join_unit}.service", service)
+    workers = f"new workers of the Ray cluster {layout.name}"
+    service = Unit(Description=f"Code and settings for {workers}", StartLimitIntervalSec=0)
+    service.add("Service", ExecStart=f"{base_python()} -IBS {layout.bundle}", DynamicUser="yes", LimitNOFILE=8192)
+    service.add("Service", StateDirectory=layout.join_unit, LoadCredential=f"join.json:{layout.config / 'join.json'}")
+    socket = Unit(Description=f"Where {workers} call").add("Install", WantedBy="sockets.target")
+    socket.add("Socket", ListenStream=f"{address}:{JOIN_PORT}", FreeBind="yes")
+    changes.write(units.UNITS / f"{layout.join_unit}.service", service.text())
     units.install(f"{layout.join_unit}.socket", socket, changes)
 
 

@@ -13,8 +13,9 @@ from urllib.parse import urlsplit
 from .._core.boot_script import boot_script
 from .._system import units
 from .._system.changes import Changes
-from .._system.layout import SIGNATURE, UNITS
+from .._system.layout import UNITS
 from .._system.system import run
+from .._system.units import Unit
 
 
 def _names(join: Mapping[str, str]) -> tuple[str, Path]:
@@ -27,26 +28,15 @@ def be_alone(join: Mapping[str, str]) -> None:
 
 
 def reboot(join: Mapping[str, str], reason: str) -> NoReturn:
-    unit, script = _names(join)
-    text = f"""{SIGNATURE}
-[Unit]
-Description=Go on joining the Ray cluster {join["cluster"]} after a reboot
-Wants=network-online.target
-After=network-online.target
-
-[Service]
-ExecStart={sys.executable} {script}
-# Setup commands may leave daemons.
-KillMode=process
-EnvironmentFile=-/etc/environment
-StandardOutput=journal+console
-
-[Install]
-WantedBy=multi-user.target
-"""
+    name, script = _names(join)
+    unit = Unit(Description=f"Go on joining the Ray cluster {join['cluster']} after a reboot")
+    unit.wants("network-online.target").add("Service", ExecStart=f"{sys.executable} {script}")
+    unit.add("Service", "Setup commands may leave daemons.", KillMode="process")
+    unit.add("Service", EnvironmentFile="-/etc/environment", StandardOutput="journal+console")
+    unit.add("Install", WantedBy="multi-user.target")
     head = str(urlsplit(join["url"]).hostname)
     Changes().write(script, boot_script(join["cluster"], join["pool"], head, join["key"]), 0o600)
-    units.install(unit, text, Changes())
+    units.install(name, unit, Changes())
     print(f"rayfleet: rebooting, since {reason}", file=sys.stderr, flush=True)
     run(["systemctl", "reboot", "--no-block"], "Cannot reboot")
     sys.exit()

@@ -12,6 +12,7 @@ from .._system.changes import Changes
 from .._system.download import fetch
 from .._system.layout import SIGNATURE
 from .._system.system import run, which
+from .._system.units import Unit
 from . import choice, packages
 from .choice import Choice, Host
 
@@ -19,14 +20,6 @@ PERSISTENCE_UNIT = "nvidia-persistenced.service"
 _REPOSITORIES = "https://developer.download.nvidia.com/compute/cuda/repos"
 _TOOLKIT = "https://nvidia.github.io/libnvidia-container"
 _CHAR_LINKS = ("system", "create-dev-char-symlinks", "--create-all")
-_OWN_PERSISTENCE_UNIT = """\
-[Unit]
-Description=NVIDIA Persistence Daemon
-
-[Service]
-Type=forking
-ExecStart={} --persistence-mode
-"""
 
 
 def _write(path: str, text: str, changes: Changes) -> bool:
@@ -61,17 +54,18 @@ def _run_grid_installer(url: str, chosen: Choice) -> None:
 
 def _keep_initialised(changes: Changes) -> None:
     """Without persistence mode, every process that opens a GPU waits seconds for it. Ubuntu's unit turns it off."""
-    unit = run(["systemctl", "cat", PERSISTENCE_UNIT]).stdout
-    if off := re.search(r"(?m)^ExecStart=.*--no-persistence-mode.*", unit):
-        start = off[0].replace("--no-persistence-mode", "--persistence-mode")
-        text = f"[Service]\nExecStart=\n{start}\n"
-        if _write(f"etc/systemd/system/{PERSISTENCE_UNIT}.d/rayfleet.conf", text, changes):
+    present = run(["systemctl", "cat", PERSISTENCE_UNIT]).stdout
+    path = gpus.at(f"etc/systemd/system/{PERSISTENCE_UNIT}")
+    if off := re.search(r"(?m)^ExecStart=(.*--no-persistence-mode.*)", present):
+        drop_in = Unit().add("Service", ExecStart=["", off[1].replace("--no-persistence-mode", "--persistence-mode")])
+        if changes.write(Path(f"{path}.d/rayfleet.conf"), drop_in.text()):
             run(["systemctl", "daemon-reload"])
             run(["systemctl", "stop", PERSISTENCE_UNIT])
-    elif not unit:
+    elif not present:
         if not (program := which("nvidia-persistenced")):
             return
-        _write(f"etc/systemd/system/{PERSISTENCE_UNIT}", _OWN_PERSISTENCE_UNIT.format(program), changes)
+        unit = Unit(Description="NVIDIA Persistence Daemon")
+        changes.write(Path(path), unit.add("Service", Type="forking", ExecStart=f"{program} --persistence-mode").text())
     run(["systemctl", "--root=/", "add-wants", "multi-user.target", PERSISTENCE_UNIT], "Cannot enable persistence mode")
 
 

@@ -16,8 +16,8 @@ from pathlib import Path
 from .._launcher import trees
 from .._system import units
 from .._system.changes import Changes
-from .._system.layout import SIGNATURE
 from .._system.system import HostError, run, which
+from .._system.units import Unit
 from . import leaks
 
 IS_CONTROLLER = (
@@ -45,19 +45,6 @@ _WRITERS = (
     *("google-guest-agent-manager.service", "google-guest-agent.service"),
 )
 _KEY_MAKERS = ("cloud-init", "google_guest_agent", "/usr/libexec/openssh/sshd-keygen")
-_KEYS_UNIT = f"""{SIGNATURE}
-[Unit]
-Description=New SSH host keys for a machine that was made from an image
-ConditionPathExistsGlob=!/etc/ssh/ssh_host_*_key
-Before=ssh.service sshd.service
-
-[Service]
-Type=oneshot
-ExecStart=/usr/bin/ssh-keygen -A
-
-[Install]
-WantedBy=multi-user.target
-"""
 _MACHINE_ID = Path("/etc/machine-id")
 
 
@@ -146,10 +133,13 @@ def _clear_traces() -> None:
 def remove(changes: Changes) -> None:
     """Afterwards, only connections that are open already still work."""
     if not any(map(which, _KEY_MAKERS)):
-        units.install("rayfleet_host_keys.service", _KEYS_UNIT, changes)
+        unit = Unit(Description="New SSH host keys for a machine that was made from an image")
+        unit.add("Unit", ConditionPathExistsGlob="!/etc/ssh/ssh_host_*_key", Before="ssh.service sshd.service")
+        unit.add("Service", Type="oneshot", ExecStart="/usr/bin/ssh-keygen -A")
+        units.install("rayfleet_host_keys.service", unit.add("Install", WantedBy="multi-user.target"), changes)
     if not changes.check:
-        for unit in _WRITERS:
-            run(["systemctl", "stop", unit])
+        for writer in _WRITERS:
+            run(["systemctl", "stop", writer])
     if which("waagent") and glob.glob("/var/lib/waagent/*") and changes.note("deprovision Azure's agent"):
         run(["waagent", "-force", "-deprovision"], "Azure's agent does not deprovision this VM")
     _remove_matches([*_OF_THE_MACHINE, *_in_homes([".ssh/authorized_keys*"])], changes)

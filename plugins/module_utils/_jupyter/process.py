@@ -18,8 +18,9 @@ from .._launcher.config import MARKER
 from .._sharing import limits
 from .._system import firewall, rootless, units
 from .._system.changes import Changes
-from .._system.layout import SIGNATURE, Layout, Manager
+from .._system.layout import Layout, Manager
 from .._system.system import HostError, masked, run, tail
+from .._system.units import Unit
 
 FILES = ("jupyter.json", "jupyter_token", "jupyter_cert", "jupyter_key")
 
@@ -47,34 +48,18 @@ def command(layout: Layout, node: Mapping[str, Any], *words: str) -> list[str]:
     return [*entrance(layout, node)[0], *map(str, own)]
 
 
-def unit_text(layout: Layout, manager: Manager, node: Mapping[str, Any]) -> str:
+def build_unit(layout: Layout, manager: Manager, node: Mapping[str, Any]) -> Unit:
     words = command(layout, node, "lab")
+    unit = Unit(Description=f"JupyterLab on the head of the Ray cluster {layout.name}", After=layout.unit)
+    unit.add("Unit", StartLimitIntervalSec=0).extend("Service", limits.of_the_node(layout))
     if layout.systemd:
-        start = f"User={entrance(layout, node)[1] or 'root'}\nExecStart={' '.join(words).replace('%', '%%')}"
+        unit.add("Service", User=entrance(layout, node)[1] or "root", ExecStart=units.escape(" ".join(words)))
     else:
-        start = f"ExecStart={rootless.logged(layout, _log(layout).name, words)}"
-    return f"""{SIGNATURE}
-[Unit]
-Description=JupyterLab on the head of the Ray cluster {layout.name}
-After={layout.unit}
-StartLimitIntervalSec=0
-
-[Service]
-{limits.of_the_node(layout)}{start}
-SyslogIdentifier=rayfleet-{layout.name}-jupyter
-Restart=always
-RestartSec=2
-# A shell in a terminal ignores SIGTERM.
-KillMode=mixed
-TimeoutStopSec=15
-# One notebook that runs out of memory must not end the others.
-OOMPolicy=continue
-LimitNOFILE=65536
-TasksMax=infinity
-
-[Install]
-WantedBy={manager.target}
-"""
+        unit.add("Service", ExecStart=rootless.logged(layout, _log(layout).name, words))
+    unit.add("Service", SyslogIdentifier=f"rayfleet-{layout.name}-jupyter", Restart="always", RestartSec=2)
+    unit.add("Service", "A shell in a terminal ignores SIGTERM.", KillMode="mixed", TimeoutStopSec=15)
+    unit.add("Service", "One notebook that runs out of memory must not end the others.", OOMPolicy="continue")
+    return unit.add("Service", LimitNOFILE=65536, TasksMax="infinity").add("Install", WantedBy=manager.target)
 
 
 def is_active(layout: Layout) -> bool:

@@ -57,7 +57,7 @@ def _write(
     changes.write(layout.config / "jupyter.json", to_json(own))
     if layout.manager:
         units.install(
-            process.unit_name(layout), process.unit_text(layout, layout.manager, node), changes, layout.manager
+            process.unit_name(layout), process.build_unit(layout, layout.manager, node), changes, layout.manager
         )
 
 
@@ -111,7 +111,7 @@ def configure(
         }
         _write(layout, node, own, private, changes)
         # Written last, so that a run that is cut short before the restart is finished by the next.
-        started, share = folder.with_name("started"), limits.of_the_node(layout).splitlines()
+        started, share = folder.with_name("started"), limits.of_the_node(layout)
         digest = fingerprint([own, private, node["python"], node["user"], *share])
         if not (started.exists() and started.read_text() == digest and process.is_active(layout)):
             if changes.note("start JupyterLab with these settings"):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -63,16 +62,9 @@ def mark(spec: Data) -> str:
     return fingerprint({key: value for key, value in spec.items() if key != "wheels"})
 
 
-def _outside(layout: Layout) -> str:
+def control_command(layout: Layout) -> str:
+    """The program on the host that runs, enters and clears the container."""
     return shlex.join([base_python(), "-IBS", str(layout.launcher / "node/outside.py"), str(layout.config)])
-
-
-def unit(text: str, layout: Layout, spec: Data) -> str:
-    """The node's unit, with root starting the container. In it the launcher runs as the unit's user."""
-    command = _outside(layout).replace("%", "%%")
-    start = f"ExecStart=+{command} run\nExecStopPost=+{command} clear"
-    daemon = "Wants=docker.service\nAfter=docker.service\n" if spec["engine"] == "docker" else ""
-    return re.sub(r"(?m)^ExecStart=.*", lambda _: start, text).replace("[Unit]\n", f"[Unit]\n{daemon}")
 
 
 def _try(spec: Data, words: Sequence[Any], failure: str) -> None:
@@ -108,7 +100,9 @@ def install(layout: Layout, settings: Settings, spec: Data, changes: Changes) ->
         return
     for module in (inside, outside):
         changes.write(layout.launcher / "node" / f"{module.__name__.rpartition('.')[2]}.py", source(module), show=False)
-    changes.write(layout.software / "exec", f'#!/bin/sh\n{SIGNATURE}\nexec {_outside(layout)} exec "$@"\n', 0o755)
+    changes.write(
+        layout.software / "exec", f'#!/bin/sh\n{SIGNATURE}\nexec {control_command(layout)} exec "$@"\n', 0o755
+    )
     running = layout.read(_FILE).get("image", "")
     # An option may hold a secret.
     if changes.write(layout.config / _FILE, to_json(spec), 0o600, show=False) and not changes.check:

@@ -14,6 +14,7 @@ from .._system import programs, units
 from .._system.changes import Changes, to_json
 from .._system.layout import SIGNATURE, Layout
 from .._system.system import HostError
+from .._system.units import Unit
 
 _MODULES = (main, hooks, metadata, notice, raylets, watcher, config, gcs, processes, proxies, watch)
 # What each cloud's firmware says. No metadata address is called to find out.
@@ -28,26 +29,12 @@ def _source() -> str:
     return "command"
 
 
-def _unit(layout: Layout, command: str) -> str:
-    return f"""{SIGNATURE}
-[Unit]
-Description=Eviction watcher of the Ray cluster {layout.name}
-StartLimitIntervalSec=0
-# So that at a shutdown it outlasts the node.
-Before={layout.unit}
-
-[Service]
-ExecStart={command.replace("%", "%%")} watch
-RuntimeDirectory={layout.notice.parent.name}
-RuntimeDirectoryPreserve=yes
-Restart=always
-RestartSec=1
-Nice=-5
-OOMScoreAdjust=-900
-
-[Install]
-WantedBy=multi-user.target
-"""
+def _unit(layout: Layout, command: str) -> Unit:
+    unit = Unit(Description=f"Eviction watcher of the Ray cluster {layout.name}", StartLimitIntervalSec=0)
+    unit.add("Unit", "So that at a shutdown it outlasts the node.", Before=layout.unit)
+    unit.add("Service", ExecStart=f"{units.escape(command)} watch", RuntimeDirectory=layout.notice.parent.name)
+    unit.add("Service", RuntimeDirectoryPreserve="yes", Restart="always", RestartSec=1, Nice=-5, OOMScoreAdjust=-900)
+    return unit.add("Install", WantedBy="multi-user.target")
 
 
 def install(settings: Settings, changes: Changes) -> None:

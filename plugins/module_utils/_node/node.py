@@ -10,7 +10,7 @@ from typing import Any
 from .._core.settings import Settings
 from .._core.versions import fingerprint
 from .._env import activation, job_packages
-from .._env.env import base_python, python_of
+from .._env.env import python_of
 from .._launcher import (
     config,
     driver,
@@ -33,7 +33,7 @@ from .._system import account, firewall, gpu, programs, rootless, units
 from .._system.changes import Changes, to_json
 from .._system.layout import SIGNATURE, Layout, is_plain
 from .._system.system import HostError, run, which
-from . import container, eviction, redis, service
+from . import container, eviction, redis, service, unit
 
 NEEDRESTART = Path("/etc/needrestart/conf.d")
 
@@ -113,17 +113,6 @@ def _install_side_units(layout: Layout, settings: Settings, user: str, owner: in
         redis.install(layout, settings, user, owner, changes)
 
 
-def _unit(layout: Layout, settings: Settings, user: str | None, claim: Mapping[str, Any]) -> str:
-    if not layout.manager:
-        return ""
-    if user:
-        text = units.ray_unit(layout, user, base_python(), settings["drain_seconds"])
-    else:
-        start = rootless.logged(layout, "launcher.log", [base_python(), "-IBS", layout.launcher, layout.config])
-        text = units.node_unit(layout, layout.manager, f"ExecStart={start}", settings["drain_seconds"])
-    return limits.confine(text, layout, settings, claim)
-
-
 def _as_stored(layout: Layout, node: Mapping[str, Any]) -> Mapping[str, Any]:
     """A node.json that differs only in timeouts, which the launcher sets by itself, is kept: a change restarts Ray."""
     stored = layout.read("node.json")
@@ -170,11 +159,10 @@ def configure(
     node.update(gpu.describe(settings, layout))
     if layout.manager and not user:
         node["claim"] = str(layout.public_claim)
-    unit = _unit(layout, settings, user, claim)
     if box := container.describe(layout, settings, python, user):
-        unit, node["container"] = container.unit(unit, layout, box), container.mark(box)
-        unit = gpu.before_container(unit, settings, layout, base_python())
-    node["unit"] = fingerprint(limits.without_weights(unit))
+        node["container"] = container.mark(box)
+    node_unit = unit.build(layout, settings, user, claim, box.get("engine"))
+    node["unit"] = unit.digest(node_unit)
     files = [to_json(_as_stored(layout, node)), to_json({"variables": variables}), token]
 
     with changes.lock(layout.software, layout.mode):
@@ -201,9 +189,9 @@ def configure(
             changes.write(layout.config / "network.json", to_json({"members": {"(network)": network}}))
         job_packages.write_settings(layout.config, job_packages.texts(layout, settings, index_url), owner, changes)
         job_packages.write_uv_command(layout, python, layout.cache, changes)
-        if layout.manager:
+        if layout.manager and node_unit:
             limits.install_slice(layout, settings, changes)
-            units.install(layout.unit, unit, changes, layout.manager)
+            units.install(layout.unit, node_unit, changes, layout.manager)
             if not user:
                 rootless.install(layout, layout.manager, changes)
         if ends:

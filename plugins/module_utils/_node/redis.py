@@ -18,6 +18,7 @@ from .._system.changes import Changes
 from .._system.layout import SIGNATURE, Layout
 from .._system.network import connect_error
 from .._system.system import HostError, install_package, run, which
+from .._system.units import Unit
 
 PRIVATE = "private"
 # How long workers wait for a head that keeps its tables.
@@ -66,24 +67,13 @@ def _certificate() -> str:
         return done.stdout + key.read_text()
 
 
-def _unit(layout: Layout, user: str) -> str:
-    return f"""{SIGNATURE}
-[Unit]
-Description=Redis of the Ray cluster {layout.name}
-Before={layout.unit}
-StartLimitIntervalSec=0
-
-[Service]
-{limits.of_the_node(layout)}User={user}
-StateDirectory=rayfleet/{layout.data.name} rayfleet/{layout.data.name}/redis
-StateDirectoryMode=0700
-ExecStart={layout.software}/redis-server {layout.config}/redis.conf
-Restart=always
-RestartSec=1
-
-[Install]
-WantedBy=multi-user.target
-"""
+def _unit(layout: Layout, user: str) -> Unit:
+    unit = Unit(Description=f"Redis of the Ray cluster {layout.name}", Before=layout.unit, StartLimitIntervalSec=0)
+    unit.extend("Service", limits.of_the_node(layout))
+    state, start = f"rayfleet/{layout.data.name}", f"{layout.software}/redis-server {layout.config}/redis.conf"
+    unit.add("Service", User=user, StateDirectory=f"{state} {state}/redis", StateDirectoryMode="0700")
+    unit.add("Service", ExecStart=start, Restart="always", RestartSec=1)
+    return unit.add("Install", WantedBy="multi-user.target")
 
 
 def install(layout: Layout, settings: Settings, user: str, owner: int | None, changes: Changes) -> None:

@@ -14,7 +14,8 @@ from .._launcher import processes
 from .._launcher.config import MARKER
 from .._system import programs, rootless, units
 from .._system.changes import Changes, to_json
-from .._system.layout import CLAIM, SIGNATURE, Layout
+from .._system.layout import CLAIM, Layout
+from .._system.units import Unit
 
 # Not a timer, which lets pass a time that is already over when it is started.
 _WAIT = 'while left=$(($0 - $(date +%s))); [ $left -gt 0 ]; do sleep $((left < 60 ? left : 60)); done; exec "$@"'
@@ -55,21 +56,10 @@ def install(layout: Layout, settings: Settings, ends: int, sources: Mapping[str,
     stale = changes.write(folder / "settings.json", to_json({**own, "ends": ends}), show=False)
     words = ["/bin/sh", "-c", _WAIT, str(ends), base_python(), "-IBS", folder / "code.zip", folder / "settings.json"]
     if layout.manager:
-        text = f"""{SIGNATURE}
-[Unit]
-Description=End of the Ray cluster {layout.name}
-StartLimitIntervalSec=0
-
-[Service]
-ExecStart={rootless.exec_line(words)}
-SyslogIdentifier=rayfleet-{layout.name}-expiry
-Restart=on-failure
-RestartSec=10
-
-[Install]
-WantedBy={layout.manager.target}
-"""
-        units.keep_running(layout.side_unit("expiry"), text, False, changes, layout.manager)
+        unit = Unit(Description=f"End of the Ray cluster {layout.name}", StartLimitIntervalSec=0)
+        unit.add("Service", ExecStart=rootless.exec_line(words), SyslogIdentifier=f"rayfleet-{layout.name}-expiry")
+        unit.add("Service", Restart="on-failure", RestartSec=10).add("Install", WantedBy=layout.manager.target)
+        units.keep_running(layout.side_unit("expiry"), unit, False, changes, layout.manager)
     elif (stale or not processes.marked(_mark(layout))) and changes.note("wait for the cluster's end"):
         processes.kill_all(_mark(layout))
         quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)

@@ -12,8 +12,9 @@ from .._core.settings import Settings
 from .._launcher import gpus
 from .._system import units
 from .._system.changes import Changes
-from .._system.layout import SIGNATURE, Layout
+from .._system.layout import Layout
 from .._system.system import which
+from .._system.units import Unit
 
 Data = Mapping[str, Any]
 CGROUPS = Path("/sys/fs/cgroup")
@@ -24,13 +25,15 @@ _DEVICES = (
 )
 
 
-def _lines(settings: Settings) -> str:
-    lines = (
-        settings["cpu_limit"] and f"CPUQuota={round(settings['cpu_limit'] * 100)}%",
-        settings["memory_limit"] and f"MemoryMax={settings['memory_limit']}",
-        settings["priority"] and f"CPUWeight={settings['priority']}\nIOWeight={settings['priority']}",
-    )
-    return "".join(f"{line}\n" for line in lines if line)
+def _quotas(settings: Data) -> dict[str, object]:
+    """The directives for the limits that are set."""
+    directives = {
+        "CPUQuota": settings["cpu_limit"] and f"{round(settings['cpu_limit'] * 100)}%",
+        "MemoryMax": settings["memory_limit"],
+        "CPUWeight": settings["priority"],
+        "IOWeight": settings["priority"],
+    }
+    return {key: value for key, value in directives.items() if value}
 
 
 def _slice(layout: Layout) -> str:
@@ -44,51 +47,42 @@ def _told(card: str, pattern: str) -> str:
     return found[1] if found else ""
 
 
-def _fence(claim: Data) -> str:
-    allowed = list(_DEVICES)
-    for card in claim["gpus"]:
-        minor = _told(card, r"Device Minor:\s*(\d+)")
-        allowed.append(f"/dev/char/195:{minor or claim['cards'].index(card)}")
-    return "DevicePolicy=closed\n" + "".join(f"DeviceAllow={device} rwm\n" for device in allowed)
+def _allowed_devices(claim: Data) -> list[str]:
+    minors = [_told(card, r"Device Minor:\s*(\d+)") or claim["cards"].index(card) for card in claim["gpus"]]
+    return [f"{device} rwm" for device in (*_DEVICES, *(f"/dev/char/195:{minor}" for minor in minors))]
 
 
-def _is_fenced(layout: Layout, settings: Settings) -> bool:
+def _is_fenced(layout: Layout, settings: Data) -> bool:
     possible = layout.systemd and not settings["container_image"]
     return bool(possible and settings["gpu_limit"] is not None and gpus.devices())
 
 
-def confine(unit: str, layout: Layout, settings: Settings, claim: Data) -> str:
-    """The node's unit with its limits. Its slice has the same, and so holds JupyterLab and Redis to them too."""
-    lines = _lines(settings)
+def confine(unit: Unit, layout: Layout, settings: Data, claim: Data) -> None:
+    """Add the limits to the node's unit. Its slice has the same ones, which then hold JupyterLab and Redis too."""
+    directives = _quotas(settings)
     if _is_fenced(layout, settings):
-        lines += _fence(claim)
-        # systemd looks up a class of devices once, as the unit starts.
-        unit = unit.replace(
-            "[Unit]\n", "[Unit]\nWants=modprobe@nvidia_uvm.service\nAfter=modprobe@nvidia_uvm.service\n"
-        )
-    return unit.replace("[Service]\n", f"[Service]\nSlice={_slice(layout)}\n{lines}") if lines else unit
+        directives.update(DevicePolicy="closed", DeviceAllow=_allowed_devices(claim))
+        # systemd looks up a class of devices only once, when the unit starts.
+        unit.wants("modprobe@nvidia_uvm.service")
+    if directives:
+        unit.add("Service", Slice=_slice(layout), **directives)
 
 
-def without_weights(unit: str) -> str:
-    """systemd applies a new weight to a running unit, so that is no reason to restart it."""
-    return re.sub(r"(?m)^(CPU|IO)Weight=.*\n", "", unit)
-
-
-def of_the_node(layout: Layout) -> str:
-    """The lines that put another unit into the node's share."""
+def of_the_node(layout: Layout) -> list[str]:
+    """The lines that put another unit under the node's limits."""
     path = layout.manager.folder / layout.unit if layout.manager else None
     text = path.read_text() if path and path.exists() else ""
-    return "".join(re.findall(r"(?m)^(?:Slice|DevicePolicy|DeviceAllow)=.*\n", text))
+    return re.findall(r"(?m)^(?:Slice|DevicePolicy|DeviceAllow)=.*", text)
 
 
-def install_slice(layout: Layout, settings: Settings, changes: Changes) -> None:
+def install_slice(layout: Layout, settings: Data, changes: Changes) -> None:
     if not layout.manager:
         return
-    if _lines(settings) or _is_fenced(layout, settings):
-        text = f"{SIGNATURE}\n[Unit]\nDescription=Share of the Ray cluster {layout.name}\n\n[Slice]\n{_lines(settings)}"
-        units.install(_slice(layout), text, changes, layout.manager)
+    if _quotas(settings) or _is_fenced(layout, settings):
+        unit = Unit(Description=f"Share of the Ray cluster {layout.name}").add("Slice", **_quotas(settings))
+        units.install(_slice(layout), unit, changes, layout.manager)
     else:
-        # Stopping it would end the node at once.
+        # Stopping the slice would end the node at once.
         units.remove(_slice(layout), changes, layout.manager, stop=False)
 
 

@@ -18,6 +18,7 @@ from . import units
 from .changes import Changes, to_json
 from .layout import SIGNATURE, Layout
 from .system import install_package, run, which
+from .units import Unit
 
 
 def _table(layout: Layout) -> str:
@@ -55,24 +56,11 @@ def _restrict(layout: Layout, pairs: list[list[int]], sources: Sequence[str], ch
     rules, nft = layout.config / "firewall.nft", which("nft") or "/usr/sbin/nft"
     written = changes.write(rules, ruleset(layout, pairs, sources))
     # A unit of its own, so that a change of members restarts no node. nftables.service flushes all tables.
-    text = f"""{SIGNATURE}
-[Unit]
-Description=Ray's ports for the members of the cluster {layout.name} only
-After=nftables.service
-PartOf=nftables.service
-ReloadPropagatedFrom=nftables.service
-Before={layout.unit}
-
-[Service]
-Type=oneshot
-RemainAfterExit=yes
-ExecStart={nft} -f {rules}
-ExecReload={nft} -f {rules}
-
-[Install]
-WantedBy=multi-user.target nftables.service
-"""
-    units.install(_unit(layout), text, changes)
+    nftables, load = "nftables.service", f"{nft} -f {rules}"
+    unit = Unit(Description=f"Ray's ports for the members of the cluster {layout.name} only")
+    unit.add("Unit", After=nftables, PartOf=nftables, ReloadPropagatedFrom=nftables, Before=layout.unit)
+    unit.add("Service", Type="oneshot", RemainAfterExit="yes", ExecStart=load, ExecReload=load)
+    units.install(_unit(layout), unit.add("Install", WantedBy=f"multi-user.target {nftables}"), changes)
     absent = run([nft, "list", "table", *_table(layout).split()]).returncode
     stale = written or absent or layout.read("firewall.json").get("loaded") != [pairs, list(sources)]
     if stale and changes.note(f"load {rules}"):

@@ -107,15 +107,6 @@ def require_cuda(settings: Settings) -> None:
         )
 
 
-def before_container(unit: str, settings: Settings, layout: Layout, python: str) -> str:
-    """A container has only the GPUs that worked when it was made, so the wait must be outside it."""
-    rule = gpus.policy(settings)
-    if rule.mode == "ignore" or not gpus.devices(rule.mode):
-        return unit
-    wait = f'"{python.replace("%", "%%")}" -IBS {layout.launcher} {layout.config} --await-gpus'
-    return unit.replace("[Service]\n", f"[Service]\nExecStartPre={wait}\nTimeoutStartSec=infinity\n")
-
-
 def describe(settings: Settings, layout: Layout) -> dict[str, Any]:
     """The keys of node.json for _launcher/prepare.py. What is unused has none, since a new key restarts the node."""
     given = {}

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from .changes import Changes
-from .layout import SIGNATURE, Layout, Manager
+from .layout import Layout, Manager
 from .system import HostError, login, run
+from .units import Unit
 
 _LINGERING = Path("/var/lib/systemd/linger")
 # A cleaner may have emptied /var/tmp, where another user could then make the folder.
@@ -61,19 +62,9 @@ def install(layout: Layout, manager: Manager, changes: Changes) -> None:
     if not _lingers() and changes.note("let this user's units run without a login"):
         run(["loginctl", "enable-linger"], "Cannot enable lingering. Ask an administrator to")
     path, link = _boot_unit(layout)
-    text = f"""{SIGNATURE}
-[Unit]
-Description=Start the Ray cluster {layout.name} on one host
-ConditionHost={os.uname().nodename}
-
-[Service]
-Type=oneshot
-ExecStart={exec_line(["/bin/sh", "-c", _BOOT, manager.folder, manager.links])}
-
-[Install]
-WantedBy=default.target
-"""
-    changes.write(path, text)
+    unit = Unit(Description=f"Start the Ray cluster {layout.name} on one host", ConditionHost=os.uname().nodename)
+    unit.add("Service", Type="oneshot", ExecStart=exec_line(["/bin/sh", "-c", _BOOT, manager.folder, manager.links]))
+    changes.write(path, unit.add("Install", WantedBy="default.target").text())
     if not link.is_symlink() and changes.note(f"enable {path.name}"):
         changes.folder(link.parent)
         link.symlink_to(path)

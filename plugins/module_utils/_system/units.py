@@ -1,53 +1,64 @@
-"""systemd units. They hold checked names and our own paths, and none of the user's text."""
+"""Builds, installs and removes systemd units."""
 
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from .changes import Changes
-from .layout import SIGNATURE, SYSTEM, UNITS, Layout, Manager
+from .layout import SIGNATURE, SYSTEM, UNITS, Manager
 from .system import HostError
 
-
-def ray_unit(layout: Layout, user: str, python: str, drain_seconds: int) -> str:
-    start = f"""User={user}
-StateDirectory=rayfleet/{layout.data.name}
-StateDirectoryMode=0700
-ExecStart="{python.replace("%", "%%")}" -IBS {layout.launcher} {layout.config}"""
-    return node_unit(layout, SYSTEM, start, drain_seconds)
+_SECTIONS = ("Unit", "Service", "Socket", "Slice", "Install")
 
 
-def node_unit(layout: Layout, manager: Manager, start: str, drain_seconds: int) -> str:
-    return f"""{SIGNATURE}
-[Unit]
-Description=Ray node of the cluster {layout.name}
-Wants=network-online.target
-After=network-online.target remote-fs.target
-StartLimitIntervalSec=0
+class Unit:
+    """The text of a unit file or a drop-in. Each section keeps its lines in the order in which they were added."""
 
-[Service]
-{start}
-SyslogIdentifier=ray-{layout.name}
-Restart=always
-RestartSec=1
-# Only the launcher gets SIGTERM, so that Ray can drain.
-KillMode=mixed
-TimeoutStopSec={drain_seconds + 20}
-# One task that runs out of memory must not end the node.
-OOMPolicy=continue
-LimitNOFILE=65536
-LimitMEMLOCK=infinity
-TasksMax=infinity
+    def __init__(self, **directives: object) -> None:
+        """`directives` are the first of the section Unit."""
+        self._sections: dict[str, list[str]] = {}
+        if directives:
+            self.add("Unit", **directives)
 
-[Install]
-WantedBy={manager.target}
-"""
+    def add(self, section: str, comment: str = "", /, **directives: object) -> Unit:
+        """A list repeats its key, and None leaves it out."""
+        lines = [f"# {comment}"] if comment else []
+        for key, value in directives.items():
+            lines += [f"{key}={each}" for each in (value if isinstance(value, list) else [value]) if each is not None]
+        return self.extend(section, lines)
+
+    def extend(self, section: str, lines: Iterable[str]) -> Unit:
+        own = self._sections.setdefault(section, [])
+        for line in lines:
+            # systemd ends a line at any of these three, and joins one that ends in a backslash to the next.
+            if re.search(r"[\n\r\0]|\\\s*$", line):
+                raise HostError(f"{line!r} cannot be one line of a unit. Take out the line break or last backslash.")
+            own.append(line)
+        return self
+
+    def wants(self, other: str) -> Unit:
+        """Start another unit with this one, and before it."""
+        return self.add("Unit", Wants=other, After=other)
+
+    def text(self, without: Collection[str] = ()) -> str:
+        blocks = [
+            [f"[{name}]", *(line for line in self._sections[name] if line.partition("=")[0] not in without)]
+            for name in sorted(self._sections, key=_SECTIONS.index)
+        ]
+        return SIGNATURE + "".join("\n" + "\n".join(block) + "\n" for block in blocks)
 
 
-def show(unit: str, manager: Manager = SYSTEM) -> dict[str, str]:
+def escape(text: str) -> str:
+    """Keep systemd from reading a percent sign as a specifier."""
+    return text.replace("%", "%%")
+
+
+def show(name: str, manager: Manager = SYSTEM) -> dict[str, str]:
     fields = "--property=ActiveState,NeedDaemonReload,FragmentPath"
-    lines = manager.ctl("show", fields, unit, failure="systemd does not answer").stdout.splitlines()
+    lines = manager.ctl("show", fields, name, failure="systemd does not answer").stdout.splitlines()
     return dict(line.split("=", 1) for line in lines)
 
 
@@ -55,56 +66,62 @@ def is_ours(path: Path) -> bool:
     return path.is_file() and path.read_text(errors="replace").startswith(SIGNATURE)
 
 
-def require_ours(unit: str, manager: Manager = SYSTEM) -> None:
-    if not is_ours(manager.folder / unit) and os.path.exists(show(unit, manager)["FragmentPath"]):
-        raise HostError(f"{unit} exists, and rayfleet did not write it. Remove it, or choose another ray_cluster_name.")
+def require_ours(name: str, manager: Manager = SYSTEM) -> None:
+    if not is_ours(manager.folder / name) and os.path.exists(show(name, manager)["FragmentPath"]):
+        raise HostError(f"{name} exists, and rayfleet did not write it. Remove it, or choose another ray_cluster_name.")
 
 
-def install(unit: str, text: str, changes: Changes, manager: Manager = SYSTEM) -> None:
+def install(name: str, unit: Unit, changes: Changes, manager: Manager = SYSTEM) -> None:
     """Write and enable a unit. systemd is reloaded only when it must be, since that can cost containers their GPUs."""
-    path = manager.folder / unit
-    # systemd makes up a slice that has no file, and so may know one that we have just written.
-    is_new = not path.exists() and not unit.endswith(".slice")
+    path, text = manager.folder / name, unit.text()
+    # systemd invents a slice that has no file, so it may already know one that we have just written.
+    is_new = not path.exists() and not name.endswith(".slice")
     changes.write(path, text)
     if manager.links:
-        link = manager.links / unit
-        if not link.exists() and changes.note(f"link {link}"):
-            changes.folder(manager.links)
-            link.unlink(missing_ok=True)
-            link.symlink_to(path)
+        if _link(manager.links / name, path, changes):
             manager.ctl("daemon-reload", failure="systemd does not reload")
-    elif "[Install]" in text and not any(UNITS.glob(f"*.target.wants/{unit}")) and changes.note(f"enable {unit}"):
+    elif "[Install]" in text and not any(UNITS.glob(f"*.target.wants/{name}")) and changes.note(f"enable {name}"):
         # With --root, systemctl makes the links itself. systemd reads a new unit when it is first started.
-        manager.ctl("--root=/", "enable", unit, failure=f"Cannot enable {unit}")
-    if not is_new and _is_outdated(unit, manager) and changes.note("reload systemd"):
+        manager.ctl("--root=/", "enable", name, failure=f"Cannot enable {name}")
+    if not is_new and _is_outdated(name, manager) and changes.note("reload systemd"):
         manager.ctl("daemon-reload", failure="systemd does not reload")
 
 
-def _is_outdated(unit: str, manager: Manager) -> bool:
-    known = show(unit, manager)
-    return known["NeedDaemonReload"] == "yes" or (unit.endswith(".slice") and not known["FragmentPath"])
+def _link(link: Path, target: Path, changes: Changes) -> bool:
+    """Return whether the link was made now."""
+    if link.exists() or not changes.note(f"link {link}"):
+        return False
+    changes.folder(link.parent)
+    link.unlink(missing_ok=True)
+    link.symlink_to(target)
+    return True
 
 
-def keep_running(unit: str, text: str, stale: bool, changes: Changes, manager: Manager = SYSTEM) -> None:
+def _is_outdated(name: str, manager: Manager) -> bool:
+    known = show(name, manager)
+    return known["NeedDaemonReload"] == "yes" or (name.endswith(".slice") and not known["FragmentPath"])
+
+
+def keep_running(name: str, unit: Unit, stale: bool, changes: Changes, manager: Manager = SYSTEM) -> None:
     """Install a unit and have it run. It is restarted if its text has changed, or its other files are `stale`."""
-    path = manager.folder / unit
-    stale = stale or not path.exists() or path.read_text() != text
-    install(unit, text, changes, manager)
-    if (stale or show(unit, manager)["ActiveState"] != "active") and changes.note(f"start {unit}"):
-        manager.ctl("restart", unit, failure=f"Cannot start {unit}")
+    path = manager.folder / name
+    stale = stale or not path.exists() or path.read_text() != unit.text()
+    install(name, unit, changes, manager)
+    if (stale or show(name, manager)["ActiveState"] != "active") and changes.note(f"start {name}"):
+        manager.ctl("restart", name, failure=f"Cannot start {name}")
 
 
-def remove(unit: str, changes: Changes, manager: Manager = SYSTEM, stop: bool = True) -> None:
-    if not is_ours(manager.folder / unit):
+def remove(name: str, changes: Changes, manager: Manager = SYSTEM, stop: bool = True) -> None:
+    if not is_ours(manager.folder / name):
         return
     if not changes.check:
         if manager.links:
-            if stop and (manager.links / unit).exists():
-                manager.ctl("stop", unit, failure=f"Cannot stop {unit}")
-            (manager.links / unit).unlink(missing_ok=True)
+            if stop and (manager.links / name).exists():
+                manager.ctl("stop", name, failure=f"Cannot stop {name}")
+            (manager.links / name).unlink(missing_ok=True)
         else:
-            manager.ctl("disable", "--no-reload", *["--now"] * stop, unit, failure=f"Cannot stop {unit}")
-        manager.ctl("reset-failed", unit)
-    changes.remove(manager.folder / unit)
+            manager.ctl("disable", "--no-reload", *["--now"] * stop, name, failure=f"Cannot stop {name}")
+        manager.ctl("reset-failed", name)
+    changes.remove(manager.folder / name)
     if not changes.check:
         manager.ctl("daemon-reload", failure="systemd does not reload")

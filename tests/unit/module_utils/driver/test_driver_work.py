@@ -11,6 +11,7 @@ from ansible_collections.rayfleet.cluster.plugins.action import ray_driver as ac
 from ansible_collections.rayfleet.cluster.plugins.module_utils._calls import ray_driver
 from ansible_collections.rayfleet.cluster.plugins.module_utils._driver import ensure, facts, install, packages
 from ansible_collections.rayfleet.cluster.plugins.module_utils._launcher import gpus, prepare
+from ansible_collections.rayfleet.cluster.plugins.module_utils._node import unit as node_unit
 from ansible_collections.rayfleet.cluster.plugins.module_utils._ray import command
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system import gpu
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes
@@ -191,9 +192,9 @@ def test_defaults_add_nothing_to_a_nodes_files(host):
 
 def test_a_container_is_made_only_after_the_wait(host):
     own = settings()
-    assert gpu.before_container("[Service]\n", own, Layout(own), "python") == "[Service]\n"
+    assert "ExecStartPre" not in node_unit.build(Layout(own), own, "ray", {}, "podman").text()
     host.plug(T4)
-    assert "--await-gpus\n" in gpu.before_container("[Service]\n", own, Layout(own), "python")
+    assert "--await-gpus\n" in node_unit.build(Layout(own), own, "ray", {}, "podman").text()
 
 
 def test_a_working_driver_is_kept_without_a_call(host):

@@ -19,6 +19,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._system import la
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.layout import Layout
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.units import Unit
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._planning import cluster_plan
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import placement, registry
 
@@ -258,7 +259,8 @@ def test_without_nvidia_smi_the_driver_names_the_gpus_or_else_they_count_from_th
     uuid = "GPU-12345678-abcd-abcd-abcd-123456789abc"
     (folder / "information").write_text(f"GPU UUID: \t {uuid}\nDevice Minor: \t 1\n")
     assert shown() == uuid
-    assert "DeviceAllow=/dev/char/195:1 rwm" in limits.confine("[Service]\n", last.layout, last.settings, last.claim)
+    limits.confine(unit := Unit(), last.layout, last.settings, last.claim)
+    assert "DeviceAllow=/dev/char/195:1 rwm" in unit.text()
 
 
 def test_a_colleagues_cluster_of_the_same_name_is_refused_and_never_offered_for_removal(monkeypatch):

@@ -1,0 +1,55 @@
+"""The node's systemd unit. Its text is part of the node's digest, so any change to it restarts every node."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._core.versions import fingerprint
+from .._env.env import base_python
+from .._launcher import gpus
+from .._sharing import limits
+from .._system import rootless
+from .._system.layout import Layout
+from .._system.units import Unit, escape
+from . import container
+
+
+def build(
+    layout: Layout, settings: Mapping[str, Any], user: str | None, claim: Mapping[str, Any], engine: str | None
+) -> Unit | None:
+    """A detached node has no unit. `user` is None under the user's own systemd, and `engine` without a container."""
+    if not layout.manager:
+        return None
+    unit, python = Unit(), base_python()
+    launcher = f'"{escape(python)}" -IBS {layout.launcher} {layout.config}'
+    if engine == "docker":
+        unit.wants("docker.service")
+    policy = gpus.policy(settings)
+    if engine is not None and policy.mode != "ignore" and gpus.devices(policy.mode):
+        # A container gets only the GPUs that work when it is created, so the wait for them must come before it.
+        unit.add("Service", ExecStartPre=f"{launcher} --await-gpus", TimeoutStartSec="infinity")
+    limits.confine(unit, layout, settings, claim)
+    unit.add("Unit", Description=f"Ray node of the cluster {layout.name}", Wants="network-online.target")
+    unit.add("Unit", After="network-online.target remote-fs.target", StartLimitIntervalSec=0)
+    if user:
+        unit.add("Service", User=user, StateDirectory=f"rayfleet/{layout.data.name}", StateDirectoryMode="0700")
+    else:
+        launcher = rootless.logged(layout, "launcher.log", [python, "-IBS", layout.launcher, layout.config])
+    if engine is None:
+        unit.add("Service", ExecStart=launcher)
+    else:
+        # With "+", root starts the container. The launcher in it runs as the unit's user.
+        command = escape(container.control_command(layout))
+        unit.add("Service", ExecStart=f"+{command} run", ExecStopPost=f"+{command} clear")
+    unit.add("Service", SyslogIdentifier=f"ray-{layout.name}", Restart="always", RestartSec=1)
+    unit.add("Service", "Only the launcher gets SIGTERM, so that Ray can drain.", KillMode="mixed")
+    unit.add("Service", TimeoutStopSec=settings["drain_seconds"] + 20)
+    unit.add("Service", "One task that runs out of memory must not end the node.", OOMPolicy="continue")
+    unit.add("Service", LimitNOFILE=65536, LimitMEMLOCK="infinity", TasksMax="infinity")
+    return unit.add("Install", WantedBy=layout.manager.target)
+
+
+def digest(unit: Unit | None) -> str:
+    """systemd applies a new weight to a running unit, so the weights are left out."""
+    return fingerprint(unit.text(without=("CPUWeight", "IOWeight")) if unit else "")
