@@ -162,7 +162,10 @@ def configure(
     if box := container.describe(layout, settings, python, user):
         node["container"] = container.mark(box)
     node_unit = unit.build(layout, settings, user, claim, box.get("engine"))
-    node["unit"] = unit.digest(node_unit)
+    overrides = unit.drop_in(settings)
+    if node_unit:
+        unit.check_drop_in(layout, node_unit, overrides)
+    node["unit"] = unit.digest(node_unit, overrides)
     files = [to_json(_as_stored(layout, node)), to_json({"variables": variables}), token]
 
     with changes.lock(layout.software, layout.mode):
@@ -191,6 +194,7 @@ def configure(
         job_packages.write_uv_command(layout, python, layout.cache, changes)
         if layout.manager and node_unit:
             limits.install_slice(layout, settings, changes)
+            units.set_drop_in(layout.unit, overrides, changes, layout.manager)
             units.install(layout.unit, node_unit, changes, layout.manager)
             if not user:
                 rootless.install(layout, layout.manager, changes)

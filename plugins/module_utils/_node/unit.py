@@ -1,16 +1,20 @@
-"""The node's systemd unit. Its text is part of the node's digest, so any change to it restarts every node."""
+"""The node's systemd unit and the user's drop-in. Both are in the node's digest, so a change restarts the node."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from .._core.versions import fingerprint
 from .._env.env import base_python
-from .._launcher import gpus
+from .._launcher import gpus, trees
 from .._sharing import limits
-from .._system import rootless
-from .._system.layout import Layout
+from .._system import rootless, units
+from .._system.changes import Changes
+from .._system.layout import SYSTEM, Layout
+from .._system.system import HostError, run
 from .._system.units import Unit, escape
 from . import container
 
@@ -50,6 +54,29 @@ def build(
     return unit.add("Install", WantedBy=layout.manager.target)
 
 
-def digest(unit: Unit | None) -> str:
+def drop_in(settings: Mapping[str, Any]) -> str:
+    """ray_systemd_overrides as a file's text, if set. Cloud workers get the keys sorted, so all hosts sort them."""
+    overrides = Unit()
+    for section, directives in settings["systemd_overrides"].items():
+        overrides.add(section, **dict(sorted(directives.items())))
+    return overrides.text() if settings["systemd_overrides"] else ""
+
+
+def digest(unit: Unit | None, overrides: str = "") -> str:
     """systemd applies a new weight to a running unit, so the weights are left out."""
-    return fingerprint(unit.text(without=("CPUWeight", "IOWeight")) if unit else "")
+    return fingerprint(unit.text(without=("CPUWeight", "IOWeight")) + overrides if unit else "")
+
+
+def check_drop_in(layout: Layout, unit: Unit, overrides: str) -> None:
+    """Have systemd read a changed drop-in first. It would skip a misspelt line, and say so only in the journal."""
+    path = units.drop_in_path(layout.unit, layout.manager or SYSTEM)
+    if not overrides or (units.is_ours(path) and path.read_text("utf-8") == overrides):
+        return
+    with trees.temporary() as folder:
+        trial = Path(folder, layout.unit)
+        Changes().write(trial, unit.text())
+        Changes().write(Path(f"{trial}.d", units.DROP_IN), overrides)
+        said = run(["systemd-analyze", "verify", "--man=no", trial], env={"LC_ALL": "C"}).stderr
+    ours = rf"(?:.*/{units.DROP_IN}:\d+|{re.escape(layout.unit)})"
+    if problems := re.findall(rf"(?im)^{ours}: (.*(?:ignor|refus|fatal).*)", said):
+        raise HostError("\n".join(["systemd does not accept ray_systemd_overrides. Correct or remove:", *problems]))

@@ -12,6 +12,8 @@ from .layout import SIGNATURE, SYSTEM, UNITS, Manager
 from .system import HostError
 
 _SECTIONS = ("Unit", "Service", "Socket", "Slice", "Install")
+# It sorts before the override.conf of `systemctl edit`, which therefore wins.
+DROP_IN = "50-rayfleet.conf"
 
 
 class Unit:
@@ -57,7 +59,7 @@ def escape(text: str) -> str:
 
 
 def show(name: str, manager: Manager = SYSTEM) -> dict[str, str]:
-    fields = "--property=ActiveState,NeedDaemonReload,FragmentPath"
+    fields = "--property=ActiveState,NeedDaemonReload,FragmentPath,DropInPaths"
     lines = manager.ctl("show", fields, name, failure="systemd does not answer").stdout.splitlines()
     return dict(line.split("=", 1) for line in lines)
 
@@ -99,7 +101,32 @@ def _link(link: Path, target: Path, changes: Changes) -> bool:
 
 def _is_outdated(name: str, manager: Manager) -> bool:
     known = show(name, manager)
-    return known["NeedDaemonReload"] == "yes" or (name.endswith(".slice") and not known["FragmentPath"])
+    # systemd can overlook a drop-in in a folder that is new.
+    overlooked = drop_in_path(name, manager).exists() and f"{name}.d/{DROP_IN}" not in known["DropInPaths"]
+    return known["NeedDaemonReload"] == "yes" or overlooked or (name.endswith(".slice") and not known["FragmentPath"])
+
+
+def drop_in_path(name: str, manager: Manager) -> Path:
+    return manager.folder / f"{name}.d" / DROP_IN
+
+
+def set_drop_in(name: str, text: str, changes: Changes, manager: Manager) -> None:
+    """Write our drop-in of a unit, or remove it if `text` is empty. `install` must follow, to reload systemd."""
+    path = drop_in_path(name, manager)
+    link = manager.links / path.parent.name if manager.links else None
+    if not text:
+        if is_ours(path):
+            if link and link.is_symlink():
+                changes.remove(link)
+            changes.remove(path)
+            changes.remove_if_empty(path.parent)
+        return
+    for theirs in (not is_ours(path) and path, link and not link.is_symlink() and link):
+        if theirs and os.path.lexists(theirs):
+            raise HostError(f"{theirs} exists, and rayfleet did not make it. Move it, or unset ray_systemd_overrides.")
+    changes.write(path, text)
+    if link:
+        _link(link, path.parent, changes)
 
 
 def keep_running(name: str, unit: Unit, stale: bool, changes: Changes, manager: Manager = SYSTEM) -> None:
@@ -112,6 +139,7 @@ def keep_running(name: str, unit: Unit, stale: bool, changes: Changes, manager: 
 
 
 def remove(name: str, changes: Changes, manager: Manager = SYSTEM, stop: bool = True) -> None:
+    set_drop_in(name, "", changes, manager)
     if not is_ours(manager.folder / name):
         return
     if not changes.check:

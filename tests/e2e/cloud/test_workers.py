@@ -26,7 +26,8 @@ class Cluster:
         self.path = path
         self.file = {**yaml.safe_load(Path(os.environ["LAB_INVENTORY"]).read_text()), "image": "ubuntu-22.04"}
         self.file["vars"].pop("ray_env_path", None)
-        self.file["pools"] = {"cpu": {"min": 1, "max": 2, "vars": {"ray_labels": {"team": "vision"}}}}
+        own = {"ray_labels": {"team": "vision"}, "ray_systemd_overrides": {"Service": {"Nice": 5}}}
+        self.file["pools"] = {"cpu": {"min": 1, "max": 2, "vars": own}}
 
     def run(self, *command, ok=True):
         self.path.write_text(yaml.safe_dump(self.file))
@@ -71,6 +72,11 @@ def test_an_image_whose_only_python_is_3_9_joins(cluster):
     (worker,) = workers()
     assert sh(host(worker["name"]), "python3 -V").startswith("Python 3.9.")
     assert alive()[worker["address"]]["labels"]["team"] == "vision"
+
+
+def test_a_pools_systemd_overrides_reach_its_workers_only(cluster):
+    hosts = (host(workers()[0]["name"]), "lab-head")
+    assert [sh(name, "systemctl show -P Nice ray-lab") for name in hosts] == ["5", "0"]
 
 
 def test_a_vm_that_azure_adds_joins_with_no_controller_and_a_rerun_keeps_it(cluster):

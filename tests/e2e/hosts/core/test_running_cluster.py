@@ -80,6 +80,26 @@ def test_check_mode_shows_a_change_and_makes_none(running):
     assert (node_ids(), sh("worker1", "cat /etc/rayfleet/ray/node.json")) == before
 
 
+def test_systemd_overrides_are_a_drop_in_that_restarts_only_its_node(running):
+    def nice():
+        return sh("worker1", "systemctl show -P Nice ray-ray; ps -o ni= -C raylet").split()
+
+    folder, before = "/etc/systemd/system/ray-ray.service.d", node_ids()
+    running.hosts["worker1"] = {"ray_systemd_overrides": {"Service": {"Nicee": 5}}}
+    assert "Nicee" in running.up(ok=False).text
+    running.hosts["worker1"] = {"ray_systemd_overrides": {"Service": {"Nice": 5}}}
+    assert "+Nice=5" in running.up("--check", "--diff").output
+    assert (nice(), node_ids()) == (["0", "0"], before)
+    assert running.up().changed == {"worker1"}
+    assert nice() == ["5", "5"]
+    assert [ip for ip, node in node_ids().items() if node != before[ip]] == [address("worker1")]
+    assert running.up().changed == set()
+    sh("worker1", f"printf '[Service]\\nUMask=0022\\n' > {folder}/theirs.conf")
+    running.hosts["worker1"] = {}
+    assert running.up().changed == {"worker1"}
+    assert nice() == ["0", "0"] and sh("worker1", f"ls {folder}") == "theirs.conf"
+
+
 def test_submit_sends_the_folder_and_runtime_env_and_fails_with_the_job(running, tmp_path):
     (tmp_path / "job.py").write_text("import os, sys\nprint('got', os.environ['WORD'], os.listdir())\nsys.exit(3)\n")
     runtime_env = {"env_vars": {"WORD": "grüß $ %n"}, "excludes": ["*.yml"]}
@@ -194,6 +214,7 @@ def test_a_host_is_added_and_taken_out_without_disturbing_the_others(running):
     before = node_ids()
     api.add("worker3")
     own = {"ray_pool": "gpu", "ray_resources": {"it's 100%": 2}, "ray_labels": {"team": "vision"}, "ray_memory": "1GiB"}
+    own["ray_systemd_overrides"] = {"Service": {"Nice": 5}}
     running.hosts["worker3"] = {**own, "ray_user": "lab", "ray_start_params": {"node_name": "a $b"}}
     running.up("--limit", "worker3")
     node = alive()[address("worker3")]
@@ -202,7 +223,9 @@ def test_a_host_is_added_and_taken_out_without_disturbing_the_others(running):
     assert (listed["role"], listed["pool"], listed["state"]) == ("worker", "gpu", "alive")
     assert (listed["resources"]["it's 100%"], listed["resources"]["memory"]) == (2, 2**30)
 
+    sh("worker3", "cd /etc/systemd/system/ray-ray.service.d && test -s 50-rayfleet.conf && touch theirs.conf")
     running.play("down", "--limit", "worker3")
+    assert sh("worker3", "ls /etc/systemd/system/ray-ray.service.d") == "theirs.conf"
     assert sh("worker3", "id -un lab; pgrep -c raylet || true").split() == ["lab", "0"]
     del running.hosts["worker3"]
     assert running.up().changed <= {"head"}

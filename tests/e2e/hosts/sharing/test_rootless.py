@@ -23,6 +23,7 @@ def users(tmp_path_factory):
     add_user("one", "/shared/home/one")
     add_user("two", "/home/100% two", linger=False)
     limits = {"ray_cpu_limit": 1, "ray_memory_limit": "3GiB", "ray_priority": 50}
+    limits["ray_systemd_overrides"] = {"Service": {"Nice": 5}}
     one = Tenant(folder, "first", ansible_user="one", ray_service="user", **limits)
     return one, Tenant(folder, "second", ["head"], ansible_user="two", ray_service="user")
 
@@ -40,6 +41,7 @@ def test_two_users_and_root_start_at_the_same_moment_and_users_hear_what_is_not_
     assert "ray_priority cannot be enforced on this host" in first.text and "enforced" not in second.text
     assert sh("head", "ls /var/lib/systemd/linger").split() == ["one", "two"]
     assert systemctl("one", "show ray-first -P CPUQuotaPerSecUSec") == "1s"
+    assert systemctl("one", "show ray-first -P Nice") == "5"
     clusters = two.neighbours()[1]["head"]
     assert {name: each["owner"] for name, each in clusters.items()} == {"first": "one", "second": "two", "third": "lab"}
     assert sorted(each["block"] for each in clusters.values()) == [0, 1, 2]
@@ -83,6 +85,7 @@ def test_the_nodes_return_after_a_reboot_with_nobody_logged_in(users):
     api.reboot(*HOSTS)
     until(lambda: all(raylets("one")), 180)
     until(lambda: sh("head", "ls /var/tmp | grep first || true"))
+    assert systemctl("one", "show ray-first -P Nice") == "5"
     assert one.up().changed == set()
 
 
