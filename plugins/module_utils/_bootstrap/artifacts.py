@@ -1,4 +1,4 @@
-"""The commits and mounted files that a head keeps for the workers that configure themselves, and their way there."""
+"""Artifacts are the commits and mounted files that a head keeps for workers that configure themselves."""
 
 from __future__ import annotations
 
@@ -16,12 +16,13 @@ from .._system.system import HostError
 Data = Mapping[str, Any]
 PRIVATE = Path("/var/lib/private")
 GONE = "The head no longer has the code that it offered. Run site.yml."
+_STORED_IN = "parcels"
 _BLOCK = 4 * 2**20
 
 
 def _folder(layout: Layout) -> Path:
-    """In the state of the join service, whose user exists only while it runs. Only root can enter PRIVATE."""
-    return PRIVATE / layout.join_unit / "parcels"
+    """This is in the state folder of the join service, whose user exists only while it runs. Only root can enter."""
+    return PRIVATE / layout.join_unit / _STORED_IN
 
 
 def stored(layout: Layout) -> list[str]:
@@ -36,7 +37,7 @@ def store(
     logins: Data,
     changes: Changes,
 ) -> None:
-    """A parcel is named by its commit, or by the hash of its files. Those that are not `needed` go."""
+    """An artifact is named by its commit, or by the hash of its files. Those that are not `needed` are removed."""
     folder = _folder(layout)
     by_commit = {repo["commit"]: repo["repo"] for repo in repos}
     with changes.lock(layout.software):
@@ -55,7 +56,7 @@ def store(
 
 
 def path_of(state: Path, name: str) -> Path:
-    return state / "parcels" / Path(name).name
+    return state / _STORED_IN / Path(name).name
 
 
 def block(file: BinaryIO, request: Data) -> bytes:
@@ -63,7 +64,7 @@ def block(file: BinaryIO, request: Data) -> bytes:
 
 
 def read(state: Path, request: Data) -> bytes:
-    """For a server: `+` and the next block of a parcel, or nothing if it is not here."""
+    """A server's answer: `+` and the next block of an artifact, or nothing if the artifact is not here."""
     try:
         with open(path_of(state, request["name"]), "rb") as file:
             return block(file, request)

@@ -1,10 +1,11 @@
-"""New workers pass parcels on to each other, block by block, so the head sends few copies however many ask.
+"""New workers pass artifacts on to each other, block by block, so the head sends few copies however many ask.
 
-The head says whom to ask and what the whole must hash to. It serves those who fail elsewhere.
+The head names the peer to ask and the artifact's hash. It serves a worker itself if the peers fail.
 """
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import hashlib
 import json
@@ -19,12 +20,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from .._system.system import HostError
-from . import artifacts, endpoint, wire
+from . import artifacts, endpoint
 from .artifacts import Data
 
-# How many workers the head, and each worker, feeds.
+# The head and each worker serve this many workers.
 FAN = 4
-# A worker that asked longer ago may be gone without a word.
+# A worker that asked longer ago may be gone, and is not named to others.
 _FRESH_SECONDS = 120
 _STORE = "/var/tmp"
 _TRIES = 5
@@ -40,42 +41,42 @@ def _digest(path: Path) -> str:
     return digest.hexdigest()
 
 
-class Tree:
-    """On the head. A worker is fed by one that asked before it, so no two wait for each other."""
+class PeerTree:
+    """This runs on the head. A worker is served by one that asked before it, so no two wait for each other."""
 
     def __init__(self, state: Path) -> None:
         self._state = state
-        # By join key and parcel, in the order of first asking: until when each address may be named to others.
-        self._askers: dict[tuple[str, str], dict[str, float]] = {}
+        # By join key and artifact, in the order of first asking: until when each address may be named to others.
+        self._clients: dict[tuple[str, str], dict[str, float]] = {}
         self._digests: dict[Path, str] = {}
         self._lock = threading.Lock()
 
     def source(self, key: str, request: Data) -> Data | None:
-        """`request` has the parcel's `name`, the asker's `address`, and that of a worker that `failed` it."""
+        """`request` has the artifact's `name`, the client's `address`, and that of a worker that `failed` it."""
         path, address = artifacts.path_of(self._state, request["name"]), request["address"]
         with self._lock:
             if not path.exists():
                 return None
             if path not in self._digests:
                 self._digests[path] = _digest(path)
-            askers, now = self._askers.setdefault((key, path.name), {}), time.monotonic()
-            askers[address] = now + _FRESH_SECONDS
-            if request["failed"] in askers:
-                askers[request["failed"]] = 0
-            before = [other for other, until in askers.items() if until > now or other == address]
+            clients, now = self._clients.setdefault((key, path.name), {}), time.monotonic()
+            clients[address] = now + _FRESH_SECONDS
+            if request["failed"] in clients:
+                clients[request["failed"]] = 0
+            before = [other for other, until in clients.items() if until > now or other == address]
             turn = before.index(address) // FAN
-        whole = {"size": path.stat().st_size, "sha256": self._digests[path]}
-        return {**whole, "worker": before[turn - 1] if turn else None}
+        expected = {"size": path.stat().st_size, "sha256": self._digests[path]}
+        return {**expected, "worker": before[turn - 1] if turn else None}
 
     def leave(self, address: str) -> None:
         with self._lock:
-            for askers in self._askers.values():
-                if address in askers:
-                    askers[address] = 0
+            for clients in self._clients.values():
+                if address in clients:
+                    clients[address] = 0
 
 
-class _Feeder(endpoint.Endpoint):
-    """On a worker: serves what has arrived so far. From open files, since the process meanwhile acts as other users."""
+class PeerServer(endpoint.Endpoint):
+    """Serves what a worker has received so far. It keeps the files open, since the process changes its user."""
 
     def __init__(self, address: tuple[str, int], network: str, key: str) -> None:
         super().__init__(address, network, [key])
@@ -86,81 +87,78 @@ class _Feeder(endpoint.Endpoint):
     def answer(self, kind: str, key: str, peer: str, body: bytes) -> bytes:
         request, self.asked = json.loads(body), time.monotonic()
         if not (file := self.files.get(request["name"])):
-            return wire.seal(key, b"")
+            return b""
         with self.grown:
             self.grown.wait_for(lambda: os.fstat(file.fileno()).st_size > request["offset"], 10)
-        return wire.seal(key, artifacts.block(file, request))
+        return artifacts.block(file, request)
 
 
-class Relay(artifacts.FromHead):
-    """On a worker. `ask` takes the kind of a request and its body, and returns the head's answer."""
+class FromPeers(artifacts.FromHead):
+    """This runs on a worker. `ask` takes the kind of a request and its body, and returns the head's answer."""
 
     def __init__(self, ask: Callable[[str, Data], bytes], key: str, network: str, address: str, port: int) -> None:
-        super().__init__(lambda request: ask("parcel", request))
+        super().__init__(lambda request: ask("artifact", request))
         self._ask, self._key, self._address, self._port = ask, key, address, port
         self._network = network
-        self._feeder: _Feeder | None = None
+        self._server: PeerServer | None = None
 
     def _download(self, name: str, target: Path) -> None:
-        try:
-            if self._pass_on(name, target):
+        # The port may be taken, openssl may be missing, or the disk may have no room for a second copy.
+        with contextlib.suppress(OSError, HostError):
+            if self._download_and_serve(name, target):
                 return
-        except OSError:
-            # The port is taken, or the disk has no room for a second copy.
-            pass
-        if self._feeder and (file := self._feeder.files.pop(name, None)):
+        if self._server and (file := self._server.files.pop(name, None)):
             file.close()
         super()._download(name, target)
 
-    def _pass_on(self, name: str, target: Path) -> bool:
-        """Whether `target` now is the parcel."""
-        self._feeder = feeder = self._feeder or _Feeder((self._address, self._port), self._network, self._key)
+    def _download_and_serve(self, name: str, target: Path) -> bool:
+        """Return whether `target` has the artifact's hash."""
+        self._server = server = self._server or PeerServer((self._address, self._port), self._network, self._key)
         # /tmp may be in memory.
-        file = feeder.files[name] = tempfile.TemporaryFile(dir=_STORE)  # noqa: SIM115
-        told = self._gather(feeder, name, file)
+        file = server.files[name] = tempfile.TemporaryFile(dir=_STORE)  # noqa: SIM115
+        source = self._fetch_blocks(server, name, file)
         file.seek(0)
         with open(target, "wb") as copy:
             shutil.copyfileobj(file, copy)
-        return bool(_digest(target) == told["sha256"])
+        return bool(_digest(target) == source["sha256"])
 
-    def _gather(self, feeder: _Feeder, name: str, file: BinaryIO) -> Data:
+    def _fetch_blocks(self, server: PeerServer, name: str, file: BinaryIO) -> Data:
         failed = None
         for tries_left in range(_TRIES, -1, -1):
-            told: Data = json.loads(self._ask("source", {"name": name, "address": self._address, "failed": failed}))
-            if not told:
+            source: Data = json.loads(self._ask("source", {"name": name, "address": self._address, "failed": failed}))
+            if not source:
                 raise HostError(artifacts.GONE)
-            # For this copy, the one to unpack, and what is unpacked.
-            if shutil.disk_usage(_STORE).free < 4 * (told["size"] - file.tell()):
+            # The disk must hold this copy, the one to unpack, and the unpacked files.
+            if shutil.disk_usage(_STORE).free < 4 * (source["size"] - file.tell()):
                 raise OSError(errno.ENOSPC, "No room for a copy to pass on")
-            failed = told["worker"]
-            worker, moved = told["worker"] if tries_left else None, time.monotonic()
-            while file.tell() < told["size"] and time.monotonic() - moved < _STALL_SECONDS:
+            failed = source["worker"]
+            worker, moved = source["worker"] if tries_left else None, time.monotonic()
+            while file.tell() < source["size"] and time.monotonic() - moved < _STALL_SECONDS:
                 if not (answer := self._block(worker, {"name": name, "offset": file.tell()})):
                     break
                 if len(answer) > 1:
                     file.write(answer[1:])
                     file.flush()
                     moved = time.monotonic()
-                    with feeder.grown:
-                        feeder.grown.notify_all()
-            if file.tell() >= told["size"] or not worker:
+                    with server.grown:
+                        server.grown.notify_all()
+            if file.tell() >= source["size"] or not worker:
                 break
-        print(f"rayfleet: the parcel {name[:12]} came from {worker or 'the head'}", file=sys.stderr, flush=True)
-        return told
+        print(f"rayfleet: the artifact {name[:12]} came from {worker or 'the head'}", file=sys.stderr, flush=True)
+        return source
 
     def _block(self, worker: str | None, request: Data) -> bytes:
         if not worker:
             return self.ask(request)
-        sealed = endpoint.ask(f"{worker}:{self._port}", self._key, "parcel", request)
-        return wire.unseal(self._key, sealed) if sealed else b""
+        return endpoint.ask(f"{worker}:{self._port}", self._key, "artifact", request) or b""
 
     def close(self) -> None:
-        """Return once those whom this worker feeds have stopped asking."""
-        if feeder := self._feeder:
-            while time.monotonic() - feeder.asked < _QUIET_SECONDS:
+        """Return once the workers that this one serves have stopped asking."""
+        if server := self._server:
+            while time.monotonic() - server.asked < _QUIET_SECONDS:
                 time.sleep(0.1)
-            feeder.shutdown()
-            feeder.server_close()
-            for file in feeder.files.values():
+            server.shutdown()
+            server.server_close()
+            for file in server.files.values():
                 file.close()
-            self._feeder = None
+            self._server = None

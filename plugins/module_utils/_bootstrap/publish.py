@@ -16,9 +16,9 @@ from .._ray.dashboard import Dashboard
 from .._system import units
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
-from .._system.system import HostError, run
+from .._system.system import HostError, install_package, run, which
 from .._system.units import Unit
-from . import bundle
+from . import bundle, endpoint, server
 
 _CALL_SECONDS = 5
 
@@ -34,8 +34,26 @@ def _install_units(layout: Layout, address: str, changes: Changes) -> None:
     units.install(f"{layout.join_unit}.socket", socket, changes)
 
 
+def _require_openssl(changes: Changes) -> None:
+    if not which("openssl") and changes.note("install openssl"):
+        install_package("openssl")
+    if not changes.check:
+        # If this failed only in the service, the workers would wait with no error.
+        endpoint.new_certificate()
+
+
+def _workers_without_tls(layout: Layout) -> list[str]:
+    """The workers that were configuring themselves when the head moved to TLS, and so cannot get their settings.
+
+    One that waits for its plan has not reported yet, but calls every two seconds.
+    """
+    time.sleep(_CALL_SECONDS)
+    reports = join_reports.reports(layout).items()
+    return [address for address, report in reports if report["state"] == "configuring" or report == server.NO_TLS]
+
+
 def _adopt(layout: Layout, known: Collection[str]) -> None:
-    """Record the workers that are older than this head as having old settings, so that runs repair them.
+    """Record the workers that are older than this head as having old settings, so that a run repairs them.
 
     A worker reports once, so one that joined a head since deleted never calls this one.
     """
@@ -51,23 +69,23 @@ def _await_callers(layout: Layout, known: Collection[str]) -> None:
     """The workers of an interrupted first run have been calling all along, and need no repair."""
     deadline = time.monotonic() + _CALL_SECONDS
     while time.monotonic() < deadline:
-        heard = join_reports.reports(layout)
-        if all(heard.get(address, {}).get("plan") != "" for address in known):
+        reports = join_reports.reports(layout)
+        if all(reports.get(address, {}).get("plan") != "" for address in known):
             return
         time.sleep(0.2)
 
 
 def _to_repair(layout: Layout, pools: Mapping[str, Any], known: Mapping[str, str]) -> list[str]:
-    """Of the workers that were there before this run: those that failed, have old settings, or have left."""
-    alive, going = None, set()
+    """The workers that were there before this run and have failed, have old settings, or have left."""
+    alive, evicted = None, set()
     with contextlib.suppress(HostError):
         listed = Dashboard(layout).nodes()
         alive = {node["address"] for node in listed if node["state"] == "alive"}
-        going = {node["address"] for node in listed if join_reports.is_evicted(node)}
+        evicted = {node["address"] for node in listed if join_reports.is_evicted(node)}
     found = []
     for address, report in join_reports.reports(layout).items():
         # One that is being evicted would refuse to start, and so fail the run.
-        if known.get(address) in pools and not (address in going and report["state"] == "joined"):
+        if known.get(address) in pools and not (address in evicted and report["state"] == "joined"):
             has_left = report["state"] == "joined" and alive is not None and address not in alive
             if has_left or report.get("plan") != pools[known[address]]["id"]:
                 found.append(address)
@@ -83,13 +101,17 @@ def publish(
     same_for_all = {**common, "lock": common["lock"] and common["lock"]["id"]}
     pools = {name: {**plan, "id": fingerprint([plan, same_for_all])} for name, plan in offer["pools"].items()}
     with changes.lock(layout.software):
-        inherits = bool(known) and not layout.read("join.json") and not changes.check
+        stored = layout.read("join.json")
+        inherits = bool(known) and not stored and not changes.check
+        gains_tls = bool(stored) and not stored.get("tls") and not changes.check
         if inherits:
             _adopt(layout, known)
         # Each controller has its own key, and a pool keeps the one that it was made with.
-        keys = sorted({key, *layout.read("join.json").get("keys", [])})
+        keys = sorted({key, *stored.get("keys", [])})
+        if not stored.get("tls"):
+            _require_openssl(changes)
         stale = changes.write(layout.bundle, bundle.build(), show=False)
-        text = to_json({**offer, "pools": pools, "keys": keys})
+        text = to_json({**offer, "pools": pools, "keys": keys, "tls": True})
         stale |= changes.write(layout.config / "join.json", text, 0o600, show=False)
         _install_units(layout, common["cluster"]["head"][0], changes)
         if not changes.check:
@@ -99,4 +121,5 @@ def publish(
             run(["systemctl", "start", f"{layout.join_unit}.socket"], f"Cannot listen on port {JOIN_PORT}")
     if inherits:
         _await_callers(layout, known)
-    return {"repair": _to_repair(layout, pools, known)}
+    without_tls = _workers_without_tls(layout) if gains_tls else []
+    return {"repair": sorted({*without_tls, *_to_repair(layout, pools, known)})}

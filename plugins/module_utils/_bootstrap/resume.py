@@ -22,8 +22,8 @@ def _names(join: Mapping[str, str]) -> tuple[str, Path]:
     return f"rayfleet-{join['cluster']}-resume.service", Path("/etc/rayfleet", join["cluster"], "resume-key.py")
 
 
-def be_alone(join: Mapping[str, str]) -> None:
-    """GCP does run its script at each boot, beside our unit. The lock lasts as long as this process."""
+def lock(join: Mapping[str, str]) -> None:
+    """GCP runs the boot script at each boot, and so does the resume unit. The lock lasts as long as this process."""
     fcntl.flock(os.open(f"/run/rayfleet-{join['cluster']}-join.lock", os.O_WRONLY | os.O_CREAT, 0o600), fcntl.LOCK_EX)
 
 
@@ -43,7 +43,7 @@ def reboot(join: Mapping[str, str], reason: str) -> NoReturn:
 
 
 def finish(join: Mapping[str, str]) -> None:
-    """Without systemctl, which would stop this very process, and without a reload."""
+    """Remove the resume unit by its files, since systemctl would stop this very process."""
     unit, script = _names(join)
     for path in (UNITS / "multi-user.target.wants" / unit, UNITS / unit, script):
         path.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Hands new workers their code and their plan, and notes how each fares. It runs on the head.
+"""The head's join service, which gives new workers their code and their plan, and stores their reports.
 
 systemd holds the socket and starts this on demand, and it exits when idle, so it takes no memory between joins.
 """
@@ -14,10 +14,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from . import artifacts, peer_transfer, wire
+from . import artifacts, peer_transfer
 from .endpoint import Endpoint
 
 _IDLE_SECONDS = 20
+NO_TLS = {"state": "failed", "error": "It booted while rayfleet was being upgraded on the head. Run site.yml again."}
 
 
 class Server(Endpoint):
@@ -28,23 +29,33 @@ class Server(Endpoint):
         super().__init__(None, offer["network"], offer["keys"])
         self.socket.close()
         self.socket, self.offer, self.state = listening, offer, state
-        self.tree = peer_transfer.Tree(state)
+        self.tree = peer_transfer.PeerTree(state)
         self.idle = False
 
     def answer(self, kind: str, key: str, peer: str, body: bytes) -> bytes:
-        if kind == "bundle":
-            return Path(sys.argv[0]).read_bytes()
         request = json.loads(body)
         if kind == "plan":
             plan = self.offer["pools"].get(request["pool"])
-            return wire.seal(key, json.dumps(plan and {**plan, **self.offer["common"]}).encode())
+            return json.dumps(plan and {**plan, **self.offer["common"]}).encode()
         if kind == "source":
-            return wire.seal(key, json.dumps(self.tree.source(key, request)).encode())
-        if kind == "parcel":
-            return wire.seal(key, artifacts.read(self.state, request))
+            return json.dumps(self.tree.source(key, request)).encode()
+        if kind == "artifact":
+            return artifacts.read(self.state, request)
+        return self._store_report(peer, body)
+
+    def answer_in_clear(self, kind: str, peer: str, body: bytes) -> bytes:
+        """Boot scripts fetch the bundle. Any other request is from a worker that runs a bundle without TLS.
+
+        Such a worker may report. If it asks for more, the empty answer ends its program, and a run repairs it.
+        """
+        if kind == "bundle":
+            return Path(sys.argv[0]).read_bytes()
+        return self._store_report(peer, body if kind == "report" else json.dumps(NO_TLS).encode())
+
+    def _store_report(self, peer: str, report: bytes) -> bytes:
         self.tree.leave(peer)
         draft = self.state / f".{threading.get_ident()}"
-        draft.write_bytes(body)
+        draft.write_bytes(report)
         draft.replace(self.state / f"{peer}.json")
         return b""
 

@@ -23,7 +23,7 @@ from .._node import node, probe, service
 from .._system import milestones
 from .._system.changes import Changes
 from .._system.system import HostError, masked
-from . import endpoint, peer_transfer, resume, wire
+from . import endpoint, peer_transfer, resume
 
 # A package index or a mirror can fail for a moment.
 _PAUSES = (3, 10)
@@ -31,10 +31,10 @@ _NEW_POOL_SECONDS = 1200
 
 
 def _ask(join: Mapping[str, str], kind: str, request: Mapping[str, Any]) -> bytes:
-    """Until the head answers: it may be restarting."""
+    """Repeat a call until the head answers, since it may be restarting."""
     while (answer := endpoint.ask(urlsplit(join["url"]).netloc, join["key"], kind, request)) is None:
         time.sleep(1)
-    return wire.unseal(join["key"], answer)
+    return answer
 
 
 def _address_toward(url: str) -> str:
@@ -58,7 +58,7 @@ def _install(plan: Mapping[str, Any], found: Mapping[str, Any], changes: Changes
 
 
 def _configure(join: Mapping[str, str], plan: Mapping[str, Any], held: contextlib.ExitStack) -> None:
-    """`held` keeps feeding other workers until this one has reported."""
+    """`held` keeps serving artifacts to other workers until this one has reported."""
     settings, changes, address = plan["settings"], Changes(), _address_toward(join["url"])
     found = probe.look(settings, for_node=True, ssh={"address": address})
     if found["driver_pending"] and (reason := ensure.ensure(settings, changes, is_ours=True)["reboot"]):
@@ -66,7 +66,7 @@ def _configure(join: Mapping[str, str], plan: Mapping[str, Any], held: contextli
     _install(plan, found, changes)
     if "code" in plan:
         network = plan["cluster"]["members"]["(network)"]
-        source = peer_transfer.Relay(partial(_ask, join), join["key"], network, address, JOIN_PORT)
+        source = peer_transfer.FromPeers(partial(_ask, join), join["key"], network, address, JOIN_PORT)
         held.callback(source.close)
         place.apply(settings, plan["code"], source, changes)
     setup.run_pending(settings, plan["variables"], changes, index_url=plan["index_url"])
@@ -81,8 +81,8 @@ def _configure(join: Mapping[str, str], plan: Mapping[str, Any], held: contextli
         index_url=plan["index_url"],
     )
     # The head may still be installing.
-    patient = settings | {"start_timeout": settings["join_timeout"]}
-    service.start(patient, changes, [], patience=settings["join_timeout"])
+    with_join_timeout = settings | {"start_timeout": settings["join_timeout"]}
+    service.start(with_join_timeout, changes, [], patience=settings["join_timeout"])
 
 
 def _plan(join: Mapping[str, str]) -> Any:
@@ -93,8 +93,8 @@ def _plan(join: Mapping[str, str]) -> Any:
     return plan
 
 
-def _try(join: Mapping[str, str], last: bool, held: contextlib.ExitStack) -> bool:
-    """Whether this worker has joined."""
+def _attempt(join: Mapping[str, str], last: bool, held: contextlib.ExitStack) -> bool:
+    """Return whether this worker has joined."""
     plan = _plan(join)
     try:
         if not plan:
@@ -119,9 +119,9 @@ def _try(join: Mapping[str, str], last: bool, held: contextlib.ExitStack) -> boo
 def main(join: Mapping[str, str]) -> None:
     os.umask(0o022)
     os.environ.setdefault("HOME", "/root")
-    resume.be_alone(join)
+    resume.lock(join)
     for pause in (*_PAUSES, 0):
         with contextlib.ExitStack() as held:
-            if _try(join, not pause, held):
+            if _attempt(join, not pause, held):
                 return
         time.sleep(pause)

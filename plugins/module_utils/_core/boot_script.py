@@ -6,7 +6,8 @@ import json
 
 JOIN_PORT = 6389
 
-# The key never crosses the network: each side signs what it sends, and the nonce ties the answer to this request.
+# The bundle holds no secret, so it comes over HTTP. Each side signs with the key, and the nonce ties the answer to
+# this request. Scale sets and instance templates store this text, so every head must go on answering it.
 _SCRIPT = """\
 #!/usr/bin/env python3
 # rayfleet boot script, format 1

@@ -1,5 +1,4 @@
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.module_utils._bootstrap import wire
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.layout import Layout
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
 
@@ -19,13 +18,3 @@ def test_a_file_of_a_newer_format_is_refused(tmp_path):
     (layout.config / "node.json").write_text('{"format": 2}')
     with pytest.raises(HostError, match="newer rayfleet"):
         layout.read("node.json")
-
-
-def test_a_sealed_plan_opens_only_with_its_key_and_a_signature_fits_only_its_request():
-    sealed = wire.seal("key", b"\0the token")
-    assert b"token" not in sealed
-    assert sealed != wire.seal("key", b"\0the token")
-    assert wire.unseal("key", sealed) == b"\0the token" != wire.unseal("other", sealed)
-    signature = wire.sign("key", "/plan/1", sealed)
-    assert wire.is_signed("key", "/plan/1", sealed, signature)
-    assert not wire.is_signed("key", "/plan/2", sealed, signature)
