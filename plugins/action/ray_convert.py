@@ -11,8 +11,8 @@ from ..module_utils._core import values
 from ..module_utils._core.values import InputError, refuse
 from ..module_utils._launcher import trees
 from ..plugin_utils._ansible.action import Action, shown
-from ..plugin_utils._import import convert, reader, writer
-from ..plugin_utils._settings import registry
+from ..plugin_utils._import import convert, writer
+from ..plugin_utils._settings import registry, yaml_file
 
 
 def _path(setting: str, value: Any) -> Path:
@@ -50,7 +50,7 @@ class ActionModule(Action):
         source = _path("ray_convert_src", args["src"])
         overwrite = values.flag("ray_convert_overwrite", args.get("overwrite") or False)
         try:
-            title, content, ledger = convert.convert(reader.decode(reader.read(source)))
+            title, content, ledger = convert.convert(yaml_file.read(source))
         except InputError as error:
             raise InputError(f"{source}: {error}") from None
         result: dict[str, Any] = {}

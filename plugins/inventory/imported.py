@@ -7,7 +7,7 @@ short_description: A Ray cluster from a file written for C(ray up)
 description:
   - Reads a C(ray up) file for Azure, GCP or your own hosts as if the playbook C(convert) had converted it, and warns of
     what was changed or dropped. No text in the file is run as a template.
-  - Refuses the files of neighbouring tools, and cluster files that are past the limits on size and nesting.
+  - Refuses the files of neighbouring tools. Reads one of rayfleet's own cluster files only if it is saved as UTF-16.
   - Leaves every other source to the next plugin, and so a file that is not named itself but found in a folder.
   - Such a file has no C(plugin) key, so list this plugin first in C(enable_plugins).
 author:
@@ -37,7 +37,8 @@ from ansible.template import trust_as_template
 from ansible.utils.path import unfrackpath
 
 from ..module_utils._core.values import InputError
-from ..plugin_utils._import import reader, sniff
+from ..plugin_utils._import import sniff
+from ..plugin_utils._settings import yaml_file
 
 _USUAL_GROUPS = {"all", "ray_head", "ray_workers"}
 
@@ -51,11 +52,12 @@ class InventoryModule(BaseInventoryPlugin):
         if source.suffix.lower() not in ("", ".yml", ".yaml", ".json") or not source.is_file():
             return False
         with source.open("rb") as file:
-            data = file.read(64 * reader.MAX_BYTES)
-        text = reader.decode(data, "replace")
+            data = file.read(64 * yaml_file.MAX_BYTES)
+        text = yaml_file.decode(data, "replace")
         keys = sniff.top_keys(text)
         if "plugin" in keys and "rayfleet.cluster." in text:
-            return _needs_us(source)
+            # Ansible loads our own cluster files, but it cannot read UTF-16.
+            return b"\0" in data
         if not keys or keys & _USUAL_GROUPS or data.startswith(b"#!") or _found_in_a_folder(source):
             return False
         if sniff.has_groups(text) and not keys & {"cluster_name", "provider"}:
@@ -66,7 +68,7 @@ class InventoryModule(BaseInventoryPlugin):
         if not any(marker in keys for each in convert.FORMATS for marker in each.markers):
             return False
         try:
-            return any(map(convert.format_of, reader.load(reader.decode(reader.read(source)))[0]))
+            return any(map(convert.format_of, yaml_file.load(yaml_file.read(source))[0]))
         except InputError:
             return not sniff.has_groups(text)
 
@@ -76,9 +78,9 @@ class InventoryModule(BaseInventoryPlugin):
 
         super().parse(inventory, loader, path, cache)
         with fatal(path):
-            text = reader.decode(reader.read(Path(path)))
+            text = yaml_file.read(Path(path))
             if "plugin" in sniff.top_keys(text) and "rayfleet.cluster." in text:
-                reader.check_limits(text)
+                yaml_file.check_limits(text)
                 content = loader.load(trust_as_template(text), file_name=path)
             else:
                 title, content, ledger = convert.convert(text)
@@ -113,13 +115,3 @@ def _found_in_a_folder(source: Path) -> bool:
     given = context.CLIARGS.get("inventory") or constants.config.get_config_value("DEFAULT_HOST_LIST")
     named = {Path(unfrackpath(each, follow=False)) for each in given}
     return source not in named and any(folder in named for folder in source.parents)
-
-
-def _needs_us(source: Path) -> bool:
-    """One of our own cluster files is Ansible's to load, unless that would hang, crash or bury the cause."""
-    try:
-        data = reader.read(source)
-        reader.check_limits(reader.decode(data))
-    except InputError:
-        return True
-    return b"\0" in data

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 import yaml
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._import import convert, reader, writer
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._import import convert, writer
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import yaml_file
 
 FILES = Path(__file__).parents[1] / "unit/plugin_utils/import/files"
 LOCAL = {
@@ -16,7 +17,7 @@ LOCAL = {
 class Result:
     def __init__(self, source):
         data = yaml.safe_dump(source, sort_keys=False) if isinstance(source, dict) else source
-        title, self.content, self.ledger = convert.convert(reader.decode(data) if isinstance(data, bytes) else data)
+        title, self.content, self.ledger = convert.convert(yaml_file.decode(data) if isinstance(data, bytes) else data)
         self.file, self.account = writer.inventory(self.content, title), writer.account(self.ledger)
         self.warnings = "\n".join(self.ledger.warnings)
 

@@ -36,7 +36,7 @@ LIBRARIES = {
 # The launcher is copied to a node by itself, and no cloud uses another's code.
 NEVER = {"_launcher": {"_core"}, "_eviction": {"_core"}, "_jobs": {"_core"}, "_gcp": {"_azure"}}
 # The plugins leave each cloud's libraries to its own package, so that no user needs another cloud's.
-ON_THE_CONTROLLER = {"module_utils", "plugin_utils", "ansible", "jinja2", "yaml"}
+ON_THE_CONTROLLER = {"module_utils", "plugin_utils", "ansible", "jinja2", "packaging", "yaml"}
 KINDS = {
     **dict.fromkeys(("action", "callback", "inventory", "plugin_utils"), ON_THE_CONTROLLER),
     "modules": {"module_utils", "ansible"},

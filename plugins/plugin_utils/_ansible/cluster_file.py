@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from ansible.plugins.inventory import BaseInventoryPlugin
 
 from ...module_utils._core.values import mapping, refuse
+from .._settings import yaml_file
 from .host_limit import GATEWAY_GROUP
 from .inventory_source import fatal
 
@@ -27,6 +28,8 @@ class ClusterFile(BaseInventoryPlugin):
         return named or bool(re.search(line, Path(path).read_text("utf-8-sig", "replace")))
 
     def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
+        with fatal(path):
+            yaml_file.check_limits(yaml_file.read(Path(path)))
         self.use(inventory, loader, path, loader.load_from_file(path, cache="none", trusted_as_template=True), cache)
 
     def use(self, inventory: Any, loader: Any, path: str, content: Any, cache: bool) -> None:

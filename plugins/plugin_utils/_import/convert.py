@@ -10,8 +10,7 @@ from ...module_utils._azure.spec import AzureCluster
 from ...module_utils._core.values import InputError
 from ...module_utils._gcp.spec import GcpCluster
 from ...module_utils._kubernetes.spec import KubernetesCluster
-from .._settings import registry
-from . import reader
+from .._settings import registry, yaml_file
 from .draft import Format
 from .ledger import Item, Ledger
 
@@ -70,7 +69,7 @@ def _check(content: dict[str, Any], ledger: Ledger) -> None:
 
 
 def convert(text: str) -> Converted:
-    documents, repeated = reader.load(text)
+    documents, repeated = yaml_file.load(text)
     found = next(filter(None, map(format_of, documents)), None)
     if not found:
         if not documents:

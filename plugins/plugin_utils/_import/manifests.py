@@ -1,4 +1,4 @@
-"""Pieces of Kubernetes manifests in another tool's file. The reader gives only text, and the API server wants types."""
+"""Pieces of Kubernetes manifests in another tool's file. Its values are all text, and the API server wants types."""
 
 from __future__ import annotations
 

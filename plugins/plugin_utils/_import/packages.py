@@ -5,24 +5,50 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
 from ...module_utils._core import versions
 from .ledger import Item
 
-_SPECIFIER = r"(?:===?|[<>!~]=|[<>])\s*[\w.*+!-]+"
-_REQUIREMENT = re.compile(rf"([A-Za-z0-9][\w.-]*)\s*(\[[\w,. -]*\])?\s*((?:{_SPECIFIER})(?:\s*,\s*{_SPECIFIER})*)?")
-_RAY = re.compile(r"(?i)ray\s*(\[[\w,. -]*\])?\s*([<>=!~@].*)?|\S*/ray-[0-9][^\s/]*\.whl(\[[\w,-]*\])?")
+_RAY_WHEEL = re.compile(r"(?i)^\S*/ray-[0-9][^\s/]*\.whl")
+
+
+def _parse(word: str) -> Requirement | None:
+    """None unless `word` asks an index for a package on every platform, so not for a file, a URL or a marker."""
+    if ";" in word or "@" in word or word.endswith((".whl", ".gz", ".zip")):
+        return None
+    try:
+        return Requirement(word)
+    except InvalidRequirement:
+        return None
 
 
 def name_of(word: str) -> str | None:
-    """The package, if `word` asks an index for one."""
-    found = _REQUIREMENT.fullmatch(word)
-    if not found or word.endswith((".whl", ".gz", ".zip")):
-        return None
-    return re.sub(r"[-_.]+", "-", found[1]).lower()
+    found = _parse(word)
+    return canonicalize_name(found.name) if found else None
+
+
+def _ray_extras(word: str) -> list[str] | None:
+    """None if `word` is not Ray. Its version is left out here, since that may be a shell's variable or a URL."""
+    for text in (word, _RAY_WHEEL.sub("ray", word)):
+        if (found := _parse(re.split("[<>=!~@]", text)[0])) and found.name.lower() == "ray":
+            return sorted(found.extras)
+    return None
 
 
 def is_ray(word: str) -> bool:
-    return bool(_RAY.fullmatch(word))
+    return _ray_extras(word) is not None
+
+
+def _pinned(word: str) -> Version | None:
+    """The release that `==` names. `2.9.*` counts as 2.9."""
+    found = _parse(word)
+    if not found or [each.operator for each in found.specifier] != ["=="]:
+        return None
+    version = Version(next(iter(found.specifier)).version.removesuffix(".*"))
+    return version if len(version.release) in (2, 3) and str(version) == version.base_version else None
 
 
 def too_old(version: str) -> bool:
@@ -34,29 +60,24 @@ def add(word: str, variables: dict[str, Any]) -> None:
     listed = variables.setdefault("ray_pip_packages", [])
     if word in listed:
         return
-    if re.search("[<>=]", word):
-        name = name_of(word)
+    if (new := _parse(word)) and new.specifier:
         for index, each in enumerate(listed):
-            if name_of(each) == name and re.search("[<>=]", each):
+            if (old := _parse(each)) and old.specifier and name_of(each) == name_of(word):
                 listed[index] = word
                 return
     listed.append(word)
 
 
 def add_ray(word: str, item: Item, variables: dict[str, Any]) -> None:
-    found = _RAY.fullmatch(word)
-    if not found:
-        raise AssertionError(f"{word} does not name Ray")
-    extras = [name for name in re.findall(r"[\w-]+", found[1] or found[3] or "") if name != "default"]
-    if extras:
+    if extras := [name for name in _ray_extras(word) or () if name != "default"]:
         add(f"ray[{','.join(extras)}]", variables)
         item.changed(f"ray_pip_packages: ray[{','.join(extras)}]")
-    pin = re.fullmatch(r"==\s*([0-9]{1,4}\.[0-9]{1,4})(\.[0-9]{1,4}|\.\*)?", found[2] or "")
-    if pin and not too_old(pin[1]):
-        variables["ray_version"] = pin[1] + (pin[2] or ".0").replace("*", "0")
+    pin = _pinned(word)
+    if pin and not too_old(str(pin)):
+        variables["ray_version"] = f"{pin.major}.{pin.minor}.{pin.micro}"
         item.changed(f"ray_version: {variables['ray_version']}")
     elif pin:
-        why = f"Ray {pin[0].lstrip('= ')} is older than {versions.OLDEST_RAY}, the first with tokens"
+        why = f"Ray {pin} is older than {versions.OLDEST_RAY}, the first with tokens"
         item.changed(f"{why}, so the cluster gets {versions.RAY}", warn=True)
     elif ".whl" in word or "@" in word:
         item.changed(f"Ray's nightly or custom wheel gives way to release {versions.RAY}; see ray_version", warn=True)

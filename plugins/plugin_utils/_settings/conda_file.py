@@ -8,19 +8,16 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from ...module_utils._core import values
 from ...module_utils._core.settings import CondaFile
 from ...module_utils._core.values import InputError, refuse
 from ...module_utils._system.system import without_credentials
-from . import checks
+from . import checks, yaml_file
 
 _KEYS = ("name", "prefix", "channels", "dependencies", "variables", "platforms", "category")
 _CONDA_FORGE = r"(https://(conda\.anaconda\.org|(repo\.)?prefix\.dev)/)?conda-forge/?"
 _ONLY = "rayfleet installs from conda-forge only"
 _SPEC = r"[A-Za-z0-9_][\w.-]*(\s*[=<>!~][=<>!~\s]*[\w*(][\w.*+!=<>~,|() -]*|\s+[0-9*][\w.*+!=<>~,| -]*)?(\[[^\]]+\])?"
-_NULL = ("", "~", "null")
 
 
 def spec(setting: str, text: str) -> str:
@@ -37,11 +34,11 @@ def specs(setting: str, value: Any) -> list[str]:
 
 
 def _entries(where: str, value: Any) -> list[Any]:
-    if value in _NULL:
+    if not value:
         return []
     if not isinstance(value, list):
         raise InputError(f"{where} is not a list. Start each entry with a hyphen and a space.")
-    return [entry for entry in value if entry not in _NULL]
+    return [entry for entry in value if entry]
 
 
 def _requirements(where: str, lines: list[Any], path: Path, within: tuple[Path, ...] = ()) -> Iterator[str]:
@@ -66,27 +63,11 @@ def _requirements(where: str, lines: list[Any], path: Path, within: tuple[Path, 
             yield from checks.packages(where, [text])
 
 
-class _Loader(yaml.BaseLoader):
-    """Every value stays the text that was typed, and a repeated key hides no packages."""
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        keys = [key.value for key, _ in node.value]
-        for index, (key, _) in enumerate(node.value):
-            if key.value in keys[:index]:
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
-        return super().construct_mapping(node, deep)
-
-
 def _document(path: Path) -> Mapping[str, Any]:
-    try:
-        content = yaml.load(path.read_bytes(), _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        hint = " Replace its no-break spaces with plain ones." if "\xa0".encode() in path.read_bytes() else ""
-        raise InputError(f"Line {line} is not valid YAML: {error.problem}.{hint}") from None
-    except yaml.YAMLError:
-        raise InputError("It is not text. Save it as UTF-8.") from None
-    if not isinstance(content, Mapping):
+    documents, repeated = yaml_file.load(yaml_file.decode(path.read_bytes()))
+    if repeated:
+        raise InputError(f"The key {repeated[0]} is given twice, which would hide the first. Merge the two.")
+    if len(documents) != 1 or not isinstance(content := documents[0], Mapping):
         raise InputError("It is no environment.yml. Give a map with a list of dependencies.")
     for key in content:
         if key not in _KEYS:
@@ -98,12 +79,12 @@ def _document(path: Path) -> Mapping[str, Any]:
 def read(path: Path) -> CondaFile:
     """The file's `conda` specs, `pip` requirements and `variables`."""
     content = _document(path)
-    for channel in _entries("channels", content.get("channels", "")):
+    for channel in _entries("channels", content.get("channels")):
         if not re.fullmatch(f"{_CONDA_FORGE}|nodefaults", str(channel)):
             fix = f"Remove it: {_ONLY}. Name a mirror of that in ray_conda_channel"
             raise refuse("One of its channels", without_credentials(str(channel)), fix)
     found: dict[str, Any] = {"conda": [], "pip": []}
-    for entry in _entries("dependencies", content.get("dependencies", "")):
+    for entry in _entries("dependencies", content.get("dependencies")):
         if isinstance(entry, Mapping) and list(entry) == ["pip"]:
             found["pip"] += _requirements("pip", _entries("pip", entry["pip"]), path)
         elif isinstance(entry, str):
@@ -112,13 +93,13 @@ def read(path: Path) -> CondaFile:
             raise refuse("One of its dependencies", entry, "Give a package, as numpy=2.1, or `pip:` with a list")
     if not found["conda"] and not found["pip"]:
         raise InputError("It has no dependencies. List some, such as python=3.12.")
-    variables = content.get("variables", "")
-    variables = {} if variables in _NULL else values.variables("variables", variables)
+    given = values.mapping("variables", content.get("variables") or {})
+    variables = values.variables("variables", {name: value or "" for name, value in given.items()})
     return {"conda": found["conda"], "pip": found["pip"], "variables": variables}
 
 
 def load(setting: str, value: Any) -> CondaFile:
-    """A fault comes back as `error`, for the plan to raise: `down` and `status` must work without the file."""
+    """An error comes back as `error`, for the plan to raise: `down` and `status` must work without the file."""
     path = Path(values.text(setting, value)).expanduser()
     try:
         return read(path)

@@ -46,8 +46,14 @@ def test_our_own_file_may_be_utf_16_and_is_held_to_the_limits(gcp, tmp_path):  #
     text = "plugin: rayfleet.cluster.gcp\nzone: us-west1-a\npools: {big: }\n"
     path.write_text(text, "utf-16")
     assert ansible.inventory(path)["ray_workers"]["children"] == ["big"]
-    path.write_text(text + "vars: " + "[" * 100_000)
-    assert "limit of 32 levels" in ansible.run("ansible-inventory", "-i", path, "--list", ok=False).stderr
+    aliases = "".join(f"  a{level}: &a{level} [{f'*a{level - 1}, ' * 9}]\n" for level in range(1, 12))
+    for variables, words in (
+        ("[" * 100 + "]" * 100, "limit of 32 levels"),
+        (f"\n  a0: &a0 x\n{aliases}", "limit of 20,000 values"),
+        ("[" * 100_000, "nesting depth"),
+    ):
+        path.write_text(f"{text}vars: {variables}")
+        assert words in ansible.run("ansible-inventory", "-i", path, "--list", ok=False).stderr
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,7 @@ def test_requirements_files_are_read_from_beside_the_file_that_names_them(tmp_pa
         ("dependencies: [numpy pandas]", "one package in each entry"),
         ("dependencies: [--offline]", "one package in each entry"),
         ("dependencies: [{numpy: 2}]", "numpy=2.1"),
-        ("dependencies: [a]\ndependencies: [b]", "Line 2.*given twice"),
+        ("dependencies: [a]\ndependencies: [b]", r"dependencies \(line 2\) is given twice"),
         ("dependencies:\n\t- a", "Line 2 is not valid YAML"),
         ("dependancies: [a]", "Use dependencies"),
         ("dependencies: [{pip: [-e .]}]", "ray_git_repos"),

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from ansible.parsing.dataloader import DataLoader
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._import import reader
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import yaml_file
 from imported import FILES, LOCAL, Result, fixture, local
 
 NAMES = sorted(path.name for path in FILES.iterdir())
@@ -80,7 +80,7 @@ def test_a_key_given_twice_is_named_and_a_merge_is_not():
 @pytest.mark.parametrize(
     ("data", "words"),
     [
-        (b"#" * (reader.MAX_BYTES + 1), "limit of 1 MiB"),
+        (b"#" * (yaml_file.MAX_BYTES + 1), "limit of 1 MiB"),
         (b"a: " + b"[" * 100_000, "limit of 32 levels"),
         (b"a0: &a0 [x]\n" + b"".join(b"a%d: &a%d [*a%d]\n" % (n + 1, n + 1, n) for n in range(40)), "32 levels"),
         (
@@ -101,7 +101,7 @@ def test_a_key_given_twice_is_named_and_a_merge_is_not():
 def test_a_file_past_a_limit_or_unreadable_is_refused_without_being_quoted(tmp_path, data, words):
     (tmp_path / "f").write_bytes(data)
     with pytest.raises(InputError) as refusal:
-        Result(reader.read(tmp_path / "f"))
+        Result(yaml_file.read(tmp_path / "f"))
     assert words in str(refusal.value) and "s3cret" not in str(refusal.value)
 
 

@@ -1,4 +1,4 @@
-"""A YAML or JSON file as maps, lists and text, within limits. No error quotes the file, which may hold secrets."""
+"""Loads a user's YAML or JSON file as maps, lists and text, within limits. No error quotes it: it may hold secrets."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ def decode(data: bytes, errors: str = "strict") -> str:
         raise InputError(f"Line {line} is not UTF-8 text. Save the file as UTF-8.") from None
 
 
-def read(path: Path) -> bytes:
+def read(path: Path) -> str:
     try:
         if not path.is_file():
             raise InputError("It is a folder. Name a file." if path.is_dir() else "There is no such file.")
@@ -80,7 +80,7 @@ def read(path: Path) -> bytes:
         raise InputError(f"It cannot be read: {error.strerror}.") from None
     if len(data) > MAX_BYTES:
         raise InputError(f"It is larger than the limit of {MAX_BYTES >> 20} MiB. Move large content to other files.")
-    return data
+    return decode(data)
 
 
 def _too_deep(line: int) -> InputError:
