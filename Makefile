@@ -3,7 +3,7 @@ PYTHON ?= python3
 ARGS ?=
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: up down status connect submit sync logs doctor venv test test-full lint generate bench
+.PHONY: up down status connect submit sync logs doctor venv test test-lab test-full lint generate bench
 
 up: venv
 	.venv/bin/ansible-playbook site.yml $(ARGS)
@@ -15,6 +15,9 @@ venv: .venv/.requirements
 
 test: .venv/.requirements-dev
 	.venv/bin/python tests/run.py $(ARGS)
+
+test-lab: .venv/.requirements-dev
+	.venv/bin/python tests/run.py --lab $(ARGS)
 
 test-full: .venv/.requirements-dev
 	.venv/bin/python tests/run.py --full $(ARGS)

@@ -1,4 +1,4 @@
-"""`make test`: the unit tests, then all that needs the lab. Where the lab cannot run, that is said; in CI it fails."""
+"""Runs the suites of `make test`, `make test-lab` and `make test-full`. One that cannot run here counts as failed."""
 
 import argparse
 import os
@@ -10,6 +10,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.append(str(ROOT / "tests/support"))
 
+import offline  # noqa: E402
 from contract_targets import TARGETS  # noqa: E402
 
 LAB = str(ROOT / "tests/lab/run")
@@ -29,8 +30,10 @@ def scenario(lab, name):
     return [LAB, *lab.split(), "--", "molecule", "test", "--scenario-name", name]
 
 
+# `make test`: the testpaths of pyproject.toml, with no network and no need for root.
+QUICK = {"unit": [*PYTEST, "--numprocesses=2", "--dist=loadfile"]}
+# `make test-lab`. CI runs it after `make test`, and has 50 minutes on two cores for both.
 SUITES = {
-    "unit": [*PYTEST, "--numprocesses=2", "--dist=loadfile"],
     "packaging": [*PYTEST, "tests/packaging"],
     "onprem": scenario("--hosts 3", "default"),
     "hosts": tests("--hosts 3 --baked", "e2e/hosts/core"),
@@ -50,8 +53,10 @@ SUITES = {
     "daily": tests("--hosts 3 --baked", "e2e/hosts/test_daily.py"),
     **{f"{name}-contract": contract(name) for name in TARGETS},
     "guard": tests("--hosts 3 --baked", "e2e/hosts/test_guard.py"),
+    "upgrade": tests("--hosts 3 --baked", "upgrade"),
+    "gcp-upgrade": tests("--cloud gcp --baked", "upgrade"),
 }
-# CI has 50 minutes on two cores, which leaves no room for these, or for the tests that are marked `full`.
+# `make test-full` adds these, and the tests that are marked `full`.
 MORE = {
     "lab": tests("--hosts 0", "lab/test_hosts.py"),
     **{f"{cloud}-stand-in": tests(f"--cloud {cloud}", "lab/clouds") for cloud in CLOUDS},
@@ -72,8 +77,7 @@ MORE = {
     },
     **{f"{cloud}-daily": tests(f"--cloud {cloud} --baked", "e2e/cloud/test_daily.py") for cloud in CLOUDS},
     **{f"{cloud}-guard": tests(f"--cloud {cloud} --baked", "e2e/cloud/test_guard.py") for cloud in CLOUDS},
-    "upgrade": tests("--hosts 3 --baked", "upgrade"),
-    **{f"{cloud}-upgrade": tests(f"--cloud {cloud} --baked", "upgrade") for cloud in CLOUDS},
+    "azure-upgrade": tests("--cloud azure --baked", "upgrade"),
     "versions": [*PYTEST, "tests/versions"],
     "slurm-slices": tests("--slurm --baked", "e2e/slurm/test_slices.py"),
     "rootless": tests("--hosts 2 --baked", "e2e/hosts/sharing/test_rootless.py"),
@@ -84,33 +88,36 @@ MORE = {
 }
 
 
+def run(name, command, full):
+    """Return the outcome in words."""
+    if command[0] == LAB and (check := subprocess.run([LAB, "--check"], capture_output=True, text=True)).returncode:
+        return f"NOT RUN: {(check.stderr or check.stdout).strip()}"
+    if name in QUICK and os.environ.get("CI") == "true" and not offline.namespace():
+        return "NOT RUN: CI needs a network namespace, and this system allows none"
+    if "pytest" in command and name not in MORE and not full:
+        command = [*command, "-m", "not full"]
+    print(f"\n=== {name} ===", flush=True)
+    began = time.monotonic()
+    code = (offline.call if name in QUICK else subprocess.call)(command, cwd=ROOT, stdin=subprocess.DEVNULL)
+    return f"{'FAILED' if code else 'passed'} in {time.monotonic() - began:.0f} s"
+
+
 def main():
-    known = {**SUITES, **MORE}
+    known = {**QUICK, **SUITES, **MORE}
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--lab", action="store_true", help="every target's main scenario, and the contract suites")
     parser.add_argument("--full", action="store_true", help="every suite, and the tests that are marked `full`")
     parser.add_argument("suites", nargs="*", help=f"only these, of: {', '.join(known)}")
     args = parser.parse_args()
     if unknown := set(args.suites) - set(known):
         parser.error(f"there is no suite named {', '.join(sorted(unknown))}")
-    lab = subprocess.run([LAB, "--check"], capture_output=True, text=True)
     outcomes = {}
-    for name in args.suites or (known if args.full else SUITES):
-        command = known[name]
-        if command[0] == LAB and lab.returncode:
-            outcomes[name] = f"skipped: {(lab.stderr or lab.stdout).strip()}"
-            continue
-        if name == "unit" and not lab.returncode:
-            command = [LAB, "--hosts", "0", "--", *command]
-        if "pytest" in command and name in SUITES and not args.full:
-            command = [*command, "-m", "not full"]
-        print(f"\n=== {name} ===", flush=True)
-        began = time.monotonic()
-        code = subprocess.call(command, cwd=ROOT, stdin=subprocess.DEVNULL)
-        outcomes[name] = f"{'FAILED' if code else 'passed'} in {time.monotonic() - began:.0f} s"
+    for name in args.suites or (known if args.full else SUITES if args.lab else QUICK):
+        outcomes[name] = run(name, known[name], args.full)
         print(f"{name}: {outcomes[name]}", flush=True)
-    print("", *(f"{name}: {outcome}" for name, outcome in outcomes.items()), sep="\n")
-    bad = ("FAILED", "skipped") if os.environ.get("CI") == "true" else ("FAILED",)
-    return any(outcome.startswith(bad) for outcome in outcomes.values())
+    if len(outcomes) > 1:
+        print("", *(f"{name}: {outcome}" for name, outcome in outcomes.items()), sep="\n")
+    return not all(outcome.startswith("passed") for outcome in outcomes.values())
 
 
 if __name__ == "__main__":

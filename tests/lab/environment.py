@@ -13,33 +13,35 @@ DROPPED_PREFIXES = (
 )
 
 RAY_OFFLINE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "disabled"}
-# Nothing listens on this port, so a call is refused at once. A stand-in overrides what it serves.
-CLOSED = f"{BRIDGE_ADDRESS}:9"
-NO_CLOUD = {
-    "AWS_EC2_METADATA_DISABLED": "true",
-    "AZURE_AUTHORITY_HOST": f"https://{CLOSED}",
-    "AZURE_POD_IDENTITY_AUTHORITY_HOST": f"http://{CLOSED}",
-    "GCE_METADATA_HOST": CLOSED,
-    "GCE_METADATA_IP": CLOSED,
-    "NO_GCE_CHECK": "true",
-    "RAYFLEET_AZURE_ENDPOINT": f"https://{CLOSED}",
-    "RAYFLEET_AZURE_PRICES_URL": f"https://{CLOSED}/api/retail/prices",
-    "RAYFLEET_GCP_ENDPOINT": f"https://{CLOSED}",
-}
 
 
-def for_command(outside, plan):
+def without_accounts(outside, closed):
+    """The caller's variables, with every cloud endpoint at the `closed` port. A stand-in overrides what it serves."""
     kept = {
         name: value
         for name, value in outside.items()
         if not name.startswith(DROPPED_PREFIXES) and not name.lower().endswith("_proxy")
     }
-    index = f"{MIRROR_URL}/simple"
-    path = [str(CHECKOUT / ".venv/bin"), str(CHECKOUT / "tests/lab/bin"), outside.get("PATH", os.defpath)]
     return {
         **kept,
         **RAY_OFFLINE,
-        **NO_CLOUD,
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AZURE_AUTHORITY_HOST": f"https://{closed}",
+        "AZURE_POD_IDENTITY_AUTHORITY_HOST": f"http://{closed}",
+        "GCE_METADATA_HOST": closed,
+        "GCE_METADATA_IP": closed,
+        "NO_GCE_CHECK": "true",
+        "RAYFLEET_AZURE_ENDPOINT": f"https://{closed}",
+        "RAYFLEET_AZURE_PRICES_URL": f"https://{closed}/api/retail/prices",
+        "RAYFLEET_GCP_ENDPOINT": f"https://{closed}",
+    }
+
+
+def for_command(outside, plan):
+    index = f"{MIRROR_URL}/simple"
+    path = [str(CHECKOUT / ".venv/bin"), str(CHECKOUT / "tests/lab/bin"), outside.get("PATH", os.defpath)]
+    return {
+        **without_accounts(outside, f"{BRIDGE_ADDRESS}:9"),
         "HOME": str(access.HOME),
         "PATH": os.pathsep.join(path),
         "PIP_CONFIG_FILE": os.devnull,

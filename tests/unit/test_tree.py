@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
+import tomllib
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core import versions
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -131,3 +132,13 @@ def test_every_target_runs_the_contract_suite():
     plugins = {path.stem for path in (PLUGINS / "inventory").glob("*.py")} - {"imported"}
     suites = runpy.run_path(str(ROOT / "tests/run.py"))["SUITES"]
     assert {f"{name}-contract" for name in (*plugins, "local", "ssh")} <= set(suites)
+
+
+def test_every_test_file_belongs_to_a_suite():
+    suites = runpy.run_path(str(ROOT / "tests/run.py"))
+    named = [word for tier in ("SUITES", "MORE") for command in suites[tier].values() for word in command]
+    named += tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["pytest"]["ini_options"]["testpaths"]
+    for scenario in (ROOT / "extensions/molecule").rglob("*.yml"):
+        named += re.findall(r"tests/\S+\.py", scenario.read_text())
+    files = [path.relative_to(ROOT) for path in (ROOT / "tests").rglob("test_*.py")]
+    assert [str(path) for path in files if not any(map(path.is_relative_to, named))] == []

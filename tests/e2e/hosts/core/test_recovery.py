@@ -2,11 +2,8 @@
 
 import random
 
-import pytest
 from lab import api
 from ssh_cluster import HOSTS, address, close_connections, node_ids, sh, until
-
-pytestmark = pytest.mark.full
 
 
 def renewed(before, hosts):
