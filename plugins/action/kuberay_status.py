@@ -43,7 +43,7 @@ class ActionModule(KubeAction):
                 problems.append("No head runs, so no job does.")
                 # A worker's probe passes for a while after its head has gone.
                 nodes = [{**node, "state": "missing"} if node["state"] == "alive" else node for node in nodes]
-            problems += [f"Not ready: {each}." for each in readiness.lacking(cluster, pods, {})]
+            problems += [f"Not ready: {each}." for each in readiness.unmet_conditions(cluster, pods, {})]
         if problems:
             problems += readiness.explain([each for each in (job, cluster) if each], pods, session.events())
         session.cache.write_status(nodes, events=lost)

@@ -31,7 +31,7 @@ def _destination(given: Any, source: Path, content: Mapping[str, Any]) -> Path:
 
 
 def _write(dest: Path, data: bytes) -> None:
-    """Whole or not at all, and private, since commands may hold secrets."""
+    """Write atomically and with mode 0600, since commands may hold secrets."""
     dest.parent.mkdir(parents=True, exist_ok=True)
     with trees.temporary(dest.parent, prefix=".convert") as folder:
         draft = Path(folder, "draft")
@@ -50,7 +50,7 @@ class ActionModule(Action):
         source = _path("ray_convert_src", args["src"])
         overwrite = values.flag("ray_convert_overwrite", args.get("overwrite") or False)
         try:
-            title, content, ledger = convert.convert(yaml_file.read(source))
+            title, content, report = convert.convert(yaml_file.read(source))
         except InputError as error:
             raise InputError(f"{source}: {error}") from None
         result: dict[str, Any] = {}
@@ -74,4 +74,4 @@ class ActionModule(Action):
                 result["diff"] = {"before": "(another file)\n" * exists, "after": after, "after_header": str(dest)}
             done = "Unchanged:" if not changed else "Would write" if self._task.check_mode else "Wrote"
             outcome = f"{done} {dest}. Next: ansible-playbook site.yml -i {dest} --check"
-        return {**result, **shown(f"{source} is {title}.\n{writer.account(ledger)}\n{outcome}")}
+        return {**result, **shown(f"{source} is {title}.\n{writer.report_text(report)}\n{outcome}")}

@@ -83,12 +83,12 @@ class InventoryModule(BaseInventoryPlugin):
                 yaml_file.check_limits(text)
                 content = loader.load(trust_as_template(text), file_name=path)
             else:
-                title, content, ledger = convert.convert(text)
+                title, content, report = convert.convert(text)
                 more = "The playbook convert gives the reasons, and so does -v."
-                self.display.warning(f"{path} is read as {title}. {writer.summary(ledger)} {more}")
-                for warning in ledger.warnings:
+                self.display.warning(f"{path} is read as {title}. {writer.summary(report)} {more}")
+                for warning in report.warnings:
                     self.display.warning(warning)
-                self.display.v(writer.account(ledger))
+                self.display.v(writer.report_text(report))
             if "plugin" not in content:
                 self._add_groups(content)
                 return

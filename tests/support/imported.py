@@ -17,12 +17,14 @@ LOCAL = {
 class Result:
     def __init__(self, source):
         data = yaml.safe_dump(source, sort_keys=False) if isinstance(source, dict) else source
-        title, self.content, self.ledger = convert.convert(yaml_file.decode(data) if isinstance(data, bytes) else data)
-        self.file, self.account = writer.inventory(self.content, title), writer.account(self.ledger)
-        self.warnings = "\n".join(self.ledger.warnings)
+        title, self.content, self.report = convert.convert(yaml_file.decode(data) if isinstance(data, bytes) else data)
+        self.file, self.account = writer.inventory(self.content, title), writer.report_text(self.report)
+        self.warnings = "\n".join(self.report.warnings)
 
-    def said(self, fate):
-        return "\n".join(f"{entry.setting}: {entry.reason}" for entry in self.ledger.entries if entry.fate == fate)
+    def said(self, outcome):
+        return "\n".join(
+            f"{entry.setting}: {entry.reason}" for entry in self.report.entries if entry.outcome == outcome
+        )
 
     def vars(self, group="ray_head"):
         """Of a static inventory."""

@@ -15,7 +15,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-# A restart of Ray ends every process that has the node's value here, as all in a container are given. Ours get another.
+# A restart of Ray kills every process with the node's value of this variable, so JupyterLab gets another value.
 _MARKER = "RAYFLEET_NODE"
 
 
@@ -25,7 +25,7 @@ def is_allowed(address: str, cidrs: list[str]) -> bool:
 
 
 def _admit_only(cidrs: list[str]) -> None:
-    """Others are turned away before the TLS handshake, whatever firewall the host has or lacks."""
+    """Refuse other addresses before the TLS handshake, whether or not the host has a firewall."""
     server = import_module("tornado.httpserver").HTTPServer
     handle = server.handle_stream
 
@@ -116,7 +116,7 @@ def _run_kernel(own: dict[str, Any], arguments: list[str]) -> None:
 
 
 def _join_cluster(config: Path, launcher: str) -> tuple[str, dict[str, str]]:
-    """The node's interpreter and variables as they are now, and the address that a bare `ray.init()` takes."""
+    """Use the node's current interpreter and variables, and give a bare `ray.init()` the cluster's address."""
     sys.path.insert(0, launcher)
     node = import_module("node.config").Node(str(config))
     env = {"RAY_ADDRESS": "{}:{}".format(*node.settings["head"]), **node.environment()}

@@ -37,15 +37,15 @@ def _log(layout: Layout) -> Path:
     return layout.data / "jupyter.log"
 
 
-def entrance(layout: Layout, node: Mapping[str, Any]) -> tuple[list[str], str | None]:
-    """The words before the node's Python, and who says them. Only root can enter a container."""
+def command_prefix(layout: Layout, node: Mapping[str, Any]) -> tuple[list[str], str | None]:
+    """The arguments before the node's Python, and the user to run them as. Only root can enter a container."""
     return ([str(layout.software / "exec")], None) if "container" in node else ([], node["user"])
 
 
 def command(layout: Layout, node: Mapping[str, Any], *words: str) -> list[str]:
     script = layout.software / "jupyter" / "entry.py"
     own = [node["python"], "-IS", script, layout.config, layout.launcher, *words]
-    return [*entrance(layout, node)[0], *map(str, own)]
+    return [*command_prefix(layout, node)[0], *map(str, own)]
 
 
 def build_unit(layout: Layout, manager: Manager, node: Mapping[str, Any]) -> Unit:
@@ -53,7 +53,7 @@ def build_unit(layout: Layout, manager: Manager, node: Mapping[str, Any]) -> Uni
     unit = Unit(Description=f"JupyterLab on the head of the Ray cluster {layout.name}", After=layout.unit)
     unit.add("Unit", StartLimitIntervalSec=0).extend("Service", limits.of_the_node(layout))
     if layout.systemd:
-        unit.add("Service", User=entrance(layout, node)[1] or "root", ExecStart=units.escape(" ".join(words)))
+        unit.add("Service", User=command_prefix(layout, node)[1] or "root", ExecStart=units.escape(" ".join(words)))
     else:
         unit.add("Service", ExecStart=rootless.logged(layout, _log(layout).name, words))
     unit.add("Service", SyslogIdentifier=f"rayfleet-{layout.name}-jupyter", Restart="always", RestartSec=2)

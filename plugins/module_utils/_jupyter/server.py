@@ -1,4 +1,4 @@
-"""Makes JupyterLab on the head what the settings say. Ray is neither changed nor restarted."""
+"""Installs and starts JupyterLab on the head. Ray is neither changed nor restarted."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ if not os.access(path, os.W_OK | os.X_OK):
 
 
 def _in_node(layout: Layout, node: Mapping[str, Any], failure: str, code: str, *arguments: str) -> str:
-    prefix, user = process.entrance(layout, node)
+    prefix, user = process.command_prefix(layout, node)
     return run([*prefix, node["python"], "-IS", "-c", code, *arguments], failure, user=user).stdout.strip()
 
 
@@ -47,7 +47,7 @@ def _write(
     layout: Layout, node: Mapping[str, Any], own: Mapping[str, Any], private: Mapping[str, str], changes: Changes
 ) -> None:
     owner = pwd.getpwnam(node["user"]).pw_uid if node["user"] else None
-    # New code is used from the next start on. It is no reason to end somebody's kernels.
+    # New code takes effect at the next start. Restarting for it would end the users' kernels.
     changes.write(layout.software / "jupyter" / "entry.py", source(entry), show=False)
     for name, text in private.items():
         if text:
@@ -67,7 +67,7 @@ def _restart(layout: Layout, node: Mapping[str, Any], own: Mapping[str, Any], to
     run(
         process.command(layout, node, "kernel", "--check"),
         "A kernel does not start in the node's environment. Add ipykernel to ray_pip_packages, to suit the rest",
-        user=process.entrance(layout, node)[1],
+        user=process.command_prefix(layout, node)[1],
     )
     process.wait(layout, own, token, timeout)
 

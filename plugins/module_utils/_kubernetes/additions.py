@@ -1,4 +1,4 @@
-"""What format 2 adds to a pod's template. Pure.
+"""What format 2 adds to a pod's template.
 
 None of it is part of the template's fingerprint. A group that runs with format 1 keeps that format until its pods are
 replaced for some other reason, so that an upgrade of rayfleet restarts nothing.
@@ -56,6 +56,6 @@ def add(template: Data, secret: Mapping[str, str], is_head: bool, of_a_job: bool
 
 
 def run_once(job: Data) -> None:
-    """KubeRay submits a RayJob again to each new head, and does not count that as a retry. So there is no new head."""
+    """Keep KubeRay from replacing a RayJob's head: it would submit the job again, and not count that as a retry."""
     job["metadata"].setdefault("annotations", {})["ray.io/disable-provisioned-head-restart"] = "true"
     job["spec"]["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]["restartPolicy"] = "Never"

@@ -59,7 +59,7 @@ class Word:
 
 @dataclass(frozen=True)
 class Fields:
-    """A piece of a manifest. The API server judges its keys."""
+    """A piece of a manifest. The API server validates its keys."""
 
     SCHEMA: ClassVar = {"type": "object"}
 

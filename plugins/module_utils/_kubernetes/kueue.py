@@ -1,4 +1,4 @@
-"""What Kueue does to a RayCluster that it has admitted. Pure."""
+"""What Kueue does to a RayCluster that it has admitted."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _DOMAIN = "x-k8s.io/"
 
 
 def _mark(entry: Any) -> str:
-    """Go leaves out what is empty."""
+    """Empty fields are ignored, since the API server omits them."""
     return fingerprint({key: value for key, value in entry.items() if value} if isinstance(entry, dict) else entry)[:8]
 
 

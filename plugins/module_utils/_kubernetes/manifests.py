@@ -1,4 +1,4 @@
-"""A cluster file and its variables as Kubernetes objects. Pure."""
+"""A cluster file and its variables as Kubernetes objects."""
 
 from __future__ import annotations
 
@@ -18,21 +18,21 @@ from .pods import Data, filled, merge
 from .spec import QUOTA_KEYS, KubernetesCluster
 
 QUOTA = "rayfleet"
-# Time to read the end of a job's output, which goes with its head.
+# This leaves time to read the end of a job's output, which is deleted with its head.
 _TTL = 30
 # Ray's autoscaler reads these from the RayCluster as it runs.
 _LIVE_OPTIONS = ("idleTimeoutSeconds", "upscalingMode")
 
 
 @dataclass
-class Wish:
+class Desired:
     """`settings` has each group's typed variables, the secret ones too, and those of the whole cluster under ""."""
 
     cluster: KubernetesCluster
     settings: Mapping[str, SettingsWithSecrets]
     namespace: str | None
     defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    # What is known of a cluster that runs: its Ray, and each Secret's revision.
+    # These come from the running cluster: its version of Ray, and each Secret's revision.
     version: str | None = None
     revisions: Mapping[str, str] = field(default_factory=dict)
     # By group, the fingerprint of a template that runs in format 1.
@@ -51,14 +51,16 @@ class Wish:
         return filled({"name": name, "namespace": self.namespace, "labels": own})
 
 
-def team(wish: Wish) -> list[Data]:
+def team(desired: Desired) -> list[Data]:
     """What the clusters of a namespace share."""
-    given, labels = wish.cluster.team, dict(marks.OURS)
+    given, labels = desired.cluster.team, dict(marks.OURS)
     made: list[Data] = []
-    if wish.namespace and wish.namespace != "default":
-        made.append({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": wish.namespace, "labels": labels}})
+    if desired.namespace and desired.namespace != "default":
+        made.append(
+            {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": desired.namespace, "labels": labels}}
+        )
     if given and given.quota:
-        metadata = {"name": QUOTA, "namespace": wish.namespace, "labels": labels}
+        metadata = {"name": QUOTA, "namespace": desired.namespace, "labels": labels}
         hard = {QUOTA_KEYS.get(key, key): value for key, value in given.quota.items()}
         made.append({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": hard}})
     if given and given.priority is not None:
@@ -72,25 +74,29 @@ def _variables(settings: SettingsWithSecrets) -> dict[str, str]:
     return {**filled({"PIP_INDEX_URL": settings["pip_index_url"]}), **settings["env_vars"]}
 
 
-def _secret_of(wish: Wish, group: str) -> str | None:
-    variables = _variables(wish.settings[group])
-    own = "" if variables == _variables(wish.shared) else f"-{group}"
-    return f"{wish.cluster.name}-env{own}" if variables else None
+def _secret_of(desired: Desired, group: str) -> str | None:
+    variables = _variables(desired.settings[group])
+    own = "" if variables == _variables(desired.shared) else f"-{group}"
+    return f"{desired.cluster.name}-env{own}" if variables else None
 
 
-def _token_secret(wish: Wish) -> str | None:
+def _token_secret(desired: Desired) -> str | None:
     """Without one, the operator makes a token."""
-    return f"{wish.cluster.name}-token" if wish.shared["auth_token"] and wish.shared["auth_mode"] == "token" else None
+    return (
+        f"{desired.cluster.name}-token"
+        if desired.shared["auth_token"] and desired.shared["auth_mode"] == "token"
+        else None
+    )
 
 
-def secrets(wish: Wish) -> list[Data]:
-    contents = {_secret_of(wish, group): _variables(wish.settings[group]) for group in wish.cluster.groups}
-    contents[_token_secret(wish)] = {"auth_token": wish.shared["auth_token"] or ""}
+def secrets(desired: Desired) -> list[Data]:
+    contents = {_secret_of(desired, group): _variables(desired.settings[group]) for group in desired.cluster.groups}
+    contents[_token_secret(desired)] = {"auth_token": desired.shared["auth_token"] or ""}
     return [
         {
             "apiVersion": "v1",
             "kind": "Secret",
-            "metadata": {**wish.metadata(name), "annotations": {marks.REVISION: wish.revisions.get(name, "")}},
+            "metadata": {**desired.metadata(name), "annotations": {marks.REVISION: desired.revisions.get(name, "")}},
             "data": {key: base64.b64encode(value.encode()).decode() for key, value in content.items()},
         }
         for name, content in contents.items()
@@ -98,38 +104,38 @@ def secrets(wish: Wish) -> list[Data]:
     ]
 
 
-def _version(wish: Wish) -> str:
+def _version(desired: Desired) -> str:
     """Every pod needs the same Ray, which the tag of an official image tells."""
-    told = {"ray_version": wish.shared["version"]} if wish.shared["version"] else {}
-    for name, group in wish.cluster.groups.items():
-        image = group.container.get("image") or group.image or wish.settings[name]["container_image"]
+    told = {"ray_version": desired.shared["version"]} if desired.shared["version"] else {}
+    for name, group in desired.cluster.groups.items():
+        image = group.container.get("image") or group.image or desired.settings[name]["container_image"]
         if tag := re.search(r"\brayproject/ray[\w-]*:([0-9]+\.[0-9]+\.[0-9]+)", str(image)):
             told[f"the image of {path_of(name)}"] = tag[1]
     if len(set(told.values())) > 1:
         listed = ", ".join(f"{version} in {where}" for where, version in told.items())
         raise InputError(f"The cluster has several versions of Ray: {listed}. Use one.")
-    return str(next(iter(told.values()), wish.version or versions.RAY))
+    return str(next(iter(told.values()), desired.version or versions.RAY))
 
 
-def _autoscaling(wish: Wish) -> Data:
-    given, pools = wish.cluster.autoscaler, wish.cluster.pools.values()
-    enabled = wish.shared["autoscaler"]
+def _autoscaling(desired: Desired) -> Data:
+    given, pools = desired.cluster.autoscaler, desired.cluster.pools.values()
+    enabled = desired.shared["autoscaler"]
     if not (any(pool.bounds[0] < pool.bounds[2] for pool in pools) if enabled is None else enabled):
         return {}
-    idle = round(wish.shared["worker_idle_minutes"] * 60)
+    idle = round(desired.shared["worker_idle_minutes"] * 60)
     options = merge({"version": "v2", "idleTimeoutSeconds": idle}, given.options)
     return {"enableInTreeAutoscaling": True, "autoscalerOptions": options}
 
 
-def _cluster_spec(wish: Wish) -> Data:
-    cluster, version = wish.cluster, _version(wish)
+def _cluster_spec(desired: Desired) -> Data:
+    cluster, version = desired.cluster, _version(desired)
     groups = {
         name: pods.group_spec(
             cluster,
             name,
-            {**wish.settings[name], "version": version},
-            _secret_of(wish, name),
-            wish.defaults.get(name, {}),
+            {**desired.settings[name], "version": version},
+            _secret_of(desired, name),
+            desired.defaults.get(name, {}),
         )
         for name in cluster.groups
     }
@@ -139,34 +145,36 @@ def _cluster_spec(wish: Wish) -> Data:
         workers.append({"groupName": name, "replicas": first, "minReplicas": low, "maxReplicas": high, **groups[name]})
     ours = {
         "rayVersion": version,
-        "authOptions": filled({"mode": wish.shared["auth_mode"], "secretName": _token_secret(wish)}),
-        **_autoscaling(wish),
+        "authOptions": filled({"mode": desired.shared["auth_mode"], "secretName": _token_secret(desired)}),
+        **_autoscaling(desired),
         "headGroupSpec": groups[HEAD],
         "workerGroupSpecs": workers,
     }
     spec: Data = json.loads(json.dumps(merge(filled(ours), cluster.spec)))
-    rules.check(cluster, spec, wish.kind)
+    rules.check(cluster, spec, desired.kind)
     options = {key: value for key, value in spec.get("autoscalerOptions", {}).items() if key not in _LIVE_OPTIONS}
     for name, group in rules.groups(spec).items():
         started = [group.get(key) for key in ("labels", "resources", "rayStartParams", "template")]
         started += [spec["authOptions"], spec.get("gcsFaultToleranceOptions"), options if name == HEAD else None]
-        started += [wish.revisions.get(secret or "") for secret in (_secret_of(wish, name), _token_secret(wish))]
+        started += [
+            desired.revisions.get(secret or "") for secret in (_secret_of(desired, name), _token_secret(desired))
+        ]
         group["template"]["metadata"]["annotations"][marks.TEMPLATE] = mark = versions.fingerprint(started)
-        if wish.first_format.get(name) != mark:
-            additions.add(group["template"], _variables(wish.settings[name]), name == HEAD, wish.kind == "RayJob")
+        if desired.first_format.get(name) != mark:
+            additions.add(group["template"], _variables(desired.settings[name]), name == HEAD, desired.kind == "RayJob")
     return spec
 
 
-def _job_spec(wish: Wish, spec: Data) -> Data:
+def _job_spec(desired: Desired, spec: Data) -> Data:
     import yaml
 
-    job, runtime_env = wish.cluster.job, wish.shared["runtime_env"]
+    job, runtime_env = desired.cluster.job, desired.shared["runtime_env"]
     return filled(
         {
-            "entrypoint": wish.shared["entrypoint"],
+            "entrypoint": desired.shared["entrypoint"],
             # KubeRay's default pastes the entrypoint, unquoted, into the shell of one more pod.
             "submissionMode": "HTTPMode",
-            "jobId": wish.shared["job_id"],
+            "jobId": desired.shared["job_id"],
             "runtimeEnvYAML": yaml.safe_dump(json.loads(json.dumps(runtime_env))) if runtime_env else None,
             "metadata": job.metadata,
             "shutdownAfterJobFinishes": not job.keep_cluster,
@@ -178,9 +186,9 @@ def _job_spec(wish: Wish, spec: Data) -> Data:
     )
 
 
-def ray(wish: Wish) -> Data:
+def ray(desired: Desired) -> Data:
     """The RayCluster or the RayJob. It never has `suspend`, which is Kueue's."""
-    cluster, spec = wish.cluster, _cluster_spec(wish)
+    cluster, spec = desired.cluster, _cluster_spec(desired)
     labels, annotations = dict(cluster.labels), dict(cluster.annotations)
     if cluster.team and cluster.team.queue:
         priority = cluster.team.queue_priority
@@ -189,17 +197,17 @@ def ray(wish: Wish) -> Data:
             annotations[marks.ELASTIC] = "true"
     made = {
         "apiVersion": "ray.io/v1",
-        "kind": wish.kind,
-        "metadata": filled({**wish.metadata(cluster.name, **labels), "annotations": annotations}),
-        "spec": _job_spec(wish, spec) if wish.kind == "RayJob" else spec,
+        "kind": desired.kind,
+        "metadata": filled({**desired.metadata(cluster.name, **labels), "annotations": annotations}),
+        "spec": _job_spec(desired, spec) if desired.kind == "RayJob" else spec,
     }
-    if wish.kind == "RayJob" and marks.annotation(spec["headGroupSpec"]["template"], marks.FORMAT):
+    if desired.kind == "RayJob" and marks.annotation(spec["headGroupSpec"]["template"], marks.FORMAT):
         additions.run_once(made)
     return made
 
 
 def first_format(live: Data) -> dict[str, str | None]:
-    """For `Wish.first_format`. A format of the future is refused, since we would take from it what we do not know."""
+    """For `Desired.first_format`. A newer format is refused, since an apply would remove its fields."""
     groups = rules.groups(live["spec"].get("rayClusterSpec", live["spec"]))
     templates = {name: {"metadata": {}, **group["template"]} for name, group in groups.items()}
     formats = {name: marks.annotation(template, marks.FORMAT) for name, template in templates.items()}

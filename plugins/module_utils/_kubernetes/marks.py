@@ -1,4 +1,4 @@
-"""The labels that say what is ours, and those that say what is Spot."""
+"""The labels and annotations that identify our objects, and each platform's Spot nodes."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ OURS = {"app.kubernetes.io/managed-by": "rayfleet"}
 CLUSTER = "rayfleet/cluster"
 # Fingerprints: of all that was last applied to an object, and of all that a pod was started with.
 APPLIED, TEMPLATE = "rayfleet/applied", "rayfleet/template"
-# Changes with a Secret's content, of which it tells nothing.
+# This changes with a Secret's content, and reveals nothing of it.
 REVISION = "rayfleet/revision"
-# The format of a pod's template, and whose a cluster is.
+# The format of a pod's template, and the cluster's owner.
 FORMAT, OWNER = "rayfleet/format", "rayfleet/owner"
 GPU = "nvidia.com/gpu"
 QUEUE = "kueue.x-k8s.io/queue-name"
@@ -35,8 +35,8 @@ class Spot(NamedTuple):
     tolerations: list[dict[str, Any]]
     away: dict[str, Any]
 
-    def keeping_off(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Terms are alternatives, so ours and the user's own would void each other."""
+    def affinity_against(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Affinity terms are alternatives, so our term and one of the user's would cancel each other."""
         return {} if "nodeAffinity" in (given.get("affinity") or {}) else self.away
 
 
@@ -71,5 +71,5 @@ def is_ours(item: Mapping[str, Any], cluster: str | None = None) -> bool:
     return all(label(item, key) == value for key, value in OURS.items()) and label(item, CLUSTER) == cluster
 
 
-def is_going(item: Mapping[str, Any]) -> bool:
+def is_terminating(item: Mapping[str, Any]) -> bool:
     return "deletionTimestamp" in item["metadata"]

@@ -1,4 +1,4 @@
-"""An object that we want, beside the one that is there. Pure."""
+"""Compares a desired object with the live one."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _EMPTY: tuple[Any, ...] = (None, "", False, {}, [])
 
 
 def covers(live: Any, wanted: Any) -> bool:
-    """Others may add to an object. Go leaves out what is empty, and writes 1000m as 1."""
+    """Others may add fields to an object. The API server omits empty ones, and writes 1000m as 1."""
     if live is None:
         return wanted in _EMPTY
     if isinstance(wanted, Mapping):
@@ -26,7 +26,7 @@ def covers(live: Any, wanted: Any) -> bool:
 
 
 def stamped(manifest: Data) -> Data:
-    """With the fingerprint that shows when a field has left the file."""
+    """Add a fingerprint, which shows when a field has been removed from the cluster file."""
     if manifest["kind"] == "Secret":
         return manifest
     annotations = {**manifest["metadata"].get("annotations", {}), marks.APPLIED: fingerprint(manifest)}
@@ -53,7 +53,7 @@ def carried_over(manifest: Data, live: Data | None) -> Data:
 
 
 def is_current(manifest: Data, live: Data | None) -> bool:
-    if not live or marks.is_going(live):
+    if not live or marks.is_terminating(live):
         return False
     if manifest["kind"] == "Secret":
         return bool(manifest["data"] == live.get("data"))

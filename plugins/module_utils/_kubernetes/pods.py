@@ -1,4 +1,4 @@
-"""The head's or a pool's part of a RayCluster. Pure."""
+"""The head's or a pool's part of a RayCluster."""
 
 from __future__ import annotations
 
@@ -138,7 +138,7 @@ def group_spec(
         "priorityClassName": team and (team.priority_class or (None if team.priority is None else f"ray-{team.name}")),
     }
     # A toleration only allows a Spot node. The selector asks for one.
-    place = spot.keeping_off(group.pod)
+    place = spot.affinity_against(group.pod)
     if cluster.is_spot(name):
         place = {"nodeSelector": spot.node_selector, "tolerations": spot.tolerations}
     elif name != HEAD and cluster.pools[name].spot is None:

@@ -1,4 +1,4 @@
-"""What a RayCluster's status, pods and events say. Pure."""
+"""Works out from a RayCluster's status, pods and events whether it is ready, and why not."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def group_of(pod: Data) -> str:
 
 
 def is_ready(pod: Data) -> bool:
-    return holds(pod, "Ready") and not marks.is_going(pod)
+    return holds(pod, "Ready") and not marks.is_terminating(pod)
 
 
 def is_suspended(item: Data) -> bool:
@@ -45,21 +45,21 @@ def ray_container(pod: Data) -> Data:
 
 
 def ray_is_ready(pod: Data) -> bool:
-    return bool(ray_container(pod).get("ready")) and not marks.is_going(pod)
+    return bool(ray_container(pod).get("ready")) and not marks.is_terminating(pod)
 
 
 def head(pods: Sequence[Data]) -> Data | None:
     """The head, if its Ray container runs. The pod's own Ready is also false for a busy Ray, or an ended sidecar."""
-    there = (pod for pod in pods if group_of(pod) == HEAD and not marks.is_going(pod))
+    there = (pod for pod in pods if group_of(pod) == HEAD and not marks.is_terminating(pod))
     return next((pod for pod in there if "running" in ray_container(pod).get("state", {})), None)
 
 
-def resting_head(pods: Sequence[Data]) -> Data | None:
+def restarting_head(pods: Sequence[Data]) -> Data | None:
     """A head whose Ray has run, and is yet to be restarted in the same pod. Its volumes still hold their files."""
     for pod in pods:
         status = ray_container(pod)
         ended = status.get("state", {}).get("terminated") or status.get("lastState", {}).get("terminated")
-        stays = pod["spec"].get("restartPolicy") != "Never" and not marks.is_going(pod)
+        stays = pod["spec"].get("restartPolicy") != "Never" and not marks.is_terminating(pod)
         if group_of(pod) == HEAD and stays and ended and ended.get("exitCode") != SETUP_FAILED:
             return pod
     return None
@@ -75,7 +75,7 @@ def ended_sidecars(pod: Data) -> list[str]:
 def stale(cluster: Data, pods: Sequence[Data]) -> list[Data]:
     """KubeRay keeps a pod whose template has changed, or whose group is gone."""
     wanted = {name: marks.annotation(group["template"], marks.TEMPLATE) for name, group in _templated(cluster).items()}
-    own = (pod for pod in pods if marks.annotation(pod, marks.TEMPLATE) and not marks.is_going(pod))
+    own = (pod for pod in pods if marks.annotation(pod, marks.TEMPLATE) and not marks.is_terminating(pod))
     return [pod for pod in own if marks.annotation(pod, marks.TEMPLATE) != wanted.get(group_of(pod))]
 
 
@@ -84,7 +84,7 @@ def _templated(cluster: Data) -> dict[str, Data]:
 
 
 def replicas(cluster: Data) -> dict[str, int]:
-    """The workers that the operator aims at, by pool."""
+    """The number of workers that the operator wants, by pool."""
     return {
         group["groupName"]: (not group.get("suspend"))
         * min(max(group.get("replicas", 0), group.get("minReplicas", 0)), group.get("maxReplicas", 2**31))
@@ -92,7 +92,9 @@ def replicas(cluster: Data) -> dict[str, int]:
     }
 
 
-def lacking(cluster: Data, pods: Sequence[Data], first: Mapping[str, int], enough: int | None = None) -> list[str]:
+def unmet_conditions(
+    cluster: Data, pods: Sequence[Data], first: Mapping[str, int], enough: int | None = None
+) -> list[str]:
     """What keeps the cluster from being ready.
 
     `first` is the file's count for each pool. What the autoscaler wants beyond it is not waited for.
@@ -125,8 +127,8 @@ def lacking(cluster: Data, pods: Sequence[Data], first: Mapping[str, int], enoug
     return found
 
 
-def trouble(pod: Data) -> str:
-    """Why a pod is not ready, if it tells."""
+def unready_reason(pod: Data) -> str:
+    """Why a pod is not ready, if its status gives a reason."""
     status = pod.get("status", {})
     for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
         waiting, ended = container["state"].get("waiting", {}), container["state"].get("terminated", {})
@@ -140,7 +142,7 @@ def trouble(pod: Data) -> str:
 
 
 def failed_setups(cluster: Data, pods: Sequence[Data], events: Sequence[Data]) -> dict[str, str]:
-    """The end of each such pod's output. Of one that it has deleted, the operator tells in an event."""
+    """The last output of each pod whose setup failed. For a deleted pod, it is in an event of the operator."""
     found = {}
     told = rf"(?s)Deleted \w+ Pod [^/]+/(\S+);.*ExitCode:{SETUP_FAILED},.*?Message:(.*?)(,StartedAt:.*)?"
     for event in events:
@@ -166,9 +168,9 @@ def is_rolled_out(deployment: Data) -> bool:
 
 def is_stuck(cluster: Data, pods: Sequence[Data]) -> bool:
     """Waiting for a node does not count: one may be on its way."""
-    unready = [pod for pod in pods if not is_ready(pod) and not marks.is_going(pod)]
+    unready = [pod for pod in pods if not is_ready(pod) and not marks.is_terminating(pod)]
     return holds(cluster, "ReplicaFailure") or any(
-        trouble(pod).startswith((*_STUCK, "ErrImagePull")) or ended_sidecars(pod) for pod in unready
+        unready_reason(pod).startswith((*_STUCK, "ErrImagePull")) or ended_sidecars(pod) for pod in unready
     )
 
 
@@ -180,13 +182,13 @@ def warnings(events: Sequence[Data], about: Sequence[Data]) -> list[Data]:
 
 def explain(owners: Sequence[Data], pods: Sequence[Data], events: Sequence[Data]) -> list[str]:
     """Each cause once, however many pods share it."""
-    unready = [pod for pod in pods if not is_ready(pod) and not marks.is_going(pod)]
+    unready = [pod for pod in pods if not is_ready(pod) and not marks.is_terminating(pod)]
     causes = {
         f"ReplicaFailure: {condition(each, 'ReplicaFailure').get('message')}": each
         for each in owners
         if holds(each, "ReplicaFailure")
     }
-    causes.update({trouble(pod): pod for pod in unready if trouble(pod)})
+    causes.update({unready_reason(pod): pod for pod in unready if unready_reason(pod)})
     lines = [f"{item['kind']} {item['metadata']['name']}: {text}" for text, item in causes.items()]
     told = {f"{each.get('reason')}: {each.get('message')}": each for each in warnings(events, [*owners, *unready])}
     lines += [f"Event of {each['involvedObject'].get('name')}: {text}" for text, each in told.items()][-_EVENTS:]
@@ -202,7 +204,7 @@ def node(pod: Data) -> Data:
         "address": pod.get("status", {}).get("podIP", ""),
         "role": "head" if group_of(pod) == HEAD else "worker",
         "pool": group_of(pod),
-        "state": "alive" if ray_is_ready(pod) else "draining" if marks.is_going(pod) else "missing",
+        "state": "alive" if ray_is_ready(pod) else "draining" if marks.is_terminating(pod) else "missing",
         "resources": {name: float(amount(limits[key]) or 0) for key, name in names.items() if key in limits},
-        **({"error": trouble(pod)} if trouble(pod) and not is_ready(pod) else {}),
+        **({"error": unready_reason(pod)} if unready_reason(pod) and not is_ready(pod) else {}),
     }

@@ -1,4 +1,4 @@
-"""Which pods an apply would end. Pure."""
+"""Which pods an apply would end."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Restart(NamedTuple):
 
     def among(self, pods: Sequence[Data]) -> list[Data]:
         uids = {pod["metadata"]["uid"] for pod in self.pods}
-        return [pod for pod in pods if pod["metadata"]["uid"] in uids and not marks.is_going(pod)]
+        return [pod for pod in pods if pod["metadata"]["uid"] in uids and not marks.is_terminating(pod)]
 
 
 def _without_defaults(value: Any) -> Any:
@@ -53,7 +53,7 @@ def _without_counts(cluster: Data) -> Data:
 
 def of(manifest: Data, live: Data, pods: Sequence[Data], evicted: Collection[str] = ()) -> Restart:
     """`manifest` is the RayCluster as it would be applied, or else `live`. The groups in `evicted` lose their nodes."""
-    pods = [pod for pod in pods if not marks.is_going(pod)]
+    pods = [pod for pod in pods if not marks.is_terminating(pod)]
     if not pods:
         return Restart()
     gone = ", ".join(sorted(set(readiness.replicas(live)) - set(readiness.replicas(manifest))))

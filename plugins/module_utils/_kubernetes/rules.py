@@ -1,4 +1,4 @@
-"""What the API server takes, and the operator, Kueue, the quota or the scheduler would then refuse. Pure."""
+"""Refuses manifests that the API server accepts but the operator, Kueue, the quota or the scheduler would not."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def groups(spec: Mapping[str, Any]) -> dict[str, Any]:
 def off_spot(cluster: KubernetesCluster, path: str, pod: Mapping[str, Any], what: str) -> None:
     spot = marks.spot(cluster)
     tolerated = {each.get("key") for each in pod.get("tolerations") or () if isinstance(each, Mapping)}
-    if None in tolerated and not (spot.keeping_off(pod) or pod.get("nodeSelector") or pod.get("affinity")):
+    if None in tolerated and not (spot.affinity_against(pod) or pod.get("nodeSelector") or pod.get("affinity")):
         raise InputError(f"{path} tolerates every taint, that of Spot nodes too. Name the taint's key: {what}.")
     selected = pod.get("nodeSelector") or {}
     if tolerated & {each.get("key") for each in spot.tolerations} or spot.node_selector.items() <= selected.items():

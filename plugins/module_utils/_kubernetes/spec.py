@@ -35,7 +35,7 @@ _MANAGED = {
     "autoscalerOptions": "autoscaler.options",
     "suspend": "kubectl patch, whose value a rerun keeps",
 }
-# The raw fields that we read before the API server has judged them.
+# The raw fields that we read before the API server has validated them.
 _SHAPES = {
     **dict.fromkeys(("resources", "limits", "requests", "nodeSelector", "affinity"), dict),
     "tolerations": list,
@@ -129,7 +129,7 @@ class Autoscaler(Settings):
 
 @dataclass(frozen=True)
 class Job(Settings):
-    """What ray_entrypoint and ray_runtime_env leave unsaid."""
+    """A RayJob's options besides ray_entrypoint and ray_runtime_env."""
 
     metadata: dict[str, str] = setting(MapOf(Text(), Word()), "The job's metadata in Ray.", {})
     keep_cluster: bool = setting(Flag(), "Leave the pods running when the job has ended.", False)

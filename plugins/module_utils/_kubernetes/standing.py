@@ -1,4 +1,4 @@
-"""How a RayJob or a RayCluster stands, and when it will end, in sentences. Pure."""
+"""Describes the state of a RayJob or a RayCluster, and when it will end."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def _later(stamp: str, seconds: int = 0) -> str:
 
 
 def standing(job: Data | None, cluster: Data | None) -> str:
-    """What there is to say beside the pods."""
+    """The lines that `status` shows besides the pods."""
     item = job or cluster or {"spec": {}}
     if readiness.is_suspended(item):
         queue = marks.label(item, marks.QUEUE)
@@ -40,7 +40,7 @@ def standing(job: Data | None, cluster: Data | None) -> str:
 
 
 def ending(job: Data | None, cluster: Data | None) -> str:
-    """When the pods will go."""
+    """When the pods will be deleted."""
     if not cluster or readiness.is_suspended(job or cluster):
         return ""
     if not (job and job["spec"].get("shutdownAfterJobFinishes")):

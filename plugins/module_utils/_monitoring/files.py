@@ -97,7 +97,7 @@ def write(settings: Settings, head: Mapping[str, Any], on_head: bool, changes: C
     before = _ours(folder, name)
     if theirs := [file for file in files if file not in before and os.path.lexists(folder / file)]:
         raise HostError(f"{folder / theirs[0]} exists, and rayfleet did not write it. Set another ray_monitoring_dir.")
-    # Recorded before they are made, so that an interrupted run leaves none unknown.
+    # The files are listed before they are written, so that an interrupted run leaves none unlisted.
     Changes(changes.check).write(folder / _RECORD, to_json({"cluster": name, "files": sorted({*before, *files})}))
     for file, text in files.items():
         mode, owner = (0o600, reader) if file == "token" else (0o644, None)

@@ -18,7 +18,7 @@ _WAIT_SECONDS = 30
 
 
 def _dashboards(folder: Path) -> dict[str, str]:
-    """Nothing while Ray is still writing them. Ray's account owns the folder, so root passes on only dashboards."""
+    """Empty while Ray is still writing them. Ray's account owns the folder, so root returns only valid dashboards."""
     with contextlib.suppress(OSError, ValueError):
         found = {path.name: path.read_text("utf-8") for path in folder.glob("*.json") if not path.is_symlink()}
         return {name: text for name, text in found.items() if "panels" in json.loads(text)}

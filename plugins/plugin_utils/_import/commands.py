@@ -9,7 +9,7 @@ from typing import Any
 from . import packages, ray_flags, shell
 from .draft import checked
 from .environment import Environment, program, sets_up_conda
-from .ledger import Item
+from .report import Item
 from .shell import Piece
 
 _CONTROLS_RAY = re.compile(r"(?m)^(?![ \t]*#).*?(?<![\w.-])ray[ \t]+(stop|start)\b")
@@ -46,7 +46,7 @@ def _names_a_package(arguments: list[str]) -> bool:
 
 
 class Commands:
-    """Reads one node's lists, in the order that it ran them. `vars` holds what they came to."""
+    """Reads one node's lists, in the order that it ran them. `vars` holds the resulting variables."""
 
     def __init__(self, environment: Environment, cluster_vars: dict[str, Any]) -> None:
         self._env, self._cluster = environment, cluster_vars
@@ -66,7 +66,7 @@ class Commands:
             for piece in pieces:
                 entered = self._env.entered(piece.words)
                 elsewhere = entered != self._env.used if entered else elsewhere
-                if left := self._spare_ray(piece, item) and (
+                if left := self._leaves_ray_alone(piece, item) and (
                     piece if elsewhere else self._setup_piece(piece, item, rest)
                 ):
                     rest.append(left)
@@ -100,8 +100,8 @@ class Commands:
         if self._env.used and self._env.replaced and self._env.used.name.rpartition("/")[2] + "/bin" in text:
             item.warn("it names the environment that rayfleet replaces. Use plain `python` or `pip`")
 
-    def _spare_ray(self, piece: Piece, item: Item) -> bool:
-        """False for a command that would stop or start Ray behind our back."""
+    def _leaves_ray_alone(self, piece: Piece, item: Item) -> bool:
+        """False for a command that would stop or start Ray outside rayfleet's service."""
         _, words = shell.command_of(piece.words)
         if program(words) == "ray" and words[1:2] == ("stop",):
             item.dropped("`ray stop` would end every cluster on the host. rayfleet stops only its own")
@@ -112,7 +112,7 @@ class Commands:
         return False
 
     def _setup_piece(self, piece: Piece, item: Item, earlier: list[Piece]) -> Piece | None:
-        """What is left of it to run."""
+        """The part of a setup command that must still run."""
         bare, env = shell.unguarded(piece), self._env
         if env.used and env.made(bare.words) == env.used:
             env.build_instead(bare.words, item)
@@ -204,7 +204,7 @@ class Commands:
                     started = True
                     self._export(variables, item)
                     ray_flags.read(words[words.index("start") + 1 :], item, is_head, self.vars, self._cluster)
-                elif not self._spare_ray(piece, item):
+                elif not self._leaves_ray_alone(piece, item):
                     continue
                 elif started:
                     item.dropped("Nothing runs after Ray starts. Run it with the playbook submit", warn=True)

@@ -1,4 +1,4 @@
-"""Another tool's file in, an inventory and an account of every setting out. Nothing here calls a cloud."""
+"""Converts another tool's file to an inventory and a report on every setting. Nothing here calls a cloud."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ...module_utils._gcp.spec import GcpCluster
 from ...module_utils._kubernetes.spec import KubernetesCluster
 from .._settings import registry, yaml_file
 from .draft import Format
-from .ledger import Item, Ledger
+from .report import Item, Report
 
 _FILES = sorted(Path(__file__).with_name("formats").glob("[a-z]*.py"))
 FORMATS: list[Format] = [
@@ -28,11 +28,11 @@ _SPECS: dict[str, Any] = {
 class Converted(NamedTuple):
     title: str
     content: dict[str, Any]
-    ledger: Ledger
+    report: Report
 
 
 def is_inventory(content: Any) -> bool:
-    """Whether Ansible makes sense of it as it is."""
+    """Whether Ansible can read it unconverted."""
     if not isinstance(content, dict):
         return False
     groups = (group for key, group in content.items() if isinstance(group, dict) and key != "metadata")
@@ -46,7 +46,7 @@ def format_of(content: Any) -> Format | None:
 
 
 def _variables(content: dict[str, Any]) -> list[dict[str, Any]]:
-    """Those of the head and of each pool."""
+    """The variables of the head and of each pool."""
     if "plugin" in content:
         shared, groups = content, [content["head"], *content["pools"].values()]
     else:
@@ -54,18 +54,18 @@ def _variables(content: dict[str, Any]) -> list[dict[str, Any]]:
     return [{**shared.get("vars", {}), **group.get("vars", {})} for group in groups]
 
 
-def _check(content: dict[str, Any], ledger: Ledger) -> None:
+def _check(content: dict[str, Any], report: Report) -> None:
     if spec := _SPECS.get(content.get("plugin", "")):
         try:
             spec.parse(content, also_known=["plugin"])
         except InputError as error:
             raise InputError(f"It converts to a cluster that cannot be made: {error}") from None
-    # A variable is mended most easily in the converted file, or with -e, so this stops no conversion.
+    # A variable is easiest to fix in the converted file, or with -e, so a bad one does not stop the conversion.
     for variables in _variables(content):
         try:
             registry.parse(variables)
         except InputError as error:
-            ledger.warn(f"`up` will refuse this until it is mended: {error}")
+            report.warn(f"`up` will refuse this until it is mended: {error}")
 
 
 def convert(text: str) -> Converted:
@@ -79,13 +79,13 @@ def convert(text: str) -> Converted:
         raise InputError(
             "It is neither a `ray up` file (with cluster_name and provider), nor ARM parameters, nor a Polyaxon spec."
         )
-    ledger = Ledger()
+    report = Report()
     document = next(filter(format_of, documents))
-    content = found.convert(Item(ledger, document))
+    content = found.convert(Item(report, document))
     if len(documents) > 1:
         raise InputError(f"It holds {len(documents)} YAML documents. Keep one cluster in a file.")
-    ledger.sweep(document)
+    report.drop_unread(document)
     for key in repeated:
-        ledger.warn(f"{key} is given twice. The first value is dropped.")
-    _check(content, ledger)
-    return Converted(found.title, content, ledger)
+        report.warn(f"{key} is given twice. The first value is dropped.")
+    _check(content, report)
+    return Converted(found.title, content, report)

@@ -9,7 +9,7 @@ from ...module_utils._core import values, versions
 from ...module_utils._core.values import InputError
 from . import packages
 from .draft import checked
-from .ledger import Item
+from .report import Item
 
 _TAKE_A_VALUE = (
     "--name",

@@ -10,7 +10,7 @@ from typing import Any
 from ...module_utils._core import values
 from ...module_utils._core.versions import fingerprint
 from .._settings.registry import SETTINGS
-from .ledger import Item
+from .report import Item
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Draft:
         return found
 
     def hoist(self, keys: Collection[str] = ()) -> None:
-        """Say once what every node has in common: all such variables, and those of `keys`."""
+        """Move to the cluster's level what every node has in common: all such variables, and those of `keys`."""
         nodes = [self.head, *self.pools.values()]
         for part, names in (("vars", list(self.head.vars)), ("keys", keys)):
             own = [getattr(node, part) for node in nodes]

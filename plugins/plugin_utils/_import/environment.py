@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ...module_utils._core import versions
 from . import packages, shell
-from .ledger import Item
+from .report import Item
 
 _CONDAS = ("conda", "mamba", "micromamba")
 _SYSTEM = ("/usr", "/usr/local", "")
@@ -94,7 +94,7 @@ class Environment:
         return None
 
     def find(self, start: Iterable[Item], setup: Iterable[Item]) -> None:
-        """Settle on Ray's environment: that of a start command, or else the one that ~/.bashrc is made to enter."""
+        """Choose Ray's environment: that of a start command, or else the one that ~/.bashrc is made to enter."""
         setup_pieces = [(item, shell.unguarded(piece)) for item in setup for piece in shell.split(item.text())]
         found = [
             (item, self.entered(inner.words))

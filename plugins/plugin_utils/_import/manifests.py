@@ -7,7 +7,7 @@ from typing import Any
 
 from ...module_utils._core import values
 from ...module_utils._core.values import refuse
-from .ledger import Item
+from .report import Item
 
 # Every such field of a pod's spec. `port` may also be a name.
 NUMBERS = {

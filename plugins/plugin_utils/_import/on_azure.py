@@ -9,7 +9,7 @@ from ...module_utils._azure import spec
 from ...module_utils._core.schema import Choice, Count, Number, Text
 from . import on_clouds
 from .draft import Draft
-from .ledger import Item
+from .report import Item
 
 _URN = ("imagePublisher", "imageOffer", "imageSku", "imageVersion")
 _DEFAULT = {"vmSize": "Standard_D2s_v3", **dict(zip(_URN, spec.IMAGES["dsvm"].split(":")))}

@@ -13,7 +13,7 @@ from ...module_utils._core.values import InputError, refuse
 from .._settings import checks
 from . import software
 from .draft import Draft, Node, bounds, valid_name
-from .ledger import Item
+from .report import Item
 
 _RESERVED = ("head", "all", "ungrouped", "localhost", "ray_head", "ray_workers")
 _JUMP = re.compile(r"ssh (?:-W \[?%h\]?:%p ([\w.@-]+)|([\w.@-]+) -W \[?%h\]?:%p)")
@@ -43,7 +43,7 @@ def _count(path: str, value: Any) -> int:
 
 
 def _types(file: Item, provider: Provider) -> tuple[_Type, list[_Type]]:
-    nothing = Item(file.ledger, None)
+    nothing = Item(file.report, None)
     listed = file["available_node_types"]
     if not listed and (file["head_node"] or file["worker_nodes"]):
         file["head_node_type"].dropped("There are no available_node_types")

@@ -12,7 +12,7 @@ from ...module_utils._core.values import InputError, refuse
 from ...module_utils._gcp import spec
 from . import on_clouds
 from .draft import Draft
-from .ledger import Item
+from .report import Item
 
 _GONE = r".*/(deeplearning-platform-release|ml-images)/global/images/family/(?!.*-cu12[8-9]|.*-cu1[3-9]).*"
 _IMAGE = "projects/deeplearning-platform-release/global/images/family/common-cpu"
@@ -190,7 +190,7 @@ def _machine(config: Item, draft: Draft) -> dict[str, Any]:
 
 def convert(file: Item, draft: Draft) -> dict[str, Any]:
     provider = file["provider"]
-    # Before anything else is found wrong with it.
+    # This is checked first, so that no lesser error hides it.
     for _, kind in file["available_node_types"].pairs():
         _refuse_tpu(kind["node_config"])
     project = provider["project_id"]

@@ -11,7 +11,7 @@ from ...module_utils._core.values import InputError, refuse
 from .._settings import checks
 from . import software
 from .draft import Draft, Node
-from .ledger import Item
+from .report import Item
 
 
 def _host(path: str, value: Any) -> str:
@@ -77,7 +77,7 @@ def convert(file: Item, draft: Draft) -> dict[str, Any]:
     user = _login(file["auth"], draft.vars)
     file["idle_timeout_minutes"].dropped("Your own hosts stay in the cluster")
     file.drop(("head_node", "worker_nodes", "available_node_types", "head_node_type"), "Hosts have no node types", True)
-    nothing = Item(file.ledger, None)
+    nothing = Item(file.report, None)
     draft.pools = {"workers": Node()} if hosts else {}
     members = [software.Member(node, nothing) for node in (draft.head, *draft.pools.values())]
     software.read(file, draft, user, members[0], members[1:])

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from ...module_utils._core import versions
-from .ledger import Item
+from .report import Item
 
 _RAY_WHEEL = re.compile(r"(?i)^\S*/ray-[0-9][^\s/]*\.whl")
 

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from ...module_utils._core.values import InputError
-from .ledger import Item
+from .report import Item
 
 _PLACEHOLDER = re.compile(r"\{\{([^{}]{0,200})\}\}")
 _SIMPLE = re.compile(r"\s*(?:inputs\.(\w+)|params\.(\w+)\.value|(\w+))\s*")
@@ -73,4 +73,4 @@ def filled(item: Item, known: dict[str, Item]) -> Item:
             return value_of(place, whole)
         return _PLACEHOLDER.sub(lambda found: text_of(place, found), place.value)
 
-    return Item(item.ledger, fill(item), item.place)
+    return Item(item.report, fill(item), item.place)

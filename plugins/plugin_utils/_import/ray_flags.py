@@ -9,7 +9,7 @@ from typing import Any
 from ...module_utils._core import values
 from ...module_utils._core.values import InputError
 from .draft import checked
-from .ledger import Item
+from .report import Item
 
 _SIZES = ("num-cpus", "num-gpus", "memory", "object-store-memory")
 _PORTS = {"port": "ray_port", "dashboard-port": "ray_dashboard_port", "ray-client-server-port": "ray_client_port"}

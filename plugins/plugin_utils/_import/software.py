@@ -10,8 +10,8 @@ from . import docker
 from .commands import Commands
 from .draft import Draft, Node, checked
 from .environment import Env, Environment
-from .ledger import Item
 from .ray_flags import OWN_RESOURCES
+from .report import Item
 
 _DEFAULT_COMMANDS = {
     "setup_commands": "Ray would install its nightly wheel. rayfleet installs a release: see ray_version",
@@ -128,7 +128,7 @@ def read(file: Item, draft: Draft, user: str, head: Member, workers: list[Member
         file["worker_setup_commands"].dropped("No worker runs it")
     if not workers:
         file["worker_start_ray_commands"].dropped("There are no workers")
-    # The commands were to know of it; each node has its own.
+    # It was set only for reading the commands. Each node has its own.
     draft.vars.pop("ray_container_image", None)
     if not contained and any("ray_setup_commands" in member.node.vars for member in (head, *workers)):
         draft.vars["ray_setup_user"] = user

@@ -1,4 +1,4 @@
-"""A converted file and its account, as text."""
+"""A converted file and its report, as text."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from .ledger import A_DEFAULT, CHANGED, DROPPED, EMPTY, FATES, Ledger
+from .report import A_DEFAULT, CHANGED, DROPPED, EMPTY, OUTCOMES, Report
 
 _TEMPLATE = re.compile(r"\{[{%#]|^#jinja2:")
 _SECRET = (
@@ -60,23 +60,23 @@ def masked(content: Any, hide: bool = False) -> Any:
     return "********" if hide else content
 
 
-def account(ledger: Ledger) -> str:
+def report_text(report: Report) -> str:
     lines = []
-    for fate in FATES:
-        entries = [entry for entry in ledger.entries if entry.fate == fate]
-        lines += [f"{fate.capitalize()} ({len(entries)})"]
+    for outcome in OUTCOMES:
+        entries = [entry for entry in report.entries if entry.outcome == outcome]
+        lines += [f"{outcome.capitalize()} ({len(entries)})"]
         lines += [f"  {entry.setting} -> {entry.reason}" for entry in entries]
-    if ledger.warnings:
-        lines += [f"Warnings ({len(ledger.warnings)})", *(f"  {warning}" for warning in ledger.warnings)]
+    if report.warnings:
+        lines += [f"Warnings ({len(report.warnings)})", *(f"  {warning}" for warning in report.warnings)]
     return "\n".join(lines)
 
 
-def summary(ledger: Ledger) -> str:
+def summary(report: Report) -> str:
     """The names of what did not carry over as it was."""
     parts = []
-    for fate in (CHANGED, DROPPED):
+    for outcome in (CHANGED, DROPPED):
         names = dict.fromkeys(
-            e.setting for e in ledger.entries if e.fate == fate and not e.reason.startswith((EMPTY, A_DEFAULT))
+            e.setting for e in report.entries if e.outcome == outcome and not e.reason.startswith((EMPTY, A_DEFAULT))
         )
-        parts += [f"{fate.capitalize()}, wholly or in part: {', '.join(names)}."] if names else []
+        parts += [f"{outcome.capitalize()}, wholly or in part: {', '.join(names)}."] if names else []
     return " ".join(parts)

@@ -13,8 +13,8 @@ from ....module_utils._core.values import InputError, refuse
 from ..._settings import checks
 from .. import packages
 from ..draft import Draft, Format, Node, bounds, checked
-from ..ledger import Item
 from ..on_azure import is_spot
+from ..report import Item
 
 DEFAULTS = {
     "adminUsername": "ubuntu",
@@ -118,7 +118,7 @@ def _access(given: dict[str, Item], draft: Draft) -> None:
 def _convert(file: Item) -> dict[str, Any]:
     given = _parameters(file)
     draft = Draft({"name": "ray", "location": LOCATION, "image": "dsvm"})
-    unstated = Item(file.ledger, {"location": "", "image": ""}, ("(template)",), inherited=True)
+    unstated = Item(file.report, {"location": "", "image": ""}, ("(template)",), inherited=True)
     unstated["location"].changed(f"The file names no region, so location is {LOCATION}. Set your own", warn=True)
     unstated["image"].changed("image: dsvm, the Data Science VM on Ubuntu 22.04 in place of 18.04")
     draft.head.keys["size"] = given["headNodeSize"].take(spec.SIZE.parse, "size")

@@ -7,7 +7,7 @@ from typing import Any
 
 from ....module_utils._core.values import InputError
 from ..draft import Format
-from ..ledger import Item
+from ..report import Item
 
 
 def _refused(title: str, markers: tuple[str, ...], recognises: Callable[[dict[str, Any]], Any], fix: str) -> Format:

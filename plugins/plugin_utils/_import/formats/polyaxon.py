@@ -11,8 +11,8 @@ from ....module_utils._core.values import InputError, refuse
 from ....module_utils._kubernetes import kinds, spec
 from .. import polyaxon_params
 from ..draft import Draft, Format, Node, bounds, valid_name
-from ..ledger import Item
 from ..manifests import camel, typed
+from ..report import Item
 
 _COUNT = Count(0, spec.MAX_POOL).parse
 _INLINE = "Put the component itself under component"
@@ -106,7 +106,7 @@ def _group(replica: Item) -> Node:
         elif key == "name":
             item.dropped("rayfleet names Ray's container")
         elif item:
-            container.update(typed(Item(item.ledger, {key: item.value}, item.place[:-1])))
+            container.update(typed(Item(item.report, {key: item.value}, item.place[:-1])))
             item.kept(f"container.{camel(key)}")
     if item := _at(replica, "rayStartParams"):
         keys["start_params"] = _map(item, "options")
@@ -204,7 +204,7 @@ def _autoscaler(run: Item, termination: Item, draft: Draft) -> None:
         for node in (draft.head, *draft.pools.values())
     ):
         section.setdefault("options", {})["version"] = "v1"
-        run.ledger.warn(
+        run.report.warn(
             "autoscaler.options.version is v1, since the newer autoscaler takes no restartPolicy but Never."
         )
     if item := options["resources"]:
@@ -221,7 +221,7 @@ def _version(run: Item, draft: Draft) -> None:
 
 
 def _identity(layers: list[Item], draft: Draft) -> None:
-    """An operation's word counts before its component's."""
+    """An operation's value overrides its component's."""
     name, *others = [layer["name"] for layer in layers if layer["name"]] or [layers[0]["name"].otherwise("polyaxon")]
     draft.keys["name"] = valid_name(name.text(), "ray")
     (name.kept if draft.keys["name"] == name.text() else name.changed)(f"The cluster is {draft.keys['name']}")

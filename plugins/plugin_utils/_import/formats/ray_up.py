@@ -8,7 +8,7 @@ from ....module_utils._core import values
 from ....module_utils._core.values import InputError, refuse
 from .. import on_azure, on_gcp, on_hosts
 from ..draft import Draft, Format, valid_name
-from ..ledger import Item
+from ..report import Item
 
 PROVIDERS = {"azure": on_azure.convert, "gcp": on_gcp.convert, "local": on_hosts.convert}
 _KEYS = ("cluster_name", "provider", "available_node_types", "head_start_ray_commands")

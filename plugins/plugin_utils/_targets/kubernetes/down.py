@@ -28,7 +28,7 @@ class Down:
     def _delete(self, item: Object) -> None:
         self._gone.add(item["metadata"]["uid"])
         self._removed.append(f"the {title(item)}")
-        if not marks.is_going(item) and self._session.changes.note(f"delete {title(item)}"):
+        if not marks.is_terminating(item) and self._session.changes.note(f"delete {title(item)}"):
             self._api.delete(item)
 
     def _cluster(self) -> bool:
@@ -43,7 +43,7 @@ class Down:
             Caller(session).require_own(item)
         job, inner = session.find()
         removal = Disruption(REMOVAL, erases=True, billed=session.nodes.billed())
-        guard.protect(session, removal, job, None if inner and marks.is_going(inner) else inner)
+        guard.protect(session, removal, job, None if inner and marks.is_terminating(inner) else inner)
         if inner:
             self._gone.add(inner["metadata"]["uid"])
         if not found:
@@ -61,7 +61,7 @@ class Down:
                 item
                 for listed in lists
                 for item in listed
-                if marks.is_going(item) or "ownerReferences" in item["metadata"]
+                if marks.is_terminating(item) or "ownerReferences" in item["metadata"]
             ]
 
         if not session.changes.check:
@@ -82,10 +82,10 @@ class Down:
 
     def _ours(self, kind: str, name: str, namespace: str | None = None) -> Object | None:
         item = self._api.get(kind, name, namespace)
-        return item if item and marks.is_ours(item) and not marks.is_going(item) else None
+        return item if item and marks.is_ours(item) and not marks.is_terminating(item) else None
 
     def _stays(self, item: Object, users: list[Object]) -> bool:
-        users = [each for each in users if each["metadata"]["uid"] not in self._gone and not marks.is_going(each)]
+        users = [each for each in users if each["metadata"]["uid"] not in self._gone and not marks.is_terminating(each)]
         if users:
             self._session.lines.append(f"{title(item)} stays, for {', '.join(map(title, users[:5]))}.")
         return bool(users)
@@ -138,7 +138,9 @@ class Down:
         wanted = (
             {operator.namespace: [{"kind": "Namespace", "metadata": {"name": operator.namespace}}]} if removed else {}
         )
-        wanted[session.namespace] = manifests.team(manifests.Wish(session.cluster, session.groups, session.namespace))
+        wanted[session.namespace] = manifests.team(
+            manifests.Desired(session.cluster, session.groups, session.namespace)
+        )
         for namespace, shared in wanted.items():
             try:
                 self._shared(namespace, shared, removed)

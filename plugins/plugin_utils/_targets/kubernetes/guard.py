@@ -51,9 +51,9 @@ def protect(session: Session, disruption: Disruption, job: Object | None, cluste
         if session.settings["force"] and not disruption.erases:
             return
         head = _look(session, disruption, job, cluster, pod)
-    elif disruption.erases and (pod := readiness.resting_head(pods)):
+    elif disruption.erases and (pod := readiness.restarting_head(pods)):
         disruption = disruption._replace(head=guard.STOPPED)
-        head = HeadState(RunningWork(error=f"Ray's container does not run. {readiness.trouble(pod)}".strip()))
+        head = HeadState(RunningWork(error=f"Ray's container does not run. {readiness.unready_reason(pod)}".strip()))
     else:
         return
     try:

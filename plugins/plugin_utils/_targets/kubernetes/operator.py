@@ -32,7 +32,7 @@ class Operator:
             None if self._given.repository else os.environ.get("RAYFLEET_KUBERAY_CHART")
         )
         self._version = self._given.version or KUBERAY
-        self._values = pods.merge(marks.spot(session.cluster).keeping_off(self._given.values), self._given.values)
+        self._values = pods.merge(marks.spot(session.cluster).affinity_against(self._given.values), self._given.values)
         self._inputs = versions.fingerprint([self._chart, self._given.repository, self._version, self._values])
         self.namespace = self._given.namespace
         self._upgrade = self.is_ours = False

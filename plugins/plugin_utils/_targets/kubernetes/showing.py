@@ -87,7 +87,7 @@ def write(session: Session, present: bool) -> None:
         raise refuse("ray_manifests_dir", str(folder), "That is a file, or lies in one. Give a folder")
     own, files = _HEADER.format(f" for the cluster {session.given_namespace or ''}/{session.cluster.name}"), {}
     if present:
-        wish = manifests.Wish(session.cluster, session.groups, session.given_namespace, session.nodes.defaults())
+        wish = manifests.Desired(session.cluster, session.groups, session.given_namespace, session.nodes.defaults())
         ray = manifests.ray(wish)
         _refuse_secrets(session, ray)
         # A namespace that is no team's may be anybody's, and must not be labelled as ours.

@@ -32,7 +32,7 @@ class Up:
         self._session, self._say, self._changes = session, say, session.changes
         self._limit = session.settings["join_timeout"]
         # What is wrong with the file is said before what is wrong with the kubeconfig.
-        manifests.ray(manifests.Wish(session.cluster, session.groups, None, session.nodes.defaults()))
+        manifests.ray(manifests.Desired(session.cluster, session.groups, None, session.nodes.defaults()))
         self._api = session.api
         session.nodes.look()
         if session.settings["entrypoint"] and session.cluster.head.pod.get("restartPolicy", "Never") != "Never":
@@ -42,7 +42,7 @@ class Up:
                 "ray_min_workers is not used: KubeRay starts a RayJob only when all its workers are ready."
             )
         self._operator, self._caller, self._restart = Operator(session), Caller(session), restarts.Restart()
-        self._wish = manifests.Wish(session.cluster, session.groups, session.namespace, session.nodes.defaults())
+        self._wish = manifests.Desired(session.cluster, session.groups, session.namespace, session.nodes.defaults())
 
     def _live(self, manifest: Object) -> Object | None:
         """What is being deleted is waited for, and so counts as absent."""
@@ -52,9 +52,11 @@ class Up:
             return self._api.get(manifest["kind"], meta["name"], meta.get("namespace"))
 
         live = get()
-        if live and marks.is_going(live):
+        if live and marks.is_terminating(live):
             if not self._changes.check:
-                waiting.until(lambda: not marks.is_going(get() or manifest), self._limit, f"the end of {title(live)}")
+                waiting.until(
+                    lambda: not marks.is_terminating(get() or manifest), self._limit, f"the end of {title(live)}"
+                )
                 return get()
             return None
         return live
@@ -284,7 +286,7 @@ class Up:
 
     def _report(self, named: str, cluster: Object, pods: list[Object]) -> None:
         session = self._session
-        nodes = sorted((readiness.node(pod) for pod in pods if not marks.is_going(pod)), key=lambda n: n["role"])
+        nodes = sorted((readiness.node(pod) for pod in pods if not marks.is_terminating(pod)), key=lambda n: n["role"])
         session.cache.write_status(nodes)
         with contextlib.suppress(Forbidden):
             session.write_env(cluster)

@@ -150,9 +150,9 @@ class Wait:
                 session.changes.note(f"replace {title(pod)}")
                 session.api.delete(pod)
                 self._replaced.add(pod["metadata"]["name"])
-            lacking = readiness.lacking(cluster, pods, first, settings["min_workers"])
+            lacking = readiness.unmet_conditions(cluster, pods, first, settings["min_workers"])
             if not lacking:
-                if missing := readiness.lacking(cluster, pods, first):
+                if missing := readiness.unmet_conditions(cluster, pods, first):
                     session.lines.append(f"Going on, as ray_min_workers allows, though {'; '.join(missing)}.")
                 return cluster, pods
             self._go_on(age, "; ".join(lacking), None, cluster, pods)
@@ -239,6 +239,10 @@ class Wait:
                 started = age
                 self._tell(age, f"{standing(job, cluster)} Ctrl-C leaves it so.")
             else:
-                lacking = readiness.lacking(cluster, pods, {}) if cluster else ["the operator has made no RayCluster"]
+                lacking = (
+                    readiness.unmet_conditions(cluster, pods, {})
+                    if cluster
+                    else ["the operator has made no RayCluster"]
+                )
                 self._go_on(age - started, "; ".join(lacking) or "the job has not started", job, cluster, pods)
         raise InputError(f"RayJob {session.cluster.name} was deleted by somebody else.")

@@ -206,7 +206,7 @@ def test_readiness_follows_conditions_and_counts(replicas, true, desired, ready,
     cluster = ray(pools={"a": {"initial": replicas, "max": 8}})
     conditions = [{"type": kind, "status": "True"} for kind in true.split()]
     cluster["status"] = {"conditions": conditions, "desiredWorkerReplicas": desired, "readyWorkerReplicas": ready}
-    assert readiness.lacking(cluster, [], {"a": 2}, enough) == ([lacking] if lacking else [])
+    assert readiness.unmet_conditions(cluster, [], {"a": 2}, enough) == ([lacking] if lacking else [])
 
 
 def write(folder, present=True, check=False, **file):

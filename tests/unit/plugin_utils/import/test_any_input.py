@@ -137,7 +137,7 @@ def check_damaged_structure(seed):
     content = damaged(seed)
     if not (result := outcome(lambda: Result(yaml.dump(content, Dumper=DUMPER)))):
         return False
-    listed = {entry.setting for entry in result.ledger.entries}
+    listed = {entry.setting for entry in result.report.entries}
     for place, value in places(content):
         if not isinstance(value, (dict, list)):
             steps = [f"[{step}]" if isinstance(step, int) else f".{step}" for step in place]

@@ -1,4 +1,4 @@
-"""What became of each setting of a file. Whatever an importer does not account for is listed as dropped."""
+"""The report of what became of each setting of a file. A setting that no importer reads is listed as dropped."""
 
 from __future__ import annotations
 
@@ -11,23 +11,23 @@ from ...module_utils._core.values import InputError
 
 T = TypeVar("T")
 Place = tuple["str | int", ...]
-FATES = KEPT, CHANGED, INHERITED, DROPPED = ("kept", "changed", "inherited", "dropped")
+OUTCOMES = KEPT, CHANGED, INHERITED, DROPPED = ("kept", "changed", "inherited", "dropped")
 EMPTY = "It is empty"
 A_DEFAULT = "(a default) "
 
 
 class Entry(NamedTuple):
-    fate: str
+    outcome: str
     setting: str
     reason: str
 
 
-def _spelled(place: Place) -> str:
+def _path_of(place: Place) -> str:
     path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).removeprefix(".")
     return "".join(letter if letter.isprintable() else "?" for letter in path) or "The file"
 
 
-class Ledger:
+class Report:
     def __init__(self) -> None:
         # Maps serve as ordered sets: a node type that is both the head and a pool is read twice.
         self._entries: dict[Entry, None] = {}
@@ -38,7 +38,7 @@ class Ledger:
 
     @property
     def entries(self) -> list[Entry]:
-        return sorted(self._entries, key=lambda entry: FATES.index(entry.fate))
+        return sorted(self._entries, key=lambda entry: OUTCOMES.index(entry.outcome))
 
     @property
     def warnings(self) -> list[str]:
@@ -50,32 +50,32 @@ class Ledger:
     def ask(self, place: Place, key: str) -> None:
         self._asked.setdefault(place, set()).add(key)
 
-    def add(self, fate: str, place: Place, reason: str, settles: bool = True) -> None:
-        self._entries[Entry(fate, _spelled(place), reason)] = None
+    def add(self, outcome: str, place: Place, reason: str, settles: bool = True) -> None:
+        self._entries[Entry(outcome, _path_of(place), reason)] = None
         (self._settled if settles else self._opened).add(place)
         self._opened.update(place[:length] for length in range(len(place)))
 
-    def sweep(self, value: Any, place: Place = ()) -> None:
-        """List all that is not accounted for."""
+    def drop_unread(self, value: Any, place: Place = ()) -> None:
+        """List every setting that has no entry yet as dropped."""
         if place in self._settled:
             return
         if not value:
             self.add(DROPPED, place, EMPTY)
         elif isinstance(value, (dict, list)) and (place in self._opened or place in self._asked):
             for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-                self.sweep(item, (*place, key))
+                self.drop_unread(item, (*place, key))
         else:
             near = values.nearest(str(place[-1])[:60], self._asked.get(place[:-1], set()) - {place[-1]})
             reason = "rayfleet has no such setting" + (f". Did you mean {near}?" if near else "")
             self.add(DROPPED, place, reason)
-            self.warn(f"{_spelled(place)} is dropped: {reason.removesuffix('?')}{'?' if near else '.'}")
+            self.warn(f"{_path_of(place)} is dropped: {reason.removesuffix('?')}{'?' if near else '.'}")
 
 
 @dataclass(frozen=True)
 class Item:
     """A place in the file, which may hold nothing. It is true if it holds something."""
 
-    ledger: Ledger
+    report: Report
     value: Any
     place: Place = ()
     # The file leaves it out, and this is the other tool's default.
@@ -83,7 +83,7 @@ class Item:
 
     @property
     def path(self) -> str:
-        return _spelled(self.place)
+        return _path_of(self.place)
 
     def __bool__(self) -> bool:
         return bool(self.value)
@@ -95,14 +95,14 @@ class Item:
         return self.value or kind()
 
     def _child(self, step: str | int, value: Any) -> Item:
-        return Item(self.ledger, value, (*self.place, step), self.inherited)
+        return Item(self.report, value, (*self.place, step), self.inherited)
 
     def __getitem__(self, key: str) -> Item:
-        self.ledger.ask(self.place, key)
+        self.report.ask(self.place, key)
         return self._child(key, self._require(dict).get(key))
 
     def otherwise(self, default: Any) -> Item:
-        return self if self else Item(self.ledger, default, self.place, inherited=True)
+        return self if self else Item(self.report, default, self.place, inherited=True)
 
     def pairs(self) -> Iterator[tuple[str, Item]]:
         return ((key, self._child(key, value)) for key, value in self._require(dict).items())
@@ -114,7 +114,7 @@ class Item:
         return [self._child(index, value) for index, value in enumerate(self.value) if value]
 
     def entries(self) -> list[Item]:
-        """Those of a list, the empty ones too."""
+        """The entries of a list, including the empty ones."""
         return [self._child(index, value) for index, value in enumerate(self._require(list))]
 
     def text(self) -> str:
@@ -135,26 +135,26 @@ class Item:
         return value
 
     def kept(self, how: str) -> None:
-        self.ledger.add(INHERITED if self.inherited else KEPT, self.place, how)
+        self.report.add(INHERITED if self.inherited else KEPT, self.place, how)
 
     def changed(self, how: str, warn: bool = False) -> None:
-        self.ledger.add(INHERITED if self.inherited else CHANGED, self.place, how)
+        self.report.add(INHERITED if self.inherited else CHANGED, self.place, how)
         if warn:
             self.warn(how)
 
     def remark(self, how: str) -> None:
-        """A change to a map or list as such, whose content is still to be accounted for."""
-        self.ledger.add(CHANGED, self.place, how, settles=False)
+        """Report a change to a map or list as a whole. Its content still needs entries of its own."""
+        self.report.add(CHANGED, self.place, how, settles=False)
 
     def dropped(self, why: str, warn: bool = False) -> None:
         if self:
-            self.ledger.add(DROPPED, self.place, A_DEFAULT + why if self.inherited else why)
+            self.report.add(DROPPED, self.place, A_DEFAULT + why if self.inherited else why)
             if warn:
-                self.ledger.warn(f"{self.path} is dropped: {why}.")
+                self.report.warn(f"{self.path} is dropped: {why}.")
 
     def drop(self, keys: Iterable[str], why: str, warn: bool = False) -> None:
         for key in keys:
             self[key].dropped(why, warn)
 
     def warn(self, text: str) -> None:
-        self.ledger.warn(f"{self.path}: {text}.")
+        self.report.warn(f"{self.path}: {text}.")
