@@ -16,7 +16,7 @@ from typing import Any
 
 def _request(script: bytes) -> dict[str, Any]:
     packed = re.search(rb'"request": "([^"]+)"', script)
-    return json.loads(zlib.decompress(base64.b64decode(packed[1]))) if packed else {"name": "discovery"}
+    return json.loads(zlib.decompress(base64.b64decode(packed[1]))) if packed else {"function": "discovery"}
 
 
 def _proof_of_all(answer: str, nodes: dict[str, Any]) -> str:
@@ -34,7 +34,7 @@ def main() -> None:
     script = sys.stdin.buffer.read() if become else b""
     request = _request(script)
     head, worker = os.environ["BENCH_HOSTS"].split()
-    path = os.path.join(os.environ["BENCH_ANSWERS"], f"{request['name']}-{head if address == head else worker}")
+    path = os.path.join(os.environ["BENCH_ANSWERS"], f"{request['function']}-{head if address == head else worker}")
     if os.environ.get("BENCH_RECORD"):
         import subprocess
 
@@ -43,7 +43,7 @@ def main() -> None:
             file.write(re.sub(r"BECOME-SUCCESS-\w+\s*", "", said))
     with open(path) as file:
         answer = file.read()
-    if request["name"] == "ray_proof":
+    if request["function"].endswith(":prove"):
         answer = _proof_of_all(answer, request["arguments"]["nodes"])
     print(answer if address == head else answer.replace(worker, address))
 

@@ -89,17 +89,14 @@ def summaries() -> dict[str, dict[str, str]]:
 
 
 def runtime() -> dict[str, Any]:
-    """A module with no action of its own runs through ray_call."""
     plugins = ROOT / "plugins"
     acted = {path.stem for path in (plugins / "action").glob("*.py")}
     plain = sorted({path.stem for path in (plugins / "modules").glob("*.py")} - acted)
-    routed = [name for name in plain if name.startswith("ray_")]
     return {
         "requires_ansible": ">=2.19.0",
         "action_groups": {
             cloud: [name for name in plain if name.startswith(cloud)] for cloud in ("azure", "gcp", "aks")
         },
-        "plugin_routing": {"modules": {name: {"action_plugin": "rayfleet.cluster.ray_call"} for name in routed}},
     }
 
 

@@ -13,7 +13,7 @@ import yaml
 
 PLUGINS = Path(__file__).resolve().parent.parent / "plugins"
 PREFIX = "rayfleet.cluster."
-KINDS = {"inventory": "Inventory plugins", "callback": "Callback plugins", "modules": "Modules"}
+KINDS = {"inventory": "Inventory plugins", "callback": "Callback plugins", "filter": "Filters", "modules": "Modules"}
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 

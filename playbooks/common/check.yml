@@ -7,8 +7,44 @@
        else 'localhost:all' if groups.all
        else undef('--limit selects nothing, since the inventory has no hosts yet. Run again without --limit.') }}
   gather_facts: false
+  run_once: true
+  tags: always
   tasks:
-    - name: Check the inventory, --limit and the settings
-      rayfleet.cluster.ray_inventory:
+    - name: Check the inventory, --limit, --tags and the settings
+      rayfleet.cluster.ray_inventory: &command
         command: "{{ __ray_command }}"
-      run_once: true
+        target: "{{ __ray_target | default(none) }}"
+      register: __ray_inventory
+
+    - name: Go on if the inventory has all the groups that the plays need
+      ansible.builtin.meta: end_play
+      when: __ray_inventory.head is undefined
+
+    - name: Add the head to the plays' groups
+      ansible.builtin.add_host:
+        name: "{{ __ray_inventory.head }}"
+        groups: [ray_head, rayfleet_gateway]
+      changed_when: false
+
+    - name: Go on unless the inventory has its own group names
+      ansible.builtin.meta: end_play
+      when: __ray_inventory.workers is undefined
+
+    - name: Ask the head for its workers
+      rayfleet.cluster.ray_probe:
+        scope: peer
+      become: "{{ __ray_inventory.become }}"
+      delegate_to: "{{ __ray_inventory.head }}"
+      register: __ray_members
+      when: __ray_inventory.ask_head
+
+    - name: Add the workers to the plays' groups
+      ansible.builtin.add_host:
+        name: "{{ item }}"
+        groups: ray_workers
+      loop: "{{ __ray_members.members | default(__ray_inventory.workers) | list }}"
+      when: item in groups.all and item != __ray_inventory.head
+      changed_when: false
+
+    - name: Check --limit and the settings against those groups
+      rayfleet.cluster.ray_inventory: *command

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
+from ..module_utils._autoscaler import install
 from ..module_utils._autoscaler.paths import moment, span
 from ..module_utils._core.values import InputError
 from ..plugin_utils._ansible import host_code, on_exit
@@ -14,28 +15,23 @@ from ..plugin_utils._ansible.action import Action, shown
 from ..plugin_utils._planning import autoscaling
 from ..plugin_utils._targets.cloud import pool_settings
 
-_OPTIONS = {
-    "state": {"type": "str", "choices": ["present", "paused"], "default": "present"},
-    "handover": {"type": "dict"},
-    "paused": {"type": "bool", "default": False},
-}
-
 
 class ActionModule(Action):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        _, options = self.validate_argument_spec(_OPTIONS, required_if=[("state", "present", ("handover",))])
+        if args["state"] == "present" and not args["handover"]:
+            raise InputError("state is present, which needs the option handover too.")
         if "rayfleet_cloud" not in self.vars:
             raise InputError("The autoscaler needs a cloud. Use a cluster file, *.rayfleet.yml, as the inventory.")
-        cloud, handover = self.vars["rayfleet_cloud"], options["handover"]
-        run_id = on_exit.run_id() if options["paused"] or options["state"] == "paused" else ""
+        cloud, handover = self.vars["rayfleet_cloud"], args["handover"]
+        run_id = on_exit.run_id() if args["paused"] or args["state"] == "paused" else ""
         config, sources = None, {}
-        if options["state"] == "present":
+        if args["state"] == "present":
             head = f"_{handover['provider']}.head"
             config = autoscaling.describe(handover, pool_settings.plans(self._task, self._templar, cloud))
             config["requirements"] = list(import_module(f"..module_utils.{head}", __package__).REQUIREMENTS)
             sources = host_code.closure("_autoscaler.main", "_autoscaler.provider", head)
         name = cloud["cluster"]["name"]
-        result = self.call("ray_autoscaler", name=name, config=config, sources=sources, run_id=run_id)
+        result = self.call(install.ensure, name, config, sources, run_id, self.changes)
         if run_id and result.get("installed") and not self._task.check_mode:
             pause = shlex.quote(result["pause"])
             on_exit.run(self, f"rm -f {pause}", meanwhile=f"touch -c {pause}")

@@ -14,14 +14,15 @@ from ..module_utils._core import values
 from ..module_utils._core.values import InputError
 from ..plugin_utils._access.cache import Cache
 from ..plugin_utils._access.state_dirs import Identity
-from ..plugin_utils._ansible import command_line, host_limit
+from ..plugin_utils._ansible import command_line, host_limit, tags
 from ..plugin_utils._ansible.action import Action
 from ..plugin_utils._commands import report
-from ..plugin_utils._settings import registry, usage
+from ..plugin_utils._settings import placement, registry, usage
 from ..plugin_utils._targets.cloud import head_state, pool_settings
 
 # The other commands also serve workers that join an existing head, and a cloud that has no VMs.
 _NEED_A_HEAD = ("status", "connect", "submit", "sync", "logs")
+_USE_THE_GATEWAY = (*_NEED_A_HEAD, "doctor")
 _NEED_NO_CLUSTER = ("bake", "convert")
 
 
@@ -30,13 +31,60 @@ class ActionModule(Action):
 
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         command, groups = args["command"], self.vars["groups"]
-        if command not in _NEED_NO_CLUSTER and host_limit.GATEWAY_GROUP not in groups:
+        target = host_limit.target_of(groups)
+        if args["target"] not in (None, target):
+            raise InputError("The cluster file was added to the inventory during this run. Give it with -i instead.")
+        tags.check(command, target, tags.selected(self.vars, self._task.tags), bool(command_line.commands()))
+        if command not in _NEED_NO_CLUSTER and target == "hosts" and (own := self._own_groups(command, groups)):
+            return own
+        if command not in _NEED_NO_CLUSTER and target != "scheduler":
             self._require_nodes(command, groups)
         if limit := self.vars.get("ansible_limit"):
-            all_clusters = values.flag("ray_all_clusters", self._variable("ray_all_clusters") or False)
+            all_clusters = values.flag("ray_all_clusters", self.variable("ray_all_clusters") or False)
             host_limit.check(command, limit, set(self.vars["ansible_play_hosts_all"]), groups, all_clusters)
         self._check_settings(command, groups)
-        return {}
+        heads = groups.get("ray_head", ()) if command in _USE_THE_GATEWAY else ()
+        return {"head": heads[0]} if heads else {}
+
+    def _own_groups(self, command: str, groups: Mapping[str, list[str]]) -> dict[str, Any] | None:
+        """The head and workers of an inventory with its own group names, unless they are in our groups already."""
+        variables = self._cluster_variables(groups)
+        head_group, workers_group = variables.get("ray_head_group"), variables.get("ray_workers_group")
+        if head_group in (None, "", "ray_head") and workers_group in (None, "", "ray_workers"):
+            return None
+        head = placement.find_head({"head_address": None, "head_group": head_group or "ray_head"}, groups, True)
+        if workers_group and workers_group not in groups:
+            raise values.refuse("ray_workers_group", workers_group, "Name a group of the inventory")
+        workers = groups.get(workers_group or "ray_workers")
+        if strangers := [host for host in groups.get("ray_head", ()) if host != head]:
+            raise values.refuse("ray_head_group", head_group, f"Take {strangers[0]} out of the group ray_head")
+        if strangers := [host for host in groups.get("ray_workers", ()) if host not in (workers or ())]:
+            raise values.refuse("ray_workers_group", workers_group, f"Take {strangers[0]} out of the group ray_workers")
+        if groups.get("ray_head") and (workers is None or set(workers) <= set(groups.get("ray_workers", ()))):
+            return None
+        ask_head = workers is None and groups["all"] != [head]
+        if ask_head and command == "up":
+            raise InputError(f"ray_head_group is {head_group!r}. Name the workers' group too, in ray_workers_group.")
+        become = variables.get("ray_service") in (None, "", "systemd")
+        return {"head": head, "workers": workers or [], "ask_head": ask_head, "become": become}
+
+    def _cluster_variables(self, groups: Mapping[str, list[str]]) -> Mapping[str, Any]:
+        """The variables of one of the cluster's hosts. Without our groups, any host that names its head will do."""
+        hostvars = self.vars["hostvars"]
+        if groups.get("ray_head"):
+            return hostvars[groups["ray_head"][0]]
+        if self.variable("ray_head_group"):
+            given = {name: self.variable(name) for name in ("ray_head_group", "ray_workers_group")}
+            head = hostvars[(groups.get(given["ray_head_group"]) or ["localhost"])[0]]
+            return {name: given.get(name) or head.get(name) for name in (*given, "ray_service")}
+        named = {hostvars[host].get("ray_head_group"): hostvars[host] for host in groups["all"]}
+        named.pop(None, None)
+        if len(named) > 1:
+            raise InputError(
+                f"The inventory has {len(named)} clusters, whose heads are in {values.listed(sorted(named))}. "
+                "Give each an inventory of its own."
+            )
+        return next(iter(named.values()), {})
 
     def _check_settings(self, command: str, groups: Mapping[str, list[str]]) -> None:
         on_a_cloud = host_limit.CLOUD_GROUP in groups
@@ -47,12 +95,10 @@ class ActionModule(Action):
         variables = self.vars["hostvars"][nodes[0] if nodes else self.vars["inventory_hostname"]]
         extra = set(load_extra_vars(self._loader))
         # A mistake in the cluster file must not keep a bill running.
-        ends_a_bill = (
-            on_a_cloud and command == "down" and values.flag("ray_force", self._variable("ray_force") or False)
-        )
+        ends_a_bill = on_a_cloud and command == "down" and values.flag("ray_force", self.variable("ray_force") or False)
         # Hosts check the inventory's names themselves, but a cloud's `down` reaches none.
         described = self.vars["rayfleet_cloud"]["cluster"]["vars"] if on_a_cloud and not ends_a_bill else ()
-        own = [self._variable("ray_other_variables"), variables.get("ray_other_variables")]
+        own = [self.variable("ray_other_variables"), variables.get("ray_other_variables")]
         allowed = [name for each in own if each for name in values.texts("ray_other_variables", each)]
         registry.refuse_unknown([*extra, *described], allowed)
 
@@ -71,9 +117,6 @@ class ActionModule(Action):
             forced = typed(extra & set(registry.SETTINGS))
             for warning in usage.check_commands(commands, target, forced, command_line.inline_names()):
                 self._display.warning(warning)
-
-    def _variable(self, name: str) -> Any:
-        return self._templar.resolve_variable_expression(name) if name in self.vars else None
 
     def _without_a_head(self, command: str) -> None:
         cloud = self.vars["rayfleet_cloud"]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ansible import context
 
 from ..module_utils._core.settings import Settings
-from ..module_utils._core.values import InputError, refuse
+from ..module_utils._core.values import InputError, listed, refuse
 from ..module_utils._core.versions import fingerprint
 from ..plugin_utils._access import jupyter_tls
 from ..plugin_utils._access.cache import Cache
@@ -21,81 +21,124 @@ from ..plugin_utils._transfer import file_mounts
 
 class ActionModule(Action):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        own = self.vars["__ray"]
-        head, common = own["head"], own["settings"]
-        workers = [host for host in self.vars["ansible_play_hosts_all"] if host != head]
-        # An image's builder needs none of the others.
-        fewest = 0 if "rayfleet_builders" in self.vars["group_names"] else common["min_workers"]
-        if problem := cluster_plan.shortfall(head, len(workers), self.lost(), fewest):
-            raise InputError(f"{problem} Nothing was changed.")
-        listed = len({*workers, *self.vars["groups"].get("ray_workers", [])} - {head})
-        if "rayfleet_cloud" not in self.vars and workers and (common["min_workers"] or 0) > listed:
-            raise refuse("ray_min_workers", common["min_workers"], f"The inventory has {listed} workers; use no more")
-
-        results = self.registered("__ray")
-        settings = {host: result["settings"] for host, result in results.items()}
-        for each in settings.values() if "rayfleet.cluster.ray_env" in self.vars["ansible_role_names"] else ():
+        results = self.registered(args["settings_var"])
+        own = results[self.vars["inventory_hostname"]]
+        self.head: str | None = own["head"]
+        self.token = (args["token"] or "").strip()
+        self.settings = {host: result["settings"] for host, result in results.items()}
+        self.probes = self.registered(args["probe_var"])
+        self.peer = args["head_probe"] if self.head and self.head not in self.probes else None
+        done, self.later = host_limit.split_at_batch(self.vars)
+        self.others = {look["item"]: look for look in args["other_probes"] if "address" in look}
+        workers = [host for host in self.vars["ansible_play_hosts_all"] if host != self.head]
+        self._require_workers(workers, own["settings"])
+        for each in self.settings.values() if "rayfleet.cluster.ray_env" in self.vars["ansible_role_names"] else ():
             file_mounts.sources(each)
-        probes = self.registered("__ray_probe")
-        peer = None if not head or head in probes else self.vars["__ray_peer"]
-        pools = self.vars["hostvars"]["localhost"].get("__ray_pools", {}) if "rayfleet_cloud" in self.vars else {}
-        plan = cluster_plan.environment(head, settings, probes, peer, pools.get("containers", ()))
-        at_head = peer or probes.get(head, {})
+        if self.peer and self.head in self.later and not (self.peer["node"] and self._has_lock(self.peer)):
+            raise host_limit.head_comes_later(str(self.head))
+        on_a_cloud = "rayfleet_cloud" in self.vars
+        images, network = (args["pool_images"], args["network"]) if on_a_cloud else ((), None)
+        plan = cluster_plan.environment(self.head, self.settings, self.probes, self.peer, images)
+        at_head = self.peer or self.probes.get(self.head or "", {})
+        work = {host: cluster_plan.work(self.settings[host], probe, plan) for host, probe in self.probes.items()}
+        self._require_earlier_phases(own, work)
+        if plan["resolve"] and plan["leader"] in work:
+            # The leader needs its wheels for the lock, and so not again for the install.
+            plan["send_wheels"], work[plan["leader"]]["send_wheels"] = work[plan["leader"]]["send_wheels"], False
         plan.update(
-            ids={host: result["id"] for host, result in results.items()},
+            head=self.head,
+            has_head=self.head in done,
+            token=at_head.get("token"),
             workers=len(workers),
             running=bool(at_head.get("running")),
+            ids={host: result["id"] for host, result in results.items()},
+            work=work,
+            conda_needs_driver=plan["resolve"] and cluster_plan.solves_for_driver(own["settings"]),
         )
-        if own["for_node"]:
-            for each in settings.values() if "rayfleet_cloud" not in self.vars else ():
-                usage.require_target("hosts", each, ["up"])
-            cloud = self.vars["hostvars"]["localhost"] if "rayfleet_cloud" in self.vars else {}
-            network = cloud.get("rayfleet_network_cidr")
-            plan["cluster"] = cluster_plan.cluster(head, settings, probes, peer, self.vars["groups"]["all"], network)
-            plan["token"] = at_head.get("token")
-            self._require_token(head, common)
-            if head and self.vars.get("ansible_limit"):
-                self._require_limit_suffices(head, settings.get(head, common), at_head, plan["cluster"])
-            given = self._given_token()
-            new_token = bool(given and plan["running"] and plan["token"] not in (None, fingerprint(given)))
-            if found := host_disruption.of_hosts(head, plan["cluster"]["head"][0], probes, new_token):
-                plan.update(disruption=found[0]._asdict(), witness=found[1])
-            if head in settings:
-                jupyter_tls.for_jupyter(settings[head])
-        for warning in self._slow_settings(len(probes)):
+        if own["probe_scope"] == "node":
+            plan.update(self._plan_nodes(own["settings"], at_head, network))
+        for warning in self._slow_settings(len(self.probes)):
             self._display.warning(warning)
         return plan
 
-    def _given_token(self) -> str:
-        given = "ray_auth_token" in self.vars and self._templar.resolve_variable_expression("ray_auth_token")
-        return str(given or "").strip()
+    def _has_lock(self, probe: Mapping[str, Any]) -> bool:
+        return bool(probe["lock"] or next(iter(self.settings.values()))["env_path"])
 
-    def _require_limit_suffices(
+    def _require_workers(self, workers: Sequence[str], settings: Settings) -> None:
+        # An image's builder needs none of the others.
+        fewest = 0 if "rayfleet_builders" in self.vars["group_names"] else settings["min_workers"]
+        if problem := cluster_plan.shortfall(self.head, len(workers), self.lost(), fewest):
+            raise InputError(f"{problem} Nothing was changed.")
+        count = len({*workers, *self.vars["groups"].get(settings["workers_group"], [])} - {self.head})
+        if "rayfleet_cloud" not in self.vars and workers and (settings["min_workers"] or 0) > count:
+            raise refuse("ray_min_workers", settings["min_workers"], f"The inventory has {count} workers; use no more")
+
+    def _require_earlier_phases(self, own: Mapping[str, Any], work: Mapping[str, cluster_plan.Work]) -> None:
+        """A phase that runs alone needs what the phases before it have left."""
+        phases = own["phases"]
+        uses_env = own["probe_scope"] == "node" or ("ray_code" in phases and own["settings"]["setup_commands"])
+        if uses_env and "ray_env" not in phases and (lacking := [host for host in work if work[host]["install"]]):
+            raise InputError(
+                f"The environment for these settings is not installed on {listed(lacking)}, and --tags or --skip-tags "
+                "leaves out the phase that installs it. Include the tag ray_env."
+            )
+        only_verifies = own["for_node"] and "ray_verify" in phases and "ray_start" not in phases
+        if only_verifies and (stopped := [host for host, probe in self.probes.items() if not probe["node"]]):
+            raise InputError(f"There is no node to verify on {listed(stopped)}. Include the tag ray_start.")
+
+    def _plan_nodes(self, common: Settings, at_head: Mapping[str, Any], network: str | None) -> dict[str, Any]:
+        head, running = self.head, bool(at_head.get("running"))
+        for each in self.settings.values() if "rayfleet_cloud" not in self.vars else ():
+            usage.require_target("hosts", each, ["up"])
+        later = {host: self.others[host]["address"] for host in self.later if host in self.others}
+        inventory = self.vars["groups"]["all"]
+        cluster = cluster_plan.cluster(head, self.settings, self.probes, self.peer, inventory, network, later)
+        self._require_token(common)
+        head_settings = self.settings.get(head or "", common)
+        if head:
+            self._require_all_can_follow(head, head_settings, at_head, cluster)
+        if head in self.settings:
+            jupyter_tls.for_jupyter(head_settings)
+        # A cluster that does not run has nothing to lose, so each node starts in the call that writes it.
+        together = bool(head) and not running and common["batch_size"] is None
+        nodes = {
+            "cluster": cluster,
+            "dashboard_url": cluster_plan.dashboard_url(cluster["head"][0], head_settings, at_head),
+            "start_together": together,
+            "new_head": head if together else None,
+        }
+        plan: dict[str, Any] = {"nodes": nodes}
+        new_token = bool(self.token and running and at_head["token"] not in (None, fingerprint(self.token)))
+        if found := host_disruption.of_hosts(head, cluster["head"][0], self.probes, new_token):
+            plan.update(disruption=found[0]._asdict(), witness=found[1])
+        return plan
+
+    def _require_all_can_follow(
         self, head: str, settings: Settings, at_head: Mapping[str, Any], cluster: Mapping[str, Any]
     ) -> None:
+        """A change to the whole cluster needs every node in the run, and the head no later than the workers."""
         groups, selected = self.vars["groups"], self.vars["ansible_play_hosts_all"]
-        nodes = {head, *groups.get("ray_workers", []), *at_head["members"]} - set(selected)
-        if not (left_out := [host for host in groups["all"] if host in nodes]):
+        nodes = {head, *groups.get(settings["workers_group"], []), *at_head["members"]} - set(selected)
+        left_out = [host for host in groups["all"] if host in nodes] if self.vars.get("ansible_limit") else []
+        if not left_out and head not in self.later:
             return
         address = cluster["head"]
-        if head in left_out:
+        if head not in self.probes:
             address = [address[0], int(self.vars["hostvars"][head].get("ray_port") or address[1])]
-        token = self._given_token()
         change = host_limit.cluster_change(
             settings,
             at_head,
             address=address,
-            token=fingerprint(token) if token else None,
+            token=fingerprint(self.token) if self.token else None,
             members=cluster["members"],
-            others=[look["node"] for look in self.vars.get("__ray_left_out", {}).get("results", []) if "node" in look],
+            others=[look["node"] for host, look in self.others.items() if host in left_out],
         )
         if change:
-            raise host_limit.concerns_all(change, left_out)
+            raise host_limit.concerns_all(change, left_out) if left_out else host_limit.head_comes_later(head)
 
-    def _require_token(self, head: str | None, settings: Settings) -> None:
-        given = self._given_token()
-        joined = None if head else settings["head_address"]
-        if joined and settings["auth_mode"] == "token" and not given and not Cache(settings).read("token"):
+    def _require_token(self, settings: Settings) -> None:
+        joined = None if self.head else settings["head_address"]
+        if joined and settings["auth_mode"] == "token" and not self.token and not Cache(settings).read("token"):
             raise InputError(
                 f"ray_head_address is {joined[0]!r}, and its token is not known. Set ray_auth_token, "
                 f"put it in {settings['state_dir']}/token, or set ray_auth_mode to disabled if that head has none."
@@ -105,7 +148,7 @@ class ActionModule(Action):
         forks = context.CLIARGS.get("forks", hosts)
         if forks < min(hosts, 50):
             yield f"forks is {forks}, so {hosts} hosts take turns. Set forks = 64 under [defaults] in ansible.cfg."
-        if self._connection.transport != "local" and not self._is_pipelining_enabled("new"):
+        if not self.is_local and not self._is_pipelining_enabled("new"):
             more = (
                 f" forks is {forks}; raise it to the number of hosts as the cluster grows."
                 if hosts <= forks < 50

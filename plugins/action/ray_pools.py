@@ -47,7 +47,7 @@ class ActionModule(Action):
         return {
             "settings": head,
             "known": dict(workers.values()),
-            "older": list(workers),
+            "existing": list(workers),
             "jupyter": jupyter.opening(head),
             "images": images,
             "containers": containers,

@@ -7,11 +7,13 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from ..module_utils._autoscaler.resume import prove_and_resume
 from ..module_utils._core import shares
 from ..module_utils._core.settings import Settings
 from ..module_utils._core.values import InputError
+from ..module_utils._node import proof
 from ..plugin_utils._access.cache import Cache
-from ..plugin_utils._ansible import on_exit
+from ..plugin_utils._ansible import host_limit, on_exit
 from ..plugin_utils._ansible.action import Action, shown
 from ..plugin_utils._commands import report
 from ..plugin_utils._planning import cluster_plan
@@ -23,22 +25,27 @@ _FAILED = "It failed or was unreachable; see above."
 
 class ActionModule(Action):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        host = self.vars["hostvars"][self._task.delegate_to]
-        head, prover = host["__ray"]["head"], host["__ray"]["settings"] | host["__ray_probe"]["ports"]
-        roll = expected_nodes.Roll(self, head, args["without"]) if "rayfleet_cloud" in self.vars else None
-        nodes, errors = (roll.nodes, dict.fromkeys(roll.unrepaired, _FAILED)) if roll else self._play_nodes()
-        result: dict[str, Any] = {"news": {} if roll or updates.is_watched() else None}
+        host = self.vars["hostvars"][self._task.delegate_to or self.vars["inventory_hostname"]]
+        own, probe = host[args["settings_var"]], host[args["probe_var"]]
+        head, prover = own["head"], own["settings"] | probe["ports"]
+        cloud = expected_nodes.CloudNodes(self, head, **args["cloud"]) if args["cloud"] else None
+        nodes, failed = (cloud.nodes, cloud.failed) if cloud else (self._play_nodes(args), self.lost())
+        errors = dict.fromkeys(failed, _FAILED)
+        result: dict[str, Any] = {"news": {} if cloud or updates.is_watched() else None}
         while "news" in result:
             if result["news"]:
                 absent = result["news"]["absent"]
-                errors.update(roll.gone(absent) if roll else {})
+                errors.update(cloud.gone(absent) if cloud else {})
                 updates.send(nodes=list({**nodes, **errors}), absent={**absent, **dict.fromkeys(errors)})
             asked = {name: nodes[name] for name in nodes if name not in errors}
-            result = self.call("ray_proof", settings=prover, nodes=asked, watch=result["news"], run_id=on_exit.run_id())
+            if cloud:
+                result = self.call(prove_and_resume, prover, asked, result["news"], on_exit.run_id())
+            else:
+                result = self.call(proof.prove, prover, asked, result["news"])
         if result.get("failed"):
             return result
         errors.update(result["errors"])
-        excused = roll.excuse(errors, result["nodes"]) if roll else []
+        excused = cloud.excuse(errors, result["nodes"]) if cloud else []
         marks = {name: result["marks"].get(node["address"], {}) for name, node in nodes.items()}
         updates.send(nodes=list({**nodes, **errors}), absent=dict.fromkeys(errors, "failed"), marks=marks)
 
@@ -57,18 +64,19 @@ class ActionModule(Action):
             *(f"Missing {cause}" for cause in causes),
             *excused,
             f"f.remote(i) for i in 0 to 3 gave {result['answer']}",
-            *shares.ending(self.vars.get("__ray_plan", {}).get("cluster", {}).get("expiry")),
+            *shares.ending(probe["expiry"] if args["cluster"] is None else args["cluster"].get("expiry")),
             *(self._how_to_connect(prover) if prover["role"] == "head" else ()),
         ]
         return shown("\n".join(lines))
 
-    def _play_nodes(self) -> tuple[dict[str, Any], dict[str, str]]:
-        probes = self.registered("__ray_probe")
-        nodes = {
+    def _play_nodes(self, args: Mapping[str, Any]) -> dict[str, Any]:
+        """The nodes of this batch and, under `serial`, of the batches before it."""
+        hosts = host_limit.split_at_batch(self.vars)[0]
+        probes = self.registered(args["probe_var"], hosts)
+        return {
             host: report.expected(own["settings"] | probes[host]["ports"], probes[host]["address"])
-            for host, own in self.registered("__ray").items()
+            for host, own in self.registered(args["settings_var"], hosts).items()
         }
-        return nodes, dict.fromkeys(self.lost(), _FAILED)
 
     def _how_to_connect(self, settings: Settings) -> list[str]:
         folder = settings["state_dir"]
@@ -76,7 +84,7 @@ class ActionModule(Action):
         sources = [word for source in self.vars["ansible_inventory_sources"] for word in ("-i", _short(source))]
         connect = shlex.join(["ansible-playbook", playbook, *sources])
         steps = [f". {shlex.quote(folder + '/env')}", "ray job submit -- python -c 'import ray; print(ray.init())'"]
-        if self._connection.transport != "local":
+        if not self.is_local:
             steps.insert(0, connect)
         login = f" (the token is in {folder}/token)" if settings["auth_mode"] == "token" else ""
         dashboard = f"Dashboard: http://127.0.0.1:{settings['dashboard_port']}{login}"

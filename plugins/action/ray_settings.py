@@ -8,9 +8,11 @@ from functools import cache, partial
 from typing import Any
 
 from ..module_utils._core.settings import Settings
+from ..module_utils._core.values import InputError
 from ..module_utils._core.versions import fingerprint
 from ..plugin_utils._access import state_dirs
 from ..plugin_utils._access.state_dirs import Identity
+from ..plugin_utils._ansible import host_limit, tags
 from ..plugin_utils._ansible.action import Action
 from ..plugin_utils._settings import placement, registry
 
@@ -22,39 +24,57 @@ class ActionModule(Action):
     _requires_connection = False
 
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
+        self._require_linear()
         settings = registry.parse(placement.read(self.vars, self._templar))
         groups, play_hosts = self.vars["groups"], self.vars["ansible_play_hosts_all"]
         for_node = "rayfleet.cluster.ray_node" in self.vars["ansible_role_names"]
         head = placement.find_head(settings, groups, required=for_node)
-        alone = len(play_hosts) == 1 and set(groups.get("ray_workers", [])) <= {head}
+        alone = len(play_hosts) == 1 and set(groups.get(settings["workers_group"], [])) <= {head}
         is_head = self.vars["inventory_hostname"] == head
         inventory = f"{state_dirs.inventory_of(self.vars)} {settings['head_group']}"
         identify = cache(partial(self._identity, settings, head, inventory))
         if "rayfleet_cloud" not in self.vars:
             folder = state_dirs.choose(settings["cluster_name"], settings["state_dir"], identify, inventory)
             settings["state_dir"] = str(folder)
-        settings = placement.place(settings, is_head=is_head, embedded=alone and is_head and self._is_local())
+        settings = placement.place(settings, is_head=is_head, embedded=alone and is_head and self.is_local)
         # Only the head's tasks, and those that run once, write to the controller's folder.
         if (is_head or self.vars["inventory_hostname"] == play_hosts[0]) and self._is_known():
             settings["identity"] = identify()._asdict()
         if "rayfleet_cloud" not in self.vars:
             # A cloud's VMs are one cluster's, and its firewall names the usual ports.
             settings["shared"] = True
-            if self._is_local():
+            if self.is_local:
                 # A reservation on this machine need not outlast ansible-playbook, whose worker this is.
                 settings["run_pid"] = os.getppid()
         elif is_head:
-            settings["autoscaler"] = self.vars["hostvars"]["localhost"].get("rayfleet_handover", {}).get("scale")
+            settings["autoscaler"] = args["autoscaler"]
         # ray_env alone, as for an image, asks nothing of a head that is not in the run.
         if not for_node and head not in play_hosts:
             head = None
+        phases = tags.selected(self.vars, self._task.tags)
         return {
             "settings": settings,
             "head": head,
             "for_node": for_node,
+            "phases": phases,
+            "probe_scope": "node" if for_node and "ray_start" in phases else "host",
+            "other_hosts": self._other_hosts(head, settings) if for_node and "ray_start" in phases else [],
             "become": settings["service"] == "systemd",
-            "id": fingerprint([settings, for_node, self._task.get_play()._uuid]),
+            "id": fingerprint([settings, for_node, phases, self._task.get_play()._uuid]),
         }
+
+    def _other_hosts(self, head: str | None, settings: Settings) -> list[str]:
+        """Only the batch's first host needs them, since that one runs the tasks that run once."""
+        is_first = self.vars["inventory_hostname"] == self.vars["ansible_play_batch"][0]
+        return host_limit.hosts_to_probe(self.vars, head, settings["workers_group"]) if is_first else []
+
+    def _require_linear(self) -> None:
+        strategy = str(self._task.get_play().strategy)
+        if strategy.endswith(("free", "host_pinned")):
+            raise InputError(
+                f"This play's strategy is {strategy!r}, but the hosts must wait for each other to agree on one lock, "
+                "one token and one head. Set strategy: linear in the play that applies rayfleet's roles."
+            )
 
     def _is_known(self) -> bool:
         """A cloud's role may be given a description that no inventory plugin has completed."""
@@ -63,16 +83,13 @@ class ActionModule(Action):
     def _identity(self, settings: Settings, head: str | None, inventory: str) -> Identity:
         if cloud := self.vars.get("rayfleet_cloud"):
             return Identity(cloud["provider"], cloud["place"])
-        workers = self.vars["groups"].get("ray_workers") or self.vars["ansible_play_hosts_all"]
+        workers = self.vars["groups"].get(settings["workers_group"]) or self.vars["ansible_play_hosts_all"]
         per_user = settings["service"] in ("user", "detached")
         hosts = {
             name: state_dirs.login_of(self.vars["hostvars"][name], per_user)
             for name in dict.fromkeys(filter(None, [head, *workers[:_WORKERS_RECORDED]]))
         }
-        if self._is_local() and self.vars["inventory_hostname"] in hosts:
+        if self.is_local and self.vars["inventory_hostname"] in hosts:
             hosts[self.vars["inventory_hostname"]] = state_dirs.THIS_MACHINE
         joined = (settings["head_address"] or [next(iter(hosts.values()))])[0]
         return Identity("hosts", hosts[head] if head else joined, inventory, hosts)
-
-    def _is_local(self) -> bool:
-        return bool(self._connection.transport == "local")

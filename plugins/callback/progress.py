@@ -53,9 +53,9 @@ _PLAYBOOKS = Path(__file__).resolve().parents[2] / "playbooks"
 def _step(task: Any) -> Step:
     module = str(task.resolved_action or task.action)
     role = task._role.get_name() if task._role else ""
-    # A module that is routed to ray_call resolves to that name.
-    module = task.action if task.action.startswith(phases.COLLECTION) else module
     ours = module.startswith(phases.COLLECTION)
+    if module == f"{phases.COLLECTION}ray_node" and task.args.get("state") == "absent":
+        return Step(task._uuid, "", phases.OTHER, str(task.name))
     # The name of somebody else's task is a template, and may have been filled with a secret.
     what = task.name if role.startswith(phases.COLLECTION) or ours else " ".join(filter(None, (role, task.action)))
     phase = phases.of_task(module, role, task.args.get("stage"))
@@ -115,7 +115,7 @@ class CallbackModule(CallbackBase):
         node = result.task.delegate_to if step.module else None
         with self._lock:
             self._hear()
-            self._forgotten |= step.module == "ray_forget"
+            self._forgotten |= step.module == "ray_removal"
             if failed:
                 self._causes.pop(host, None)
                 self._causes[host] = failures.message(result.result) if _is_ours(result.task) else ""

@@ -20,9 +20,14 @@ extends_documentation_fragment:
 """
 
 EXAMPLES = """
-- name: Look at a host, which the action plugin turns into a run of this module
+- name: Read the settings
+  rayfleet.cluster.ray_settings:
+  register: __ray
+
+- name: Probe the host, which runs through this module
   rayfleet.cluster.ray_probe:
     settings: "{{ __ray.settings }}"
+  become: "{{ __ray.become }}"
 """
 
 import sys

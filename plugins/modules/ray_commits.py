@@ -1,30 +1,49 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = """
 module: ray_commits
-short_description: Settle which commits and mounted files every host gets
+short_description: Decide which commits and mounted files every host gets
 description:
   - Runs once, on the head, which turns each branch or tag of C(ray_git_repos) into a commit.
   - The controller hashes C(ray_file_mounts), and compares both with what the probes found.
-author:
-  - The rayfleet maintainers
-extends_documentation_fragment:
-  - rayfleet.cluster.host
-  - rayfleet.cluster.host.settings
+author: [The rayfleet maintainers]
+options:
+  settings_var:
+    description: The variable in which each host has the result of M(rayfleet.cluster.ray_settings).
+    type: str
+    required: true
+  probe_var:
+    description: The variable in which each host has the result of M(rayfleet.cluster.ray_probe).
+    type: str
+    required: true
+  leader:
+    description: The host that keeps the commits. One that is not in the batch keeps those that it has.
+    type: str
+    required: true
+  published:
+    description: A cloud's head has already told its workers the commits in this run.
+    type: bool
+    default: false
+extends_documentation_fragment: [rayfleet.cluster.host]
 """
 
 EXAMPLES = """
-- name: Settle the commits
+- name: Check the settings and probe the hosts
+  ansible.builtin.import_role: {name: rayfleet.cluster.ray_host}
+
+- name: Resolve the commits
   rayfleet.cluster.ray_commits:
-    settings: "{{ __ray.settings }}"
+    settings_var: __ray
+    probe_var: __ray_probe
+    leader: "{{ __ray_plan.leader }}"
+  become: "{{ __ray.become }}"
   run_once: true
+  register: code
 """
 
 RETURN = """
 hosts:
   description: For each host that lacks something, the C(todo) of M(rayfleet.cluster.ray_code).
-  returned: success
   type: dict
+  returned: success
 """

@@ -1,26 +1,38 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = """
 module: ray_inventory
-short_description: Refuse an inventory, a limit or a setting that a playbook cannot act on
+short_description: Refuse an inventory, a limit, a tag or a setting that a playbook cannot act on
 description:
-  - Runs on the controller. Without it, a playbook would match no host and exit 0.
-author:
-  - The rayfleet maintainers
+  - Runs once, on the controller. Without it, a playbook could match no host and exit 0.
+author: [The rayfleet maintainers]
 options:
   command:
     description: The playbook that is about to run.
     type: str
-    required: true
     choices: [up, down, status, connect, submit, sync, logs, doctor, bake, convert]
-extends_documentation_fragment:
-  - rayfleet.cluster.host
+    required: true
+  target:
+    description: The target whose plays were imported when the run began.
+    type: str
+    choices: [hosts, cloud, scheduler]
+extends_documentation_fragment: [rayfleet.cluster.host]
 """
 
 EXAMPLES = """
 - name: Fail on an inventory without a cluster
   rayfleet.cluster.ray_inventory:
     command: up
+  run_once: true
+"""
+
+RETURN = """
+head:
+  description: The host to add to the groups C(ray_head) and C(rayfleet_gateway).
+  type: str
+  returned: the plays need it
+workers:
+  description: The hosts to add to C(ray_workers), unless C(ask_head) says that only the head knows them.
+  type: list
+  returned: the inventory has its own group names
 """

@@ -1,22 +1,58 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = """
 module: ray_plan
 short_description: Check that the probed hosts make one cluster
 description:
-  - Runs once, on the controller, on the results of M(rayfleet.cluster.ray_probe). Also names the settings
-    of Ansible that slow the run.
-author:
-  - The rayfleet maintainers
-extends_documentation_fragment:
-  - rayfleet.cluster.host
+  - Runs once, on the controller, and decides what each host needs. Warns of Ansible settings that slow the run.
+author: [The rayfleet maintainers]
+options:
+  settings_var:
+    description: The variable in which each host has the result of M(rayfleet.cluster.ray_settings).
+    type: str
+    required: true
+  probe_var:
+    description: The variable in which each host has the result of M(rayfleet.cluster.ray_probe).
+    type: str
+    required: true
+  head_probe:
+    description: The probe of a head that is not in the batch.
+    type: dict
+  other_probes:
+    description: The results of a loop that probed other hosts outside the batch.
+    type: list
+    elements: dict
+    default: []
+  token:
+    description: The user's C(ray_auth_token).
+    type: str
+  pool_images:
+    description: On a cloud, the container images of all pools.
+    type: list
+    elements: dict
+    default: []
+  network:
+    description: On a cloud, the range of the cluster's network.
+    type: str
+extends_documentation_fragment: [rayfleet.cluster.host]
 """
 
 EXAMPLES = """
-- name: Check that the probed hosts make one cluster
+- name: Read the settings
+  rayfleet.cluster.ray_settings:
+  register: __ray
+
+- name: Probe the host
+  rayfleet.cluster.ray_probe:
+    settings: "{{ __ray.settings }}"
+  become: "{{ __ray.become }}"
+  register: __ray_probe
+
+- name: Plan the cluster
   rayfleet.cluster.ray_plan:
+    settings_var: __ray
+    probe_var: __ray_probe
+  run_once: true
 """
 
 RETURN = """
@@ -28,8 +64,12 @@ lock:
   description: The lock, if the leader has one for these settings.
   type: dict
   returned: success
-cluster:
-  description: The head's address and ports, and the members' addresses.
+work:
+  description: By host, what the role C(ray_env) has to do.
   type: dict
   returned: success
+nodes:
+  description: The head's address and ports, the members, and how the nodes start.
+  type: dict
+  returned: the run starts nodes
 """

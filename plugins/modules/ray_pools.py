@@ -1,20 +1,16 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = """
 module: ray_pools
 short_description: Check the settings of a cloud cluster before any VM exists
 description:
   - Runs on the controller, and puts a join key into its cache if there is none.
-author:
-  - The rayfleet maintainers
-extends_documentation_fragment:
-  - rayfleet.cluster.host
+author: [The rayfleet maintainers]
+extends_documentation_fragment: [rayfleet.cluster.host]
 """
 
 EXAMPLES = """
-- name: Check the settings of a cloud cluster before any VM exists
+- name: Check the settings of the head and each pool
   rayfleet.cluster.ray_pools:
 """
 

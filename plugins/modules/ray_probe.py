@@ -1,60 +1,57 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = """
 module: ray_probe
-short_description: Look at a host
+short_description: Look at a host before anything is changed
 description:
-  - Changes nothing. Fails if Ray cannot run on the host, for instance because a port is busy or the disk is
-    full.
-  - The one exception is a head that accepts calls without its token. With O(for_node), it is stopped, and
-    the task fails.
-author:
-  - The rayfleet maintainers
+  - Fails if Ray cannot run on the host, for instance because a port is busy or the disk is full.
+  - It changes nothing, except that it stops a head that accepts calls without its token, and then fails.
+author: [The rayfleet maintainers]
 options:
-  index_url:
-    description: The package index of the jobs on the node.
+  scope:
+    description:
+      - V(host) reports what the host has. V(node) also chooses and reserves the node's address and ports, and refuses
+        to restart a busy head. V(restart) makes only that last check, and V(release) ends a reservation.
+      - V(head) and V(peer) ask a host that is not in the batch. V(peer) reads that host's own settings.
     type: str
+    choices: [host, node, restart, release, head, peer]
+    default: host
+  settings:
+    description: The result of M(rayfleet.cluster.ray_settings). Required unless the scope is V(peer).
+    type: dict
   env_vars:
     description: The user's environment variables, to compare with the node's.
     type: raw
-  for_node:
-    description: Also choose the node's address and check its ports and account.
+  index_url:
+    description: The package index of the jobs on the node.
+    type: str
+  check_token:
+    description: For V(head), also check that it refuses calls without the token.
     type: bool
     default: false
-  ssh:
-    description: The C(address) and C(port) that the controller connects to.
-    type: dict
-    default: {}
-  peer:
-    description: The host is a head outside this run, and is only asked what it has.
-    type: bool
-    default: false
-extends_documentation_fragment:
-  - rayfleet.cluster.host
-  - rayfleet.cluster.host.settings
+extends_documentation_fragment: [rayfleet.cluster.host]
 """
 
 EXAMPLES = """
-- name: Look at a host
+- name: Read the settings
+  rayfleet.cluster.ray_settings:
+  register: __ray
+
+- name: Probe the host
   rayfleet.cluster.ray_probe:
     settings: "{{ __ray.settings }}"
+  become: "{{ __ray.become }}"
 """
 
 RETURN = """
 settled:
   description: Whether the node runs with these settings, given the head, members and token that it has.
   type: bool
-  returned: success
-host:
-  description: The platform, and the versions of Python and glibc.
-  type: dict
-  returned: success
+  returned: scope is node
 address:
   description: The node's address.
   type: str
-  returned: success
+  returned: scope is node or peer, or the host has a node
 installed:
   description: The id of the lock that is installed.
   type: str

@@ -1,14 +1,11 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 
-from __future__ import annotations
-
 DOCUMENTATION = """
 module: ray_service
 short_description: Start a node, or drain and restart it if its settings have changed
 description:
-  - Waits until a worker has joined, or until a head takes workers.
-author:
-  - The rayfleet maintainers
+  - Waits until a worker has joined, or until a head accepts workers.
+author: [The rayfleet maintainers]
 options:
   state:
     description: With V(stopped), the node is drained and stays out of the cluster.
@@ -20,13 +17,16 @@ options:
     type: list
     elements: int
     default: []
-extends_documentation_fragment:
-  - rayfleet.cluster.host
-  - rayfleet.cluster.host.settings
+extends_documentation_fragment: [rayfleet.cluster.host, rayfleet.cluster.host.settings]
 """
 
 EXAMPLES = """
-- name: Start a node, or drain and restart it if its settings have changed
+- name: Read the settings
+  rayfleet.cluster.ray_settings:
+  register: __ray
+
+- name: Start the node
   rayfleet.cluster.ray_service:
     settings: "{{ __ray.settings }}"
+  become: "{{ __ray.become }}"
 """

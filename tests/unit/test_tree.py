@@ -20,7 +20,7 @@ UTILS = PLUGINS / "module_utils"
 LAYERS = [
     *("_core", "_launcher", "_eviction", "_jobs"),
     *("_system", "_env", "_ray", "_sharing", "_node"),
-    *("_code", "_driver", "_image", "_jupyter", "_monitoring", "_bootstrap"),
+    *("_code", "_image", "_driver", "_jupyter", "_monitoring", "_bootstrap", "_removal"),
     *("_cloud", "_autoscaler", "_diagnostics", "_slurm", "_calls"),
     *("_azure", "_gcp", "_aks", "_kubernetes"),
 ]
@@ -39,7 +39,7 @@ NEVER = {"_launcher": {"_core"}, "_eviction": {"_core"}, "_jobs": {"_core"}, "_g
 # The plugins leave each cloud's libraries to its own package, so that no user needs another cloud's.
 ON_THE_CONTROLLER = {"module_utils", "plugin_utils", "ansible", "jinja2", "packaging", "yaml"}
 KINDS = {
-    **dict.fromkeys(("action", "callback", "inventory", "plugin_utils"), ON_THE_CONTROLLER),
+    **dict.fromkeys(("action", "callback", "filter", "inventory", "plugin_utils"), ON_THE_CONTROLLER),
     "modules": {"module_utils", "ansible"},
     "doc_fragments": set(),
 }

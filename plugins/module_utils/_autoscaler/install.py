@@ -86,3 +86,15 @@ def remove(layout: Layout, changes: Changes) -> None:
         for path in (places.software, places.data):
             changes.remove(path)
     changes.remove(layout.config / CONFIG)
+
+
+def ensure(
+    name: str, config: Mapping[str, Any] | None, sources: Mapping[str, str], run_id: str, changes: Changes
+) -> dict[str, Any]:
+    """Install the autoscaler of the cluster `name` or, without a `config`, only pause one that is installed."""
+    layout = Layout({"cluster_name": name, "service": "systemd"})
+    ends = install(layout, config, sources, run_id, changes) if config else None
+    installed = (layout.config / CONFIG).exists()
+    if installed and not config:
+        pause(layout, run_id, changes)
+    return {"ends": ends, "installed": installed, "pause": str(Places(layout).pauses / run_id)}

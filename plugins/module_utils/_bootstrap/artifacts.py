@@ -8,7 +8,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from .._code import origin
+from .._code import origin, place
+from .._core.settings import Settings
 from .._system.changes import Changes
 from .._system.layout import Layout
 from .._system.system import HostError
@@ -29,8 +30,13 @@ def stored(layout: Layout) -> list[str]:
     return sorted(path.name for path in _folder(layout).glob("[0-9a-f]*"))
 
 
+def pin_commits(settings: Settings, repos: Sequence[Data], logins: Data, keep: Sequence[str], changes: Changes) -> Data:
+    """Resolve the commits, and list the artifacts that the head has already."""
+    return {**place.pin_commits(settings, repos, logins, keep, changes), "stored": stored(Layout(settings))}
+
+
 def store(
-    layout: Layout,
+    settings: Settings,
     repos: Sequence[Data],
     archives: Mapping[str, str],
     needed: Collection[str],
@@ -38,6 +44,7 @@ def store(
     changes: Changes,
 ) -> None:
     """An artifact is named by its commit, or by the hash of its files. Those that are not `needed` are removed."""
+    layout = Layout(settings)
     folder = _folder(layout)
     by_commit = {repo["commit"]: repo["repo"] for repo in repos}
     with changes.lock(layout.software):

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from .._core.settings import Settings
+from .._core.values import listed
 from .._system import code_paths
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
@@ -157,3 +158,13 @@ def remove(layout: Layout, changes: Changes) -> None:
             (layout.config / code_paths.RECORD).unlink(missing_ok=True)
     changes.remove(layout.software / "git")
     changes.left[:] = [left for left in changes.left if os.path.lexists(left.path)]
+
+
+def pin_commits(settings: Settings, repos: Sequence[Data], logins: Data, keep: Sequence[str], changes: Changes) -> Data:
+    return {"pins": resolve(settings, repos, logins, keep, changes)}
+
+
+def apply_from_controller(settings: Settings, wanted: Data, archives: Data, logins: Data, changes: Changes) -> Data:
+    kept = apply(settings, wanted, FromController(Layout(settings), archives, logins), changes)
+    warning = f"ray_file_mounts replaced files that it had not written. They were kept: {listed(kept, 5)}"
+    return {"warnings": [warning] if kept else []}

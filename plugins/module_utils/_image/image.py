@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from .._code import place
 from .._core.settings import Settings
 from .._env import lock
 from .._launcher import processes
@@ -18,9 +19,15 @@ from .._system.system import HostError, run, which
 from . import identity, leaks
 
 
-def lend(settings: Settings) -> dict[str, Any] | None:
-    """This host's lock for these settings, if it has one."""
-    return Layout(settings).read(lock.file_name(settings)) or None
+def read_lock(settings: Settings) -> dict[str, Any]:
+    """This host's `lock` for these settings, if it has one."""
+    return {"lock": Layout(settings).read(lock.file_name(settings)) or None}
+
+
+def prepare(settings: Settings, controller: str, given: Mapping[str, Any] | None, changes: Changes) -> None:
+    """Refuse a host that must not be wiped, and give any other the lock to install from."""
+    identity.require_a_builder(controller)
+    adopt(settings, given, changes)
 
 
 def adopt(settings: Settings, given: Mapping[str, Any] | None, changes: Changes) -> None:
@@ -60,9 +67,14 @@ def _drop_caches(layout: Layout, changes: Changes) -> None:
         run(["apt-get", "clean"])
 
 
-def seal(settings: Settings, secrets: Mapping[str, str], changes: Changes) -> None:
+def seal(settings: Settings, controller: str, secrets: Mapping[str, str], changes: Changes) -> None:
     """`secrets` has the name of each secret's setting, by the secret."""
+    identity.require_a_builder(controller)
     layout = Layout(settings)
+    # Mounted files may be secret, and every node gets the current ones from the head.
+    if settings["file_mounts"]:
+        withdraw_mounts(layout, changes)
+        place.apply_from_controller(settings, {"repos": [], "mounts": []}, {}, {}, changes)
     _finish_environment(layout, settings, changes)
     _drop_caches(layout, changes)
     identity.remove_credentials(changes)

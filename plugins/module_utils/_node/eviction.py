@@ -69,3 +69,13 @@ def remove(layout: Layout, changes: Changes) -> None:
     for path in (layout.config / "eviction.json", layout.software / "eviction", layout.software / "evict"):
         changes.remove(path)
     changes.remove(layout.notice.parent)
+
+
+def ensure(settings: Settings, changes: Changes) -> None:
+    """Install the watcher by itself, or remove it if ray_eviction_watch is false."""
+    layout = Layout(settings)
+    if settings["eviction_watch"] is False:
+        remove(layout, changes)
+        return
+    with changes.lock(layout.software):
+        install(settings, changes)

@@ -32,7 +32,7 @@ from .._sharing import claims, expiry, limits
 from .._system import account, firewall, gpu, programs, rootless, units
 from .._system.changes import Changes, to_json
 from .._system.layout import SIGNATURE, Layout, is_plain
-from .._system.system import HostError, run, which
+from .._system.system import HostError, login, run, which
 from . import container, eviction, redis, service, unit
 
 NEEDRESTART = Path("/etc/needrestart/conf.d")
@@ -208,6 +208,36 @@ def configure(
             if changes.diff and not changes.check:
                 _relabel(layout)
     return service.need(layout, config.digest(*map(os.fsencode, files)))
+
+
+def runtime(layout: Layout) -> dict[str, Any]:
+    """What the user's own tasks need in order to use this node's Ray."""
+    node = layout.read("node.json")
+    return {
+        "python": node.get("python"),
+        "user": node.get("user") or login(os.getuid()),
+        "token_file": str(layout.token) if layout.read_token() else None,
+    }
+
+
+def ensure(
+    settings: Settings,
+    address: str,
+    cluster: Mapping[str, Any],
+    token: str,
+    variables: Mapping[str, str],
+    changes: Changes,
+    *,
+    python: str | None,
+    remover: Mapping[str, str] | None,
+    index_url: str | None,
+    start: bool,
+) -> dict[str, Any]:
+    """Configure the node and, with `start`, start it without waiting for the head."""
+    need = configure(settings, address, cluster, token, variables, changes, python, remover, index_url)
+    if need and start:
+        service.start(settings, changes, cluster["head_ports"], together=True)
+    return {"need": "" if start else need, "runtime": runtime(Layout(settings))}
 
 
 def outlook(

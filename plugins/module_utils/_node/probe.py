@@ -17,7 +17,8 @@ from .._launcher import processes
 from .._ray import busy
 from .._sharing import claims, expiry, limits
 from .._system import account, code_paths, gpu, network, rootless, units
-from .._system.layout import Layout
+from .._system.changes import Changes
+from .._system.layout import CLAIM, Layout
 from .._system.system import HostError
 from . import auth, node, owner, redis, service
 
@@ -121,26 +122,16 @@ def _look_for_node(
     found["settled"], found["restarts"] = outlook[0] and not found["driver_pending"], outlook[1]
 
 
-def look(
-    settings: Settings,
-    *,
-    for_node: bool,
-    ssh: Mapping[str, Any],
-    peer: bool = False,
-    variables: Mapping[str, str] | None = None,
-    check: bool = False,
-    index_url: str | None = None,
-) -> dict[str, Any]:
-    """With `peer`, the host is a head outside this run, and is only asked what it has and checked for its token."""
-    layout = Layout(settings)
+def _current_state(layout: Layout, settings: Settings) -> dict[str, Any]:
     _check_host(layout)
     written = layout.read("node.json")
     active = bool(written) and service.is_active(layout)
-    found: dict[str, Any] = {
+    shown = ("role", "address", "head", "ports", "worker_ports", "dashboard_host")
+    return {
         "host": env.this_host(),
-        "node": {key: written[key] for key in ("role", "address", "head", "ports", "worker_ports")}
-        if written
-        else None,
+        "node": {key: written[key] for key in shown} if written else None,
+        "runtime": node.runtime(layout),
+        "active": active,
         "running": active and layout.launcher_state().get("state") == "running",
         "token": fingerprint(token) if (token := layout.read_token()) else None,
         "members": layout.read("members.json").get("members", {}),
@@ -148,11 +139,52 @@ def look(
         "expiry": expiry.stored(layout),
         **environment(layout, settings),
     }
-    if peer:
-        # The proof of this run is on a worker, from where the dashboard cannot be reached.
-        if for_node and found["running"]:
-            auth.require(layout, settings["start_timeout"], stop=not check and not owner.objection(layout, settings))
-        return found
+
+
+def look_at_head(settings: Settings, check_token: bool, changes: Changes) -> dict[str, Any]:
+    """What a head outside this run has. A proof on a worker cannot reach its dashboard, so this checks the token."""
+    layout = Layout(settings)
+    found = _current_state(layout, settings)
+    if check_token and found["running"]:
+        auth.require(layout, settings["start_timeout"], stop=not (changes.check or owner.objection(layout, settings)))
+    return found
+
+
+def look_at_peer(settings: Settings, ssh_address: str) -> dict[str, Any]:
+    """What a host outside this run or this batch has, and the address that its node has or will have."""
+    address = network.node_address(settings["network"], ssh_address)
+    return {**_current_state(Layout(settings), settings), "address": address}
+
+
+def refuse_busy_restart(settings: Settings, variables: Mapping[str, str]) -> None:
+    """Fail if these settings would restart a head that has work, and check nothing else."""
+    layout = Layout(settings)
+    written = layout.read("node.json")
+    if written and service.is_active(layout) and layout.launcher_state().get("state") == "running":
+        # It is not known yet whether the head can get an autoscaler, so it is assumed to keep what it has.
+        scales = "--no-monitor" in written["arguments"] if settings["autoscaler"] is None else settings["autoscaler"]
+        has = environment(layout, settings)
+        foresee(layout, {**settings, "autoscaler": scales}, written["address"], variables, has)
+
+
+def release(settings: Settings) -> None:
+    """Give back the ports and the share of the host that `look` has reserved."""
+    Layout(settings).end_lease()
+
+
+def look(
+    settings: Settings,
+    *,
+    for_node: bool,
+    ssh: Mapping[str, Any],
+    variables: Mapping[str, str] | None = None,
+    check: bool = False,
+    index_url: str | None = None,
+) -> dict[str, Any]:
+    """With `for_node`, the node is about to be written and started, so its address and ports are chosen and checked."""
+    layout = Layout(settings)
+    found = _current_state(layout, settings)
+    written, active = found["node"], found.pop("active")
     owner.require_own(layout, settings)
     if for_node and found["running"] and written["role"] == "head" and not check:
         # Not left to the proof, which a run that fails on the way would never reach.
@@ -169,4 +201,7 @@ def look(
         found["given_env"] = {key: given[key] for key in ("python", "ray", "complete")}
     if for_node:
         _look_for_node(layout, settings, ssh, variables or {}, found, active, check, index_url)
+    elif written:
+        claim = {"block": 0, **layout.read(CLAIM)}
+        found.update(address=written["address"], ports=claims.chosen_ports(settings, claim))
     return found

@@ -51,7 +51,7 @@ def install(layout: Layout, settings: Settings, ends: int, sources: Mapping[str,
     """`sources` are the modules that remove a cluster. A call that only compares has none."""
     folder = layout.software / "expiry"
     if sources:
-        changes.write(folder / "code.zip", programs.archive(sources, "rayfleet._calls.ray_expire"), show=False)
+        changes.write(folder / "code.zip", programs.archive(sources, "rayfleet._removal.expire"), show=False)
     own = {"cluster_name": layout.name, "service": settings["service"], "node_dir": str(layout.node_dir)}
     stale = changes.write(folder / "settings.json", to_json({**own, "ends": ends}), show=False)
     words = ["/bin/sh", "-c", _WAIT, str(ends), base_python(), "-IBS", folder / "code.zip", folder / "settings.json"]

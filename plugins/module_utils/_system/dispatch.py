@@ -6,7 +6,6 @@ import os
 from importlib import import_module
 from typing import Any
 
-from .._core import values
 from .changes import Changes
 from .system import HostError, masked
 
@@ -21,6 +20,6 @@ def call(function: str, arguments: dict[str, Any], changes_in: list[str], check:
     try:
         result = dict(run(**arguments, **dict.fromkeys(changes_in, changes)) or {})
     except (HostError, OSError) as error:
-        secrets = [arguments.get("token"), *values.variables("env_vars", arguments.get("env_vars")).values()]
+        secrets = [arguments.get("token"), *(arguments.get("variables") or {}).values()]
         result = {"failed": True, "msg": masked(str(error), secrets)}
     return {"changed": bool(changes.diff), **result, **({"diff": changes.diff} if diff else {})}

@@ -40,8 +40,7 @@ class Action(ActionBase):
         result: dict[str, Any] = {**super().run(tmp, task_vars), "changed": False}
         self.vars: dict[str, Any] = task_vars or {}
         try:
-            module = str(self._task.action).rpartition(".")[2] if self._module == "ray_call" else self._module
-            result.update(self.work(options.validate(module, self._task.args)))
+            result.update(self.work(options.validate(self._module, self._task.args)))
         except InputError as error:
             result.update(failed=True, msg=str(error))
         finally:
@@ -51,8 +50,16 @@ class Action(ActionBase):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         raise NotImplementedError
 
+    @property
+    def is_local(self) -> bool:
+        return bool(self._connection.transport.rpartition(".")[2] == "local")
+
+    def variable(self, name: str) -> Any:
+        """The templated value of one of the user's variables, or None."""
+        return self._templar.resolve_variable_expression(name) if name in self.vars else None
+
     def registered(self, name: str, hosts: list[str] | None = None) -> dict[str, Any]:
-        """What each host that is still in the run has registered under `name`."""
+        """What each host that is still in the batch has registered under `name`, which is an argument of the task."""
         hostvars = self.vars["hostvars"]
         return {host: hostvars[host][name] for host in (self.vars["ansible_play_batch"] if hosts is None else hosts)}
 
@@ -98,3 +105,10 @@ def shown(text: str) -> dict[str, Any]:
     """A result whose message is printed at any verbosity, line by line in both YAML and JSON output."""
     style = constants.config.get_config_value("result_format", plugin_type="callback", plugin_name="default")
     return {"msg": text if style == "yaml" else text.splitlines(), "_ansible_verbose_always": True}
+
+
+def merged(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
+    """The result of a task that has made two calls."""
+    diff = [*first.get("diff", ()), *second.get("diff", ())]
+    changed = bool(first.get("changed") or second.get("changed"))
+    return {**first, **second, "changed": changed, **({"diff": diff} if diff else {})}

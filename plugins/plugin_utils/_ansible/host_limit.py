@@ -10,6 +10,8 @@ from ...module_utils._core.values import InputError, listed
 
 # The inventory plugins define these groups, and the playbooks choose their plays by them.
 CLOUD_GROUP = "rayfleet_cloud"
+SCHEDULER_GROUP = "rayfleet_scheduled"
+# The host through which a cluster is reached: a scheduler's login host, or else the head.
 GATEWAY_GROUP = "rayfleet_gateway"
 
 _WHOLE_CLOUD = {
@@ -17,7 +19,15 @@ _WHOLE_CLOUD = {
     "down": "To remove only some workers, lower the pool's count in the cluster file and run up",
     "bake": "To bake for only some pools, set ray_image_use to never for the others",
 }
+_WITNESSES = 5
 _ON_THE_HEAD = ("status", "connect", "submit")
+
+
+def target_of(groups: Mapping[str, Sequence[str]]) -> str:
+    """`cloud`, `scheduler` or `hosts`. --limit never changes which groups exist."""
+    if CLOUD_GROUP in groups:
+        return "cloud"
+    return "scheduler" if SCHEDULER_GROUP in groups else "hosts"
 
 
 def check(
@@ -32,7 +42,7 @@ def check(
             f"--limit is {limit!r}, but on a cloud {command} acts on the whole cluster. "
             f"Run it without --limit. {_WHOLE_CLOUD[command]}."
         )
-    if GATEWAY_GROUP in groups:
+    if SCHEDULER_GROUP in groups:
         needed, what = groups[GATEWAY_GROUP], "the host through which the whole cluster is reached"
     elif command in _ON_THE_HEAD and not (command == "status" and all_clusters):
         needed, what = head, f"the head, which {command} asks"
@@ -92,3 +102,31 @@ def concerns_all(change: str, left_out: Sequence[str]) -> InputError:
         f"This run changes {change}. That concerns every node, and --limit leaves out {listed(left_out)}. "
         "Nothing was changed. Run again without --limit."
     )
+
+
+def head_comes_later(head: str) -> InputError:
+    return InputError(
+        f"This run sets up or changes the head, {head}, and serial puts workers before it. Nothing was changed. "
+        "Put the head's group first in the play's hosts."
+    )
+
+
+def hosts_to_probe(variables: Mapping[str, Any], head: str | None, workers_group: str) -> list[str]:
+    """The hosts outside this batch that the head's batch must look at.
+
+    Under `serial` the head must know the address of every member at once. Under --limit a few of the workers that
+    are left out can tell whether a head that is not set up would replace another.
+    """
+    batch, selected = set(variables["ansible_play_batch"]), set(variables["ansible_play_hosts_all"])
+    if head not in batch:
+        return []
+    workers = variables["groups"].get(workers_group, ()) if variables.get("ansible_limit") else ()
+    left_out = [host for host in workers if host not in selected]
+    return [*(host for host in variables["ansible_play_hosts"] if host not in batch), *left_out[:_WITNESSES]]
+
+
+def split_at_batch(variables: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+    """The play's hosts up to and including this batch, and those that `serial` has not reached yet."""
+    hosts, batch = list(variables["ansible_play_hosts"]), set(variables["ansible_play_batch"])
+    end = max(at for at, host in enumerate(hosts) if host in batch) + 1
+    return hosts[:end], hosts[end:]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 from ...module_utils._core import ports, versions
 from ...module_utils._core.settings import Settings
@@ -31,7 +31,7 @@ def shortfall(head: str | None, workers: int, lost: Sequence[str], min_workers: 
         return f"The head, {head}, has failed or is unreachable."
     needed = workers if min_workers is None else min(min_workers, workers)
     if workers - len(lost) < needed:
-        hint = "Mend them, or accept fewer with ray_min_workers." if min_workers is None else f"{needed} are needed."
+        hint = "Fix them, or accept fewer with ray_min_workers." if min_workers is None else f"{needed} are needed."
         return f"{len(lost)} of {workers} workers failed: {listed(lost)}. {hint}"
     return None
 
@@ -114,6 +114,47 @@ def environment(
     return {"leader": leader, "lock": lock, "resolve": resolve, "hosts": kinds, "ray": None}
 
 
+class Work(TypedDict):
+    """What the role ray_env has to do on one host."""
+
+    send_wheels: bool
+    install: bool
+    place_code: bool
+    run_setup: bool
+
+
+def lacks_environment(settings: Settings, probe: Mapping[str, Any], lock: Mapping[str, Any]) -> bool:
+    return not probe["given_env"]["complete"] if settings["env_path"] else bool(probe["installed"] != lock["id"])
+
+
+def work(settings: Settings, probe: Mapping[str, Any], plan: Mapping[str, Any]) -> Work:
+    install = plan["resolve"] or lacks_environment(settings, probe, plan["lock"])
+    lacks_wheels = settings["wheel_dir"] is not None and not probe["has_wheels"]
+    return Work(
+        # Jobs install from the wheel folder too.
+        send_wheels=lacks_wheels and (install or not probe["has_wheel_copy"]),
+        install=install,
+        place_code=bool(settings["git_repos"] or settings["file_mounts"] or probe["code"] is not None),
+        run_setup=bool(settings["setup_commands"]),
+    )
+
+
+def solves_for_driver(settings: Settings) -> bool:
+    """Whether conda takes the version of CUDA from the driver of the host that resolves the lock."""
+    return bool(settings["conda_packages"] or settings["conda_file"]) and not settings["conda_cuda"]
+
+
+def dashboard_url(head_address: str, settings: Settings, at_head: Mapping[str, Any]) -> str:
+    """Where the dashboard listens. By default that is the head's loopback. `at_head` is empty for a foreign head."""
+    if "ports" in at_head:
+        host, port = settings["dashboard_host"], at_head["ports"]["dashboard_port"]
+    elif at_head:
+        host, port = at_head["node"]["dashboard_host"], at_head["node"]["ports"]["dashboard"]
+    else:
+        host, port = head_address, settings["dashboard_port"]
+    return f"http://{head_address if host == '0.0.0.0' else host}:{port}"
+
+
 def _head_of(
     head: str | None, settings: Mapping[str, Settings], probes: Hosts, peer: Mapping[str, Any] | None
 ) -> tuple[list[Any], list[int]]:
@@ -139,8 +180,12 @@ def cluster(
     peer: Mapping[str, Any] | None,
     inventory: Sequence[str],
     network: str | None = None,
+    later: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
-    """Where the head is and who the members are: on a cloud, whoever is in the cluster's `network`."""
+    """Where the head is and who the members are: on a cloud, whoever is in the cluster's `network`.
+
+    `later` has the addresses of the hosts that `serial` has not reached yet.
+    """
     gcs, head_ports = _head_of(head, settings, probes, peer)
     at_head = peer or (probes[head] if head else {})
     owners: dict[str, str] = {gcs[0]: head} if head else {}
@@ -164,6 +209,7 @@ def cluster(
     # A host that is in the inventory and not in this run stays a member.
     known = at_head.get("members") or {}
     members = {host: known[host] for host in inventory if host in known}
+    members.update(later or {})
     members.update({host: address for address, host in owners.items()})
     if network:
         return {"head": gcs, "head_ports": head_ports, "members": {"(network)": network}}

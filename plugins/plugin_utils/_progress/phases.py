@@ -5,7 +5,7 @@ from __future__ import annotations
 MEANINGS = {
     "check": "settings and hosts",
     "create": "network and VMs",
-    "boot": "until the head lets us in",
+    "boot": "until the head accepts SSH",
     "install": "drivers, Python and packages",
     "start": "Ray",
     "join": "every node runs a task",
@@ -17,7 +17,7 @@ COLLECTION = "rayfleet.cluster."
 _BY_MODULE = {
     **dict.fromkeys(("ray_inventory", "ray_settings", "ray_pools", "ray_probe", "ray_plan"), "check"),
     "ray_login": "boot",
-    **dict.fromkeys(("ray_wheels", "ray_lock", "ray_join", "ray_env", "ray_setup", "ray_jupyter"), "install"),
+    **dict.fromkeys(("ray_lock", "ray_join", "ray_env", "ray_setup", "ray_jupyter"), "install"),
     **dict.fromkeys(("ray_node", "ray_service"), "start"),
     "ray_proof": "join",
 }

@@ -1,5 +1,5 @@
 ---
-# A head that cannot be reached may be the very thing that this run is to mend.
+# A head that cannot be reached may be what this run is meant to repair.
 - name: Pause the autoscaler, so that only this run fills the pools
   rayfleet.cluster.ray_autoscaler:
     state: paused

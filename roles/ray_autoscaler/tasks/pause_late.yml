@@ -3,7 +3,6 @@
   rayfleet.cluster.ray_autoscaler:
     state: paused
   become: true
-  register: __ray_autoscaler_late
   when:
     - __ray_probe.node | default(none, true) is not none
     - hostvars.localhost.__ray_autoscaler_pause.installed is undefined

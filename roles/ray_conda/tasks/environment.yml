@@ -1,10 +1,21 @@
 ---
-- name: Lock the environment once, and install it everywhere
+- name: Check the settings and probe the hosts
+  ansible.builtin.import_role:
+    name: rayfleet.cluster.ray_host
+    tasks_from: preflight
+
+- name: Resolve one lock for all hosts
   ansible.builtin.import_role:
     name: rayfleet.cluster.ray_env
-    rolespec_validate: false
+    tasks_from: resolve
 
-- name: Forget the probes, which this role has outdated
+- name: Install the packages and the code
+  ansible.builtin.import_role:
+    name: rayfleet.cluster.ray_env
+    tasks_from: install
+
+- name: Clear the cached probes, so that a later role in this play probes again
   ansible.builtin.set_fact:
     __ray_plan: {}
   run_once: true
+  tags: always

@@ -1,11 +1,10 @@
 ---
-- name: Give the GPUs a driver
+- name: Install and load the driver
   become: "{{ __ray.become }}"
   block:
     - name: Install the driver, or wait for it
       rayfleet.cluster.ray_driver:
         settings: "{{ __ray.settings }}"
-        is_controller: "{{ ansible_connection | default('ssh') in ['local', 'ansible.builtin.local'] }}"
       register: __ray_driver
 
     - name: Reboot for the driver

@@ -1,8 +1,8 @@
 ---
-- name: Check the settings and the hosts
+- name: Check the settings and probe the hosts
   ansible.builtin.import_role:
     name: rayfleet.cluster.ray_host
-    rolespec_validate: false
+    tasks_from: preflight
 
-- name: See to the driver
+- name: Install the GPU driver
   ansible.builtin.import_tasks: install.yml

@@ -1,10 +1,13 @@
 ---
-- name: Give the node the user's code
+- name: Place the user's code
   become: "{{ __ray.become }}"
   block:
-    - name: Settle the commits and the mounted files
+    - name: Resolve the commits and hash the mounted files
       rayfleet.cluster.ray_commits:
-        settings: "{{ __ray.settings }}"
+        settings_var: __ray
+        probe_var: __ray_probe
+        leader: "{{ __ray_plan.leader }}"
+        published: "{{ hostvars[__ray_plan.leader].__ray_join is defined }}"
       delegate_to: "{{ __ray_plan.leader }}"
       run_once: true
       register: __ray_commits

@@ -1,25 +1,31 @@
 ---
-- name: Leave out the hosts that need no package, code or command
+- name: Skip the hosts that need no package, code or command
   ansible.builtin.meta: end_role
-  when: not (__ray_env_lacking or __ray_env_has_code or __ray.settings.setup_commands | length > 0)
+  when: __ray_env_work.values() is not any
+  tags: [ray_env, ray_code]
 
-- name: Give the node its Python and packages
+- name: Install the environment
+  rayfleet.cluster.ray_env:
+    settings: "{{ __ray.settings }}"
+    lock: "{{ __ray_env_lock }}"
+    probe: "{{ __ray_probe }}"
+    ray_version: "{{ __ray_plan.ray }}"
+    send_wheels: "{{ __ray_env_work.send_wheels }}"
+    index_url: "{{ ray_pip_index_url }}"
+    conda_channel: "{{ ray_conda_channel }}"
+    login: "{{ ray_container_login }}"
   become: "{{ __ray.become }}"
-  block:
-    - name: Install the environment
-      rayfleet.cluster.ray_env:
-        settings: "{{ __ray.settings }}"
-        lock: "{{ __ray_env_lock }}"
-        ray_version: "{{ __ray_plan.ray }}"
-        index_url: "{{ ray_pip_index_url }}"
-        conda_channel: "{{ ray_conda_channel }}"
-        login: "{{ ray_container_login }}"
-      register: __ray_env
-      when: __ray_env_lacking
+  register: __ray_env
+  when: __ray_env_work.install or __ray_env_work.send_wheels
+  tags: ray_env
 
-    - name: Place the user's repositories and files
+- name: Install the user's code
+  become: "{{ __ray.become }}"
+  tags: ray_code
+  block:
+    - name: Place the repositories and mounted files
       ansible.builtin.include_tasks: code.yml
-      when: __ray_env_has_code
+      when: __ray_env_work.place_code
 
     - name: Run the setup commands
       rayfleet.cluster.ray_setup:
@@ -28,5 +34,5 @@
         index_url: "{{ ray_pip_index_url }}"
         python: "{{ __ray_env.python | default(none) }}"
       when:
-        - __ray.settings.setup_commands | length > 0
-        - __ray_probe.setup_pending or __ray_env is changed or __ray_code | default({}) is changed
+        - __ray_env_work.run_setup
+        - __ray_probe.setup_pending or __ray_env | default({}) is changed or __ray_code | default({}) is changed

@@ -3,9 +3,9 @@
   ansible.builtin.import_role:
     name: rayfleet.cluster.ray_host
     tasks_from: settings
-    rolespec_validate: false
 
 - name: Install and start the watcher
   rayfleet.cluster.ray_eviction:
     settings: "{{ __ray.settings }}"
   become: true
+  tags: ray_start

@@ -1,7 +1,3 @@
 ---
-- name: Check the settings
-  ansible.builtin.import_tasks: settings.yml
-
-- name: Probe the hosts, unless another role just has
-  ansible.builtin.include_tasks: probe.yml
-  when: __ray_plan.ids[inventory_hostname] | default('') != __ray.id
+- name: Check the settings and probe the hosts
+  ansible.builtin.import_tasks: preflight.yml

@@ -3,7 +3,6 @@
   ansible.builtin.import_role:
     name: rayfleet.cluster.ray_host
     tasks_from: settings
-    rolespec_validate: false
 
 - name: Refuse a host that must not be wiped
   rayfleet.cluster.ray_image:
@@ -13,15 +12,25 @@
   become: true
   register: __ray_image
 
-- name: Install the GPUs' driver
+- name: Check the settings and probe the hosts
+  ansible.builtin.import_role:
+    name: rayfleet.cluster.ray_host
+    tasks_from: preflight
+
+- name: Install the GPU driver
   ansible.builtin.import_role:
     name: rayfleet.cluster.ray_driver
-    rolespec_validate: false
+    tasks_from: install
 
-- name: Install Python, Ray and the packages
+- name: Resolve the lock
   ansible.builtin.import_role:
     name: rayfleet.cluster.ray_env
-    rolespec_validate: false
+    tasks_from: resolve
+
+- name: Install the packages and the code
+  ansible.builtin.import_role:
+    name: rayfleet.cluster.ray_env
+    tasks_from: install
 
 - name: Gather the facts that other people's roles expect
   ansible.builtin.setup:

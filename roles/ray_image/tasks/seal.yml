@@ -6,7 +6,6 @@
   ansible.builtin.import_role:
     name: rayfleet.cluster.ray_host
     tasks_from: settings
-    rolespec_validate: false
 
 - name: Remove secrets, keys, the machine id and logs
   rayfleet.cluster.ray_image:

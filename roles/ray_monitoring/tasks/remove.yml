@@ -3,7 +3,6 @@
   ansible.builtin.import_role:
     name: rayfleet.cluster.ray_host
     tasks_from: settings
-    rolespec_validate: false
 
 - name: Remove the files for Prometheus and Grafana
   rayfleet.cluster.ray_monitoring:

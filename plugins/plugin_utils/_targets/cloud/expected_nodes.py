@@ -17,23 +17,30 @@ from . import pool_settings
 _LISTING_SECONDS = 25
 
 
-class Roll:
-    """`without` are the workers that a shrink has removed. `unrepaired` failed when the run logged in to them."""
-
-    def __init__(self, action: Action, head: str, without: Collection[str]) -> None:
+class CloudNodes:
+    def __init__(
+        self,
+        action: Action,
+        head: str,
+        pools: Mapping[str, Any],
+        existing: Collection[str],
+        outdated: Collection[str],
+        deleted: Collection[str],
+        reconfigured_var: str,
+    ) -> None:
+        """The arguments are the suboptions of the module ray_proof's option `cloud`."""
         hostvars, self._cloud = action.vars["hostvars"], action.vars["rayfleet_cloud"]
         plans = pool_settings.plans(action._task, action._templar, self._cloud)
-        older, repair = set(action.vars["__ray_pools"]["older"]), set(hostvars[head]["__ray_join"]["repair"])
-        self._pools = action.vars["rayfleet_handover"]["pools"]
+        older, repair, without = set(existing), set(outdated), set(deleted)
+        self._pools = pools
         self._listed = time.monotonic()
         self.nodes = {head: report.expected(plans["head"]["settings"], hostvars[head]["rayfleet_address"])}
-        without = set(without)
         for name, (address, pool) in pool_settings.workers(action._task).items():
             if name not in without:
                 node = report.expected(plans[pool]["settings"], address)
                 self.nodes[name] = {**node, "joins": True, "repaired": name in repair, "older": name in older}
                 self.nodes[name]["cloud_pool"] = pool
-        self.unrepaired = [name for name in self.nodes if name in repair and not hostvars[name].get("__ray_repaired")]
+        self.failed = [name for name in self.nodes if name in repair and not hostvars[name].get(reconfigured_var)]
 
     def _present(self) -> set[str]:
         kind = import_module(f"....action.{self._cloud['provider']}_cluster", __package__).ActionModule
@@ -52,7 +59,7 @@ class Roll:
     def excuse(self, errors: dict[str, str], listed: Iterable[Mapping[str, Any]]) -> list[str]:
         """Take out of `nodes` and `errors` the evicted workers that this run found, and that the head looks after."""
         errors.update(self.gone(errors, at_once=True))
-        # Notice that came while the proof's task was on its way, or while the run was logged in.
+        # A worker may have got its eviction notice during the proof, or while this run was reconfiguring it.
         going = {node["address"] for node in listed if is_evicted(node)}
         older = [name for name in errors if self.nodes[name].get("older")]
         errors.update({name: WAS_EVICTED for name in older if self.nodes[name]["address"] in going})

@@ -269,13 +269,13 @@ def test_a_later_worker_gets_the_heads_commit_and_files_without_the_origin(node,
         wanted["mounts"][0]["id"]: file_mounts.pack(file_mounts.sources(node.settings)["~/data"], node.folder / "a.zip")
     }
     origin.commit(model="newer")
-    artifacts.store(layout, wanted["repos"], archives, [origin.first, *archives], node.logins, Changes())
+    artifacts.store(node.settings, wanted["repos"], archives, [origin.first, *archives], node.logins, Changes())
     origin.callers.clear()
     head = artifacts.FromHead(lambda request: artifacts.read(artifacts.PRIVATE / layout.join_unit, request))
     place.apply(node.settings, wanted, head, Changes())
     assert [(node.home / name).read_text() for name in ("project/model", "data/table")] == ["one", "rows"]
     assert not origin.callers
-    artifacts.store(layout, [], {}, [], {}, Changes())
+    artifacts.store(node.settings, [], {}, [], {}, Changes())
     with pytest.raises(HostError, match="no longer has"):
         head.archive(origin.first, node.folder)
 
@@ -431,15 +431,6 @@ def test_what_commands_in_an_image_make_of_mounted_files_stays(node, monkeypatch
     monkeypatch.setattr(setup.layers, "run_setup", lambda *_: (node.home / "app/run").chmod(0o755))
     set_up(node)
     assert node.up() == [] and os.access(node.home / "app/run", os.X_OK)
-
-
-def test_only_a_cloud_run_that_makes_no_offer_leaves_new_workers_behind():
-    hosts = {"group_names": [], "hostvars": {"h": {}}, "__ray_plan": {"leader": "h"}, "__ray": {"for_node": False}}
-    sync = {**hosts, "rayfleet_cloud": {}}
-    others = [{"__ray": {"for_node": True}}, {"hostvars": {"h": {"__ray_join": {}}}}]
-    others.append({"group_names": ["rayfleet_builders"]})
-    assert user_code.leaves_offer_behind(sync)
-    assert not any(map(user_code.leaves_offer_behind, [hosts, *(sync | other for other in others)]))
 
 
 def launcher(folder, *commands):

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.action import ray_driver as action
-from ansible_collections.rayfleet.cluster.plugins.module_utils._calls import ray_driver
 from ansible_collections.rayfleet.cluster.plugins.module_utils._driver import ensure, facts, install, packages
+from ansible_collections.rayfleet.cluster.plugins.module_utils._driver.from_controller import ensure_driver
 from ansible_collections.rayfleet.cluster.plugins.module_utils._launcher import gpus, prepare
 from ansible_collections.rayfleet.cluster.plugins.module_utils._node import unit as node_unit
 from ansible_collections.rayfleet.cluster.plugins.module_utils._ray import command
@@ -170,10 +170,10 @@ def test_conda_is_not_solved_while_the_driver_is_due(host):
 
 def test_the_controller_is_not_rebooted_when_it_is_reached_by_address(host):
     host.plug(T4), host.smi(MISMATCH)
-    here = SimpleNamespace(vars={}, call=lambda _, **options: ray_driver.run(Changes(), **options))
+    here = SimpleNamespace(vars={}, is_local=False, changes=Changes(), call=lambda function, *given: function(*given))
     with pytest.raises(HostError, match="runs Ansible itself"):
-        action.ActionModule.work(here, {"settings": settings(), "is_controller": False})
-    assert ray_driver.run(Changes(), settings(driver_reboot=True), controller="another machine")["reboot"]
+        action.ActionModule.work(here, {"settings": settings()})
+    assert ensure_driver(settings(driver_reboot=True), "another machine", False, False, Changes())["reboot"]
 
 
 def test_a_container_needs_only_the_gpus_that_it_was_given(host):
@@ -310,10 +310,11 @@ def test_a_reboot_needs_leave(host, monkeypatch):
 
 
 def through_the_action(variables, **given):
-    def call(_, **options):
-        return ray_driver.run(Changes(), **{**options, "controller": "another machine"})
+    def call(function, own, _controller, *rest):
+        return function(own, "another machine", *rest)
 
-    return action.ActionModule.work(SimpleNamespace(vars=variables, call=call), {"settings": settings(**given)})
+    task = SimpleNamespace(vars=variables, is_local=False, changes=Changes(), call=call)
+    return action.ActionModule.work(task, {"settings": settings(**given)})
 
 
 @pytest.mark.parametrize("variables", [{}, {"rayfleet_cloud": {}}], ids=["own host", "own host beside a cloud's"])

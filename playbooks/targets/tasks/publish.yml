@@ -1,0 +1,11 @@
+---
+- name: Publish the workers' code and settings on the head
+  rayfleet.cluster.ray_join:
+    settings: "{{ __ray.settings }}"
+    probe: "{{ __ray_probe }}"
+    plan: "{{ __ray_plan }}"
+    token: "{{ __ray_token.token }}"
+    lock: "{{ __ray_env_lock }}"
+    known: "{{ hostvars.localhost.__ray_pools.known }}"
+  become: true
+  register: __ray_join

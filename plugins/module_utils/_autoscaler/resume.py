@@ -1,0 +1,20 @@
+"""The proof of a cloud cluster, after which the autoscaler takes over the pools."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._core.settings import Settings
+from .._node import proof
+from .._system.layout import Layout
+from .paths import Places
+
+
+def prove_and_resume(
+    settings: Settings, nodes: Mapping[str, Mapping[str, Any]], watch: Mapping[str, Any] | None, run_id: str
+) -> Mapping[str, Any]:
+    found = proof.prove(settings, nodes, watch)
+    if "news" not in found:
+        Places(Layout(settings)).resume(run_id)
+    return found
