@@ -14,19 +14,3 @@ action_groups:
   aks:
     - aks_kubeconfig
     - aks_node_pool
-plugin_routing:
-  modules:
-    ray_eviction:
-      action_plugin: rayfleet.cluster.ray_call
-    ray_metrics:
-      action_plugin: rayfleet.cluster.ray_call
-    ray_monitoring:
-      action_plugin: rayfleet.cluster.ray_call
-    ray_probe:
-      action_plugin: rayfleet.cluster.ray_call
-    ray_release:
-      action_plugin: rayfleet.cluster.ray_call
-    ray_service:
-      action_plugin: rayfleet.cluster.ray_call
-    ray_setup:
-      action_plugin: rayfleet.cluster.ray_call

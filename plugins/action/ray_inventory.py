@@ -17,7 +17,7 @@ from ..plugin_utils._access.state_dirs import Identity
 from ..plugin_utils._ansible import command_line, host_limit, tags
 from ..plugin_utils._ansible.action import Action
 from ..plugin_utils._commands import report
-from ..plugin_utils._settings import placement, registry, usage
+from ..plugin_utils._settings import registry, usage
 from ..plugin_utils._targets.cloud import head_state, pool_settings
 
 # The other commands also serve workers that join an existing head, and a cloud that has no VMs.
@@ -52,7 +52,9 @@ class ActionModule(Action):
         head_group, workers_group = variables.get("ray_head_group"), variables.get("ray_workers_group")
         if head_group in (None, "", "ray_head") and workers_group in (None, "", "ray_workers"):
             return None
-        head = placement.find_head({"head_address": None, "head_group": head_group or "ray_head"}, groups, True)
+        if len(heads := groups.get(head_group or "ray_head", ())) != 1:
+            raise values.refuse("ray_head_group", head_group, f"Name a group of one host; this one has {len(heads)}")
+        head = heads[0]
         if workers_group and workers_group not in groups:
             raise values.refuse("ray_workers_group", workers_group, "Name a group of the inventory")
         workers = groups.get(workers_group or "ray_workers")
