@@ -5,7 +5,7 @@
     __ray_command: logs
 
 - name: Leave Slurm or Kubernetes to its role
-  hosts: "{{ groups.rayfleet_gateway | default('!all') }}"
+  hosts: rayfleet_gateway:!ray_head
   gather_facts: false
   tasks:
     - name: Do it the scheduler's way

@@ -52,7 +52,7 @@ class ActionModule(Action):
         head_group, workers_group = variables.get("ray_head_group"), variables.get("ray_workers_group")
         if head_group in (None, "", "ray_head") and workers_group in (None, "", "ray_workers"):
             return None
-        if len(heads := groups.get(head_group or "ray_head", ())) != 1:
+        if len(heads := groups.get(head_group or "ray_head", [])) != 1:
             raise values.refuse("ray_head_group", head_group, f"Name a group of one host; this one has {len(heads)}")
         head = heads[0]
         if workers_group and workers_group not in groups:

@@ -10,7 +10,7 @@ from ansible.plugins.inventory import BaseInventoryPlugin
 
 from ...module_utils._core.values import mapping, refuse
 from .._settings import yaml_file
-from .host_limit import GATEWAY_GROUP, SCHEDULER_GROUP
+from .host_limit import GATEWAY_GROUP
 from .inventory_source import fatal
 
 
@@ -50,7 +50,7 @@ class SchedulerFile(ClusterFile):
 
     def add_gateway(self, host: str) -> None:
         """Add the one host on which the playbooks run the scheduler's role."""
-        for group in ("ray_head", "ray_workers", GATEWAY_GROUP, SCHEDULER_GROUP):
+        for group in ("ray_head", "ray_workers", GATEWAY_GROUP):
             self.inventory.add_group(group)
         self.inventory.add_host(host, GATEWAY_GROUP)
 

@@ -10,8 +10,8 @@ from ...module_utils._core.values import InputError, listed
 
 # The inventory plugins define these groups, and the playbooks choose their plays by them.
 CLOUD_GROUP = "rayfleet_cloud"
-SCHEDULER_GROUP = "rayfleet_scheduled"
-# The host through which a cluster is reached: a scheduler's login host, or else the head.
+# The host through which a cluster is reached: a scheduler's login host, or else the head, which
+# common/check.yml adds.
 GATEWAY_GROUP = "rayfleet_gateway"
 
 _WHOLE_CLOUD = {
@@ -27,7 +27,7 @@ def target_of(groups: Mapping[str, Sequence[str]]) -> str:
     """`cloud`, `scheduler` or `hosts`. --limit never changes which groups exist."""
     if CLOUD_GROUP in groups:
         return "cloud"
-    return "scheduler" if SCHEDULER_GROUP in groups else "hosts"
+    return "scheduler" if groups.get(GATEWAY_GROUP) and not groups.get("ray_head") else "hosts"
 
 
 def check(
@@ -42,7 +42,7 @@ def check(
             f"--limit is {limit!r}, but on a cloud {command} acts on the whole cluster. "
             f"Run it without --limit. {_WHOLE_CLOUD[command]}."
         )
-    if SCHEDULER_GROUP in groups:
+    if target_of(groups) == "scheduler":
         needed, what = groups[GATEWAY_GROUP], "the host through which the whole cluster is reached"
     elif command in _ON_THE_HEAD and not (command == "status" and all_clusters):
         needed, what = head, f"the head, which {command} asks"

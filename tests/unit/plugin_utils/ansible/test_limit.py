@@ -39,8 +39,9 @@ def test_each_command_takes_the_limits_that_it_can_honour(groups, commands, sele
 
 def test_every_playbook_starts_with_the_check():
     for path in (ROOT / "playbooks").glob("*.yml"):
-        first = path.read_text().split("\n\n")[0]
-        assert "common/check.yml" in first and f"__ray_command: {path.stem}" in first
+        for each in list(path.parent.glob(f"targets/*_{path.name}")) or [path]:
+            first = each.read_text().split("\n\n")[0]
+            assert "common/check.yml" in first and f"__ray_command: {path.stem}" in first
 
 
 @pytest.mark.parametrize(("playbook", "limit"), [("down", "h.invalid"), ("status", "w.invalid"), ("up", "db.invalid")])
