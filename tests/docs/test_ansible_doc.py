@@ -11,6 +11,7 @@ KINDS = {
     "module": "plugins/modules/[a-z]*.py",
     "inventory": "plugins/inventory/[a-z]*.py",
     "callback": "plugins/callback/[a-z]*.py",
+    "filter": "plugins/filter/[a-z]*.py",
 }
 
 
@@ -30,4 +31,9 @@ def test_each_action_has_a_module_that_documents_it():
 
 def test_no_kind_of_plugin_is_left_out():
     undocumented = {"action", "doc_fragments", "module_utils", "plugin_utils", "__pycache__"}
-    assert {path.name for path in ROOT.glob("plugins/*/")} - undocumented == {"modules", "inventory", "callback"}
+    assert {path.name for path in ROOT.glob("plugins/*/")} - undocumented == {
+        "modules",
+        "inventory",
+        "callback",
+        "filter",
+    }
