@@ -24,6 +24,7 @@ from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.registr
 )
 
 NOTICE = "Made by `make generate` from the files in plugins/."
+PARTLY = "Edit the text and the list of options by hand. `make generate` fills in the type of each setting."
 COMMON = GROUPS[0].settings
 # A role that applies others takes their settings as its parameters too.
 APPLIED = {"ray_image": ("ray_driver", "ray_env", "ray_conda")}
@@ -38,20 +39,31 @@ class Dumper(yaml.SafeDumper):
         super().increase_indent(flow, False)
 
 
-def as_yaml(content: Any) -> str:
-    return f"---\n# {NOTICE}\n" + yaml.dump(content, Dumper=Dumper, sort_keys=False, width=100)
+def as_yaml(content: Any, notice: str = NOTICE) -> str:
+    return f"---\n# {notice}\n" + yaml.dump(content, Dumper=Dumper, sort_keys=False, width=100)
 
 
 def option(setting: Setting) -> dict[str, Any]:
-    spec: dict[str, Any] = {"description": re.sub(r"`([^`]+)`", r"C(\1)", setting.description), "type": setting.type}
-    # Ansible's own check would refuse an empty value, and words its errors worse than ours.
-    if setting.type in ("int", "bool", "dict"):
-        spec["type"] = "raw"
-    if setting.type == "list":
-        spec["elements"] = "str"
-    if setting.default is not None:
-        spec["default"] = setting.default
+    """An empty value means the default, as far as Ansible's validation can be made to allow."""
+    spec = {"description": re.sub(r"`([^`]+)`", r"C(\1)", setting.description), **setting.kind.option()}
+    if "choices" in spec:
+        spec["choices"] += [""] if setting.default else ["", None]
+    if spec["type"] in ("str", "path", "raw"):
+        return spec if setting.default is None else {**spec, "default": setting.default}
+    # Ansible lets null pass for these types only if the option has no `default`.
+    if setting.default not in (None, [], {}):
+        spec["description"] += f" By default C({json.dumps(setting.default)})."
     return spec
+
+
+def completed(specs: dict[str, Any]) -> dict[str, Any]:
+    """Specs whose text is written by hand, with the schema's types for each setting that they name."""
+    for entry in specs["argument_specs"].values():
+        options = entry.get("options", {})
+        for name in options.keys() & SETTINGS.keys():
+            own = {key: value for key, value in options[name].items() if key in ("description", "required")}
+            options[name] = {**option(SETTINGS[name]), **own}
+    return specs
 
 
 def table(settings: Sequence[Setting]) -> str:
@@ -115,11 +127,15 @@ def files() -> dict[Path, str]:
         made[ROOT / "roles" / role / "meta/argument_specs.yml"] = as_yaml({"argument_specs": specs})
         if defaults := {setting.name: setting.default for setting in entries["main"][1]}:
             made[ROOT / "roles" / role / "defaults/main.yml"] = as_yaml(defaults)
+    for path in ROOT.glob("roles/*/meta/argument_specs.yml"):
+        if path not in made:
+            made[path] = as_yaml(completed(yaml.safe_load(path.read_text())), PARTLY)
     made[ROOT / "docs/variables.md"] = (
         f"<!-- {NOTICE} -->\n# Variables\n\n"
         "Set them as you would any Ansible variable: for all hosts, a group or one host. "
         "Numbers and flags may be text, so `-e ray_num_cpus=4` and `-e ray_firewall=false` work as typed. "
-        "An empty value means the default.\n\n"
+        "An empty value means the default. Where you apply a role yourself, Ansible first checks the variables against "
+        "its argument spec, and refuses empty text for a number, a flag or a map: write `null` there.\n\n"
         "A setting that would have no effect is named before anything changes:\n\n"
         "| You give | The playbook |\n|---|---|\n"
         "| a `ray_` name that is not listed here | refuses |\n"

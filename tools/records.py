@@ -54,14 +54,9 @@ PLACED = {
 }
 
 
-def _field(setting: Setting, secret: bool = False) -> str:
-    parse = getattr(setting.parse, "func", setting.parse)
-    python = parse.__annotations__["return"]
-    if setting.name.startswith("ray_slurm_"):
-        kind = type(setting.parse.args[0]).__name__  # type: ignore[attr-defined]
-        python = {"Count": "int", "Memory": "int", "ListOf": "list[str]"}.get(kind, "str")
-    filled = ("service", "state_dir", "pool", "port", "dashboard_port", "client_port", "jupyter_port", "worker_ports")
-    optional = setting.default is None and setting.key not in filled
+def _field(setting: Setting) -> str:
+    python = setting.kind.python()
+    optional = setting.default is None and not setting.placed and python != "Any"
     return f"{setting.key}: {python}{' | None' * optional}"
 
 
@@ -78,7 +73,7 @@ def _records() -> dict[str, list[str]]:
         f"{BASE}(TypedDict)": base,
         **{f"{name}({BASE})": lines for name, lines in parts.items()},
         "Settings(\n" + "".join(f"    {name},\n" for name in parts) + ")": [
-            '"""All but the secrets. On a cloud\'s worker, the settings that are `per_run` are None."""'
+            '"""All but the secrets. On a cloud\'s worker, the settings that are PER_RUN are None."""'
         ],
         "SettingsWithSecrets(Settings)": secrets,
     }

@@ -20,7 +20,7 @@ from ..plugin_utils._ansible.no_room import WithoutRoom
 from ..plugin_utils._ansible.remote_action import RemoteAction
 from ..plugin_utils._commands import work_guard
 from ..plugin_utils._commands.work_guard import HeadState
-from ..plugin_utils._settings import placement, registry
+from ..plugin_utils._settings import resolve
 
 # `down` on a cloud reads no others, so that a mistake in one of them cannot keep the bill running.
 _NEEDED = ("ray_force", "ray_outputs_dir", "ray_outputs_limit")
@@ -59,9 +59,9 @@ class ActionModule(WithoutRoom, RemoteAction):
         }
 
     def _of_a_cloud(self) -> Settings:
-        given = placement.read({name: self.vars[name] for name in _NEEDED if name in self.vars}, self._templar)
+        given = resolve.read({name: self.vars[name] for name in _NEEDED if name in self.vars}, self._templar)
         given["ray_cluster_name"] = self._templar.resolve_variable_expression("rayfleet_cloud.cluster.name")
-        return placement.place(registry.parse(given), is_head=True, embedded=False)
+        return resolve.place(resolve.parse(given), is_head=True, embedded=False)
 
     def _head(self, disruption: Disruption, settings: Settings) -> HeadState:
         if disruption.head == guard.GONE:

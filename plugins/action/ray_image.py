@@ -9,7 +9,7 @@ from ..module_utils._core.values import InputError
 from ..module_utils._image import identity, image
 from ..plugin_utils._ansible.action import Action
 from ..plugin_utils._images import image_secrets, user_roles
-from ..plugin_utils._settings import placement
+from ..plugin_utils._settings import resolve
 
 
 class ActionModule(Action):
@@ -23,7 +23,7 @@ class ActionModule(Action):
             raise InputError(f"ray_service is {settings['service']!r}, and an image needs systemd. Unset it.")
         controller = identity.of_this_machine()
         if stage == "seal":
-            secrets = image_secrets.find(placement.read(self.vars, self._templar))
+            secrets = image_secrets.find(resolve.read(self.vars, self._templar))
             return self.call(image.seal, settings, controller, secrets, self.changes)
         roles = user_roles.to_include(settings["image_roles"], self.vars)
         return {**self.call(image.prepare, settings, controller, args["lock"], self.changes), "roles": roles}

@@ -17,7 +17,7 @@ from ..plugin_utils._access.state_dirs import Identity
 from ..plugin_utils._ansible import command_line, host_limit, tags
 from ..plugin_utils._ansible.action import Action
 from ..plugin_utils._commands import report
-from ..plugin_utils._settings import registry, usage
+from ..plugin_utils._settings import registry, resolve, usage
 from ..plugin_utils._targets.cloud import head_state, pool_settings
 
 # The other commands also serve workers that join an existing head, and a cloud that has no VMs.
@@ -124,7 +124,7 @@ class ActionModule(Action):
         cloud = self.vars["rayfleet_cloud"]
         vms = head_state.Summary(**cloud["vms"])
         if command == "status":
-            settings = registry.parse(
+            settings = resolve.parse(
                 {"ray_state_dir": cloud["state_dir"], "ray_cluster_name": cloud["cluster"]["name"]}
             )
             cache = Cache(settings, self._task.check_mode, Identity(cloud["provider"], cloud["place"]))

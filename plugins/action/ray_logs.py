@@ -16,7 +16,7 @@ from ..module_utils._diagnostics import secrets
 from ..plugin_utils._ansible.action import shown
 from ..plugin_utils._ansible.remote_action import RemoteAction
 from ..plugin_utils._commands import log_bundle
-from ..plugin_utils._settings import placement, registry
+from ..plugin_utils._settings import registry, resolve
 
 
 class ActionModule(RemoteAction):
@@ -31,7 +31,7 @@ class ActionModule(RemoteAction):
 
     def _gather(self, settings: Settings) -> dict[str, Any]:
         answer = self.try_ask("ray_logs", settings=settings)
-        given = placement.read(self.vars, self._templar)
+        given = resolve.read(self.vars, self._templar)
         own = secrets.within({name: given.get(name) for name, setting in registry.SETTINGS.items() if setting.secret})
         # Ansible's folder for this run is private, and goes when the run ends.
         folder = vars(constants)["DEFAULT_LOCAL_TMP"]

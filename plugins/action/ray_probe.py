@@ -8,7 +8,7 @@ from typing import Any
 from ..module_utils._core import values
 from ..module_utils._node import probe
 from ..plugin_utils._ansible.action import Action
-from ..plugin_utils._settings import placement, registry
+from ..plugin_utils._settings import resolve
 
 
 class ActionModule(Action):
@@ -41,7 +41,7 @@ class ActionModule(Action):
         host = self._task.delegate_to
         variables = self.vars["ansible_delegated_vars"][host] if host else self.vars
         templar = self._templar.copy_with_new_env(available_variables=variables)
-        settings = placement.place(registry.parse(placement.read(variables, templar)), is_head=False, embedded=False)
+        settings = resolve.place(resolve.parse(resolve.read(variables, templar)), is_head=False, embedded=False)
         return self.call(probe.look_at_peer, settings, _ssh_address(variables, templar))
 
 

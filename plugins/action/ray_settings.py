@@ -14,7 +14,7 @@ from ..plugin_utils._access import state_dirs
 from ..plugin_utils._access.state_dirs import Identity
 from ..plugin_utils._ansible import host_limit, tags
 from ..plugin_utils._ansible.action import Action
-from ..plugin_utils._settings import placement, registry
+from ..plugin_utils._settings import resolve
 
 # Enough to know the cluster again when its head is swapped; each costs the controller all its variables.
 _WORKERS_RECORDED = 4
@@ -25,10 +25,10 @@ class ActionModule(Action):
 
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         self._require_linear()
-        settings = registry.parse(placement.read(self.vars, self._templar))
+        settings = resolve.parse(resolve.read(self.vars, self._templar))
         groups, play_hosts = self.vars["groups"], self.vars["ansible_play_hosts_all"]
         for_node = "rayfleet.cluster.ray_node" in self.vars["ansible_role_names"]
-        head = placement.find_head(settings, groups, required=for_node)
+        head = resolve.find_head(settings, groups, required=for_node)
         alone = len(play_hosts) == 1 and set(groups.get(settings["workers_group"], [])) <= {head}
         is_head = self.vars["inventory_hostname"] == head
         inventory = f"{state_dirs.inventory_of(self.vars)} {settings['head_group']}"
@@ -36,7 +36,7 @@ class ActionModule(Action):
         if "rayfleet_cloud" not in self.vars:
             folder = state_dirs.choose(settings["cluster_name"], settings["state_dir"], identify, inventory)
             settings["state_dir"] = str(folder)
-        settings = placement.place(settings, is_head=is_head, embedded=alone and is_head and self.is_local)
+        settings = resolve.place(settings, is_head=is_head, embedded=alone and is_head and self.is_local)
         # Only the head's tasks, and those that run once, write to the controller's folder.
         if (is_head or self.vars["inventory_hostname"] == play_hosts[0]) and self._is_known():
             settings["identity"] = identify()._asdict()

@@ -1,7 +1,7 @@
-"""Settings declared once, as fields of frozen dataclasses.
+"""The kinds of values, for the keys of a cluster file and for the `ray_*` variables alike.
 
-A field made by `setting` carries its kind and its description. The kinds are plain data, so the same declaration
-serves the parser here and anything that describes the file, such as a JSON Schema.
+A kind parses a value, and knows its Python type, its Ansible option and its JSON Schema. A file's keys are fields of
+frozen dataclasses, made by `setting`; the variables are declared in plugin_utils/_settings/groups.
 """
 
 from __future__ import annotations
@@ -10,65 +10,127 @@ import dataclasses
 import ipaddress
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from . import values
 from .values import InputError, refuse
 
 S = TypeVar("S", bound="Settings")
+Data = dict[str, Any]
+_SCALAR = ["string", "number", "boolean"]
+# What JSON may hold for each of Ansible's types. Text is among them, because `-e` gives nothing else.
+_JSON_TYPES = {
+    **{"str": _SCALAR, "path": _SCALAR, "int": ["integer", "string"], "float": ["number", "string"]},
+    **{"list": ["array", *_SCALAR], "dict": ["object", "string"]},
+}
 
 
-class Kind(Protocol):
-    def parse(self, path: str, value: Any) -> Any: ...
+class Kind:
+    # The type that a role's argument spec gives it.
+    ansible = "str"
+
+    def parse(self, path: str, value: Any) -> Any:
+        """The typed value, or an InputError that names `path`. The return annotation is the kind's Python type."""
+        raise NotImplementedError
+
+    def python(self) -> str:
+        return str(self.parse.__annotations__["return"])
+
+    def option(self) -> Data:
+        """Its part of an option in a role's argument spec."""
+        return {"type": self.ansible, **({"elements": "str"} if self.ansible == "list" else {})}
+
+    def json_schema(self) -> Data:
+        """Takes all that `parse` takes. A `pattern` is Python's, for the whole text: tools/json_schema.py converts."""
+        return {"type": _JSON_TYPES[self.ansible]} if self.ansible in _JSON_TYPES else {}
 
 
 @dataclass(frozen=True)
-class Text:
+class Text(Kind):
     pattern: str = r".+"
     fix: str = "Give one line of text"
 
     def parse(self, path: str, value: Any) -> str:
-        # Joining the characters drops what a YAML loader attached to the text, such as leave to run it as a template.
+        # Joining the characters drops what a YAML loader attached to the text, such as its trust as a template.
         text = "".join(list(values.text(path, value))).strip()
         if not re.fullmatch(self.pattern, text):
             raise refuse(path, text, self.fix)
         return text
 
+    def json_schema(self) -> Data:
+        takes_numbers = any(re.fullmatch(self.pattern, number) for number in ("1", "1.5", "3.12"))
+        return {"type": ["string", "number"] if takes_numbers else "string", "pattern": self.pattern}
+
 
 @dataclass(frozen=True)
-class Name:
+class Verbatim(Text):
+    """Text that keeps the space around it, and by default may have several lines."""
+
+    pattern: str = r"(?s).*"
+
+    def parse(self, path: str, value: Any) -> str:
+        if not re.fullmatch(self.pattern, values.text(path, value)):
+            raise refuse(path, value, self.fix)
+        return str(value)
+
+
+class FilePath(Verbatim):
+    ansible = "path"
+
+
+class Name(Kind):
     def parse(self, path: str, value: Any) -> str:
         return Text().parse(path, values.name(path, value))
 
+    def json_schema(self) -> Data:
+        return {"type": "string", "pattern": values.NAME}
+
 
 @dataclass(frozen=True)
-class Choice:
+class Choice(Kind):
     choices: tuple[str, ...]
 
     def parse(self, path: str, value: Any) -> str:
         spelt = {choice.lower(): choice for choice in self.choices}
         return values.choice(path, spelt.get(str(value).lower(), value), self.choices)
 
+    def option(self) -> Data:
+        return {"type": "str", "choices": list(self.choices)}
 
-@dataclass(frozen=True)
-class Flag:
+    def json_schema(self) -> Data:
+        return {"anyOf": [{"enum": list(self.choices)}, {"type": "string", "pattern": "(?i)" + "|".join(self.choices)}]}
+
+
+class Flag(Kind):
+    ansible = "bool"
+
     def parse(self, path: str, value: Any) -> bool:
         return values.flag(path, value)
 
+    def json_schema(self) -> Data:
+        pattern = "(?i)" + "|".join(values.FLAGS)
+        return {"type": ["boolean", "integer", "string"], "minimum": 0, "maximum": 1, "pattern": pattern}
+
 
 @dataclass(frozen=True)
-class Count:
+class Count(Kind):
+    ansible = "int"
     low: int = 0
     high: int | None = None
 
     def parse(self, path: str, value: Any) -> int:
         return values.count(path, value, self.low, self.high)
 
+    def json_schema(self) -> Data:
+        bounds = {"minimum": self.low, **({} if self.high is None else {"maximum": self.high})}
+        return {**super().json_schema(), "pattern": r"-?[0-9]+(\.0*)?", **bounds}
 
-@dataclass(frozen=True)
-class Number:
+
+class Number(Kind):
+    ansible = "float"
+
     def parse(self, path: str, value: Any) -> float:
         try:
             number = float(str(value))
@@ -78,26 +140,77 @@ class Number:
             raise refuse(path, value, "Use a number")
         return number
 
+    def json_schema(self) -> Data:
+        return {**super().json_schema(), "pattern": r"[-+]?[0-9.][0-9._eE+-]*"}
+
 
 @dataclass(frozen=True)
-class Cidr:
+class Size(Kind):
+    """Bytes, as a number or as text such as `4GiB`."""
+
+    ansible = "raw"
+    low: int = 0
+
+    def parse(self, path: str, value: Any) -> int:
+        return values.size(path, value, self.low)
+
+    def json_schema(self) -> Data:
+        return {"type": ["number", "string"], "pattern": r"[0-9.]+\s*[A-Za-z]*"}
+
+
+@dataclass(frozen=True)
+class Cidr(Kind):
+    # Whether host bits are refused, or dropped.
+    strict: bool = True
+
     def parse(self, path: str, value: Any) -> str:
         try:
-            return str(ipaddress.IPv4Network(values.text(path, value).strip()))
+            return str(ipaddress.IPv4Network(values.text(path, value).strip(), self.strict))
         except ValueError:
-            raise refuse(path, value, "Use an IPv4 range with no host bits set, such as 203.0.113.0/24") from None
+            wanted = "range with no host bits set" if self.strict else "network"
+            raise refuse(path, value, f"Use an IPv4 {wanted}, such as 203.0.113.0/24") from None
+
+    def json_schema(self) -> Data:
+        return {"type": "string", "pattern": r"[0-9]+(\.[0-9]+){3}(/[0-9.]+)?"}
 
 
-@dataclass(frozen=True)
-class Anything:
+class Anything(Kind):
+    ansible = "raw"
+
     def parse(self, path: str, value: Any) -> Any:
         return value
 
 
 @dataclass(frozen=True)
-class ListOf:
+class Rule(Kind):
+    """A value that a function of its own parses. The function's return annotation is the Python type."""
+
+    function: Callable[[str, Any], Any]
+    ansible: str = "str"
+
+    def parse(self, path: str, value: Any) -> Any:
+        return self.function(path, value)
+
+    def python(self) -> str:
+        return str(self.function.__annotations__["return"])
+
+
+@dataclass(frozen=True)
+class Texts(Kind):
+    """A list as `-e` can give it: also as JSON text, or as one text that stands for a list of one."""
+
+    ansible = "list"
+    item: Kind = Verbatim()
+
+    def parse(self, path: str, value: Any) -> list[str]:
+        return [self.item.parse(path, text) for text in values.texts(path, value)]
+
+
+@dataclass(frozen=True)
+class ListOf(Kind):
     """One value stands for a list of one."""
 
+    ansible = "list"
     item: Kind
     may_be_empty: bool = True
 
@@ -108,9 +221,17 @@ class ListOf:
             raise refuse(path, [], "Give at least one value, or leave the key out")
         return tuple(self.item.parse(f"{path}[{index}]", item) for index, item in enumerate(value))
 
+    def python(self) -> str:
+        return f"list[{self.item.python()}]"
+
+    def json_schema(self) -> Data:
+        item = self.item.json_schema()
+        return {"anyOf": [{"type": "array", "items": item, **({} if self.may_be_empty else {"minItems": 1})}, item]}
+
 
 @dataclass(frozen=True)
-class MapOf:
+class MapOf(Kind):
+    ansible = "dict"
     key: Kind
     value: Kind
 
@@ -121,13 +242,36 @@ class MapOf:
                 parsed[self.key.parse(f"A key of {path}", key)] = self.value.parse(f"{path}.{key}", item)
         return parsed
 
+    def json_schema(self) -> Data:
+        items = _nullable(self.value.json_schema())
+        return {"type": "object", "propertyNames": self.key.json_schema(), "additionalProperties": items}
+
 
 @dataclass(frozen=True)
-class Section:
+class Section(Kind):
+    ansible = "dict"
     settings: type[Settings]
 
     def parse(self, path: str, value: Any) -> Settings:
         return self.settings.parse(value, path)
+
+    def json_schema(self) -> Data:
+        fields = {field.name: field.metadata for field in dataclasses.fields(self.settings)}
+        properties = {}
+        for key, declared in fields.items():
+            schema = declared["kind"].json_schema()
+            default = {} if declared["default"] is None else {"default": declared["default"]}
+            schema = schema if declared["required"] else _nullable(schema)
+            properties[key] = {"description": declared["doc"], **default, **schema}
+        required = [key for key, declared in fields.items() if declared["required"]]
+        return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+
+
+def _nullable(schema: Data) -> Data:
+    if "type" in schema:
+        types = schema["type"]
+        return {**schema, "type": [*([types] if isinstance(types, str) else types), "null"]}
+    return {"anyOf": [*schema.get("anyOf", [schema]), {"type": "null"}]} if schema else schema
 
 
 def setting(kind: Kind, doc: str, default: Any = None, *, required: bool = False) -> Any:

@@ -108,6 +108,7 @@ class NodeSettings(ClusterSettings):
     resources: dict[str, int]
     labels: dict[str, str]
     start_params: dict[str, Any]
+    pre_start_commands: list[str]
     network: str | None
     port: int
     worker_ports: list[int]
@@ -130,7 +131,6 @@ class NodeSettings(ClusterSettings):
     gpu_limit: int | None
     priority: int | None
     owner: str | None
-    pre_start_commands: list[str]
     storage_path: str | None
 
 class EvictionSettings(ClusterSettings):
@@ -231,13 +231,13 @@ class Settings(
     ImageSettings,
     JobSettings,
 ):
-    """All but the secrets. On a cloud's worker, the settings that are `per_run` are None."""
+    """All but the secrets. On a cloud's worker, the settings that are PER_RUN are None."""
 
 class SettingsWithSecrets(Settings):
     env_vars: dict[str, str]
     pip_index_url: str | None
     conda_channel: str | None
-    container_login: Any | None
+    container_login: Any
     git_tokens: dict[str, str]
     git_ssh_key: str | None
     auth_token: str | None

@@ -17,10 +17,11 @@ _UNITS = {"": 1, "b": 1}
 for _power, _letter in enumerate("kmgt", start=1):
     _UNITS.update({f"{_letter}b": 1000**_power, f"{_letter}ib": 1024**_power, f"{_letter}i": 1024**_power})
 
-_FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+FLAGS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 # A name must fit into the account `ray-NAME`, and Linux allows 32 characters for that.
 MAX_NAME = 28
+NAME = rf"[a-z]([a-z0-9-]{{0,{MAX_NAME - 2}}}[a-z0-9])?"
 
 
 class InputError(ValueError):
@@ -49,7 +50,7 @@ def text(setting: str, value: Any) -> str:
 
 
 def name(setting: str, value: Any) -> str:
-    if not isinstance(value, str) or not re.fullmatch(rf"[a-z]([a-z0-9-]{{0,{MAX_NAME - 2}}}[a-z0-9])?", value):
+    if not isinstance(value, str) or not re.fullmatch(NAME, value):
         raise refuse(
             setting, value, f"Use up to {MAX_NAME} lower-case letters, digits and inner hyphens, starting with a letter"
         )
@@ -58,7 +59,7 @@ def name(setting: str, value: Any) -> str:
 
 def flag(setting: str, value: Any) -> bool:
     try:
-        return _FLAGS[str(value).strip().lower()]
+        return FLAGS[str(value).strip().lower()]
     except KeyError:
         raise refuse(setting, value, "Use true or false") from None
 

@@ -6,10 +6,10 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, ClassVar
+from typing import Any
 
 from .._core import values
-from .._core.schema import MapOf, Text
+from .._core.schema import Kind, MapOf, Text
 from .._core.values import refuse
 
 _DNS = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
@@ -47,21 +47,18 @@ class Quantity(Text):
         return super().parse(path, value).removesuffix("B")
 
 
-@dataclass(frozen=True)
-class Word:
+class Word(Kind):
     """Any scalar, as the text that Kubernetes wants of it."""
-
-    SCHEMA: ClassVar = {"type": ["string", "number", "boolean"]}
 
     def parse(self, path: str, value: Any) -> str:
         return str(value).lower() if isinstance(value, bool) else "".join(list(values.text(path, value)))
 
 
-@dataclass(frozen=True)
-class Fields:
+class Fields(Kind):
     """A piece of a manifest. The API server validates its keys."""
 
-    SCHEMA: ClassVar = {"type": "object"}
+    def json_schema(self) -> dict[str, Any]:
+        return {"type": "object"}
 
     def parse(self, path: str, value: Any) -> dict[str, Any]:
         return {"".join(list(key)): _data(f"{path}.{key}", item) for key, item in values.mapping(path, value).items()}

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 from .._cloud.spec import VARIABLES
 from .._core import values
-from .._core.schema import Count, ListOf, Name, Settings, Text, setting
+from .._core.schema import Count, Kind, ListOf, Name, Settings, Size, Text, setting
 from .._core.values import InputError, refuse
 from .commands import seconds_of
 
@@ -27,11 +27,8 @@ _OURS = (
 )
 
 
-@dataclass(frozen=True)
-class Duration:
+class Duration(Kind):
     """As Slurm's DAYS-HH:MM:SS."""
-
-    SCHEMA: ClassVar[dict[str, Any]] = {"type": ["string", "integer"]}
 
     def parse(self, path: str, value: Any) -> str:
         if isinstance(value, (int, float)) and value >= 60:
@@ -48,34 +45,30 @@ class Duration:
 
 
 @dataclass(frozen=True)
-class Memory:
-    SCHEMA: ClassVar[dict[str, Any]] = {"type": ["string", "integer"]}
+class Memory(Size):
+    low: int = 512 * 2**20
 
     def parse(self, path: str, value: Any) -> int:
         # Slurm's own 16G counts in powers of two.
         slurms = re.fullmatch(r"[0-9.]+[KMGT]", str(value))
-        return values.size(path, f"{value}iB" if slurms else value, low=512 * 2**20)
+        return super().parse(path, f"{value}iB" if slurms else value)
 
 
-@dataclass(frozen=True)
-class Folder:
-    SCHEMA: ClassVar[dict[str, Any]] = {"type": "string"}
-    pattern: str
-    fix: str
-
+class Folder(Text):
     def parse(self, path: str, value: Any) -> str:
-        text = Text(self.pattern, self.fix).parse(path, value)
+        text = super().parse(path, value)
         if len(text.encode()) > 800 or any(len(part.encode()) > 255 for part in text.split("/")):
             raise refuse(path, text, "That is too long. Use up to 800 bytes, and 255 between two slashes")
         return text
 
 
 @dataclass(frozen=True)
-class Option:
-    SCHEMA: ClassVar[dict[str, Any]] = {"type": "string", "pattern": "^--[a-z]"}
+class Option(Text):
+    pattern: str = r"--[a-z][a-z0-9-]*(=.*)?"
+    fix: str = "Give one long option of sbatch, as --constraint=ib"
 
     def parse(self, path: str, value: Any) -> str:
-        text = Text(r"--[a-z][a-z0-9-]*(=.*)?", "Give one long option of sbatch, as --constraint=ib").parse(path, value)
+        text = super().parse(path, value)
         name = text[2:].partition("=")[0]
         # sbatch takes any start of an option's name.
         for known in sorted((*_KEYS, *_OURS), key=len):

@@ -13,18 +13,12 @@ from ...module_utils._cloud.spec import HEAD
 from ...module_utils._core import versions
 from ...module_utils._core.settings import Settings, by_name
 from ...module_utils._env import lock
-from .._settings import registry
+from .._settings import registry, resolve
+from .._settings.definition import Scope
 from .._targets.cloud import pool_settings
 from .._transfer import file_mounts
 from . import user_roles
 
-_ROLES = ("ray_env", "ray_conda", "ray_driver")
-# Read by those roles, and yet of no effect on the disk; or covered below in another form.
-_LEFT_OUT = (
-    *("version", "python_version", "pip_packages", "wheel_dir", "conda_file", "conda_packages"),
-    *("file_mounts", "file_mounts_exclude", "file_mounts_filter"),
-    *("container_mounts", "container_options", "container_pull", "driver_reboot", "driver_timeout"),
-)
 _OWN = [name for name in registry.SETTINGS if name.startswith("ray_image_")]
 _PROVIDERS = {"azure": ("AzureCluster", "gallery"), "gcp": ("GcpCluster", "families")}
 
@@ -40,17 +34,9 @@ def cluster_of(cloud: Mapping[str, Any]) -> Any:
 
 def _changed_settings(settings: Settings, gpus: bool) -> dict[str, Any]:
     """A setting at its default is left out, so that a release with more settings still finds the same image."""
-    given, defaults = by_name(settings), by_name(registry.parse({}))
-    names = [
-        setting.name.removeprefix("ray_")
-        for group in registry.GROUPS
-        if group.role in _ROLES and (gpus or group.role != "ray_driver")
-        for setting in group.settings
-        if not setting.secret
-    ]
-    return {
-        name: given[name] for name in ("env_path", *names) if name not in _LEFT_OUT and given[name] != defaults[name]
-    }
+    given, defaults = by_name(settings), by_name(resolve.parse({}))
+    named = registry.with_scope(Scope.IMAGE | Scope.GPU_IMAGE if gpus else Scope.IMAGE)
+    return {setting.key: given[setting.key] for setting in named if given[setting.key] != defaults[setting.key]}
 
 
 def _wheels(folder: str | None) -> Any:
@@ -93,9 +79,7 @@ def recipes(task: Any, templar: Any, cloud: Mapping[str, Any], plans: Mapping[st
     for pool, plan in plans.items():
         variables = pool_settings.variables_of(task, pool)
         its_templar = templar.copy_with_new_env(available_variables=variables)
-        own = registry.parse(
-            {name: its_templar.resolve_variable_expression(name) for name in _OWN if name in variables}
-        )
+        own = resolve.parse({name: its_templar.resolve_variable_expression(name) for name in _OWN if name in variables})
         if pool == HEAD:
             found.update(store=own["image_store"], rebuild=own["image_rebuild"])
         if own["image_use"] == "never":

@@ -10,7 +10,7 @@ from ...module_utils._azure.spec import AzureCluster
 from ...module_utils._core.values import InputError
 from ...module_utils._gcp.spec import GcpCluster
 from ...module_utils._kubernetes.spec import KubernetesCluster
-from .._settings import registry, yaml_file
+from .._settings import resolve, yaml_file
 from .draft import Format
 from .report import Item, Report
 
@@ -63,7 +63,7 @@ def _check(content: dict[str, Any], report: Report) -> None:
     # A variable is easiest to fix in the converted file, or with -e, so a bad one does not stop the conversion.
     for variables in _variables(content):
         try:
-            registry.parse(variables)
+            resolve.parse(variables)
         except InputError as error:
             report.warn(f"`up` will refuse this until it is mended: {error}")
 

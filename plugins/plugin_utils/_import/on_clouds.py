@@ -122,7 +122,7 @@ def _pool_name(kind: _Type, draft: Draft) -> str:
 
 def _login(auth: Item, draft: Draft) -> str:
     ssh = draft.section("ssh")
-    user = ssh["user"] = auth["ssh_user"].otherwise("ubuntu").take(checks.user, "ssh.user and ray_user")
+    user = ssh["user"] = auth["ssh_user"].otherwise("ubuntu").take(checks.USER.parse, "ssh.user and ray_user")
     if auth["ssh_private_key"]:
         ssh["private_key_file"] = auth["ssh_private_key"].text()
         auth["ssh_private_key"].kept("ssh.private_key_file. It is not copied to the head")

@@ -15,14 +15,14 @@ from .report import Item
 
 
 def _host(path: str, value: Any) -> str:
-    host = checks.host(path, value)
+    host = checks.HOST.parse(path, value)
     if host.startswith(("YOUR_HEAD_NODE", "WORKER_NODE_")):
         raise refuse(path, host, "That is the placeholder of Ray's example: give the host's name or address")
     return host
 
 
 def _login(auth: Item, variables: dict[str, Any]) -> str:
-    user = variables["ansible_user"] = auth["ssh_user"].take(checks.user, "ansible_user and ray_user")
+    user = variables["ansible_user"] = auth["ssh_user"].take(checks.USER.parse, "ansible_user and ray_user")
     if auth["ssh_private_key"]:
         variables["ansible_ssh_private_key_file"] = auth["ssh_private_key"].text()
         auth["ssh_private_key"].kept("ansible_ssh_private_key_file. It is not copied to the head")

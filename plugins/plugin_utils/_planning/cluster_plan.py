@@ -10,12 +10,10 @@ from ...module_utils._core.settings import Settings
 from ...module_utils._core.values import InputError, listed
 from ...module_utils._env.existing_env import setting_of
 from ...module_utils._env.lock import covers
+from .._settings import registry
+from .._settings.definition import Scope
 
 Hosts = Mapping[str, Mapping[str, Any]]
-_SAME_EVERYWHERE = (
-    *("cluster_name", "version", "python_version", "pip_packages", "auth_mode", "head_address"),
-    *("conda_packages", "conda_file", "conda_cuda", "redis"),
-)
 
 
 def _require_one(what: str, by_host: Mapping[str, Any], fix: str) -> None:
@@ -68,8 +66,9 @@ def require_agreement(settings: Mapping[str, Settings]) -> None:
     for own in settings.values():
         if own["conda_file"] and "error" in own["conda_file"]:
             raise InputError(own["conda_file"]["error"])
-    for key in _SAME_EVERYWHERE:
-        _require_one(f"ray_{key}", {host: own.get(key) for host, own in settings.items()}, "Set it once for all hosts")
+    for setting in registry.with_scope(Scope.SAME_EVERYWHERE):
+        by_host = {host: own.get(setting.key) for host, own in settings.items()}
+        _require_one(setting.name, by_host, "Set it once for all hosts")
     for key, name in (("container_image", "ray_container_image"), ("env_path", _given_as(settings))):
         given = {host: "set" if own.get(key) else "unset" for host, own in settings.items()}
         _require_one(name, given, "Set it for all hosts or for none")

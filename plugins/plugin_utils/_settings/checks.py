@@ -1,15 +1,20 @@
-"""Parsers for the settings that have rules of their own; the general ones are in _core.values."""
+"""Kinds that several `ray_*` variables share, and the functions of those that have a Rule of their own."""
 
 from __future__ import annotations
 
-import ipaddress
 import re
 from typing import Any
 
 from ...module_utils._core import values, versions
+from ...module_utils._core.schema import Cidr, Count, Verbatim
 from ...module_utils._core.values import InputError, refuse
 from ...module_utils._node.redis import PRIVATE
 from ...module_utils._ray.command import PORT_FLAGS
+
+USER = Verbatim(r"[A-Za-z_][A-Za-z0-9_.@-]{0,63}", "Give an account's name")
+HOST = Verbatim(r"[A-Za-z0-9][A-Za-z0-9_.-]*", "Give a host name or an IPv4 address")
+PORT = Count(1024, 65500)
+CIDR = Cidr(strict=False)
 
 _LABEL = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
 _OWN_FLAGS = {
@@ -23,36 +28,18 @@ _OWN_FLAGS = {
 }
 
 
-def matching(setting: str, value: Any, pattern: str, fix: str) -> str:
-    if not re.fullmatch(pattern, values.text(setting, value)):
-        raise refuse(setting, value, fix)
-    return str(value)
-
-
 def ray_version(setting: str, value: Any) -> str:
-    version = matching(setting, value, r"[0-9]+\.[0-9]+\.[0-9]+\S*", f"Give a whole version, such as {versions.RAY}")
+    version = Verbatim(r"[0-9]+\.[0-9]+\.[0-9]+\S*", f"Give a whole version, such as {versions.RAY}").parse(
+        setting, value
+    )
     if versions.numbers(version)[:2] < versions.numbers(versions.OLDEST_RAY)[:2]:
         raise refuse(setting, value, f"Use {versions.OLDEST_RAY} or newer: older releases have no tokens")
     return version
 
 
-def python_version(setting: str, value: Any) -> str:
-    known = "|".join(map(re.escape, versions.PYTHONS))
-    fix = f"Use one of {', '.join(versions.PYTHONS)}, or a patch of one, in quotes: YAML reads a bare 3.10 as 3.1"
-    return matching(setting, value, rf"({known})(\.[0-9]+)?", fix)
-
-
-def user(setting: str, value: Any) -> str:
-    return matching(setting, value, r"[A-Za-z_][A-Za-z0-9_.@-]{0,63}", "Give an account's name")
-
-
 def label(setting: str, value: Any) -> str:
     fix = "Use up to 63 letters, digits, dots, hyphens and underscores, with a letter or digit at each end"
-    return matching(setting, str(value).lower() if isinstance(value, bool) else value, _LABEL, fix)
-
-
-def port(setting: str, value: Any) -> int:
-    return values.count(setting, value, 1024, 65500)
+    return Verbatim(_LABEL, fix).parse(setting, str(value).lower() if isinstance(value, bool) else value)
 
 
 def port_range(setting: str, value: Any) -> list[int]:
@@ -62,34 +49,23 @@ def port_range(setting: str, value: Any) -> list[int]:
     return [int(parts[1]), int(parts[2])]
 
 
-def cidr(setting: str, value: Any) -> str:
-    try:
-        return str(ipaddress.IPv4Network(values.text(setting, value), strict=False))
-    except ValueError:
-        raise refuse(setting, value, "Give an IPv4 network, such as 10.0.0.0/24") from None
-
-
 def cidrs(setting: str, value: Any) -> list[str]:
-    return [cidr(setting, item).removesuffix("/32") for item in values.texts(setting, value)]
+    return [CIDR.parse(setting, item).removesuffix("/32") for item in values.texts(setting, value)]
 
 
 def network(setting: str, value: Any) -> str:
     if value in ("lo", "loopback") or str(value).startswith("127."):
         return "loopback"
     if re.match(r"[0-9]+\.|.*/", str(value)):
-        return cidr(setting, value)
-    return matching(setting, value, r"[\w.:@-]{1,15}", "Give an interface, such as eth1, or a CIDR")
-
-
-def host(setting: str, value: Any) -> str:
-    return matching(setting, value, r"[A-Za-z0-9][A-Za-z0-9_.-]*", "Give a host name or an IPv4 address")
+        return CIDR.parse(setting, value)
+    return Verbatim(r"[\w.:@-]{1,15}", "Give an interface, such as eth1, or a CIDR").parse(setting, value)
 
 
 def host_and_port(setting: str, value: Any) -> list[Any]:
     name, colon, number = values.text(setting, value).partition(":")
     if number.startswith("//"):
         raise refuse(setting, value, "Give HOST or HOST:PORT, where PORT is that of the head's GCS")
-    return [host(setting, name), values.count(f"The port of {setting}", number, 1, 65535) if colon else None]
+    return [HOST.parse(setting, name), values.count(f"The port of {setting}", number, 1, 65535) if colon else None]
 
 
 def batch(setting: str, value: Any) -> int | str:
@@ -123,14 +99,16 @@ def resources(setting: str, value: Any) -> dict[str, int]:
 def labels(setting: str, value: Any) -> dict[str, str]:
     found = values.mapping(setting, value)
     for key in found:
-        matching(f"A key of {setting}", key, rf"({_LABEL}(\.{_LABEL})*/)?{_LABEL}", "Use a Kubernetes label's syntax")
+        Verbatim(rf"({_LABEL}(\.{_LABEL})*/)?{_LABEL}", "Use a Kubernetes label's syntax").parse(
+            f"A key of {setting}", key
+        )
     return {key: "" if item == "" else label(f"{setting}.{key}", item) for key, item in found.items()}
 
 
 def start_params(setting: str, value: Any) -> dict[str, Any]:
     found = {}
     for key, item in values.mapping(setting, value).items():
-        flag = matching(f"A key of {setting}", key, r"-*[a-z][a-z0-9_-]*", "Give a flag of `ray start`")
+        flag = Verbatim(r"-*[a-z][a-z0-9_-]*", "Give a flag of `ray start`").parse(f"A key of {setting}", key)
         flag = flag.lstrip("-").replace("_", "-")
         if flag in _OWN_FLAGS:
             raise InputError(f"{setting} sets {flag}, which rayfleet manages. Use {_OWN_FLAGS[flag]}.")
@@ -174,7 +152,7 @@ def entrypoint(setting: str, value: Any) -> str:
 
 def state_dir_for_ssh(value: str) -> None:
     fix = "Use a path without a line break or ${, which ssh cannot be given"
-    matching("ray_state_dir", value, r"(?!.*\$\{)[^\r\n]+", fix)
+    Verbatim(r"(?!.*\$\{)[^\r\n]+", fix).parse("ray_state_dir", value)
 
 
 def runtime_env(setting: str, value: Any) -> dict[str, Any]:

@@ -29,10 +29,6 @@ def spec(setting: str, text: str) -> str:
     return " ".join(rest.split())
 
 
-def specs(setting: str, value: Any) -> list[str]:
-    return [spec(setting, text) for text in values.texts(setting, value)]
-
-
 def _entries(where: str, value: Any) -> list[Any]:
     if not value:
         return []

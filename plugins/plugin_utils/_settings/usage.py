@@ -8,55 +8,15 @@ from typing import Any
 
 from ...module_utils._core.settings import Settings
 from ...module_utils._core.values import InputError
-from . import registry
-from .definition import COMMANDS, SCHEDULERS, Setting
+from . import registry, resolve
+from .definition import COMMANDS, Setting
 
 _PLACES = {"hosts": "your own hosts", "cloud": "Azure and GCP", "slurm": "Slurm", "kubernetes": "Kubernetes"}
-# What to do instead, by a part of the setting's name.
-_INSTEAD = {
-    "hosts": {
-        "idle_minutes": "To end the cluster at a set time, use ray_max_hours",
-        "join_timeout": "Use ray_start_timeout",
-    },
-    "slurm": {
-        "forward_ports": "connect brings only the dashboard",
-        "join_timeout": "Use ray_start_timeout",
-        "idle_minutes": "Use the key time, or ray_entrypoint",
-        "all_clusters": "Use squeue",
-        "port": "Each job chooses free ports",
-        "dashboard": "The dashboard is private, and connect brings it to you",
-        "auth_mode": "Other users share the network, so a job always has a token",
-        "max_hours": "Use the key time",
-        "_limit": "Use the keys cpus, memory and gpus",
-        "priority": "Use the keys partition and qos",
-        "file_mounts": "The nodes share a file system; copy to it with sync",
-        "git_": "The nodes share a file system; clone there, or in ray_setup_commands",
-        "sync_all": "The nodes share a file system",
-        "eviction": "A job always gets Slurm's notices; see the key notice_seconds",
-        "driver": "The site installs the drivers",
-    },
-    "kubernetes": {
-        "container_login": "Name a Secret in pod.imagePullSecrets",
-        "container_": "Use the keys container and pod",
-        "file_mounts": "Use ray_working_dir with `submit`, an image, or pod.volumes",
-        "git_": "Use ray_working_dir with `submit`, an image, or ray_setup_commands",
-        "conda_": "Build the environment into an image",
-        "env_path": "Build the environment into an image",
-        "redis": "Use spec.gcsFaultToleranceOptions",
-        "max_hours": "For a job, use job.deadline_seconds",
-        "idle_minutes": "Set ray_entrypoint, for a cluster that ends with its job",
-        "start_timeout": "Use ray_join_timeout",
-        "priority": "Use team.priority",
-        "cpu_limit": "Use the key cpu, or team.quota",
-        "memory_limit": "Use the key memory, or team.quota",
-        "gpu_limit": "Use the key gpus, or team.quota",
-    },
-}
 
 
 @cache
 def _defaults() -> Settings:
-    return registry.parse({})
+    return resolve.parse({})
 
 
 def _is_set(setting: Setting, value: Any) -> bool:
@@ -70,8 +30,10 @@ def typed(given: Mapping[str, Any]) -> dict[str, Any]:
     return {setting.key: setting.parse(setting.name, given[setting.name]) for setting in known}
 
 
-def commands_of(setting: Setting, target: str) -> tuple[str, ...]:
-    return (*setting.commands, *(setting.with_scheduler if target in SCHEDULERS else ()))
+def read_by(command: str, target: str) -> list[Setting]:
+    return [
+        each for each in registry.SETTINGS.values() if target in each.targets and command in each.commands_on(target)
+    ]
 
 
 def foreign(target: str, commands: Collection[str] = COMMANDS) -> list[Setting]:
@@ -87,7 +49,7 @@ def require_target(target: str, values: Mapping[str, Any], commands: Collection[
     """Refuse a typed value that `commands` would ignore on this target."""
     for setting in foreign(target, commands):
         if _is_set(setting, values.get(setting.key)):
-            instead = next((f" {text}." for part, text in _INSTEAD.get(target, {}).items() if part in setting.key), "")
+            instead = f" {setting.instead[target]}." if target in setting.instead else ""
             value = repr(values[setting.key])
             # A URL may hold a login.
             value = "set" if setting.secret or "://" in value else value
@@ -108,7 +70,7 @@ def check_commands(
     """
     warnings = []
     for setting in registry.SETTINGS.values():
-        readers = commands_of(setting, target)
+        readers = setting.commands_on(target)
         if not _is_set(setting, values.get(setting.key)) or any(command in readers for command in commands):
             continue
         text = f"{setting.name} is set, but {' and '.join(commands)} would not use it: it is for {', '.join(readers)}."

@@ -24,39 +24,42 @@ argument_specs:
           does so with no systemd, and is gone after a reboot. By default a cluster of the controller
           alone is detached, and any other uses systemd.
         type: str
+        choices:
+          - systemd
+          - user
+          - detached
+          - ''
+          - null
       ray_state_dir:
         description: The controller's cache, by default C(~/.rayfleet/NAME), or C(NAME.2) if another cluster
           of that name has that.
         type: path
       ray_min_workers:
         description: Succeed with this many workers, and name the missing. By default all.
-        type: raw
+        type: int
       ray_env_path:
         description: An existing environment. It gets what it lacks, and keeps what it has.
         type: path
       ray_env_vars:
         description: Variables for Ray, its tasks and the setup commands. Never shown.
-        type: raw
-        default: {}
+        type: dict
       ray_other_variables:
         description: Variables of yours that start with C(ray_); any other is an error.
         type: list
         elements: str
-        default: []
       ray_autoscaler:
         description: Scale and refill a cloud's pools from the head. By default on, if the head can be
           given the rights; C(true) insists on them.
-        type: raw
+        type: bool
       ray_worker_idle_minutes:
         description: Delete a worker above its pool's C(min) once it has been idle this long; 6 seconds
-          at least.
-        type: raw
-        default: 5
+          at least. By default C(5).
+        type: float
       ray_idle_minutes:
         description: Remove a cloud's whole cluster, head and disks included, after this long with no
           job or driver.
-        type: raw
+        type: float
       ray_max_hours:
         description: Remove the whole cluster this long after the run that set this value, even under
           a running job.
-        type: raw
+        type: float

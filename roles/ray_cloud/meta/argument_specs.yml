@@ -1,17 +1,20 @@
 ---
+# Edit the text and the list of options by hand. `make generate` fills in the type of each setting.
 argument_specs:
   main:
     short_description: Make the network and VMs of a Ray cluster on any supported cloud
     description:
       - Runs on localhost. It is C(create), C(settle) and C(shrink) in a row.
-      - It installs nothing on the VMs, and does not drain the workers that it deletes. The C(up) playbook does both.
+      - It installs nothing on the VMs, and does not drain the workers that it deletes. The C(up) playbook
+        does both.
       - It also reads C(ray_allow_replace), C(ray_take_over) and C(ray_min_workers).
-    options: &with_key
-      rayfleet_cloud: &cloud
-        description: A map whose key C(cluster) holds the content of a cluster file. The cloud's inventory plugin sets it.
+    options:
+      rayfleet_cloud:
+        description: A map whose key C(cluster) holds the content of a cluster file. The cloud's inventory
+          plugin sets it.
         type: dict
         required: true
-      rayfleet_provider: &provider
+      rayfleet_provider:
         description: The cloud, as its inventory plugin is named. By default the key C(provider) of C(rayfleet_cloud).
         type: str
       rayfleet_join_key:
@@ -21,18 +24,61 @@ argument_specs:
         no_log: true
   create:
     short_description: Check the plan, make the network, request all VMs and wait for the head
-    options: *with_key
+    options:
+      rayfleet_cloud:
+        description: A map whose key C(cluster) holds the content of a cluster file. The cloud's inventory
+          plugin sets it.
+        type: dict
+        required: true
+      rayfleet_provider:
+        description: The cloud, as its inventory plugin is named. By default the key C(provider) of C(rayfleet_cloud).
+        type: str
+      rayfleet_join_key:
+        description: The secret with which new workers ask the head for their configuration.
+        type: str
+        required: true
+        no_log: true
   settle:
     short_description: Wait for the pools, after create
-    options: &without_key
-      rayfleet_cloud: *cloud
-      rayfleet_provider: *provider
+    options:
+      rayfleet_cloud:
+        description: A map whose key C(cluster) holds the content of a cluster file. The cloud's inventory
+          plugin sets it.
+        type: dict
+        required: true
+      rayfleet_provider:
+        description: The cloud, as its inventory plugin is named. By default the key C(provider) of C(rayfleet_cloud).
+        type: str
   shrink:
     short_description: Delete the surplus workers, after settle
-    options: *without_key
+    options:
+      rayfleet_cloud:
+        description: A map whose key C(cluster) holds the content of a cluster file. The cloud's inventory
+          plugin sets it.
+        type: dict
+        required: true
+      rayfleet_provider:
+        description: The cloud, as its inventory plugin is named. By default the key C(provider) of C(rayfleet_cloud).
+        type: str
   destroy:
     short_description: Delete all that the role made
-    options: *without_key
+    options:
+      rayfleet_cloud:
+        description: A map whose key C(cluster) holds the content of a cluster file. The cloud's inventory
+          plugin sets it.
+        type: dict
+        required: true
+      rayfleet_provider:
+        description: The cloud, as its inventory plugin is named. By default the key C(provider) of C(rayfleet_cloud).
+        type: str
   quota:
     short_description: Check quota, sizes and images, and change nothing
-    options: *without_key
+    options:
+      rayfleet_cloud:
+        description: A map whose key C(cluster) holds the content of a cluster file. The cloud's inventory
+          plugin sets it.
+        type: dict
+        required: true
+      rayfleet_provider:
+        description: The cloud, as its inventory plugin is named. By default the key C(provider) of C(rayfleet_cloud).
+        type: str

@@ -24,25 +24,29 @@ argument_specs:
           does so with no systemd, and is gone after a reboot. By default a cluster of the controller
           alone is detached, and any other uses systemd.
         type: str
+        choices:
+          - systemd
+          - user
+          - detached
+          - ''
+          - null
       ray_state_dir:
         description: The controller's cache, by default C(~/.rayfleet/NAME), or C(NAME.2) if another cluster
           of that name has that.
         type: path
       ray_min_workers:
         description: Succeed with this many workers, and name the missing. By default all.
-        type: raw
+        type: int
       ray_env_path:
         description: An existing environment. It gets what it lacks, and keeps what it has.
         type: path
       ray_env_vars:
         description: Variables for Ray, its tasks and the setup commands. Never shown.
-        type: raw
-        default: {}
+        type: dict
       ray_other_variables:
         description: Variables of yours that start with C(ray_); any other is an error.
         type: list
         elements: str
-        default: []
       ray_conda_env:
         description: An existing conda environment, by name or path. It is activated, gets what it lacks,
           and keeps what it has.
@@ -51,7 +55,6 @@ argument_specs:
         description: Packages of conda-forge for a new environment, such as C(numpy>=2).
         type: list
         elements: str
-        default: []
       ray_conda_file:
         description: An C(environment.yml) on the controller, with its C(pip) section and C(variables),
           for a new environment.

@@ -24,41 +24,64 @@ argument_specs:
           does so with no systemd, and is gone after a reboot. By default a cluster of the controller
           alone is detached, and any other uses systemd.
         type: str
+        choices:
+          - systemd
+          - user
+          - detached
+          - ''
+          - null
       ray_state_dir:
         description: The controller's cache, by default C(~/.rayfleet/NAME), or C(NAME.2) if another cluster
           of that name has that.
         type: path
       ray_min_workers:
         description: Succeed with this many workers, and name the missing. By default all.
-        type: raw
+        type: int
       ray_env_path:
         description: An existing environment. It gets what it lacks, and keeps what it has.
         type: path
       ray_env_vars:
         description: Variables for Ray, its tasks and the setup commands. Never shown.
-        type: raw
-        default: {}
+        type: dict
       ray_other_variables:
         description: Variables of yours that start with C(ray_); any other is an error.
         type: list
         elements: str
-        default: []
       ray_driver:
         description: 'C(auto) installs a driver where NVIDIA GPUs have none, but not on a detached node
           or with C(ray_num_gpus: 0). C(install) also does so without a GPU, for an image. C(wait) only
           waits for a driver. C(ignore) does nothing.'
-        type: raw
+        type: str
+        choices:
+          - auto
+          - install
+          - wait
+          - ignore
+          - 'true'
+          - 'false'
+          - ''
         default: auto
       ray_driver_version:
         description: The branch to install. By default 580.
-        type: raw
+        type: int
       ray_driver_modules:
         description: C(open), C(proprietary) or Azure's C(grid). By default what the GPU needs.
         type: str
+        choices:
+          - open
+          - proprietary
+          - grid
+          - ''
+          - null
       ray_driver_source:
         description: 'Whose packages: C(ubuntu) or C(nvidia). By default Ubuntu''s on Ubuntu, and NVIDIA''s
           elsewhere.'
         type: str
+        choices:
+          - ubuntu
+          - nvidia
+          - ''
+          - null
       ray_driver_repo_url:
         description: NVIDIA's package repositories, or a mirror.
         type: str
@@ -68,7 +91,7 @@ argument_specs:
         type: str
       ray_driver_container_toolkit:
         description: Install NVIDIA's Container Toolkit on hosts with GPUs. By default only with C(ray_container_image).
-        type: raw
+        type: bool
       ray_driver_toolkit_url:
         description: The Container Toolkit's repository, or a mirror.
         type: str
@@ -76,8 +99,7 @@ argument_specs:
       ray_driver_reboot:
         description: Whether a host may reboot if its driver needs that. By default only a VM that rayfleet
           made may, and only while no Ray node runs on it.
-        type: raw
+        type: bool
       ray_driver_timeout:
-        description: Seconds to wait until C(nvidia-smi) shows every GPU.
-        type: raw
-        default: 300
+        description: Seconds to wait until C(nvidia-smi) shows every GPU. By default C(300).
+        type: int

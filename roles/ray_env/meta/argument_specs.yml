@@ -24,25 +24,29 @@ argument_specs:
           does so with no systemd, and is gone after a reboot. By default a cluster of the controller
           alone is detached, and any other uses systemd.
         type: str
+        choices:
+          - systemd
+          - user
+          - detached
+          - ''
+          - null
       ray_state_dir:
         description: The controller's cache, by default C(~/.rayfleet/NAME), or C(NAME.2) if another cluster
           of that name has that.
         type: path
       ray_min_workers:
         description: Succeed with this many workers, and name the missing. By default all.
-        type: raw
+        type: int
       ray_env_path:
         description: An existing environment. It gets what it lacks, and keeps what it has.
         type: path
       ray_env_vars:
         description: Variables for Ray, its tasks and the setup commands. Never shown.
-        type: raw
-        default: {}
+        type: dict
       ray_other_variables:
         description: Variables of yours that start with C(ray_); any other is an error.
         type: list
         elements: str
-        default: []
       ray_version:
         description: By default 2.61.0 for a new cluster, which then keeps its version.
         type: str
@@ -54,7 +58,6 @@ argument_specs:
         description: Requirements to install beside C(ray[default]).
         type: list
         elements: str
-        default: []
       ray_pip_index_url:
         description: The package index. By default, that of uv's or pip's settings on the host.
         type: str
@@ -68,28 +71,35 @@ argument_specs:
         description: Bash commands, run after the install and again when they change.
         type: list
         elements: str
-        default: []
       ray_container_image:
         description: Run Ray in this image. Pools may have different ones.
         type: str
       ray_container_engine:
         description: C(podman) or C(docker). By default the one that the host has, else Podman is installed.
         type: str
+        choices:
+          - podman
+          - docker
+          - ''
+          - null
       ray_container_pull:
         description: C(missing) keeps the digest that a tag first had, C(always) follows the tag at each
           run, and C(never) uses the hosts' own images.
         type: str
+        choices:
+          - missing
+          - always
+          - never
+          - ''
         default: missing
       ray_container_mounts:
         description: The host's paths to show, each as C(PATH[:PATH_INSIDE][:ro]).
         type: list
         elements: str
-        default: []
       ray_container_options:
         description: More options for C(podman run) or C(docker run).
         type: list
         elements: str
-        default: []
       ray_container_python:
         description: The image's interpreter. By default C(python3) or C(python) in its C(PATH).
         type: str
@@ -104,25 +114,21 @@ argument_specs:
         default: []
       ray_git_tokens:
         description: 'For private repositories: C({HOST: TOKEN}) or C({HOST: ''USER:TOKEN''}).'
-        type: raw
-        default: {}
+        type: dict
       ray_git_ssh_key:
         description: 'For private repositories: the text of a deploy key.'
         type: str
       ray_file_mounts:
         description: 'Files and folders to copy, as C({path on the nodes: path on the controller}).'
-        type: raw
-        default: {}
+        type: dict
       ray_file_mounts_exclude:
         description: What C(ray_file_mounts) leaves out, as the patterns of a C(.gitignore).
         type: list
         elements: str
-        default: []
       ray_file_mounts_filter:
         description: Names of files, such as C(.gitignore), that hold more patterns for their folder.
         type: list
         elements: str
-        default: []
       ray_setup_user:
         description: An existing account to run C(ray_setup_commands). By default root, or the login user
           of a detached node.

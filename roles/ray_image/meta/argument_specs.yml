@@ -25,41 +25,64 @@ argument_specs:
           does so with no systemd, and is gone after a reboot. By default a cluster of the controller
           alone is detached, and any other uses systemd.
         type: str
+        choices:
+          - systemd
+          - user
+          - detached
+          - ''
+          - null
       ray_state_dir:
         description: The controller's cache, by default C(~/.rayfleet/NAME), or C(NAME.2) if another cluster
           of that name has that.
         type: path
       ray_min_workers:
         description: Succeed with this many workers, and name the missing. By default all.
-        type: raw
+        type: int
       ray_env_path:
         description: An existing environment. It gets what it lacks, and keeps what it has.
         type: path
       ray_env_vars:
         description: Variables for Ray, its tasks and the setup commands. Never shown.
-        type: raw
-        default: {}
+        type: dict
       ray_other_variables:
         description: Variables of yours that start with C(ray_); any other is an error.
         type: list
         elements: str
-        default: []
       ray_driver:
         description: 'C(auto) installs a driver where NVIDIA GPUs have none, but not on a detached node
           or with C(ray_num_gpus: 0). C(install) also does so without a GPU, for an image. C(wait) only
           waits for a driver. C(ignore) does nothing.'
-        type: raw
+        type: str
+        choices:
+          - auto
+          - install
+          - wait
+          - ignore
+          - 'true'
+          - 'false'
+          - ''
         default: auto
       ray_driver_version:
         description: The branch to install. By default 580.
-        type: raw
+        type: int
       ray_driver_modules:
         description: C(open), C(proprietary) or Azure's C(grid). By default what the GPU needs.
         type: str
+        choices:
+          - open
+          - proprietary
+          - grid
+          - ''
+          - null
       ray_driver_source:
         description: 'Whose packages: C(ubuntu) or C(nvidia). By default Ubuntu''s on Ubuntu, and NVIDIA''s
           elsewhere.'
         type: str
+        choices:
+          - ubuntu
+          - nvidia
+          - ''
+          - null
       ray_driver_repo_url:
         description: NVIDIA's package repositories, or a mirror.
         type: str
@@ -69,7 +92,7 @@ argument_specs:
         type: str
       ray_driver_container_toolkit:
         description: Install NVIDIA's Container Toolkit on hosts with GPUs. By default only with C(ray_container_image).
-        type: raw
+        type: bool
       ray_driver_toolkit_url:
         description: The Container Toolkit's repository, or a mirror.
         type: str
@@ -77,11 +100,10 @@ argument_specs:
       ray_driver_reboot:
         description: Whether a host may reboot if its driver needs that. By default only a VM that rayfleet
           made may, and only while no Ray node runs on it.
-        type: raw
+        type: bool
       ray_driver_timeout:
-        description: Seconds to wait until C(nvidia-smi) shows every GPU.
-        type: raw
-        default: 300
+        description: Seconds to wait until C(nvidia-smi) shows every GPU. By default C(300).
+        type: int
       ray_version:
         description: By default 2.61.0 for a new cluster, which then keeps its version.
         type: str
@@ -93,7 +115,6 @@ argument_specs:
         description: Requirements to install beside C(ray[default]).
         type: list
         elements: str
-        default: []
       ray_pip_index_url:
         description: The package index. By default, that of uv's or pip's settings on the host.
         type: str
@@ -107,7 +128,6 @@ argument_specs:
         description: Bash commands, run after the install and again when they change.
         type: list
         elements: str
-        default: []
       ray_conda_env:
         description: An existing conda environment, by name or path. It is activated, gets what it lacks,
           and keeps what it has.
@@ -116,7 +136,6 @@ argument_specs:
         description: Packages of conda-forge for a new environment, such as C(numpy>=2).
         type: list
         elements: str
-        default: []
       ray_conda_file:
         description: An C(environment.yml) on the controller, with its C(pip) section and C(variables),
           for a new environment.
@@ -131,21 +150,29 @@ argument_specs:
       ray_container_engine:
         description: C(podman) or C(docker). By default the one that the host has, else Podman is installed.
         type: str
+        choices:
+          - podman
+          - docker
+          - ''
+          - null
       ray_container_pull:
         description: C(missing) keeps the digest that a tag first had, C(always) follows the tag at each
           run, and C(never) uses the hosts' own images.
         type: str
+        choices:
+          - missing
+          - always
+          - never
+          - ''
         default: missing
       ray_container_mounts:
         description: The host's paths to show, each as C(PATH[:PATH_INSIDE][:ro]).
         type: list
         elements: str
-        default: []
       ray_container_options:
         description: More options for C(podman run) or C(docker run).
         type: list
         elements: str
-        default: []
       ray_container_python:
         description: The image's interpreter. By default C(python3) or C(python) in its C(PATH).
         type: str
@@ -160,25 +187,21 @@ argument_specs:
         default: []
       ray_git_tokens:
         description: 'For private repositories: C({HOST: TOKEN}) or C({HOST: ''USER:TOKEN''}).'
-        type: raw
-        default: {}
+        type: dict
       ray_git_ssh_key:
         description: 'For private repositories: the text of a deploy key.'
         type: str
       ray_file_mounts:
         description: 'Files and folders to copy, as C({path on the nodes: path on the controller}).'
-        type: raw
-        default: {}
+        type: dict
       ray_file_mounts_exclude:
         description: What C(ray_file_mounts) leaves out, as the patterns of a C(.gitignore).
         type: list
         elements: str
-        default: []
       ray_file_mounts_filter:
         description: Names of files, such as C(.gitignore), that hold more patterns for their folder.
         type: list
         elements: str
-        default: []
       ray_setup_user:
         description: An existing account to run C(ray_setup_commands). By default root, or the login user
           of a detached node.
@@ -188,11 +211,16 @@ argument_specs:
           Ray is installed.
         type: list
         elements: str
-        default: []
       ray_image_use:
         description: 'Whether new VMs boot from a baked image: C(auto) if one matches, C(required) or
           C(never). By default C(required) with C(ray_image_roles), and otherwise C(auto).'
         type: str
+        choices:
+          - auto
+          - required
+          - never
+          - ''
+          - null
       ray_image_store:
         description: 'Where images are kept: C(GROUP/GALLERY) on Azure, a project on GCP.'
         type: str
@@ -201,9 +229,9 @@ argument_specs:
           that it is for.
         type: str
       ray_image_rebuild:
-        description: Bake new versions of images that exist, with today's base image and packages.
-        type: raw
-        default: false
+        description: Bake new versions of images that exist, with today's base image and packages. By
+          default C(false).
+        type: bool
   seal:
     short_description: Only remove the host's secrets and identity
     options:
@@ -227,41 +255,64 @@ argument_specs:
           does so with no systemd, and is gone after a reboot. By default a cluster of the controller
           alone is detached, and any other uses systemd.
         type: str
+        choices:
+          - systemd
+          - user
+          - detached
+          - ''
+          - null
       ray_state_dir:
         description: The controller's cache, by default C(~/.rayfleet/NAME), or C(NAME.2) if another cluster
           of that name has that.
         type: path
       ray_min_workers:
         description: Succeed with this many workers, and name the missing. By default all.
-        type: raw
+        type: int
       ray_env_path:
         description: An existing environment. It gets what it lacks, and keeps what it has.
         type: path
       ray_env_vars:
         description: Variables for Ray, its tasks and the setup commands. Never shown.
-        type: raw
-        default: {}
+        type: dict
       ray_other_variables:
         description: Variables of yours that start with C(ray_); any other is an error.
         type: list
         elements: str
-        default: []
       ray_driver:
         description: 'C(auto) installs a driver where NVIDIA GPUs have none, but not on a detached node
           or with C(ray_num_gpus: 0). C(install) also does so without a GPU, for an image. C(wait) only
           waits for a driver. C(ignore) does nothing.'
-        type: raw
+        type: str
+        choices:
+          - auto
+          - install
+          - wait
+          - ignore
+          - 'true'
+          - 'false'
+          - ''
         default: auto
       ray_driver_version:
         description: The branch to install. By default 580.
-        type: raw
+        type: int
       ray_driver_modules:
         description: C(open), C(proprietary) or Azure's C(grid). By default what the GPU needs.
         type: str
+        choices:
+          - open
+          - proprietary
+          - grid
+          - ''
+          - null
       ray_driver_source:
         description: 'Whose packages: C(ubuntu) or C(nvidia). By default Ubuntu''s on Ubuntu, and NVIDIA''s
           elsewhere.'
         type: str
+        choices:
+          - ubuntu
+          - nvidia
+          - ''
+          - null
       ray_driver_repo_url:
         description: NVIDIA's package repositories, or a mirror.
         type: str
@@ -271,7 +322,7 @@ argument_specs:
         type: str
       ray_driver_container_toolkit:
         description: Install NVIDIA's Container Toolkit on hosts with GPUs. By default only with C(ray_container_image).
-        type: raw
+        type: bool
       ray_driver_toolkit_url:
         description: The Container Toolkit's repository, or a mirror.
         type: str
@@ -279,11 +330,10 @@ argument_specs:
       ray_driver_reboot:
         description: Whether a host may reboot if its driver needs that. By default only a VM that rayfleet
           made may, and only while no Ray node runs on it.
-        type: raw
+        type: bool
       ray_driver_timeout:
-        description: Seconds to wait until C(nvidia-smi) shows every GPU.
-        type: raw
-        default: 300
+        description: Seconds to wait until C(nvidia-smi) shows every GPU. By default C(300).
+        type: int
       ray_version:
         description: By default 2.61.0 for a new cluster, which then keeps its version.
         type: str
@@ -295,7 +345,6 @@ argument_specs:
         description: Requirements to install beside C(ray[default]).
         type: list
         elements: str
-        default: []
       ray_pip_index_url:
         description: The package index. By default, that of uv's or pip's settings on the host.
         type: str
@@ -309,7 +358,6 @@ argument_specs:
         description: Bash commands, run after the install and again when they change.
         type: list
         elements: str
-        default: []
       ray_conda_env:
         description: An existing conda environment, by name or path. It is activated, gets what it lacks,
           and keeps what it has.
@@ -318,7 +366,6 @@ argument_specs:
         description: Packages of conda-forge for a new environment, such as C(numpy>=2).
         type: list
         elements: str
-        default: []
       ray_conda_file:
         description: An C(environment.yml) on the controller, with its C(pip) section and C(variables),
           for a new environment.
@@ -333,21 +380,29 @@ argument_specs:
       ray_container_engine:
         description: C(podman) or C(docker). By default the one that the host has, else Podman is installed.
         type: str
+        choices:
+          - podman
+          - docker
+          - ''
+          - null
       ray_container_pull:
         description: C(missing) keeps the digest that a tag first had, C(always) follows the tag at each
           run, and C(never) uses the hosts' own images.
         type: str
+        choices:
+          - missing
+          - always
+          - never
+          - ''
         default: missing
       ray_container_mounts:
         description: The host's paths to show, each as C(PATH[:PATH_INSIDE][:ro]).
         type: list
         elements: str
-        default: []
       ray_container_options:
         description: More options for C(podman run) or C(docker run).
         type: list
         elements: str
-        default: []
       ray_container_python:
         description: The image's interpreter. By default C(python3) or C(python) in its C(PATH).
         type: str
@@ -362,25 +417,21 @@ argument_specs:
         default: []
       ray_git_tokens:
         description: 'For private repositories: C({HOST: TOKEN}) or C({HOST: ''USER:TOKEN''}).'
-        type: raw
-        default: {}
+        type: dict
       ray_git_ssh_key:
         description: 'For private repositories: the text of a deploy key.'
         type: str
       ray_file_mounts:
         description: 'Files and folders to copy, as C({path on the nodes: path on the controller}).'
-        type: raw
-        default: {}
+        type: dict
       ray_file_mounts_exclude:
         description: What C(ray_file_mounts) leaves out, as the patterns of a C(.gitignore).
         type: list
         elements: str
-        default: []
       ray_file_mounts_filter:
         description: Names of files, such as C(.gitignore), that hold more patterns for their folder.
         type: list
         elements: str
-        default: []
       ray_setup_user:
         description: An existing account to run C(ray_setup_commands). By default root, or the login user
           of a detached node.
@@ -390,11 +441,16 @@ argument_specs:
           Ray is installed.
         type: list
         elements: str
-        default: []
       ray_image_use:
         description: 'Whether new VMs boot from a baked image: C(auto) if one matches, C(required) or
           C(never). By default C(required) with C(ray_image_roles), and otherwise C(auto).'
         type: str
+        choices:
+          - auto
+          - required
+          - never
+          - ''
+          - null
       ray_image_store:
         description: 'Where images are kept: C(GROUP/GALLERY) on Azure, a project on GCP.'
         type: str
@@ -403,6 +459,6 @@ argument_specs:
           that it is for.
         type: str
       ray_image_rebuild:
-        description: Bake new versions of images that exist, with today's base image and packages.
-        type: raw
-        default: false
+        description: Bake new versions of images that exist, with today's base image and packages. By
+          default C(false).
+        type: bool

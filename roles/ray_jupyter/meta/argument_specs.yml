@@ -24,33 +24,37 @@ argument_specs:
           does so with no systemd, and is gone after a reboot. By default a cluster of the controller
           alone is detached, and any other uses systemd.
         type: str
+        choices:
+          - systemd
+          - user
+          - detached
+          - ''
+          - null
       ray_state_dir:
         description: The controller's cache, by default C(~/.rayfleet/NAME), or C(NAME.2) if another cluster
           of that name has that.
         type: path
       ray_min_workers:
         description: Succeed with this many workers, and name the missing. By default all.
-        type: raw
+        type: int
       ray_env_path:
         description: An existing environment. It gets what it lacks, and keeps what it has.
         type: path
       ray_env_vars:
         description: Variables for Ray, its tasks and the setup commands. Never shown.
-        type: raw
-        default: {}
+        type: dict
       ray_other_variables:
         description: Variables of yours that start with C(ray_); any other is an error.
         type: list
         elements: str
-        default: []
       ray_jupyter:
         description: C(true) has C(up) run JupyterLab on the head, and C(false) removes it. Unset, C(up)
           leaves it as it is.
-        type: raw
+        type: bool
       ray_jupyter_port:
         description: JupyterLab's port on the head. By default 8888 for the first cluster on a host, and
           from a free block for the next.
-        type: raw
+        type: int
       ray_jupyter_dir:
         description: The notebooks' folder on the head. By default the home of Ray's user.
         type: str
@@ -58,19 +62,17 @@ argument_specs:
         description: Extensions and other requirements for JupyterLab alone. Ray's tasks do not get them.
         type: list
         elements: str
-        default: []
       ray_jupyter_token:
         description: A login token of your own. By default one is made.
         type: str
       ray_jupyter_public:
         description: Listen on every address, not only on loopback. It needs the three settings below.
-        type: raw
-        default: false
+          By default C(false).
+        type: bool
       ray_jupyter_allowed_cidrs:
         description: Who may connect to a public JupyterLab.
         type: list
         elements: str
-        default: []
       ray_jupyter_tls_cert:
         description: A PEM certificate, or chain, on the controller.
         type: path

@@ -1,4 +1,5 @@
 ---
+# Edit the text and the list of options by hand. `make generate` fills in the type of each setting.
 argument_specs:
   main:
     short_description: Bring up a Ray cluster on Kubernetes
@@ -18,6 +19,7 @@ argument_specs:
       ray_cluster_name:
         description: The cluster's name, unless C(rayfleet_kubernetes) has one.
         type: str
+        default: ray
       ray_version:
         description: By default 2.61.0 for a new cluster, which then keeps its version.
         type: str
@@ -27,28 +29,33 @@ argument_specs:
       ray_auth_mode:
         description: C(disabled) is for joining a head that has no token.
         type: str
+        choices:
+          - token
+          - disabled
+          - ''
+        default: token
       ray_auth_token:
         description: A token of your own. By default one is made for each cluster.
         type: str
       ray_min_workers:
         description: Succeed with this many workers, and name the missing. By default all.
-        type: raw
+        type: int
       ray_join_timeout:
         description: Seconds to wait until the pods are ready.
-        type: raw
+        type: int
       ray_force:
         description: The go-ahead for a change that ends running jobs.
-        type: raw
+        type: bool
       ray_autoscaler:
         description: Run Ray's autoscaler. By default where a pool's C(min) is below its C(max).
-        type: raw
+        type: bool
       ray_worker_idle_minutes:
         description: Delete a worker above its pool's C(min) once it has been idle this long; 6 seconds
           at least.
-        type: raw
+        type: float
       ray_allow_replace:
         description: The go-ahead for a change that replaces VMs, and so ends their work.
-        type: raw
+        type: bool
       ray_manifests_dir:
         description: Write the manifests into this folder, for GitOps, and make no call to Kubernetes.
         type: path
@@ -57,13 +64,13 @@ argument_specs:
         type: str
       ray_runtime_env:
         description: The job's runtime environment, as Ray defines it.
-        type: raw
+        type: dict
       ray_working_dir:
         description: The URL of a RayJob's working directory.
-        type: str
+        type: path
       ray_detach:
         description: Return as soon as the job is submitted.
-        type: raw
+        type: bool
       ray_job_id:
         description: The job to follow or stop, or a name for a new one.
         type: str
@@ -73,6 +80,12 @@ argument_specs:
       ray_container_pull:
         description: 'The pull policy: C(missing), C(always) or C(never).'
         type: str
+        choices:
+          - missing
+          - always
+          - never
+          - ''
+        default: missing
       ray_python_version:
         description: The Python of the default image.
         type: str
@@ -85,7 +98,7 @@ argument_specs:
         type: str
       ray_env_vars:
         description: Variables for Ray, its tasks and the setup commands. Never shown.
-        type: raw
+        type: dict
       ray_setup_commands:
         description: Bash commands that each pod runs after the install.
         type: list
@@ -99,19 +112,19 @@ argument_specs:
         type: str
       ray_start_params:
         description: More flags for C(ray start). C(true) gives a bare flag.
-        type: raw
+        type: dict
       ray_resources:
         description: Custom resources, each a whole number.
-        type: raw
+        type: dict
       ray_labels:
         description: Labels for Ray's label selectors.
-        type: raw
+        type: dict
       ray_num_cpus:
         description: CPUs to offer. By default Ray detects them.
-        type: raw
+        type: int
       ray_num_gpus:
         description: GPUs to offer. By default Ray detects them.
-        type: raw
+        type: int
       ray_memory:
         description: Memory to offer, in bytes or as C(4GiB).
         type: raw
@@ -124,6 +137,7 @@ argument_specs:
       ray_outputs_limit:
         description: The most that is fetched to C(ray_outputs_dir).
         type: raw
+        default: 1GiB
       ray_owner:
         description: Whose the cluster is. By default it belongs to the login that made it.
         type: str

@@ -24,30 +24,33 @@ argument_specs:
           does so with no systemd, and is gone after a reboot. By default a cluster of the controller
           alone is detached, and any other uses systemd.
         type: str
+        choices:
+          - systemd
+          - user
+          - detached
+          - ''
+          - null
       ray_state_dir:
         description: The controller's cache, by default C(~/.rayfleet/NAME), or C(NAME.2) if another cluster
           of that name has that.
         type: path
       ray_min_workers:
         description: Succeed with this many workers, and name the missing. By default all.
-        type: raw
+        type: int
       ray_env_path:
         description: An existing environment. It gets what it lacks, and keeps what it has.
         type: path
       ray_env_vars:
         description: Variables for Ray, its tasks and the setup commands. Never shown.
-        type: raw
-        default: {}
+        type: dict
       ray_other_variables:
         description: Variables of yours that start with C(ray_); any other is an error.
         type: list
         elements: str
-        default: []
       ray_monitoring_servers:
         description: Which of C(prometheus) and C(grafana) this host has. By default both.
         type: list
         elements: str
-        default: []
       ray_monitoring_dir:
         description: A folder for this cluster's files. By default C(/etc/rayfleet-monitoring/NAME).
         type: str
@@ -60,9 +63,8 @@ argument_specs:
           head's own address.
         type: str
       ray_monitoring_interval:
-        description: Seconds between scrapes.
-        type: raw
-        default: 10
+        description: Seconds between scrapes. By default C(10).
+        type: int
   remove:
     short_description: Remove those files
     options:
@@ -86,22 +88,26 @@ argument_specs:
           does so with no systemd, and is gone after a reboot. By default a cluster of the controller
           alone is detached, and any other uses systemd.
         type: str
+        choices:
+          - systemd
+          - user
+          - detached
+          - ''
+          - null
       ray_state_dir:
         description: The controller's cache, by default C(~/.rayfleet/NAME), or C(NAME.2) if another cluster
           of that name has that.
         type: path
       ray_min_workers:
         description: Succeed with this many workers, and name the missing. By default all.
-        type: raw
+        type: int
       ray_env_path:
         description: An existing environment. It gets what it lacks, and keeps what it has.
         type: path
       ray_env_vars:
         description: Variables for Ray, its tasks and the setup commands. Never shown.
-        type: raw
-        default: {}
+        type: dict
       ray_other_variables:
         description: Variables of yours that start with C(ray_); any other is an error.
         type: list
         elements: str
-        default: []

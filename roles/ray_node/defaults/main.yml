@@ -19,6 +19,7 @@ ray_object_store_memory: null
 ray_resources: {}
 ray_labels: {}
 ray_start_params: {}
+ray_pre_start_commands: []
 ray_network: null
 ray_port: null
 ray_worker_ports: null
@@ -42,5 +43,4 @@ ray_memory_limit: null
 ray_gpu_limit: null
 ray_priority: null
 ray_owner: null
-ray_pre_start_commands: []
 ray_storage_path: null

@@ -24,25 +24,29 @@ argument_specs:
           does so with no systemd, and is gone after a reboot. By default a cluster of the controller
           alone is detached, and any other uses systemd.
         type: str
+        choices:
+          - systemd
+          - user
+          - detached
+          - ''
+          - null
       ray_state_dir:
         description: The controller's cache, by default C(~/.rayfleet/NAME), or C(NAME.2) if another cluster
           of that name has that.
         type: path
       ray_min_workers:
         description: Succeed with this many workers, and name the missing. By default all.
-        type: raw
+        type: int
       ray_env_path:
         description: An existing environment. It gets what it lacks, and keeps what it has.
         type: path
       ray_env_vars:
         description: Variables for Ray, its tasks and the setup commands. Never shown.
-        type: raw
-        default: {}
+        type: dict
       ray_other_variables:
         description: Variables of yours that start with C(ray_); any other is an error.
         type: list
         elements: str
-        default: []
       ray_user:
         description: An existing account to run Ray. By default the system account C(ray-NAME) is made.
         type: str
@@ -52,10 +56,10 @@ argument_specs:
         type: str
       ray_num_cpus:
         description: CPUs to offer. By default Ray detects them.
-        type: raw
+        type: int
       ray_num_gpus:
         description: GPUs to offer. By default Ray detects them.
-        type: raw
+        type: int
       ray_memory:
         description: Memory to offer, in bytes or as C(4GiB).
         type: raw
@@ -64,16 +68,18 @@ argument_specs:
         type: raw
       ray_resources:
         description: Custom resources, each a whole number.
-        type: raw
-        default: {}
+        type: dict
       ray_labels:
         description: Labels for Ray's label selectors.
-        type: raw
-        default: {}
+        type: dict
       ray_start_params:
         description: More flags for C(ray start). C(true) gives a bare flag.
-        type: raw
-        default: {}
+        type: dict
+      ray_pre_start_commands:
+        description: Bash commands that Ray's user runs before every start of Ray, also after a crash
+          or a reboot.
+        type: list
+        elements: str
       ray_network:
         description: The interface or CIDR for Ray's traffic, or C(loopback). By default the address that
           SSH uses, if the host has it, else that of the default route.
@@ -81,7 +87,7 @@ argument_specs:
       ray_port:
         description: The head's GCS port, and the first of each node's ten fixed ports. By default 6379
           for the first cluster on a host, and from a free block for the next.
-        type: raw
+        type: int
       ray_worker_ports:
         description: Ports for worker processes and drivers, one each. By default 17000-18999 for the
           first cluster on a host, and from a free block for the next.
@@ -89,7 +95,7 @@ argument_specs:
       ray_client_port:
         description: The head's port for Ray Client. By default 10001 for the first cluster on a host,
           and from a free block for the next.
-        type: raw
+        type: int
       ray_dashboard_host:
         description: Where the dashboard and the Jobs API listen.
         type: str
@@ -97,19 +103,21 @@ argument_specs:
       ray_dashboard_port:
         description: The port of the dashboard and the Jobs API. By default 8265 for the first cluster
           on a host, and from a free block for the next.
-        type: raw
+        type: int
       ray_firewall:
-        description: Close Ray's ports to all but the cluster's members.
-        type: raw
-        default: false
+        description: Close Ray's ports to all but the cluster's members. By default C(false).
+        type: bool
       ray_allowed_cidrs:
         description: Who else passes C(ray_firewall), ufw and firewalld to Ray's ports.
         type: list
         elements: str
-        default: []
       ray_auth_mode:
         description: C(disabled) is for joining a head that has no token.
         type: str
+        choices:
+          - token
+          - disabled
+          - ''
         default: token
       ray_auth_token:
         description: A token of your own. By default one is made for each cluster.
@@ -119,31 +127,26 @@ argument_specs:
         type: raw
       ray_force:
         description: The go-ahead for any run to end running work, and for C(down) to delete a head whose
-          results it cannot fetch.
-        type: raw
-        default: false
+          results it cannot fetch. By default C(false).
+        type: bool
       ray_redis:
         description: 'Keep detached actors and the job list through a head restart: C(true) installs a
           private Redis on the head, and C(redis://HOST:PORT) or C(rediss://HOST:PORT) uses yours.'
         type: raw
         default: false
       ray_start_timeout:
-        description: Seconds that Ray may take to start on a node.
-        type: raw
-        default: 180
+        description: Seconds that Ray may take to start on a node. By default C(180).
+        type: int
       ray_join_timeout:
-        description: Seconds that a cloud's VM may take to boot, install and join.
-        type: raw
-        default: 1200
+        description: Seconds that a cloud's VM may take to boot, install and join. By default C(1200).
+        type: int
       ray_drain_seconds:
-        description: Seconds that running tasks get when a node is stopped or restarted.
-        type: raw
-        default: 30
+        description: Seconds that running tasks get when a node is stopped or restarted. By default C(30).
+        type: int
       ray_systemd_overrides:
         description: 'A drop-in for Ray''s systemd unit, as C({Service: {Nice: 5}}). The sections are
           C(Unit) and C(Service). A list repeats its key, and an empty text resets it.'
-        type: raw
-        default: {}
+        type: dict
       ray_log_size:
         description: The oldest closed logs are removed above this size.
         type: raw
@@ -151,7 +154,7 @@ argument_specs:
       ray_cpu_limit:
         description: CPUs that the cluster holds on each host and cannot exceed, such as 8 or 1.5. The
           default of C(ray_num_cpus).
-        type: raw
+        type: float
       ray_memory_limit:
         description: Memory that the cluster holds on each host and cannot exceed, as C(64GiB). By default
           30% of it is the object store and 60% is C(ray_memory).
@@ -159,21 +162,15 @@ argument_specs:
       ray_gpu_limit:
         description: GPUs that the cluster holds on each host; it cannot open the others. The default
           of C(ray_num_gpus).
-        type: raw
+        type: int
       ray_priority:
         description: The cluster's weight for CPU and disk when a host is busy, from 1 to 10000. Unset,
           it weighs 100.
-        type: raw
+        type: int
       ray_owner:
         description: The cluster's owner on shared hosts. Only runs that name this owner may change it.
           By default your login.
         type: str
-      ray_pre_start_commands:
-        description: Bash commands that Ray's user runs before every start of Ray, also after a crash
-          or a reboot.
-        type: list
-        elements: str
-        default: []
       ray_storage_path:
         description: A bucket or shared mount for checkpoints, which code finds in RAYFLEET_STORAGE_PATH.
           On the bucket's own cloud, nodes get an identity with access to it.
@@ -201,22 +198,26 @@ argument_specs:
           does so with no systemd, and is gone after a reboot. By default a cluster of the controller
           alone is detached, and any other uses systemd.
         type: str
+        choices:
+          - systemd
+          - user
+          - detached
+          - ''
+          - null
       ray_state_dir:
         description: The controller's cache, by default C(~/.rayfleet/NAME), or C(NAME.2) if another cluster
           of that name has that.
         type: path
       ray_min_workers:
         description: Succeed with this many workers, and name the missing. By default all.
-        type: raw
+        type: int
       ray_env_path:
         description: An existing environment. It gets what it lacks, and keeps what it has.
         type: path
       ray_env_vars:
         description: Variables for Ray, its tasks and the setup commands. Never shown.
-        type: raw
-        default: {}
+        type: dict
       ray_other_variables:
         description: Variables of yours that start with C(ray_); any other is an error.
         type: list
         elements: str
-        default: []

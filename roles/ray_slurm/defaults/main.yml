@@ -43,12 +43,12 @@ ray_object_store_memory: null
 ray_resources: {}
 ray_labels: {}
 ray_start_params: {}
+ray_pre_start_commands: []
 ray_network: null
 ray_auth_token: null
 ray_force: false
 ray_start_timeout: 180
 ray_log_size: 2GiB
-ray_pre_start_commands: []
 ray_eviction_hooks: []
 ray_eviction_hook_seconds: null
 ray_storage_path: null

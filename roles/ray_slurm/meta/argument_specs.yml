@@ -24,78 +24,80 @@ argument_specs:
           does so with no systemd, and is gone after a reboot. By default a cluster of the controller
           alone is detached, and any other uses systemd.
         type: str
+        choices:
+          - systemd
+          - user
+          - detached
+          - ''
+          - null
       ray_state_dir:
         description: The controller's cache, by default C(~/.rayfleet/NAME), or C(NAME.2) if another cluster
           of that name has that.
         type: path
       ray_min_workers:
         description: Succeed with this many workers, and name the missing. By default all.
-        type: raw
+        type: int
       ray_env_path:
         description: An existing environment. It gets what it lacks, and keeps what it has.
         type: path
       ray_env_vars:
         description: Variables for Ray, its tasks and the setup commands. Never shown.
-        type: raw
-        default: {}
+        type: dict
       ray_other_variables:
         description: Variables of yours that start with C(ray_); any other is an error.
         type: list
         elements: str
-        default: []
       ray_slurm_partition:
         description: The partition, or several with commas. By default Slurm's.
-        type: raw
+        type: str
       ray_slurm_account:
         description: The account to charge.
-        type: raw
+        type: str
       ray_slurm_qos:
         description: The quality of service.
-        type: raw
+        type: str
       ray_slurm_nodes:
-        description: Nodes in all. The first is Ray's head, and runs tasks too.
-        type: raw
-        default: 1
+        description: Nodes in all. The first is Ray's head, and runs tasks too. By default C(1).
+        type: int
       ray_slurm_cpus:
         description: CPUs on each node. By default Slurm's, which is often one.
-        type: raw
+        type: int
       ray_slurm_memory:
         description: Memory on each node, as C(16GiB). By default Slurm's.
         type: raw
       ray_slurm_gpus:
         description: GPUs on each node, as C(2) or C(a100:2).
-        type: raw
+        type: str
       ray_slurm_time:
         description: The time limit, as C(4h) or C('1-12:00:00'). By default the partition's.
-        type: raw
+        type: str
       ray_slurm_modules:
         description: What the job gives to C(module load), in order.
-        type: raw
-        default: []
+        type: list
+        elements: str
       ray_slurm_options:
         description: More options for sbatch, as C(--constraint=ib).
-        type: raw
-        default: []
+        type: list
+        elements: str
       ray_slurm_dir:
         description: A folder that the login node and all compute nodes share. The cluster's files go
           into C(NAME) below it.
-        type: raw
+        type: str
         default: ~/.rayfleet-slurm
       ray_slurm_scratch:
         description: Where Ray keeps its logs and spilled objects on each node. By default C($SLURM_TMPDIR),
           C($TMPDIR) or C(/tmp).
-        type: raw
+        type: str
       ray_slurm_notice_seconds:
         description: How long before the time limit code gets its notice. By default 120, or half of a
           shorter limit.
-        type: raw
+        type: int
       ray_slurm_requeues:
         description: How often the job may start again. By default 3 with C(ray_entrypoint), and 0 without.
-        type: raw
+        type: int
       ray_slurm_wait_minutes:
-        description: How long a run waits in the queue. The job stays queued after that.
-        type: raw
-        default: 60
+        description: How long a run waits in the queue. The job stays queued after that. By default C(60).
+        type: int
       ray_version:
         description: By default 2.61.0 for a new cluster, which then keeps its version.
         type: str
@@ -107,7 +109,6 @@ argument_specs:
         description: Requirements to install beside C(ray[default]).
         type: list
         elements: str
-        default: []
       ray_pip_index_url:
         description: The package index. By default, that of uv's or pip's settings on the host.
         type: str
@@ -121,7 +122,6 @@ argument_specs:
         description: Bash commands, run after the install and again when they change.
         type: list
         elements: str
-        default: []
       ray_conda_env:
         description: An existing conda environment, by name or path. It is activated, gets what it lacks,
           and keeps what it has.
@@ -130,7 +130,6 @@ argument_specs:
         description: Packages of conda-forge for a new environment, such as C(numpy>=2).
         type: list
         elements: str
-        default: []
       ray_conda_file:
         description: An C(environment.yml) on the controller, with its C(pip) section and C(variables),
           for a new environment.
@@ -141,10 +140,10 @@ argument_specs:
         type: str
       ray_num_cpus:
         description: CPUs to offer. By default Ray detects them.
-        type: raw
+        type: int
       ray_num_gpus:
         description: GPUs to offer. By default Ray detects them.
-        type: raw
+        type: int
       ray_memory:
         description: Memory to offer, in bytes or as C(4GiB).
         type: raw
@@ -153,16 +152,18 @@ argument_specs:
         type: raw
       ray_resources:
         description: Custom resources, each a whole number.
-        type: raw
-        default: {}
+        type: dict
       ray_labels:
         description: Labels for Ray's label selectors.
-        type: raw
-        default: {}
+        type: dict
       ray_start_params:
         description: More flags for C(ray start). C(true) gives a bare flag.
-        type: raw
-        default: {}
+        type: dict
+      ray_pre_start_commands:
+        description: Bash commands that Ray's user runs before every start of Ray, also after a crash
+          or a reboot.
+        type: list
+        elements: str
       ray_network:
         description: The interface or CIDR for Ray's traffic, or C(loopback). By default the address that
           SSH uses, if the host has it, else that of the default route.
@@ -172,31 +173,22 @@ argument_specs:
         type: str
       ray_force:
         description: The go-ahead for any run to end running work, and for C(down) to delete a head whose
-          results it cannot fetch.
-        type: raw
-        default: false
+          results it cannot fetch. By default C(false).
+        type: bool
       ray_start_timeout:
-        description: Seconds that Ray may take to start on a node.
-        type: raw
-        default: 180
+        description: Seconds that Ray may take to start on a node. By default C(180).
+        type: int
       ray_log_size:
         description: The oldest closed logs are removed above this size.
         type: raw
         default: 2GiB
-      ray_pre_start_commands:
-        description: Bash commands that Ray's user runs before every start of Ray, also after a crash
-          or a reboot.
-        type: list
-        elements: str
-        default: []
       ray_eviction_hooks:
         description: Bash commands to run at a notice, in order.
         type: list
         elements: str
-        default: []
       ray_eviction_hook_seconds:
         description: Seconds that the hooks get in all. By default, and at most, until the deadline.
-        type: raw
+        type: int
       ray_storage_path:
         description: A bucket or shared mount for checkpoints, which code finds in RAYFLEET_STORAGE_PATH.
           On the bucket's own cloud, nodes get an identity with access to it.
@@ -209,16 +201,21 @@ argument_specs:
         type: path
       ray_runtime_env:
         description: The job's runtime environment, as Ray defines it.
-        type: raw
-        default: {}
+        type: dict
       ray_detach:
-        description: Return as soon as the job is submitted.
-        type: raw
-        default: false
+        description: Return as soon as the job is submitted. By default C(false).
+        type: bool
       ray_job_action:
         description: C(run) a job, C(list) the jobs, C(follow) or C(stop) the job C(ray_job_id), or C(clear)
           the folders of ended jobs.
         type: str
+        choices:
+          - run
+          - list
+          - follow
+          - stop
+          - clear
+          - ''
         default: run
       ray_job_id:
         description: The job to follow, stop, clear or pull files from, or a name for a new one.
@@ -232,9 +229,8 @@ argument_specs:
         type: raw
         default: 1GiB
       ray_disconnect:
-        description: Have C(connect) close its tunnel.
-        type: raw
-        default: false
+        description: Have C(connect) close its tunnel. By default C(false).
+        type: bool
       ray_push:
         description: A file or folder of this machine for C(sync) to send.
         type: path
@@ -249,11 +245,9 @@ argument_specs:
         description: Patterns for rsync's C(--exclude).
         type: list
         elements: str
-        default: []
       ray_sync_delete:
-        description: Delete from C(ray_sync_dest) what the source lacks.
-        type: raw
-        default: false
+        description: Delete from C(ray_sync_dest) what the source lacks. By default C(false).
+        type: bool
       ray_logs_dest:
         description: The bundle that C(logs) writes, or a folder for it. By default C(NAME-logs-TIME.tar.gz)
           in the current folder.

@@ -22,7 +22,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.cloud import
 from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.spec import GcpCluster
 from ansible_collections.rayfleet.cluster.plugins.module_utils._launcher import gcs
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._planning import autoscaling
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import registry
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import resolve
 from cloud_driver import JOIN_KEY, ROOT, Driver
 from lab.clouds.fixtures import gcp  # noqa: F401
 from ssh_cluster import until
@@ -80,7 +80,7 @@ def fleet(gcp, tmp_path, monkeypatch):  # noqa: F811
     driver = Driver(GcpCluster, GcpCloud, name="demo", zone="us-central1-a")
     handover = driver.up(settings={"autoscaler": True}, pools=POOLS).results["handover"]
     gcp.configure(loopback_vm="demo-head")
-    plan = {"settings": registry.parse({"ray_worker_idle_minutes": 0.2}), "index_url": None}
+    plan = {"settings": resolve.parse({"ray_worker_idle_minutes": 0.2}), "index_url": None}
     config = autoscaling.describe(handover, dict.fromkeys(("head", *POOLS), plan))
     raylets = Raylets(head.connect(handover, JOIN_KEY), config)
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as temp:

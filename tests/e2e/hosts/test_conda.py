@@ -11,7 +11,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._env.conda import
 from ansible_collections.rayfleet.cluster.plugins.module_utils._env.env import this_host
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes, to_json
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import placement, registry
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import resolve
 from ssh_cluster import run
 
 CHANNEL = os.environ["LAB_CONDA_CHANNEL"]
@@ -22,32 +22,32 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("conda")
 
 
-def resolve(folder, *packages, **variables):
+def solve(folder, *packages, **variables):
     given = {"ray_conda_packages": list(packages), "ray_state_dir": str(folder), **variables}
-    settings = placement.place(registry.parse(given), is_head=True, embedded=True)
+    settings = resolve.place(resolve.parse(given), is_head=True, embedded=True)
     found = lock.resolve(settings, [this_host()], Changes(), conda_channel=CHANNEL)
     (entry,) = found["platforms"].values()
     return found, [path.split("/")[1].rsplit("-", 2)[0] for path in entry["conda"]], entry["pip"].split()
 
 
 def test_pip_adds_only_what_conda_does_not_supply(folder):
-    found, conda, pip = resolve(folder, "pyyaml")
+    found, conda, pip = solve(folder, "pyyaml")
     assert found["python"].startswith("3.12.") and "pyyaml" in conda
     assert f"ray=={found['ray']}" in pip and not [pin for pin in pip if pin.startswith(("pyyaml", "pip="))]
 
 
 def test_a_ray_from_conda_is_the_clusters(folder):
-    found, conda, pip = resolve(folder, "ray-default")
+    found, conda, pip = solve(folder, "ray-default")
     assert "ray-core" in conda and f"/ray-core-{found['ray']}-" in json.dumps(found)
     assert not [pin for pin in pip if pin.startswith("ray")]
 
 
 def test_a_change_of_packages_keeps_the_python_in_use(folder):
     record = folder / "node/config/env.json"
-    record.write_text(to_json({"lock": resolve(folder, "python=3.11.2")[0]}))
+    record.write_text(to_json({"lock": solve(folder, "python=3.11.2")[0]}))
     try:
-        assert resolve(folder, "python=3.11")[0]["python"] == "3.11.2"
-        assert resolve(folder, "python=3.12")[0]["python"].startswith("3.12.")
+        assert solve(folder, "python=3.11")[0]["python"] == "3.11.2"
+        assert solve(folder, "python=3.12")[0]["python"].startswith("3.12.")
     finally:
         record.unlink()
 
@@ -63,7 +63,7 @@ def test_a_change_of_packages_keeps_the_python_in_use(folder):
 )
 def test_what_cannot_be_solved_fails_with_the_solvers_words(folder, packages, pip, words):
     with pytest.raises(HostError, match=f"(?s){words}"):
-        resolve(folder, *packages, ray_pip_packages=pip)
+        solve(folder, *packages, ray_pip_packages=pip)
 
 
 @pytest.mark.full

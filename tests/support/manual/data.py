@@ -23,7 +23,7 @@ from ansible_collections.rayfleet.cluster.plugins import module_utils
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._ansible.inventory_source import ANSIBLE_KEYS
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._import import convert
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import registry
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import registry, resolve
 
 from . import PREFIX, ROOT, pages
 
@@ -39,7 +39,7 @@ def _is_template(value):
 def variables(given):
     """A template has no value until a run, so only its name is checked."""
     registry.refuse_unknown(given, given.get("ray_other_variables", ()))
-    registry.parse({name: value for name, value in given.items() if not _is_template(value)})
+    resolve.parse({name: value for name, value in given.items() if not _is_template(value)})
 
 
 @cache

@@ -96,7 +96,7 @@ def _software(given: dict[str, Item], variables: dict[str, Any]) -> None:
 
 
 def _access(given: dict[str, Item], draft: Draft) -> None:
-    user = given["adminUsername"].take(checks.user, "ssh.user and ray_user")
+    user = given["adminUsername"].take(checks.USER.parse, "ssh.user and ray_user")
     draft.section("ssh")["user"] = draft.vars["ray_user"] = user
     key = given["publicKey"]
     try:

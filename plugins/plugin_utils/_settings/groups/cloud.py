@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-from ....module_utils._core import values
-from ..definition import COMMANDS, ON_MACHINES, Group, Setting
+from ....module_utils._core.schema import Flag
+from ..definition import COMMANDS, ON_MACHINES, Group, Scope, Setting
 
 SETTINGS = (
     Setting(
         "ray_allow_replace",
-        values.flag,
+        Flag(),
         "The go-ahead for a change that replaces VMs, and so ends their work.",
         False,
-        "bool",
-        per_run=True,
         targets=("cloud", "kubernetes"),
         commands=("up",),
     ),
     Setting(
         "ray_take_over",
-        values.flag,
+        Flag(),
         "The go-ahead to work on somebody else's cluster: on hosts, one with another owner; on a cloud, one that does "
         "not list your SSH key.",
         False,
-        "bool",
-        per_run=True,
         targets=(*ON_MACHINES, "kubernetes"),
         commands=COMMANDS,
     ),
 )
 
-GROUP = Group("Clouds", 60, SETTINGS, record="RunSettings")
+GROUP = Group("Clouds", 60, SETTINGS, scope=Scope.PER_RUN, record="RunSettings")

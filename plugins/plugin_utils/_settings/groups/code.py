@@ -10,12 +10,21 @@ from collections.abc import Mapping
 from typing import Any
 
 from ....module_utils._core import values
+from ....module_utils._core.schema import Rule, Texts
 from ....module_utils._core.settings import GitRepo
 from ....module_utils._core.values import InputError, refuse
 from .. import checks
-from ..definition import BUILDING, ON_MACHINES, Group, Setting
+from ..definition import BUILDING, ON_MACHINES, Group, Scope, Setting
 
 _REPO_KEYS = {"repo": "repo", "url": "repo", "dest": "dest", "path": "dest", "version": "version", "ref": "version"}
+_INSTEAD_OF_GIT = {
+    "slurm": "The nodes share a file system; clone there, or in ray_setup_commands",
+    "kubernetes": "Use ray_working_dir with `submit`, an image, or ray_setup_commands",
+}
+_INSTEAD_OF_MOUNTS = {
+    "slurm": "The nodes share a file system; copy to it with sync",
+    "kubernetes": "Use ray_working_dir with `submit`, an image, or pod.volumes",
+}
 
 
 def _destination(setting: str, value: Any) -> str:
@@ -97,45 +106,54 @@ def _ssh_key(setting: str, value: Any) -> str:
 SETTINGS = (
     Setting(
         "ray_git_repos",
-        repos,
+        Rule(repos, "raw"),
         "Repositories to check out, each a URL or a map of `repo`, `dest` and `version`. "
         "Every node gets the commit that the head finds.",
         [],
-        "raw",
+        instead=_INSTEAD_OF_GIT,
     ),
     Setting(
         "ray_git_tokens",
-        tokens,
+        Rule(tokens, "dict"),
         "For private repositories: `{HOST: TOKEN}` or `{HOST: 'USER:TOKEN'}`.",
         {},
-        "dict",
-        True,
+        scope=Scope.SECRET,
+        instead=_INSTEAD_OF_GIT,
     ),
-    Setting("ray_git_ssh_key", _ssh_key, "For private repositories: the text of a deploy key.", secret=True),
+    Setting(
+        "ray_git_ssh_key",
+        Rule(_ssh_key),
+        "For private repositories: the text of a deploy key.",
+        scope=Scope.SECRET,
+        instead=_INSTEAD_OF_GIT,
+    ),
     Setting(
         "ray_file_mounts",
-        mounts,
+        Rule(mounts, "dict"),
         "Files and folders to copy, as `{path on the nodes: path on the controller}`.",
         {},
-        "dict",
+        scope=Scope.NONE,
+        instead=_INSTEAD_OF_MOUNTS,
     ),
     Setting(
         "ray_file_mounts_exclude",
-        values.texts,
+        Texts(),
         "What `ray_file_mounts` leaves out, as the patterns of a `.gitignore`.",
         [],
-        "list",
+        scope=Scope.NONE,
+        instead=_INSTEAD_OF_MOUNTS,
     ),
     Setting(
         "ray_file_mounts_filter",
-        values.texts,
+        Texts(),
         "Names of files, such as `.gitignore`, that hold more patterns for their folder.",
         [],
-        "list",
+        scope=Scope.NONE,
+        instead=_INSTEAD_OF_MOUNTS,
     ),
     Setting(
         "ray_setup_user",
-        checks.user,
+        checks.USER,
         "An existing account to run `ray_setup_commands`. By default root, or the login user of a detached node.",
     ),
 )
@@ -147,5 +165,6 @@ GROUP = Group(
     "ray_env",
     targets=ON_MACHINES,
     commands=(*BUILDING, "sync"),
+    scope=Scope.IMAGE,
     record="CodeSettings",
 )

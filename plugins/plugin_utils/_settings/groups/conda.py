@@ -2,36 +2,36 @@
 
 from __future__ import annotations
 
-from functools import partial
-
+from ....module_utils._core.schema import Rule, Texts, Verbatim
 from ....module_utils._core.settings import Settings
 from ....module_utils._core.values import InputError
-from .. import checks, conda_file
-from ..definition import ON_MACHINES, Group, Setting
+from .. import conda_file
+from ..definition import ON_MACHINES, Group, Scope, Setting
 
 SETTINGS = (
     Setting(
         "ray_conda_env",
-        partial(checks.matching, pattern=r"[^\s/:#]+|[/~].*", fix="Give an environment's name or its full path"),
+        Verbatim(r"[^\s/:#]+|[/~].*", "Give an environment's name or its full path"),
         "An existing conda environment, by name or path. It is activated, gets what it lacks, and keeps what it has.",
     ),
     Setting(
         "ray_conda_packages",
-        conda_file.specs,
+        Texts(Rule(conda_file.spec)),
         "Packages of conda-forge for a new environment, such as `numpy>=2`.",
         [],
-        "list",
+        scope=Scope.SAME_EVERYWHERE | Scope.SLURM_JOB,
     ),
     Setting(
         "ray_conda_file",
-        conda_file.load,
+        Rule(conda_file.load, "path"),
         "An `environment.yml` on the controller, with its `pip` section and `variables`, for a new environment.",
-        type="path",
+        scope=Scope.SAME_EVERYWHERE | Scope.SLURM_JOB,
     ),
     Setting(
         "ray_conda_cuda",
-        partial(checks.matching, pattern=r"[0-9]+(\.[0-9]+)?", fix="Give a CUDA version in quotes, such as '12.9'"),
+        Verbatim(r"[0-9]+(\.[0-9]+)?", "Give a CUDA version in quotes, such as '12.9'"),
         "The CUDA version to solve for, such as `'12.9'`. By default that of the head's driver, if it has one.",
+        scope=Scope.SAME_EVERYWHERE | Scope.IMAGE | Scope.SLURM_JOB,
     ),
 )
 
@@ -55,5 +55,7 @@ GROUP = Group(
     {"main": "A conda environment with Ray in it, identical on every node"},
     _refuse_two_ways,
     targets=(*ON_MACHINES, "slurm"),
+    scope=Scope.IMAGE | Scope.SLURM_JOB,
+    instead={"kubernetes": "Build the environment into an image"},
     record="EnvSettings",
 )

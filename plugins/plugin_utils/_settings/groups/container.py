@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from ....module_utils._core import values
+from ....module_utils._core.schema import Choice, Rule, Verbatim
 from ....module_utils._core.values import InputError, refuse
-from .. import checks
-from ..definition import ON_MACHINES, Group, Setting
+from ..definition import ON_MACHINES, Group, Scope, Setting
 
 _PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 _IMAGE = rf"([A-Za-z0-9.-]+(:[0-9]+)?/)?{_PART}(/{_PART})*(:\w[\w.-]{{0,127}})?(@sha256:[0-9a-f]{{64}})?"
@@ -22,10 +21,6 @@ _OWN_OPTIONS = {
     "--entrypoint": "set ray_container_python",
     "--pull": "set ray_container_pull",
 }
-
-
-def image(setting: str, value: Any) -> str:
-    return checks.matching(setting, value, _IMAGE, "Give an image in lower case, such as rayproject/ray:2.61.0-py312")
 
 
 def options(setting: str, value: Any) -> list[str]:
@@ -67,37 +62,59 @@ def login(setting: str, value: Any) -> Any:
 SETTINGS = (
     Setting(
         "ray_container_image",
-        image,
+        Verbatim(_IMAGE, "Give an image in lower case, such as rayproject/ray:2.61.0-py312"),
         "Run Ray in this image. Pools may have different ones.",
         targets=(*ON_MACHINES, "kubernetes"),
     ),
     Setting(
         "ray_container_engine",
-        partial(values.choice, choices=("podman", "docker")),
+        Choice(("podman", "docker")),
         "`podman` or `docker`. By default the one that the host has, else Podman is installed.",
     ),
     Setting(
         "ray_container_pull",
-        partial(values.choice, choices=("missing", "always", "never")),
+        Choice(("missing", "always", "never")),
         "`missing` keeps the digest that a tag first had, `always` follows the tag at each run, "
         "and `never` uses the hosts' own images.",
         "missing",
+        scope=Scope.NONE,
         targets=(*ON_MACHINES, "kubernetes"),
     ),
-    Setting("ray_container_mounts", mounts, "The host's paths to show, each as `PATH[:PATH_INSIDE][:ro]`.", [], "list"),
-    Setting("ray_container_options", options, "More options for `podman run` or `docker run`.", [], "list"),
+    Setting(
+        "ray_container_mounts",
+        Rule(mounts, "list"),
+        "The host's paths to show, each as `PATH[:PATH_INSIDE][:ro]`.",
+        [],
+        scope=Scope.NONE,
+    ),
+    Setting(
+        "ray_container_options",
+        Rule(options, "list"),
+        "More options for `podman run` or `docker run`.",
+        [],
+        scope=Scope.NONE,
+    ),
     Setting(
         "ray_container_python",
-        partial(checks.matching, pattern=r"[\w./+-]+", fix="Give a path without spaces, such as /opt/venv/bin/python"),
+        Verbatim(r"[\w./+-]+", "Give a path without spaces, such as /opt/venv/bin/python"),
         "The image's interpreter. By default `python3` or `python` in its `PATH`.",
     ),
     Setting(
         "ray_container_login",
-        login,
+        Rule(login, "raw"),
         "A `username` and `password` for the image's registry, or a list of them, each with its `registry`.",
-        type="raw",
-        secret=True,
+        scope=Scope.SECRET,
+        instead={"kubernetes": "Name a Secret in pod.imagePullSecrets"},
     ),
 )
 
-GROUP = Group("Containers", 12, SETTINGS, "ray_env", targets=ON_MACHINES, record="EnvSettings")
+GROUP = Group(
+    "Containers",
+    12,
+    SETTINGS,
+    "ray_env",
+    targets=ON_MACHINES,
+    scope=Scope.IMAGE,
+    instead={"kubernetes": "Use the keys container and pod"},
+    record="EnvSettings",
+)

@@ -2,26 +2,17 @@
 
 from __future__ import annotations
 
-from ....module_utils._core import values
-from ..definition import Group, Setting
+from ....module_utils._core.schema import FilePath, Flag
+from ..definition import Group, Scope, Setting
 
 SETTINGS = (
-    Setting("ray_convert_src", values.text, "A `ray up` file or an ARM parameters file.", type="path", per_run=True),
+    Setting("ray_convert_src", FilePath(), "A `ray up` file or an ARM parameters file."),
     Setting(
         "ray_convert_dest",
-        values.text,
+        FilePath(),
         "The inventory file to write, or its folder. Without it, the settings are only listed.",
-        type="path",
-        per_run=True,
     ),
-    Setting(
-        "ray_convert_overwrite",
-        values.flag,
-        "Replace a different file at `ray_convert_dest`.",
-        False,
-        "bool",
-        per_run=True,
-    ),
+    Setting("ray_convert_overwrite", Flag(), "Replace a different file at `ray_convert_dest`.", False),
 )
 
-GROUP = Group("`convert`", 90, SETTINGS, commands=("convert",), record="RunSettings")
+GROUP = Group("`convert`", 90, SETTINGS, commands=("convert",), scope=Scope.PER_RUN, record="RunSettings")

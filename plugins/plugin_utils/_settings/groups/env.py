@@ -2,42 +2,61 @@
 
 from __future__ import annotations
 
-from ....module_utils._core import values, versions
+import re
+
+from ....module_utils._core import versions
+from ....module_utils._core.schema import FilePath, Rule, Texts, Verbatim
 from .. import checks
-from ..definition import ON_MACHINES, Group, Setting
+from ..definition import ON_MACHINES, Group, Scope, Setting
+
+_PYTHON = Verbatim(
+    rf"({'|'.join(map(re.escape, versions.PYTHONS))})(\.[0-9]+)?",
+    f"Use one of {', '.join(versions.PYTHONS)}, or a patch of one, in quotes: YAML reads a bare 3.10 as 3.1",
+)
 
 SETTINGS = (
     Setting(
-        "ray_version", checks.ray_version, f"By default {versions.RAY} for a new cluster, which then keeps its version."
+        "ray_version",
+        Rule(checks.ray_version),
+        f"By default {versions.RAY} for a new cluster, which then keeps its version.",
+        scope=Scope.SAME_EVERYWHERE | Scope.WHOLE_CLUSTER | Scope.SLURM_JOB,
     ),
     Setting(
         "ray_python_version",
-        checks.python_version,
+        _PYTHON,
         "A Python to install from conda-forge, such as `'3.12'`. "
         "By default the hosts' own, if they agree and Ray runs on it.",
+        scope=Scope.SAME_EVERYWHERE | Scope.SLURM_JOB,
     ),
-    Setting("ray_pip_packages", checks.packages, "Requirements to install beside `ray[default]`.", [], "list"),
+    Setting(
+        "ray_pip_packages",
+        Rule(checks.packages, "list"),
+        "Requirements to install beside `ray[default]`.",
+        [],
+        scope=Scope.SAME_EVERYWHERE | Scope.SLURM_JOB,
+    ),
     Setting(
         "ray_pip_index_url",
-        checks.url,
+        Rule(checks.url),
         "The package index. By default, that of uv's or pip's settings on the host.",
-        secret=True,
+        scope=Scope.SECRET,
     ),
     Setting(
         "ray_wheel_dir",
-        values.text,
+        FilePath(),
         "A folder of wheels, on the hosts or the controller, to use in place of an index.",
-        type="path",
+        scope=Scope.NONE,
         targets=(*ON_MACHINES, "slurm"),
     ),
-    Setting("ray_conda_channel", checks.url, "A mirror of conda-forge.", secret=True, targets=(*ON_MACHINES, "slurm")),
     Setting(
-        "ray_setup_commands",
-        values.texts,
-        "Bash commands, run after the install and again when they change.",
-        [],
-        "list",
+        "ray_conda_channel",
+        Rule(checks.url),
+        "A mirror of conda-forge.",
+        scope=Scope.SECRET,
+        targets=(*ON_MACHINES, "slurm"),
+        instead={"kubernetes": "Build the environment into an image"},
     ),
+    Setting("ray_setup_commands", Texts(), "Bash commands, run after the install and again when they change.", []),
 )
 
 GROUP = Group(
@@ -46,5 +65,6 @@ GROUP = Group(
     SETTINGS,
     "ray_env",
     {"main": "Python, Ray and your packages, identical on every node"},
+    scope=Scope.IMAGE | Scope.SLURM_JOB,
     record="EnvSettings",
 )

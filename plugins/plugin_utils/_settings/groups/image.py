@@ -2,48 +2,35 @@
 
 from __future__ import annotations
 
-from functools import partial
-
-from ....module_utils._core import values
-from ..definition import ON_MACHINES, Group, Setting
+from ....module_utils._core.schema import Choice, Flag, Texts, Verbatim
+from ..definition import ON_MACHINES, Group, Scope, Setting
 
 SETTINGS = (
     Setting(
         "ray_image_roles",
-        values.texts,
+        Texts(),
         "Roles of your own to apply to an image, by name or path. They run as root, after Ray is installed.",
         [],
-        "list",
-        per_run=True,
         targets=ON_MACHINES,
     ),
     Setting(
         "ray_image_use",
-        partial(values.choice, choices=("auto", "required", "never")),
+        Choice(("auto", "required", "never")),
         "Whether new VMs boot from a baked image: `auto` if one matches, `required` or `never`. "
         "By default `required` with `ray_image_roles`, and otherwise `auto`.",
-        per_run=True,
     ),
-    Setting(
-        "ray_image_store",
-        values.text,
-        "Where images are kept: `GROUP/GALLERY` on Azure, a project on GCP.",
-        per_run=True,
-    ),
+    Setting("ray_image_store", Verbatim(), "Where images are kept: `GROUP/GALLERY` on Azure, a project on GCP."),
     Setting(
         "ray_image_builder_size",
-        values.text,
+        Verbatim(),
         "The size of the VM that an image is made on. By default that of the head or pool that it is for.",
-        per_run=True,
         commands=("bake",),
     ),
     Setting(
         "ray_image_rebuild",
-        values.flag,
+        Flag(),
         "Bake new versions of images that exist, with today's base image and packages.",
         False,
-        "bool",
-        per_run=True,
         commands=("bake",),
     ),
 )
@@ -58,5 +45,6 @@ GROUP = Group(
         "seal": "Only remove the host's secrets and identity",
     },
     targets=("cloud",),
+    scope=Scope.PER_RUN,
     record="ImageSettings",
 )

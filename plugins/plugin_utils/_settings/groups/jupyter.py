@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 from ....module_utils._core import ports, values
 from ....module_utils._core.boot_script import JOIN_PORT
+from ....module_utils._core.schema import Flag, Rule, Verbatim
 from ....module_utils._core.settings import Settings
 from ....module_utils._core.values import InputError, refuse
 from .. import checks
-from ..definition import ON_MACHINES, Group, Setting
-from .sharing import unless_taken
-
-# They concern the head alone, so a change must not send a cloud's workers a new plan.
-_setting = partial(Setting, per_run=True)
+from ..definition import ON_MACHINES, Group, Scope, Setting
+from .sharing import FREE_PORTS, unless_taken
 
 
 def _pem_path(setting: str, value: Any) -> str:
@@ -24,36 +21,44 @@ def _pem_path(setting: str, value: Any) -> str:
 
 
 SETTINGS = (
-    _setting(
+    Setting(
         "ray_jupyter",
-        values.flag,
+        Flag(),
         "`true` has `up` run JupyterLab on the head, and `false` removes it. Unset, `up` leaves it as it is.",
-        type="bool",
     ),
-    _setting("ray_jupyter_port", checks.port, f"JupyterLab's port on the head. {unless_taken(8888)}", type="int"),
-    _setting(
+    Setting(
+        "ray_jupyter_port",
+        checks.PORT,
+        f"JupyterLab's port on the head. {unless_taken(8888)}",
+        placed=True,
+        instead=FREE_PORTS,
+    ),
+    Setting(
         "ray_jupyter_dir",
-        partial(checks.matching, pattern=r"(/|~/|~$).*", fix="Give a folder on the head that starts with / or ~/"),
+        Verbatim(r"(/|~/|~$).*", "Give a folder on the head that starts with / or ~/"),
         "The notebooks' folder on the head. By default the home of Ray's user.",
     ),
-    _setting(
+    Setting(
         "ray_jupyter_packages",
-        checks.packages,
+        Rule(checks.packages, "list"),
         "Extensions and other requirements for JupyterLab alone. Ray's tasks do not get them.",
         [],
-        "list",
     ),
-    _setting("ray_jupyter_token", checks.token, "A login token of your own. By default one is made.", secret=True),
-    _setting(
+    Setting(
+        "ray_jupyter_token",
+        Rule(checks.token),
+        "A login token of your own. By default one is made.",
+        scope=Scope.SECRET | Scope.PER_RUN,
+    ),
+    Setting(
         "ray_jupyter_public",
-        values.flag,
+        Flag(),
         "Listen on every address, not only on loopback. It needs the three settings below.",
         False,
-        "bool",
     ),
-    _setting("ray_jupyter_allowed_cidrs", checks.cidrs, "Who may connect to a public JupyterLab.", [], "list"),
-    _setting("ray_jupyter_tls_cert", _pem_path, "A PEM certificate, or chain, on the controller.", type="path"),
-    _setting("ray_jupyter_tls_key", _pem_path, "Its PEM key on the controller, with no passphrase.", type="path"),
+    Setting("ray_jupyter_allowed_cidrs", Rule(checks.cidrs, "list"), "Who may connect to a public JupyterLab.", []),
+    Setting("ray_jupyter_tls_cert", Rule(_pem_path, "path"), "A PEM certificate, or chain, on the controller."),
+    Setting("ray_jupyter_tls_key", Rule(_pem_path, "path"), "Its PEM key on the controller, with no passphrase."),
 )
 
 
@@ -78,7 +83,7 @@ def opening(settings: Settings) -> dict[str, Any] | None:
     """What a cloud's firewall must let through to the head."""
     if not (settings["jupyter"] and settings["jupyter_public"]):
         return None
-    cidrs = {checks.cidr("ray_jupyter_allowed_cidrs", cidr) for cidr in settings["jupyter_allowed_cidrs"]}
+    cidrs = {checks.CIDR.parse("ray_jupyter_allowed_cidrs", cidr) for cidr in settings["jupyter_allowed_cidrs"]}
     return {"port": settings["jupyter_port"], "cidrs": sorted(cidrs)}
 
 
@@ -90,5 +95,7 @@ GROUP = Group(
     {"main": "JupyterLab on the head, with a kernel that joins Ray"},
     check,
     targets=ON_MACHINES,
+    # They concern the head alone, so a change must not send a cloud's workers a new plan.
+    scope=Scope.PER_RUN,
     record="JupyterSettings",
 )

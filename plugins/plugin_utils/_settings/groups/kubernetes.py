@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from ....module_utils._core import values
-from ..definition import Group, Setting
+from ....module_utils._core.schema import FilePath
+from ..definition import Group, Scope, Setting
 
 SETTINGS = (
     Setting(
         "ray_manifests_dir",
-        values.text,
+        FilePath(),
         "Write the manifests into this folder, for GitOps, and make no call to Kubernetes.",
-        type="path",
-        per_run=True,
     ),
 )
 
-GROUP = Group("Kubernetes", 57, SETTINGS, targets=("kubernetes",), commands=("up", "down"), record="RunSettings")
+GROUP = Group(
+    "Kubernetes",
+    57,
+    SETTINGS,
+    targets=("kubernetes",),
+    commands=("up", "down"),
+    scope=Scope.PER_RUN,
+    record="RunSettings",
+)

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import re
-from functools import partial
 from typing import Any
 
 from ....module_utils._core import values
+from ....module_utils._core.schema import Count, Rule, Verbatim
 from ....module_utils._core.values import InputError
 from .. import checks
-from ..definition import ON_MACHINES, Group, Setting
+from ..definition import ON_MACHINES, Group, Scope, Setting
 
 _SERVERS = ("prometheus", "grafana")
-# They concern no node, so a change must not send a cloud's workers a new plan.
-_setting = partial(Setting, per_run=True)
 
 
 def _servers(setting: str, value: Any) -> list[str]:
@@ -23,33 +21,32 @@ def _servers(setting: str, value: Any) -> list[str]:
 def _url(setting: str, value: Any) -> str:
     if re.search("://[^/]*@", str(value)):
         raise InputError(f"{setting} holds a login, which would be stored. Remove it: Prometheus sends Ray's token.")
-    return checks.matching(setting, value, r"https?://[^\s/?#]+[^\s?#]*", "Give a URL such as http://10.0.0.4:8265")
+    return Verbatim(r"https?://[^\s/?#]+[^\s?#]*", "Give a URL such as http://10.0.0.4:8265").parse(setting, value)
 
 
 SETTINGS = (
-    _setting(
+    Setting(
         "ray_monitoring_servers",
-        _servers,
+        Rule(_servers, "list"),
         "Which of `prometheus` and `grafana` this host has. By default both.",
         [],
-        "list",
     ),
-    _setting(
+    Setting(
         "ray_monitoring_dir",
-        partial(checks.matching, pattern=r"(/|~/).+", fix="Give a folder that starts with / or ~/"),
+        Verbatim(r"(/|~/).+", "Give a folder that starts with / or ~/"),
         "A folder for this cluster's files. By default `/etc/rayfleet-monitoring/NAME`.",
     ),
-    _setting(
+    Setting(
         "ray_monitoring_user",
-        checks.user,
+        checks.USER,
         "Who may read the token. By default `prometheus` if there is such an account, else whoever runs the role.",
     ),
-    _setting(
+    Setting(
         "ray_monitoring_url",
-        _url,
+        Rule(_url),
         "Ray's dashboard as Prometheus reaches it, such as through a tunnel. By default the head's own address.",
     ),
-    _setting("ray_monitoring_interval", partial(values.count, low=1), "Seconds between scrapes.", 10, "int"),
+    Setting("ray_monitoring_interval", Count(1), "Seconds between scrapes.", 10),
 )
 
 GROUP = Group(
@@ -62,5 +59,7 @@ GROUP = Group(
         "remove": "Remove those files",
     },
     targets=ON_MACHINES,
+    # They concern no node, so a change must not send a cloud's workers a new plan.
+    scope=Scope.PER_RUN,
     record="MonitoringSettings",
 )

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 from ....module_utils._core import ports, values
+from ....module_utils._core.schema import Choice, Count, Flag, Rule, Size, Texts, Verbatim
 from ....module_utils._core.settings import Settings
 from ....module_utils._core.values import InputError, refuse
 from .. import checks
-from ..definition import BUILDING, COMMANDS, ON_MACHINES, TARGETS, Group, Setting
-from .sharing import unless_taken
+from ..definition import BUILDING, COMMANDS, ON_MACHINES, TARGETS, Group, Scope, Setting
+from .sharing import FREE_PORTS, unless_taken
 
 
 def _unit_line(setting: str, value: Any) -> str:
@@ -31,7 +31,7 @@ def _unit_overrides(setting: str, value: Any) -> dict[str, dict[str, list[str]]]
         values.choice(f"A key of {setting}", section, ("Unit", "Service"))
         path = f"{setting}.{section}"
         for key, given in values.mapping(path, {} if keys is None else keys).items():
-            checks.matching(f"A key of {path}", key, r"[A-Z][A-Za-z0-9-]*", "Give a directive, such as LimitNOFILE")
+            Verbatim(r"[A-Z][A-Za-z0-9-]*", "Give a directive, such as LimitNOFILE").parse(f"A key of {path}", key)
             items = given if isinstance(given, (list, tuple)) else [given]
             if given is not None and items:
                 found.setdefault(section, {})[key] = [_unit_line(f"{path}.{key}", item) for item in items]
@@ -41,152 +41,186 @@ def _unit_overrides(setting: str, value: Any) -> dict[str, dict[str, list[str]]]
 SETTINGS = (
     Setting(
         "ray_user",
-        checks.user,
+        checks.USER,
         "An existing account to run Ray. By default the system account `ray-NAME` is made.",
         commands=COMMANDS,
     ),
     Setting(
         "ray_pool",
-        checks.label,
+        Rule(checks.label),
         "The node's pool in `status` and in its label `rayfleet/pool`: by default `head` or `workers`.",
+        placed=True,
     ),
-    Setting("ray_num_cpus", values.count, "CPUs to offer. By default Ray detects them.", type="int", targets=TARGETS),
-    Setting("ray_num_gpus", values.count, "GPUs to offer. By default Ray detects them.", type="int", targets=TARGETS),
     Setting(
-        "ray_memory",
-        partial(values.size, low=2**20),
-        "Memory to offer, in bytes or as `4GiB`.",
-        type="raw",
-        targets=TARGETS,
+        "ray_num_cpus", Count(), "CPUs to offer. By default Ray detects them.", scope=Scope.SLURM_JOB, targets=TARGETS
+    ),
+    Setting(
+        "ray_num_gpus", Count(), "GPUs to offer. By default Ray detects them.", scope=Scope.SLURM_JOB, targets=TARGETS
+    ),
+    Setting(
+        "ray_memory", Size(2**20), "Memory to offer, in bytes or as `4GiB`.", scope=Scope.SLURM_JOB, targets=TARGETS
     ),
     Setting(
         "ray_object_store_memory",
-        partial(values.size, low=75 * 2**20),
+        Size(75 * 2**20),
         "The object store, in bytes or as `4GiB`.",
-        type="raw",
+        scope=Scope.SLURM_JOB,
         targets=TARGETS,
     ),
-    Setting("ray_resources", checks.resources, "Custom resources, each a whole number.", {}, "dict", targets=TARGETS),
-    Setting("ray_labels", checks.labels, "Labels for Ray's label selectors.", {}, "dict", targets=TARGETS),
+    Setting(
+        "ray_resources",
+        Rule(checks.resources, "dict"),
+        "Custom resources, each a whole number.",
+        {},
+        scope=Scope.SLURM_JOB,
+        targets=TARGETS,
+    ),
+    Setting(
+        "ray_labels",
+        Rule(checks.labels, "dict"),
+        "Labels for Ray's label selectors.",
+        {},
+        scope=Scope.SLURM_JOB,
+        targets=TARGETS,
+    ),
     Setting(
         "ray_start_params",
-        checks.start_params,
+        Rule(checks.start_params, "dict"),
         "More flags for `ray start`. `true` gives a bare flag.",
         {},
-        "dict",
+        scope=Scope.SLURM_JOB,
+        targets=TARGETS,
+    ),
+    Setting(
+        "ray_pre_start_commands",
+        Texts(),
+        "Bash commands that Ray's user runs before every start of Ray, also after a crash or a reboot.",
+        [],
+        scope=Scope.SLURM_JOB,
         targets=TARGETS,
     ),
     Setting(
         "ray_network",
-        checks.network,
+        Rule(checks.network),
         "The interface or CIDR for Ray's traffic, or `loopback`. By default the address that SSH uses, "
         "if the host has it, else that of the default route.",
+        scope=Scope.SLURM_JOB,
         targets=(*ON_MACHINES, "slurm"),
     ),
     Setting(
         "ray_port",
-        checks.port,
+        checks.PORT,
         f"The head's GCS port, and the first of each node's ten fixed ports. {unless_taken(6379)}",
-        type="int",
+        placed=True,
+        instead=FREE_PORTS,
     ),
     Setting(
         "ray_worker_ports",
-        checks.port_range,
+        Rule(checks.port_range),
         f"Ports for worker processes and drivers, one each. {unless_taken('17000-18999')}",
+        placed=True,
+        instead=FREE_PORTS,
     ),
-    Setting("ray_client_port", checks.port, f"The head's port for Ray Client. {unless_taken(10001)}", type="int"),
-    Setting("ray_dashboard_host", checks.host, "Where the dashboard and the Jobs API listen.", "127.0.0.1"),
+    Setting(
+        "ray_client_port",
+        checks.PORT,
+        f"The head's port for Ray Client. {unless_taken(10001)}",
+        placed=True,
+        instead=FREE_PORTS,
+    ),
+    Setting(
+        "ray_dashboard_host",
+        checks.HOST,
+        "Where the dashboard and the Jobs API listen.",
+        "127.0.0.1",
+        instead={"slurm": "The dashboard is private, and connect brings it to you"},
+    ),
     Setting(
         "ray_dashboard_port",
-        checks.port,
+        checks.PORT,
         f"The port of the dashboard and the Jobs API. {unless_taken(8265)}",
-        type="int",
+        placed=True,
+        instead=FREE_PORTS,
     ),
-    Setting("ray_firewall", values.flag, "Close Ray's ports to all but the cluster's members.", False, "bool"),
+    Setting("ray_firewall", Flag(), "Close Ray's ports to all but the cluster's members.", False),
     Setting(
         "ray_allowed_cidrs",
-        checks.cidrs,
+        Rule(checks.cidrs, "list"),
         "Who else passes `ray_firewall`, ufw and firewalld to Ray's ports.",
         [],
-        "list",
     ),
     Setting(
         "ray_auth_mode",
-        partial(values.choice, choices=("token", "disabled")),
+        Choice(("token", "disabled")),
         "`disabled` is for joining a head that has no token.",
         "token",
+        scope=Scope.SAME_EVERYWHERE | Scope.WHOLE_CLUSTER,
         targets=(*ON_MACHINES, "kubernetes"),
+        instead={"slurm": "Other users share the network, so a job always has a token"},
     ),
     Setting(
         "ray_auth_token",
-        checks.token,
+        Rule(checks.token),
         "A token of your own. By default one is made for each cluster.",
-        secret=True,
+        scope=Scope.SECRET | Scope.WHOLE_CLUSTER | Scope.SLURM_JOB,
         targets=TARGETS,
     ),
     Setting(
         "ray_batch_size",
-        checks.batch,
+        Rule(checks.batch, "raw"),
         "Workers to start at once, or a share. By default all when new, 25% when restarting.",
-        type="raw",
-        per_run=True,
+        scope=Scope.PER_RUN,
     ),
     Setting(
         "ray_force",
-        values.flag,
+        Flag(),
         "The go-ahead for any run to end running work, and for `down` to delete a head whose results it cannot fetch.",
         False,
-        "bool",
-        per_run=True,
+        scope=Scope.PER_RUN,
         targets=TARGETS,
         commands=("up", "down"),
     ),
     Setting(
         "ray_redis",
-        checks.redis,
+        Rule(checks.redis, "raw"),
         "Keep detached actors and the job list through a head restart: `true` installs a private Redis on the head, "
         "and `redis://HOST:PORT` or `rediss://HOST:PORT` uses yours.",
         False,
-        "raw",
+        scope=Scope.SAME_EVERYWHERE,
+        instead={"kubernetes": "Use spec.gcsFaultToleranceOptions"},
     ),
     Setting(
         "ray_start_timeout",
-        partial(values.count, low=1),
+        Count(1),
         "Seconds that Ray may take to start on a node.",
         180,
-        "int",
         targets=(*ON_MACHINES, "slurm"),
+        instead={"kubernetes": "Use ray_join_timeout"},
     ),
     Setting(
         "ray_join_timeout",
-        partial(values.count, low=1),
+        Count(1),
         "Seconds that a cloud's VM may take to boot, install and join.",
         1200,
-        "int",
+        scope=Scope.WHOLE_CLUSTER,
         targets=("cloud", "kubernetes"),
         commands=(*BUILDING, "down"),
+        instead={"hosts": "Use ray_start_timeout", "slurm": "Use ray_start_timeout"},
     ),
-    Setting(
-        "ray_drain_seconds",
-        values.count,
-        "Seconds that running tasks get when a node is stopped or restarted.",
-        30,
-        "int",
-    ),
+    Setting("ray_drain_seconds", Count(), "Seconds that running tasks get when a node is stopped or restarted.", 30),
     Setting(
         "ray_systemd_overrides",
-        _unit_overrides,
+        Rule(_unit_overrides, "dict"),
         "A drop-in for Ray's systemd unit, as `{Service: {Nice: 5}}`. The sections are `Unit` and `Service`. "
         "A list repeats its key, and an empty text resets it.",
         {},
-        "dict",
     ),
     Setting(
         "ray_log_size",
-        partial(values.size, low=2**20),
+        Size(2**20),
         "The oldest closed logs are removed above this size.",
         "2GiB",
-        "raw",
+        scope=Scope.SLURM_JOB,
         targets=(*ON_MACHINES, "slurm"),
     ),
 )

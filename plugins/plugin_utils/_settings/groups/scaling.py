@@ -6,7 +6,8 @@ import math
 from typing import Any
 
 from ....module_utils._core import values
-from ..definition import ON_MACHINES, Group, Setting
+from ....module_utils._core.schema import Flag, Rule
+from ..definition import ON_MACHINES, Group, Scope, Setting
 
 
 def _amount(setting: str, value: Any, zero: bool = False) -> float:
@@ -28,37 +29,39 @@ def _idle(setting: str, value: Any) -> float:
 SETTINGS = (
     Setting(
         "ray_autoscaler",
-        values.flag,
+        Flag(),
         "Scale and refill a cloud's pools from the head. By default on, if the head can be given the rights; "
         "`true` insists on them.",
-        type="bool",
-        per_run=True,
         targets=("cloud", "kubernetes"),
     ),
     Setting(
         "ray_worker_idle_minutes",
-        _idle,
+        Rule(_idle, "float"),
         "Delete a worker above its pool's `min` once it has been idle this long; 6 seconds at least.",
         5,
-        "raw",
-        per_run=True,
         targets=("cloud", "kubernetes"),
+        instead={
+            "hosts": "To end the cluster at a set time, use ray_max_hours",
+            "slurm": "Use the key time, or ray_entrypoint",
+        },
     ),
     Setting(
         "ray_idle_minutes",
-        _amount,
+        Rule(_amount, "float"),
         "Remove a cloud's whole cluster, head and disks included, after this long with no job or driver.",
-        type="raw",
-        per_run=True,
         targets=("cloud",),
+        instead={
+            "hosts": "To end the cluster at a set time, use ray_max_hours",
+            "slurm": "Use the key time, or ray_entrypoint",
+            "kubernetes": "Set ray_entrypoint, for a cluster that ends with its job",
+        },
     ),
     Setting(
         "ray_max_hours",
-        _amount,
+        Rule(_amount, "float"),
         "Remove the whole cluster this long after the run that set this value, even under a running job.",
-        type="raw",
-        per_run=True,
         targets=ON_MACHINES,
+        instead={"slurm": "Use the key time", "kubernetes": "For a job, use job.deadline_seconds"},
     ),
 )
 
@@ -68,5 +71,6 @@ GROUP = Group(
     SETTINGS,
     "ray_autoscaler",
     {"main": "Ray's autoscaler, and the idle and lifetime limits, on a cloud cluster's head"},
+    scope=Scope.PER_RUN,
     record="ScalingSettings",
 )

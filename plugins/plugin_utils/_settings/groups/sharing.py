@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
-from ....module_utils._core import values
+from ....module_utils._core.schema import Count, Rule, Size, Verbatim
 from ....module_utils._core.settings import Settings, by_name
 from ....module_utils._core.values import InputError, refuse
-from .. import checks
-from ..definition import COMMANDS, ON_MACHINES, Group, Setting
+from ..definition import COMMANDS, ON_MACHINES, Group, Scope, Setting
 
 # Ray's own default for the store. The rest is left to Ray's processes.
 _STORE_SHARE, _TASK_SHARE = 0.3, 0.9
+FREE_PORTS = {"slurm": "Each job chooses free ports"}
 
 
 def unless_taken(default: object) -> str:
@@ -21,7 +20,7 @@ def unless_taken(default: object) -> str:
 
 def _cpus(setting: str, value: Any) -> float:
     fix = "Use a number of CPUs from 0.1 up, with two decimals at most"
-    number = float(checks.matching(setting, value, r"\s*[0-9]{1,5}(\.[0-9]{1,2})?\s*", fix))
+    number = float(Verbatim(r"\s*[0-9]{1,5}(\.[0-9]{1,2})?\s*", fix).parse(setting, value))
     if number < 0.1:
         raise refuse(setting, value, fix)
     return number
@@ -30,34 +29,34 @@ def _cpus(setting: str, value: Any) -> float:
 SETTINGS = (
     Setting(
         "ray_cpu_limit",
-        _cpus,
+        Rule(_cpus, "float"),
         "CPUs that the cluster holds on each host and cannot exceed, such as 8 or 1.5. The default of `ray_num_cpus`.",
-        type="raw",
+        instead={"slurm": "Use the keys cpus, memory and gpus", "kubernetes": "Use the key cpu, or team.quota"},
     ),
     Setting(
         "ray_memory_limit",
-        partial(values.size, low=2**29),
+        Size(2**29),
         "Memory that the cluster holds on each host and cannot exceed, as `64GiB`. "
         "By default 30% of it is the object store and 60% is `ray_memory`.",
-        type="raw",
+        instead={"slurm": "Use the keys cpus, memory and gpus", "kubernetes": "Use the key memory, or team.quota"},
     ),
     Setting(
         "ray_gpu_limit",
-        values.count,
+        Count(),
         "GPUs that the cluster holds on each host; it cannot open the others. The default of `ray_num_gpus`.",
-        type="int",
+        instead={"slurm": "Use the keys cpus, memory and gpus", "kubernetes": "Use the key gpus, or team.quota"},
     ),
     Setting(
         "ray_priority",
-        partial(values.count, low=1, high=10000),
+        Count(1, 10000),
         "The cluster's weight for CPU and disk when a host is busy, from 1 to 10000. Unset, it weighs 100.",
-        type="int",
+        instead={"slurm": "Use the keys partition and qos", "kubernetes": "Use team.priority"},
     ),
     Setting(
         "ray_owner",
-        partial(checks.matching, pattern=r"[\w.@+-][\w .@+-]{0,63}", fix="Give a name or an e-mail address"),
+        Verbatim(r"[\w.@+-][\w .@+-]{0,63}", "Give a name or an e-mail address"),
         "The cluster's owner on shared hosts. Only runs that name this owner may change it. By default your login.",
-        per_run=True,
+        scope=Scope.PER_RUN,
         targets=(*ON_MACHINES, "kubernetes"),
         commands=COMMANDS,
     ),

@@ -4,29 +4,15 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from ....module_utils._slurm.spec import Request
-from ..definition import COMMANDS, Group, Setting
-
-# The other groups' settings that a queued job cannot change.
-OF_THE_JOB = (
-    *("env_path", "version", "python_version", "pip_packages", "setup_commands", "pre_start_commands"),
-    *("conda_env", "conda_packages", "conda_file", "conda_cuda", "env_vars", "auth_token", "storage_path"),
-    *("num_cpus", "num_gpus", "memory", "object_store_memory", "resources", "labels", "start_params", "network"),
-    *("log_size", "eviction_hooks", "eviction_hook_seconds", "entrypoint", "runtime_env"),
-)
-
-
-def _parse(kind: Any, name: str, value: Any) -> Any:
-    parsed = kind.parse(name, value)
-    return list(parsed) if isinstance(parsed, tuple) else parsed
+from ..definition import COMMANDS, Group, Scope, Setting
 
 
 def _setting(key: str, declared: Mapping[str, Any]) -> Setting:
-    parse = partial(_parse, declared["kind"])
-    return Setting(f"ray_slurm_{key}", parse, declared["doc"], declared["default"], "raw", per_run=True)
+    scope = Scope.PER_RUN if key == "wait_minutes" else Scope.PER_RUN | Scope.SLURM_JOB
+    return Setting(f"ray_slurm_{key}", declared["kind"], declared["doc"], declared["default"], scope=scope)
 
 
 SETTINGS = tuple(_setting(field.name, field.metadata) for field in dataclasses.fields(Request))

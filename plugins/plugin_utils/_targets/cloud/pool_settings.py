@@ -11,7 +11,10 @@ from ....module_utils._cloud.spec import HEAD, group_name
 from ....module_utils._core import values
 from ....module_utils._core.values import InputError
 from ..._planning import cluster_plan
-from ..._settings import placement, registry
+from ..._settings import registry, resolve
+from ..._settings.definition import Scope
+
+_PER_RUN = [setting.key for setting in registry.with_scope(Scope.PER_RUN) if not setting.secret]
 
 
 def variables_of(task: Any, pool: str) -> dict[str, Any]:
@@ -36,12 +39,12 @@ def plans(task: Any, templar: Any, cloud: Mapping[str, Any]) -> dict[str, dict[s
     for pool in (HEAD, *cloud["cluster"]["pools"]):
         variables = variables_of(task, pool)
         try:
-            given = placement.read(variables, templar.copy_with_new_env(available_variables=variables))
-            settings = placement.place(registry.parse(given), is_head=pool == HEAD, embedded=False)
+            given = resolve.read(variables, templar.copy_with_new_env(available_variables=variables))
+            settings = resolve.place(resolve.parse(given), is_head=pool == HEAD, embedded=False)
         except InputError as error:
             raise InputError(f"For {'the head' if pool == HEAD else f'the pool {pool}'}: {error}") from None
         found[pool] = {
-            "settings": settings if pool == HEAD else {**settings, **dict.fromkeys(registry.PER_RUN)},
+            "settings": settings if pool == HEAD else {**settings, **dict.fromkeys(_PER_RUN)},
             "variables": values.variables("ray_env_vars", given.get("ray_env_vars")),
             "index_url": given.get("ray_pip_index_url"),
             "conda_channel": given.get("ray_conda_channel"),

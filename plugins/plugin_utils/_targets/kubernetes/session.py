@@ -27,7 +27,7 @@ from ..._ansible import parent_watch
 from ..._ansible.action import shown
 from ..._ansible.remote_action import RemoteAction
 from ..._commands.masking import Masker
-from ..._settings import placement
+from ..._settings import resolve
 from . import variables
 from .identity import identity_of
 from .nodes import Nodes
@@ -148,7 +148,7 @@ class KubeAction(RemoteAction):
 
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         parent_watch.end_with_playbook()
-        raw, named = mapping("rayfleet_kubernetes", args.get("cluster")), placement.read(self.vars, self._templar)
+        raw, named = mapping("rayfleet_kubernetes", args.get("cluster")), resolve.read(self.vars, self._templar)
         name = named.get("ray_cluster_name") or None
         cluster = KubernetesCluster.parse({"name": name, **raw}, also_known=["plugin"])
         forced = load_extra_vars(self._loader)

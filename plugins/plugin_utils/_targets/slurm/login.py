@@ -10,7 +10,7 @@ from ..._access.cache import Cache
 from ..._access.state_dirs import Identity
 from ..._ansible.action import shown
 from ..._ansible.remote_action import RemoteAction
-from ..._settings import placement
+from ..._settings import resolve
 from . import formatting
 from . import settings as slurm_settings
 
@@ -20,7 +20,7 @@ class Login:
         self.action = action
         self.check: bool = action._task.check_mode
         self.host: str = action.vars["inventory_hostname"]
-        self.given = placement.read(action.vars, action._templar)
+        self.given = resolve.read(action.vars, action._templar)
         self.settings = slurm_settings.parse(self.given)
         login = state_dirs.login_of(action.vars["hostvars"][self.host], per_user=True)
         identity = Identity("slurm", f"{login}, {self.settings['node_dir']}", state_dirs.inventory_of(action.vars))

@@ -1,4 +1,4 @@
-"""A Slurm job's settings, and which of them make it the job that it is. Pure."""
+"""A Slurm job's settings, and which of them make it the job that it is."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from ....module_utils._core.settings import Settings, by_name
 from ....module_utils._core.values import InputError, refuse
 from ....module_utils._core.versions import fingerprint
 from ....module_utils._slurm.commands import seconds_of
-from ..._settings import placement, registry, usage
-from ..._settings.groups.slurm import OF_THE_JOB
+from ..._settings import registry, resolve, usage
+from ..._settings.definition import Scope
 
 
 def _check(settings: Settings) -> None:
@@ -32,10 +32,10 @@ def _check(settings: Settings) -> None:
 
 def parse(given: Mapping[str, Any]) -> Settings:
     """The login node's settings: those of a detached node whose folder is on the shared file system."""
-    settings = registry.parse(given)
+    settings = resolve.parse(given)
     usage.require_target("slurm", usage.typed(given))
     _check(settings)
-    settings = placement.place({**settings, "service": "detached"}, is_head=True, embedded=False)
+    settings = resolve.place({**settings, "service": "detached"}, is_head=True, embedded=False)
     if settings["slurm_requeues"] is None:
         settings["slurm_requeues"] = 3 if given.get("ray_entrypoint") else 0
     folder = f"{settings['slurm_dir'].rstrip('/')}/{settings['cluster_name']}"
@@ -44,6 +44,8 @@ def parse(given: Mapping[str, Any]) -> Settings:
 
 def wanted(given: Mapping[str, Any], settings: Settings, files: Any) -> dict[str, str]:
     """A fingerprint of each setting that a queued job cannot change. `files` stands for the working directory."""
-    keys = [*OF_THE_JOB, *(key for key in settings if key.startswith("slurm_") and key != "slurm_wait_minutes")]
-    values = {key: settings.get(key) if key in settings else given.get(f"ray_{key}") or None for key in keys}
-    return {f"ray_{key}": fingerprint(value) for key, value in {**values, "working_dir": files}.items()}
+    values = {
+        setting.name: (given.get(setting.name) or None) if setting.secret else settings.get(setting.key)
+        for setting in registry.with_scope(Scope.SLURM_JOB)
+    }
+    return {name: fingerprint(value) for name, value in {**values, "ray_working_dir": files}.items()}

@@ -11,7 +11,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._ray import busy
 from ansible_collections.rayfleet.cluster.plugins.module_utils._ray.guard import Disruption
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.layout import Layout
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._planning import autoscaling
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import registry, usage
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import resolve, usage
 
 HOUR = 3600
 
@@ -111,7 +111,7 @@ def test_a_pause_lasts_until_every_run_has_ended_or_gone_silent(tmp_path):
 
 def test_a_limit_is_refused_with_a_spot_head():
     with pytest.raises(InputError, match=r"ray_max_hours is .*head\.spot"):
-        autoscaling.require_lasting_head(registry.parse({"ray_max_hours": 1}), {"head": {"spot": True}})
+        autoscaling.require_lasting_head(resolve.parse({"ray_max_hours": 1}), {"head": {"spot": True}})
 
 
 def test_status_says_when_the_cluster_goes_and_if_it_cannot():
@@ -150,17 +150,17 @@ def test_status_gives_the_end_that_the_head_will_enforce(monkeypatch, tmp_path, 
 @pytest.mark.parametrize("name", ["ray_idle_minutes", "ray_max_hours"])
 def test_a_limit_must_be_a_positive_number(name, value):
     with pytest.raises(InputError, match=f"{name} is .*above 0"):
-        registry.parse({name: value})
+        resolve.parse({name: value})
 
 
 @pytest.mark.parametrize("name", ["ray_idle_minutes", "ray_autoscaler"])
 def test_scaling_and_limits_are_refused_without_a_cloud(name):
     with pytest.raises(InputError, match=f"{name} is .*only on Azure and GCP"):
-        usage.require_target("hosts", registry.parse({name: "1"}))
+        usage.require_target("hosts", resolve.parse({name: "1"}))
 
 
 def test_an_empty_pool_offers_what_its_size_has_under_what_the_user_set():
     shape = {"cpus": 4, "memory": None, "gpus": 1, "gpu_type": "T4"}
-    own = registry.parse({"ray_num_cpus": 3, "ray_resources": {"disk": 2}})
+    own = resolve.parse({"ray_num_cpus": 3, "ray_resources": {"disk": 2}})
     assert autoscaling.resources(shape, own) == {"CPU": 3, "GPU": 1, "accelerator_type:T4": 1, "disk": 2}
-    assert autoscaling.resources(shape, registry.parse({"ray_num_gpus": 0})) == {"CPU": 4}
+    assert autoscaling.resources(shape, resolve.parse({"ray_num_gpus": 0})) == {"CPU": 4}

@@ -16,7 +16,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._system import co
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes, to_json
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.layout import Layout
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import registry
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import resolve
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._transfer import file_mounts, user_code
 from git_server import TOKEN, Repository, git
 
@@ -30,7 +30,7 @@ class Node:
 
     @property
     def settings(self):
-        parsed = registry.parse({f"ray_{name}": value for name, value in self.given.items()})
+        parsed = resolve.parse({f"ray_{name}": value for name, value in self.given.items()})
         return {**parsed, "service": "detached", "node_dir": str(self.node_dir)}
 
     def up(self, check=False):

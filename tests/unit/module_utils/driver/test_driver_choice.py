@@ -2,7 +2,7 @@ import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._driver import choice
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import registry
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import resolve
 
 M60, P100, V100, T4, A10, H100, B200, RTX_PRO_6000 = 0x13F2, 0x15F8, 0x1DB1, 0x1EB8, 0x2236, 0x2330, 0x2901, 0x2BB5
 UBUNTU = choice.Host("ubuntu", "24.04", "x86_64", "6.8.0-1021-azure", (T4,), ("azure",))
@@ -11,7 +11,7 @@ ROCKY = choice.Host("rocky", "9.6", "x86_64", "5.14.0-570.el9_6.x86_64", (T4,))
 
 
 def choose(host, **given):
-    return choice.choose(host, registry.parse({f"ray_driver_{name}": value for name, value in given.items()}))
+    return choice.choose(host, resolve.parse({f"ray_driver_{name}": value for name, value in given.items()}))
 
 
 def packages(host, **given):
@@ -122,4 +122,4 @@ def test_what_cannot_work_is_explained(host, given, words):
 )
 def test_bad_settings_are_refused(given, words):
     with pytest.raises(InputError, match=words):
-        registry.parse(given)
+        resolve.parse(given)

@@ -17,7 +17,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._system import gp
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.layout import Layout
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import placement, registry
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import resolve
 
 T4, A10, GT_710, RTX_4090, SWITCH = "0x1eb8", "0x2236", "0x128b", "0x2684", "0x22a3"
 DISPLAY, BRIDGE = "0x030000", "0x068000"
@@ -27,8 +27,8 @@ MISMATCH = "Failed to initialize NVML: Driver/library version mismatch"
 
 def settings(**given):
     given = {"cluster_name": "unit-test", "driver_timeout": 5, **given}
-    parsed = registry.parse({f"ray_{name}": value for name, value in given.items()})
-    return placement.place(parsed, is_head=False, embedded=False)
+    parsed = resolve.parse({f"ray_{name}": value for name, value in given.items()})
+    return resolve.place(parsed, is_head=False, embedded=False)
 
 
 class Host:

@@ -7,7 +7,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values impo
 from ansible_collections.rayfleet.cluster.plugins.module_utils._env import activation, conda_lock, lock
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._planning import cluster_plan
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import conda_file, placement, registry
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import conda_file, resolve
 
 FILE = """name: demo
 channels: [conda-forge, nodefaults]
@@ -28,7 +28,7 @@ READ = {
 
 
 def settings(**variables):
-    return placement.place(registry.parse(variables), is_head=True, embedded=False)
+    return resolve.place(resolve.parse(variables), is_head=True, embedded=False)
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,13 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._env import conta
 from ansible_collections.rayfleet.cluster.plugins.module_utils._launcher import outside
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._planning import cluster_plan
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import placement, registry
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import resolve
 
 LOGIN = {"username": "me", "password": "hunter2-hunter2"}
 
 
 def settings(image="a", embedded=False, **variables):
-    return placement.place(registry.parse({"ray_container_image": image, **variables}), is_head=True, embedded=embedded)
+    return resolve.place(resolve.parse({"ray_container_image": image, **variables}), is_head=True, embedded=embedded)
 
 
 @pytest.mark.parametrize(

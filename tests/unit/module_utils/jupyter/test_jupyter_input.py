@@ -4,13 +4,13 @@ import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._jupyter.entry import is_allowed
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._access import jupyter_tls
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import registry
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import resolve
 
 TLS = {"tls_cert": "c.pem", "tls_key": "k.pem"}
 
 
 def parse(**given):
-    return registry.parse({"ray_jupyter": True, **{f"ray_jupyter_{name}": item for name, item in given.items()}})
+    return resolve.parse({"ray_jupyter": True, **{f"ray_jupyter_{name}": item for name, item in given.items()}})
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ def test_bad_settings_are_refused_without_showing_a_secret(given, words):
 
 
 def test_its_port_is_free_for_ray_in_a_cluster_without_it():
-    assert registry.parse({"ray_dashboard_port": 8888})["dashboard_port"] == 8888
+    assert resolve.parse({"ray_dashboard_port": 8888})["dashboard_port"] == 8888
 
 
 def test_only_a_certificate_with_its_own_open_key_is_taken(tmp_path):

@@ -6,7 +6,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.spec impor
 from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.cloud import GcpCloud
 from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.spec import GcpCluster
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.groups.jupyter import opening
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.registry import parse
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.resolve import parse
 from cloud_driver import Driver
 from lab.clouds.fixtures import azure, gcp  # noqa: F401
 

@@ -11,6 +11,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._core import sche
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes.api import Api
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes.spec import KubernetesCluster
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import usage
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes import variables
 from kube_driver import FILES, SPOT, ray
 
@@ -108,14 +109,14 @@ def test_extra_variables_win_over_a_pools_and_those_over_the_clusters():
 
 def test_the_role_takes_every_variable_that_it_reads_as_a_parameter():
     spec = yaml.safe_load((ROOT / "roles/ray_kubernetes/meta/argument_specs.yml").read_text())["argument_specs"]
-    read = {f"ray_{name}" for name in (*variables.OF_A_GROUP, *variables.OF_THE_CLUSTER)}
+    read = {setting.name for setting in usage.read_by("up", "kubernetes")}
     assert set(spec["main"]["options"]) == {"rayfleet_kubernetes", *read}
 
 
 def test_the_manual_has_every_key():
     page, of_aks = (ROOT / "docs/kubernetes.md").read_text(), set(schema.keys(Nodes))
     words = {key.rpartition(".")[2] for key in schema.keys(KubernetesCluster) if not key.startswith("aks.")} - of_aks
-    words |= {f"ray_{name}" for name in (*variables.OF_A_GROUP, *variables.OF_THE_CLUSTER)}
+    words |= {setting.name for setting in usage.read_by("up", "kubernetes")}
     words -= {"ray_other_variables", "ray_allow_replace"}
     assert [word for word in sorted(words) if f"{word}`" not in page] == []
 

@@ -108,12 +108,12 @@ def test_sync_deletes_nothing_in_a_mount(tmp_path, with_mounts, way, source, fol
     with_mounts(f"""
 from ansible_collections.rayfleet.cluster.plugins.module_utils._diagnostics import access
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._access import transport
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import registry
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import registry, resolve
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._transfer import rsync
 bind("theirs", "{folder}/old/data [1]")
 bind("theirs", "{folder}/shared")
 bind("theirs/one.csv", "{folder}/one")
-settings = registry.parse(dict(ray_{way}="{source}", ray_sync_dest="dest", ray_sync_delete=True))
+settings = resolve.parse(dict(ray_{way}="{source}", ray_sync_dest="dest", ray_sync_delete=True))
 home = str(Path.cwd())
 transfer = rsync.Transfer.of(settings, home, "node", access.mounts_in_dest(settings, home))
 transfer.run(transport.Local().remote_shell(), [], False)

@@ -4,7 +4,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values impo
 from ansible_collections.rayfleet.cluster.plugins.module_utils._monitoring import files
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.registry import parse
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.resolve import parse
 
 HEAD = {"dashboard_host": "10.0.0.4", "dashboard_port": 8265, "token": "t0ken" * 8, "dashboards": {"a.json": "{}"}}
 

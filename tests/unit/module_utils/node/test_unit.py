@@ -10,7 +10,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._system import la
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.layout import Layout, Manager
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import placement, registry
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import resolve
 
 CARDS = ["0000:00:00.0", "0000:01:00.0"]
 LIMITS = {"ray_cpu_limit": 1.5, "ray_memory_limit": "8GiB", "ray_gpu_limit": 1}
@@ -56,8 +56,8 @@ def host(tmp_path, monkeypatch):
 
 
 def settings_of(**variables):
-    parsed = registry.parse({"ray_service": "systemd", "ray_drain_seconds": 30, **variables})
-    return {**placement.place(parsed, is_head=True, embedded=False), "node_dir": "/home/100% ops/node"}
+    parsed = resolve.parse({"ray_service": "systemd", "ray_drain_seconds": 30, **variables})
+    return {**resolve.place(parsed, is_head=True, embedded=False), "node_dir": "/home/100% ops/node"}
 
 
 def build(engine=None, **variables):

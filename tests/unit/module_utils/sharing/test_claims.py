@@ -21,7 +21,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._system.layout im
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.units import Unit
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._planning import cluster_plan
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import placement, registry
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import resolve
 
 CARDS = [f"0000:0{number}:00.0" for number in range(4)]
 GIB = 2**30
@@ -45,8 +45,8 @@ def host(tmp_path, monkeypatch):
 
 class Tenant:
     def __init__(self, name, head=True, variables=None, **given):
-        parsed = registry.parse({"ray_cluster_name": name, **{f"ray_{key}": value for key, value in given.items()}})
-        self.settings = {**placement.place(parsed, is_head=head, embedded=False), "shared": True}
+        parsed = resolve.parse({"ray_cluster_name": name, **{f"ray_{key}": value for key, value in given.items()}})
+        self.settings = {**resolve.place(parsed, is_head=head, embedded=False), "shared": True}
         self.settings["node_dir"] = str(layout.PUBLIC.parent / name / "node")
         self.layout, self.variables = Layout(self.settings), variables or {}
 
@@ -85,7 +85,7 @@ def test_no_two_blocks_share_a_port_and_each_passes_the_checks_of_the_settings()
     for number in range(ports.BLOCKS):
         given = {f"ray_{name}": value for name, value in ports.block(number).items()}
         given["ray_worker_ports"] = "{}-{}".format(*given["ray_worker_ports"])
-        assert registry.parse({**given, "ray_jupyter": True, "ray_redis": True})["free_ports"] == []
+        assert resolve.parse({**given, "ray_jupyter": True, "ray_redis": True})["free_ports"] == []
 
 
 def test_runs_at_the_same_moment_get_ports_and_gpus_of_their_own():

@@ -8,7 +8,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values impo
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._access import transport, tunnel
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._access.cache import Cache
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._access.ssh import Login
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import registry
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import resolve
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._transfer import rsync
 
 
@@ -72,7 +72,7 @@ def sync(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "here")
 
     def run(check=False, **given):
-        settings = registry.parse({f"ray_{name}": value for name, value in given.items()})
+        settings = resolve.parse({f"ray_{name}": value for name, value in given.items()})
         rsync.check(settings)
         transfer = rsync.Transfer.of(settings, str(tmp_path / "home"), "node")
         return transfer.run(transport.Local().remote_shell(), [], check)

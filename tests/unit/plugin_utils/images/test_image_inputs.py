@@ -14,7 +14,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes i
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.layout import Layout
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._images import image_secrets, recipe, user_roles
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import registry
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import resolve
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._transfer import file_mounts
 
 PLACES = {"azure": {"location": "westus2"}, "gcp": {"zone": "us-central1-a"}}
@@ -23,7 +23,7 @@ T4 = {"size": "Standard_NC4as_T4_v3"}
 
 def image(provider="azure", pool=None, file=None, **variables):
     cloud = {"provider": provider, "cluster": {**PLACES[provider], "pools": {"p": pool or {}}, **(file or {})}}
-    return recipe.name_of(provider, recipe.cluster_of(cloud), "p", registry.parse(variables), None)
+    return recipe.name_of(provider, recipe.cluster_of(cloud), "p", resolve.parse(variables), None)
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,13 @@ import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._commands import report
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._planning import cluster_plan, rollout
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import placement, registry
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import resolve
 
 WORKERS = [f"w{number}" for number in range(8)]
 
 
 def settings(**given):
-    return placement.place(registry.parse(given), is_head=False, embedded=False)
+    return resolve.place(resolve.parse(given), is_head=False, embedded=False)
 
 
 def probe(address, **more):

@@ -124,7 +124,13 @@ def test_uv_reads_a_wheel_folder_with_an_odd_name(tmp_path):
 
 # Free text that tests/e2e/hosts/faults does not carry to real hosts, by what becomes of it.
 NOT_IN_THE_LAB = {
-    "compared with other names": ["head_group", "other_variables", "image_roles", "file_mounts_filter"],
+    "compared with other names": [
+        "head_group",
+        "workers_group",
+        "other_variables",
+        "image_roles",
+        "file_mounts_filter",
+    ],
     "refused where it is used": ["job_id", "image_store", "image_builder_size"],
     "a path that Python opens": [
         *("conda_file", "jupyter_tls_cert", "jupyter_tls_key", "convert_src", "convert_dest"),

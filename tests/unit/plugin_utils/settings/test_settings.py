@@ -1,7 +1,7 @@
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core import values
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.registry import parse
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.resolve import parse
 
 
 @pytest.mark.parametrize(
@@ -112,3 +112,26 @@ def test_secrets_stay_out_of_the_settings():
 
 def test_variables_become_text():
     assert values.variables("x", {"A": 1, "B": True, "C": "a b"}) == {"A": "1", "B": "true", "C": "a b"}
+
+
+def test_systemd_overrides_become_lists_of_lines():
+    given = {"Service": {"Nice": 5, "PrivateTmp": True, "ExecStartPre": ["", "/bin/true"], "User": None}, "Unit": None}
+    assert parse({"ray_systemd_overrides": given})["systemd_overrides"] == {
+        "Service": {"Nice": ["5"], "PrivateTmp": ["true"], "ExecStartPre": ["", "/bin/true"]}
+    }
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"Install": {"WantedBy": "x"}},
+        {"Service": {"Nice=1\nUser": "root"}},
+        {"Service": {"Environment": "hunter2\nUser=root"}},
+        {"Service": {"Environment": ["hunter2\\"]}},
+        {"Service": {"Environment": {"KEY": "hunter2"}}},
+    ],
+)
+def test_a_systemd_override_cannot_leave_its_line(given):
+    with pytest.raises(InputError, match="ray_systemd_overrides") as refusal:
+        parse({"ray_systemd_overrides": given})
+    assert "hunter2" not in str(refusal.value)

@@ -2,7 +2,7 @@
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import definition, registry, usage
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import definition, registry, resolve, usage
 from cloud_driver import Ansible
 
 HOSTS = "[ray_head]\nh.invalid\n[ray_workers]\n[all:vars]\nray_pull=results\nray_num_cpus=2\n"
@@ -18,7 +18,7 @@ def test_every_setting_declares_known_targets_and_commands():
 
 @pytest.mark.parametrize("target", definition.TARGETS)
 def test_the_defaults_and_a_feature_turned_off_suit_every_target(target):
-    assert usage.require_target(target, registry.parse({"ray_autoscaler": False, "ray_jupyter": False})) is None
+    assert usage.require_target(target, resolve.parse({"ray_autoscaler": False, "ray_jupyter": False})) is None
 
 
 @pytest.mark.parametrize(

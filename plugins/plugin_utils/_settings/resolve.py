@@ -1,4 +1,4 @@
-"""A host's settings, once its place in the inventory is known."""
+"""From a host's variables to its settings: `read` templates them, `parse` checks them, and `place` completes them."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ import sys
 from collections.abc import Mapping
 from typing import Any, cast
 
-from ...module_utils._core import versions
+from ...module_utils._core import ports, versions
 from ...module_utils._core.settings import Settings
 from ...module_utils._core.values import InputError, listed
 from ...module_utils._eviction.notice import PREEMPTION_SECONDS
 from ...module_utils._node.redis import PRIVATE
-from . import environments, registry
+from . import registry
 from .groups import sharing
 
 
@@ -41,6 +41,20 @@ def read(variables: Mapping[str, Any], templar: Any) -> dict[str, Any]:
         elif name.startswith("ray_") and not (isinstance(variables[name], Mapping) and "changed" in variables[name]):
             given[name] = None
     return given
+
+
+def parse(given: Mapping[str, Any]) -> Settings:
+    """Check every variable, and return the typed values of all but the secret ones, named without `ray_`."""
+    parsed = [(setting, setting.value_in(given)) for setting in registry.SETTINGS.values()]
+    found = {setting.key: value for setting, value in parsed if not setting.secret}
+    registry.refuse_unknown(given, found.pop("other_variables"))
+    # On a host that other clusters use, the probe chooses other ports for these.
+    unset = {name: port for name, port in ports.block(0).items() if found[name] is None}
+    settings = cast(Settings, {**found, **unset, "free_ports": list(unset)})
+    for group in registry.GROUPS:
+        if group.check:
+            group.check(settings)
+    return settings
 
 
 def find_head(settings: Settings, groups: Mapping[str, list[str]], required: bool) -> str | None:
@@ -98,4 +112,9 @@ def place(settings: Settings, *, is_head: bool, embedded: bool) -> Settings:
             "ray_systemd_overrides is set, but a detached node has no unit. "
             "Unset it, or set ray_service to systemd or user."
         )
-    return environments.place(placed)
+    if settings["container_image"] and placed["service"] != "systemd":
+        raise InputError("ray_container_image is set, which needs root. Unset it, or set ray_service to systemd.")
+    if settings["conda_env"] or settings["conda_packages"] or settings["conda_file"] or settings["container_image"]:
+        # `env_path` is set for every environment that exists already. For conda's it holds the name.
+        placed["env_path"] = settings["conda_env"]
+    return placed
