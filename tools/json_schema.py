@@ -71,7 +71,7 @@ def _variable(setting: Setting) -> Schema:
     return {"description": setting.description, **default, **forms}
 
 
-def targets() -> Iterator[tuple[str, type[kinds.Settings]]]:
+def targets() -> Iterator[tuple[str, type[kinds.Spec]]]:
     """Each inventory plugin that has a spec beside it, by the plugin's name. The spec of `x` is `_x.spec.XCluster`."""
     utils = Path(spec.__file__).parent.parent
     for path in sorted((utils.parent / "inventory").glob("*.py")):

@@ -1,4 +1,4 @@
-"""The TypedDicts of the parsed settings: one for each `record` that a group names, and `Settings` for the whole.
+"""The TypedDicts of the parsed settings: one for each `record` that a setting names, and `Settings` for the whole.
 
 They go into a stub, which only mypy reads. A host compiles every module that a call imports, so at run time each
 name is just `dict`.
@@ -6,8 +6,8 @@ name is just `dict`.
 
 from __future__ import annotations
 
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.definition import Setting
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.registry import GROUPS
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.definition import Scope, Setting
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.registry import SETTINGS, with_scope
 
 PREAMBLE = '''from collections.abc import Mapping
 from typing import Any, NotRequired, TypedDict
@@ -18,6 +18,8 @@ def by_name(settings: Mapping[str, object]) -> dict[str, Any]:
     """An untyped copy, for code that computes the key."""
 '''
 BASE = "ClusterSettings"
+# Setup commands run in the environment.
+PARENTS = {"CodeSettings": "EnvSettings"}
 NESTED = {
     "GitRepo": ["repo: str", "dest: str", "version: str"],
     "CondaFile": [
@@ -28,7 +30,7 @@ NESTED = {
         "error: NotRequired[str]",
     ],
     "LayoutSettings": [
-        "# What decides a node's folders. Every record below fits.",
+        "# What decides a node's folders. ClusterSettings, and all that extend it, fit.",
         "cluster_name: str",
         "service: str",
         "node_dir: ReadOnly[NotRequired[str]]",
@@ -63,19 +65,19 @@ def _field(setting: Setting) -> str:
 def _records() -> dict[str, list[str]]:
     """Each class's heading with its lines."""
     parts: dict[str, list[str]] = {}
-    for group in GROUPS:
-        kept = (each for each in group.settings if not each.secret and each.key != "other_variables")
-        parts.setdefault(group.record, []).extend(map(_field, kept))
+    for setting in SETTINGS.values():
+        if not setting.secret and setting.key != "other_variables":
+            parts.setdefault(setting.record, []).append(_field(setting))
     base = parts.pop(BASE) + [line for key, (hint, why) in PLACED.items() for line in (f"# {why}", f"{key}: {hint}")]
-    secrets = [_field(each) for group in GROUPS for each in group.settings if each.secret]
     return {
         **{f"{name}(TypedDict)": lines for name, lines in NESTED.items()},
         f"{BASE}(TypedDict)": base,
-        **{f"{name}({BASE})": lines for name, lines in parts.items()},
-        "Settings(\n" + "".join(f"    {name},\n" for name in parts) + ")": [
+        **{f"{name}({PARENTS.get(name, BASE)})": lines for name, lines in parts.items()},
+        "Settings(\n" + "".join(f"    {name},\n" for name in parts if name not in PARENTS.values()) + ")": [
             '"""All but the secrets. On a cloud\'s worker, the settings that are PER_RUN are None."""'
         ],
-        "SettingsWithSecrets(Settings)": secrets,
+        "SettingsWithSecrets(Settings)": [_field(each) for each in with_scope(Scope.SECRET)],
+        "AutoscalerSettings(TypedDict)": [_field(each) for each in with_scope(Scope.AUTOSCALER)],
     }
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from .._azure import spec as azure
-from .._core.schema import Choice, Count, Flag, ListOf, Number, Settings, Text, child, setting
+from .._core.schema import Choice, Count, Flag, ListOf, Number, Spec, Text, child, setting
 from .._core.values import InputError, refuse
 
 CLUSTER = Text(r"[A-Za-z0-9]([\w-]{0,61}[A-Za-z0-9])?", "Give the AKS cluster's name, as `az aks list` prints it")
@@ -15,7 +15,7 @@ DEVICE_PLUGIN = "nvcr.io/nvidia/k8s-device-plugin:v0.19.2"
 
 
 @dataclass(frozen=True)
-class Aks(Settings):
+class Aks(Spec):
     resource_group: str = setting(azure.GROUP, "The resource group of the AKS cluster.", required=True)
     cluster: str = setting(CLUSTER, "The name of the AKS cluster, which must exist.", required=True)
     subscription: str | None = setting(Text(r"[0-9a-fA-F-]{36}", "Give the subscription's id"), "The subscription.")
@@ -30,7 +30,7 @@ class Aks(Settings):
 
 
 @dataclass(frozen=True)
-class Nodes(Settings):
+class Nodes(Spec):
     """The keys of the head or of a pool that describe its AKS node pool."""
 
     size: tuple[str, ...] | None = setting(

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .._core.settings import Settings
+from .._core.settings import AutoscalerSettings
 from .._ray import busy
 from .._system.layout import Layout
 from .._system.system import HostError
@@ -40,7 +40,7 @@ def in_use(work: busy.Work) -> Activity:
 class Limits:
     """`settings` has `idle_minutes` and `max_hours`; the hours count from `since`."""
 
-    def __init__(self, settings: Settings, since: float, clock: Callable[[], float] = time.time) -> None:
+    def __init__(self, settings: AutoscalerSettings, since: float, clock: Callable[[], float] = time.time) -> None:
         self.idle_minutes, self.max_hours, self.clock = settings["idle_minutes"], settings["max_hours"], clock
         self.since, self.why = since, ""
         self.started = self.active = clock()

@@ -14,7 +14,7 @@ from typing import Any
 
 from .._cloud.fill import Fill, Progress
 from .._cloud.model import DELETING, FAILED, PENDING, RUNNING, Vm
-from .._core.settings import Settings
+from .._core.settings import AutoscalerSettings
 from .._node.join_reports import EVICTED
 from .paths import span
 
@@ -58,7 +58,7 @@ class Pool:
         cloud: Any,
         name: str,
         rules: Mapping[str, Any],
-        settings: Settings,
+        settings: AutoscalerSettings,
         record: Callable[..., None],
         failure: Callable[[str, float], str],
         clock: Callable[[], float] = time.time,

@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from .._core.settings import Settings
+from .._core.settings import AutoscalerSettings
 from .._launcher.config import read_json
 from .._system import units
 from .._system.layout import Layout
@@ -48,7 +48,7 @@ def _after_pause(state: dict[str, Any], paused_until: float | None) -> dict[str,
     return {**state, "ending": False, "ends": {"time": paused_until, "reason": reason}}
 
 
-def _limits(settings: Settings, state: Mapping[str, Any], since: float | None = None) -> list[str]:
+def _limits(settings: AutoscalerSettings, state: Mapping[str, Any], since: float | None = None) -> list[str]:
     lines = []
     if end := state.get("ends"):
         when = "NOW" if state["ending"] else f"in {span(end['time'] - time.time())}, at {moment(end['time'])}"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from .._cloud import tags
 from .._cloud.spec import POOL_NAME, Cluster, Counted, Machine, Network
-from .._core.schema import Choice, Count, Flag, ListOf, MapOf, Number, Section, Settings, Text, child, setting
+from .._core.schema import Choice, Count, Flag, ListOf, MapOf, Number, Section, Spec, Text, child, setting
 from .._core.values import InputError, refuse
 
 IMAGES = {
@@ -58,13 +58,13 @@ MAX_TAGS = 44
 
 
 @dataclass(frozen=True)
-class Disk(Settings):
+class Disk(Spec):
     size_gb: int = setting(Count(1, 32767), "The size in GiB.", required=True)
     type: str = setting(Choice(DISK_TYPES), "The kind of disk.", "StandardSSD_LRS")
 
 
 @dataclass(frozen=True)
-class Rule(Settings):
+class Rule(Spec):
     metric: str = setting(Choice(tuple(METRICS)), "What to watch, averaged over the pool.", "cpu")
     above: float | None = setting(Number(), "Act when the metric is above this.")
     below: float | None = setting(Number(), "Act when the metric is below this.")

@@ -6,7 +6,7 @@ import ipaddress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from .._core.schema import Anything, Cidr, Count, Flag, ListOf, MapOf, Name, Section, Settings, Text, child, setting
+from .._core.schema import Anything, Cidr, Count, Flag, ListOf, MapOf, Name, Section, Spec, Text, child, setting
 from .._core.values import InputError, refuse
 
 HEAD = "head"
@@ -42,7 +42,7 @@ def group_name(pool: str) -> str:
 
 
 @dataclass(frozen=True)
-class Machine(Settings):
+class Machine(Spec):
     """The head, or what the VMs of a pool have in common. The head is handled as a pool of exactly one."""
 
     size: tuple[str, ...] = setting(ListOf(Text(), may_be_empty=False), "The VM size, or sizes to try in order.")
@@ -66,7 +66,7 @@ class Machine(Settings):
 
 
 @dataclass(frozen=True)
-class Counted(Settings):
+class Counted(Spec):
     """What makes a pool of a Machine. List it before the machine class among a pool's bases."""
 
     spot: bool = setting(Flag(), "Use Spot VMs.", True)
@@ -113,7 +113,7 @@ class Pool(Counted, Machine):
 
 
 @dataclass(frozen=True)
-class Ssh(Settings):
+class Ssh(Spec):
     user: str = setting(
         Text(r"[a-z_][a-z0-9_-]{0,31}", "Use a Linux account name, such as ubuntu"), "The login account.", "ubuntu"
     )
@@ -128,7 +128,7 @@ class Ssh(Settings):
 
 
 @dataclass(frozen=True)
-class Network(Settings):
+class Network(Spec):
     """A cloud declares `subnet` again, in its own spelling."""
 
     cidr: str | None = setting(Cidr(), "The range of the network that we make.")
@@ -169,7 +169,7 @@ class Network(Settings):
 
 
 @dataclass(frozen=True)
-class Cluster(Settings):
+class Cluster(Spec):
     name: str = setting(Name(), "The cluster's name.", "ray")
     head: Machine = setting(Section(Machine), "The head VM.", {})
     pools: dict[str, Any] = setting(MapOf(POOL_NAME, Section(Pool)), "The worker pools, by name.", {"cpu": {}})

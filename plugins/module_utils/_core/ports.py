@@ -1,4 +1,4 @@
-"""Every port that a node listens on. None is left to chance, so that a firewall can list them."""
+"""Every port that a node listens on. All are fixed, so that a firewall can list them."""
 
 from __future__ import annotations
 

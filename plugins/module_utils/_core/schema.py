@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 from . import values
 from .values import InputError, refuse
 
-S = TypeVar("S", bound="Settings")
+S = TypeVar("S", bound="Spec")
 Data = dict[str, Any]
 _SCALAR = ["string", "number", "boolean"]
 # What JSON may hold for each of Ansible's types. Text is among them, because `-e` gives nothing else.
@@ -250,9 +250,9 @@ class MapOf(Kind):
 @dataclass(frozen=True)
 class Section(Kind):
     ansible = "dict"
-    settings: type[Settings]
+    settings: type[Spec]
 
-    def parse(self, path: str, value: Any) -> Settings:
+    def parse(self, path: str, value: Any) -> Spec:
         return self.settings.parse(value, path)
 
     def json_schema(self) -> Data:
@@ -287,7 +287,7 @@ def child(path: str, key: str) -> str:
 
 
 @dataclass(frozen=True)
-class Settings:
+class Spec:
     """A map of declared keys. A key with no value counts as left out."""
 
     @classmethod
@@ -321,7 +321,7 @@ class Settings:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, Settings):
+    if isinstance(value, Spec):
         return value.plain()
     if isinstance(value, Mapping):
         return {_plain(key): _plain(item) for key, item in value.items()}
@@ -330,7 +330,7 @@ def _plain(value: Any) -> Any:
     return "".join(list(value)) if isinstance(value, str) else value
 
 
-def keys(settings: type[Settings], path: str = "") -> Iterator[str]:
+def keys(settings: type[Spec], path: str = "") -> Iterator[str]:
     """The dotted name of every key, with NAME where the user chooses one."""
     for field in dataclasses.fields(settings):
         kind, here = field.metadata["kind"], child(path, field.name)

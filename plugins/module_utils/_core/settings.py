@@ -18,6 +18,6 @@ JupyterSettings = dict
 MonitoringSettings = dict
 SlurmSettings = dict
 ImageSettings = dict
-JobSettings = dict
 Settings = dict
 SettingsWithSecrets = dict
+AutoscalerSettings = dict

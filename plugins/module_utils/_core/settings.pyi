@@ -20,7 +20,7 @@ class CondaFile(TypedDict):
     error: NotRequired[str]
 
 class LayoutSettings(TypedDict):
-    # What decides a node's folders. Every record below fits.
+    # What decides a node's folders. ClusterSettings, and all that extend it, fit.
     cluster_name: str
     service: str
     node_dir: ReadOnly[NotRequired[str]]
@@ -43,6 +43,10 @@ class ClusterSettings(TypedDict):
     state_dir: str
     min_workers: int | None
     env_path: str | None
+    user: str | None
+    force: bool
+    owner: str | None
+    take_over: bool
     # `head` or `worker`.
     role: str
     # The cluster is the controller alone, and runs detached.
@@ -91,7 +95,7 @@ class EnvSettings(ClusterSettings):
     container_options: list[str]
     container_python: str | None
 
-class CodeSettings(ClusterSettings):
+class CodeSettings(EnvSettings):
     git_repos: list[GitRepo]
     file_mounts: dict[str, str]
     file_mounts_exclude: list[str]
@@ -99,7 +103,6 @@ class CodeSettings(ClusterSettings):
     setup_user: str | None
 
 class NodeSettings(ClusterSettings):
-    user: str | None
     pool: str
     num_cpus: int | None
     num_gpus: int | None
@@ -119,7 +122,6 @@ class NodeSettings(ClusterSettings):
     allowed_cidrs: list[str]
     auth_mode: str
     batch_size: int | str | None
-    force: bool
     redis: str | None
     start_timeout: int
     join_timeout: int
@@ -130,8 +132,8 @@ class NodeSettings(ClusterSettings):
     memory_limit: int | None
     gpu_limit: int | None
     priority: int | None
-    owner: str | None
     storage_path: str | None
+    jupyter_port: int
 
 class EvictionSettings(ClusterSettings):
     eviction_watch: bool | None
@@ -151,7 +153,12 @@ class ScalingSettings(ClusterSettings):
 class RunSettings(ClusterSettings):
     manifests_dir: str | None
     allow_replace: bool
-    take_over: bool
+    working_dir: str | None
+    detach: bool
+    job_action: str
+    job_id: str | None
+    outputs_dir: str | None
+    outputs_limit: int
     all_clusters: bool
     forward_ports: list[int]
     disconnect: bool
@@ -170,7 +177,6 @@ class RunSettings(ClusterSettings):
 
 class JupyterSettings(ClusterSettings):
     jupyter: bool | None
-    jupyter_port: int
     jupyter_dir: str | None
     jupyter_packages: list[str]
     jupyter_public: bool
@@ -209,17 +215,8 @@ class ImageSettings(ClusterSettings):
     image_builder_size: str | None
     image_rebuild: bool
 
-class JobSettings(ClusterSettings):
-    working_dir: str | None
-    detach: bool
-    job_action: str
-    job_id: str | None
-    outputs_dir: str | None
-    outputs_limit: int
-
 class Settings(
     DriverSettings,
-    EnvSettings,
     CodeSettings,
     NodeSettings,
     EvictionSettings,
@@ -229,7 +226,6 @@ class Settings(
     MonitoringSettings,
     SlurmSettings,
     ImageSettings,
-    JobSettings,
 ):
     """All but the secrets. On a cloud's worker, the settings that are PER_RUN are None."""
 
@@ -244,3 +240,12 @@ class SettingsWithSecrets(Settings):
     jupyter_token: str | None
     entrypoint: str | None
     runtime_env: dict[str, Any]
+
+class AutoscalerSettings(TypedDict):
+    cluster_name: str
+    wheel_dir: str | None
+    join_timeout: int
+    drain_seconds: int
+    worker_idle_minutes: float
+    idle_minutes: float | None
+    max_hours: float | None

@@ -1,4 +1,4 @@
-"""A cluster's share of a host, in words."""
+"""Formats a cluster's limits, ports and expiry on a shared host for messages."""
 
 from __future__ import annotations
 

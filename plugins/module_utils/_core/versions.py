@@ -30,5 +30,5 @@ def fingerprint(value: Any) -> str:
 
 
 def lock_inputs(settings: Settings) -> dict[str, Any]:
-    """What the user asked for. One lock is resolved for each distinct wish, and then kept."""
+    """What the user asked for. A lock is resolved once for each distinct set of these, and then kept."""
     return {"ray": settings["version"], "python": settings["python_version"], "pip": sorted(settings["pip_packages"])}

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from .._cloud import tags
 from .._cloud.spec import POOL_NAME, Cluster, Counted, Machine, Network, Ssh, path_of
-from .._core.schema import Choice, Count, Flag, ListOf, MapOf, Section, Settings, Text, child, setting
+from .._core.schema import Choice, Count, Flag, ListOf, MapOf, Section, Spec, Text, child, setting
 from .._core.values import InputError, refuse
 
 IMAGES = {
@@ -72,7 +72,7 @@ def takes_gpus(size: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Disk(Settings):
+class Disk(Spec):
     size_gb: int = setting(Count(10, 65536), "The size in GiB.", required=True)
     type: str | None = setting(Choice(DISK_TYPES), "The kind of disk.")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from .._aks.spec import Aks, Nodes
 from .._cloud.spec import HEAD, VARIABLES, Counted, path_of
-from .._core.schema import Choice, Count, Flag, ListOf, MapOf, Name, Section, Settings, Text, child, setting
+from .._core.schema import Choice, Count, Flag, ListOf, MapOf, Name, Section, Spec, Text, child, setting
 from .._core.values import InputError, mapping, nearest, refuse
 from .kinds import DNS_LABEL, DNS_NAME, KEY, LABEL, LABELS, Fields, Quantity, Word, amount
 
@@ -99,7 +99,7 @@ class Pool(Counted, Group):
 
 
 @dataclass(frozen=True)
-class Operator(Settings):
+class Operator(Spec):
     install: bool | None = setting(Flag(), "Install and upgrade it. By default only where no other one is found.")
     namespace: str = setting(DNS_LABEL, "Where it is installed.", "kuberay-system")
     version: str | None = setting(
@@ -123,12 +123,12 @@ class Operator(Settings):
 
 
 @dataclass(frozen=True)
-class Autoscaler(Settings):
+class Autoscaler(Spec):
     options: dict[str, Any] = setting(Fields(), "KubeRay's autoscalerOptions, merged over ours.", {})
 
 
 @dataclass(frozen=True)
-class Job(Settings):
+class Job(Spec):
     """A RayJob's options besides ray_entrypoint and ray_runtime_env."""
 
     metadata: dict[str, str] = setting(MapOf(Text(), Word()), "The job's metadata in Ray.", {})
@@ -143,7 +143,7 @@ class Job(Settings):
 
 
 @dataclass(frozen=True)
-class Team(Settings):
+class Team(Spec):
     name: str = setting(DNS_LABEL, "The team, and the name of its namespace.", required=True)
     quota: dict[str, str] = setting(
         MapOf(KEY, Quantity()), "The namespace's quota: cpu, memory, gpus, clusters, or a ResourceQuota's own keys.", {}
@@ -162,7 +162,7 @@ class Team(Settings):
 
 
 @dataclass(frozen=True)
-class SpotNodes(Settings):
+class SpotNodes(Spec):
     node_selector: dict[str, str] = setting(LABELS, "The labels of a Spot node.", required=True)
     tolerations: tuple[dict[str, Any], ...] = setting(ListOf(Fields()), "What tolerates a Spot node's taints.", [])
 
@@ -172,7 +172,7 @@ class SpotNodes(Settings):
 
 
 @dataclass(frozen=True)
-class KubernetesCluster(Settings):
+class KubernetesCluster(Spec):
     name: str = setting(Name(), "The cluster's name.", "ray")
     kubeconfig: str | None = setting(Text(), "The kubeconfig file. By default KUBECONFIG's, or ~/.kube/config.")
     context: str | None = setting(Text(), "The kubeconfig's context. By default its current one.")

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._cloud.spec import VARIABLES
 from .._core import values
-from .._core.schema import Count, Kind, ListOf, Name, Settings, Size, Text, setting
+from .._core.schema import Count, Kind, ListOf, Name, Size, Spec, Text, setting
 from .._core.values import InputError, refuse
 from .commands import seconds_of
 
@@ -82,7 +82,7 @@ _WORD = Text(r"\w[\w.,@+-]*", "Give a name that Slurm knows")
 
 
 @dataclass(frozen=True)
-class Request(Settings):
+class Request(Spec):
     partition: str | None = setting(_WORD, "The partition, or several with commas. By default Slurm's.")
     account: str | None = setting(_WORD, "The account to charge.")
     qos: str | None = setting(_WORD, "The quality of service.")

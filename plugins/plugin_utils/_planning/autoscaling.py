@@ -7,11 +7,9 @@ from typing import Any
 
 from ...module_utils._core.settings import Settings
 from ...module_utils._core.values import refuse
+from .._settings import registry
+from .._settings.definition import Scope
 
-_SETTINGS = (
-    *("cluster_name", "wheel_dir", "join_timeout", "drain_seconds"),
-    *("worker_idle_minutes", "idle_minutes", "max_hours"),
-)
 # Ray gives 30% of a VM's free memory to the object store.
 _MEMORY_SHARE = 0.65
 
@@ -35,7 +33,7 @@ def describe(handover: Mapping[str, Any], plans: Mapping[str, Mapping[str, Any]]
         for name, pool in handover["pools"].items()
         if handover["scale"] and pool["scaler"] == "ray"
     }
-    settings = {name: head["settings"][name] for name in _SETTINGS}
+    settings = {setting.key: head["settings"][setting.key] for setting in registry.with_scope(Scope.AUTOSCALER)}
     return {"handover": handover, "pools": pools, "settings": settings, "secret_index_url": head["index_url"]}
 
 

@@ -33,6 +33,8 @@ class Scope(enum.Flag):
     GPU_IMAGE = enum.auto()
     # It is part of a Slurm job's identity: a queued job cannot change it.
     SLURM_JOB = enum.auto()
+    # The autoscaler on a cloud's head stores it.
+    AUTOSCALER = enum.auto()
     # Stands for the scope of the setting's group.
     OF_GROUP = enum.auto()
 
@@ -45,8 +47,9 @@ class Setting:
     # As a user would write it.
     default: Any = None
     _: KW_ONLY
-    # By default these three are the group's: its scope, where it has an effect, and the playbooks that read it.
+    # By default these four are the group's: its scope, its TypedDict, where it has an effect, and who reads it.
     scope: Scope = Scope.OF_GROUP
+    record: str = ""
     targets: tuple[str, ...] = ()
     commands: tuple[str, ...] = ()
     # The playbooks that also read it on Slurm and Kubernetes.
@@ -104,6 +107,7 @@ class Group:
             replace(
                 setting,
                 scope=self.scope if setting.scope is Scope.OF_GROUP else setting.scope,
+                record=setting.record or self.record,
                 targets=setting.targets or self.targets,
                 commands=setting.commands or self.commands,
                 instead={**self.instead, **setting.instead},

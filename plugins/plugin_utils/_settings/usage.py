@@ -1,4 +1,4 @@
-"""Names a setting that a target or a command would pass over, by the `targets` and `commands` that it declares."""
+"""Refuses or warns of a setting that a target or command would ignore, going by its `targets` and `commands`."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def _defaults() -> Settings:
 
 
 def _is_set(setting: Setting, value: Any) -> bool:
-    """Of a typed value. The default asks for nothing, and neither does turning a feature off."""
+    """Whether a parsed value asks for something. The default does not, and neither does turning a feature off."""
     return value is not None and value is not False and value != _defaults().get(setting.key, setting.default)
 
 
@@ -63,7 +63,7 @@ def require_target(target: str, values: Mapping[str, Any], commands: Collection[
 def check_commands(
     commands: Collection[str], target: str, values: Mapping[str, Any], inline: Collection[str]
 ) -> Iterable[str]:
-    """Judge the typed values that -e gave to a run of `commands`, and return the warnings.
+    """Check the typed values that -e gave to a run of `commands`, and return the warnings.
 
     Those that are not `inline` come from a file, which may describe the cluster for every command. An option of
     another command is refused, since the user has probably mistaken what this one does.

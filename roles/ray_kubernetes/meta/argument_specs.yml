@@ -44,7 +44,7 @@ argument_specs:
         description: Seconds to wait until the pods are ready.
         type: int
       ray_force:
-        description: The go-ahead for a change that ends running jobs.
+        description: Allow a change that ends running jobs.
         type: bool
       ray_autoscaler:
         description: Run Ray's autoscaler. By default where a pool's C(min) is below its C(max).
@@ -54,7 +54,7 @@ argument_specs:
           at least.
         type: float
       ray_allow_replace:
-        description: The go-ahead for a change that replaces VMs, and so ends their work.
+        description: Allow a change that replaces VMs, and so ends their work.
         type: bool
       ray_manifests_dir:
         description: Write the manifests into this folder, for GitOps, and make no call to Kubernetes.
@@ -142,7 +142,7 @@ argument_specs:
         description: Whose the cluster is. By default it belongs to the login that made it.
         type: str
       ray_take_over:
-        description: The go-ahead to change or remove a cluster that belongs to somebody else.
+        description: Allow changing or removing a cluster that belongs to somebody else.
         type: bool
       ray_other_variables:
         description: Variables of yours that start with C(ray_); any other is an error.

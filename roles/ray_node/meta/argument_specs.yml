@@ -126,8 +126,8 @@ argument_specs:
         description: Workers to start at once, or a share. By default all when new, 25% when restarting.
         type: raw
       ray_force:
-        description: The go-ahead for any run to end running work, and for C(down) to delete a head whose
-          results it cannot fetch. By default C(false).
+        description: Allow any run to end running work, and C(down) to delete a head whose results it
+          cannot fetch. By default C(false).
         type: bool
       ray_redis:
         description: 'Keep detached actors and the job list through a head restart: C(true) installs a

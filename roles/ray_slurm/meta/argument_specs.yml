@@ -172,8 +172,8 @@ argument_specs:
         description: A token of your own. By default one is made for each cluster.
         type: str
       ray_force:
-        description: The go-ahead for any run to end running work, and for C(down) to delete a head whose
-          results it cannot fetch. By default C(false).
+        description: Allow any run to end running work, and C(down) to delete a head whose results it
+          cannot fetch. By default C(false).
         type: bool
       ray_start_timeout:
         description: Seconds that Ray may take to start on a node. By default C(180).

@@ -9,7 +9,7 @@ SETTINGS = (
     Setting(
         "ray_allow_replace",
         Flag(),
-        "The go-ahead for a change that replaces VMs, and so ends their work.",
+        "Allow a change that replaces VMs, and so ends their work.",
         False,
         targets=("cloud", "kubernetes"),
         commands=("up",),
@@ -17,11 +17,12 @@ SETTINGS = (
     Setting(
         "ray_take_over",
         Flag(),
-        "The go-ahead to work on somebody else's cluster: on hosts, one with another owner; on a cloud, one that does "
+        "Allow work on somebody else's cluster: on hosts, one with another owner; on a cloud, one that does "
         "not list your SSH key.",
         False,
         targets=(*ON_MACHINES, "kubernetes"),
         commands=COMMANDS,
+        record="ClusterSettings",
     ),
 )
 

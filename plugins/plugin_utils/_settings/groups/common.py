@@ -13,7 +13,7 @@ SETTINGS = (
         Name(),
         "Names the unit, the account and the folders.",
         "ray",
-        scope=Scope.SAME_EVERYWHERE | Scope.WHOLE_CLUSTER,
+        scope=Scope.SAME_EVERYWHERE | Scope.WHOLE_CLUSTER | Scope.AUTOSCALER,
         commands=COMMANDS,
     ),
     Setting(

@@ -35,11 +35,11 @@ SETTINGS = (
     ),
 )
 
-_WAYS = (("env_path",), ("conda_env",), ("conda_packages", "conda_file"), ("container_image",))
+_ENVIRONMENTS = (("env_path",), ("conda_env",), ("conda_packages", "conda_file"), ("container_image",))
 
 
-def _refuse_two_ways(settings: Settings) -> None:
-    chosen = [names[0] for way in _WAYS if (names := [name for name in way if settings.get(name)])]
+def _refuse_two_environments(settings: Settings) -> None:
+    chosen = [names[0] for keys in _ENVIRONMENTS if (names := [name for name in keys if settings.get(name)])]
     if len(chosen) > 1:
         raise InputError(
             f"ray_{chosen[0]} and ray_{chosen[1]} are both set, and each says where Ray runs. Unset one. "
@@ -53,7 +53,7 @@ GROUP = Group(
     SETTINGS,
     "ray_conda",
     {"main": "A conda environment with Ray in it, identical on every node"},
-    _refuse_two_ways,
+    _refuse_two_environments,
     targets=(*ON_MACHINES, "slurm"),
     scope=Scope.IMAGE | Scope.SLURM_JOB,
     instead={"kubernetes": "Build the environment into an image"},

@@ -45,7 +45,7 @@ SETTINGS = (
         "ray_wheel_dir",
         FilePath(),
         "A folder of wheels, on the hosts or the controller, to use in place of an index.",
-        scope=Scope.NONE,
+        scope=Scope.AUTOSCALER,
         targets=(*ON_MACHINES, "slurm"),
     ),
     Setting(

@@ -32,6 +32,7 @@ SETTINGS = (
         f"JupyterLab's port on the head. {unless_taken(8888)}",
         placed=True,
         instead=FREE_PORTS,
+        record="NodeSettings",
     ),
     Setting(
         "ray_jupyter_dir",

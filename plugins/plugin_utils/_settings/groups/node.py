@@ -44,6 +44,7 @@ SETTINGS = (
         checks.USER,
         "An existing account to run Ray. By default the system account `ray-NAME` is made.",
         commands=COMMANDS,
+        record="ClusterSettings",
     ),
     Setting(
         "ray_pool",
@@ -174,11 +175,12 @@ SETTINGS = (
     Setting(
         "ray_force",
         Flag(),
-        "The go-ahead for any run to end running work, and for `down` to delete a head whose results it cannot fetch.",
+        "Allow any run to end running work, and `down` to delete a head whose results it cannot fetch.",
         False,
         scope=Scope.PER_RUN,
         targets=TARGETS,
         commands=("up", "down"),
+        record="ClusterSettings",
     ),
     Setting(
         "ray_redis",
@@ -202,12 +204,18 @@ SETTINGS = (
         Count(1),
         "Seconds that a cloud's VM may take to boot, install and join.",
         1200,
-        scope=Scope.WHOLE_CLUSTER,
+        scope=Scope.WHOLE_CLUSTER | Scope.AUTOSCALER,
         targets=("cloud", "kubernetes"),
         commands=(*BUILDING, "down"),
         instead={"hosts": "Use ray_start_timeout", "slurm": "Use ray_start_timeout"},
     ),
-    Setting("ray_drain_seconds", Count(), "Seconds that running tasks get when a node is stopped or restarted.", 30),
+    Setting(
+        "ray_drain_seconds",
+        Count(),
+        "Seconds that running tasks get when a node is stopped or restarted.",
+        30,
+        scope=Scope.AUTOSCALER,
+    ),
     Setting(
         "ray_systemd_overrides",
         Rule(_unit_overrides, "dict"),

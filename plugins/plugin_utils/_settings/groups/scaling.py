@@ -39,6 +39,7 @@ SETTINGS = (
         Rule(_idle, "float"),
         "Delete a worker above its pool's `min` once it has been idle this long; 6 seconds at least.",
         5,
+        scope=Scope.PER_RUN | Scope.AUTOSCALER,
         targets=("cloud", "kubernetes"),
         instead={
             "hosts": "To end the cluster at a set time, use ray_max_hours",
@@ -49,6 +50,7 @@ SETTINGS = (
         "ray_idle_minutes",
         Rule(_amount, "float"),
         "Remove a cloud's whole cluster, head and disks included, after this long with no job or driver.",
+        scope=Scope.PER_RUN | Scope.AUTOSCALER,
         targets=("cloud",),
         instead={
             "hosts": "To end the cluster at a set time, use ray_max_hours",
@@ -60,6 +62,7 @@ SETTINGS = (
         "ray_max_hours",
         Rule(_amount, "float"),
         "Remove the whole cluster this long after the run that set this value, even under a running job.",
+        scope=Scope.PER_RUN | Scope.AUTOSCALER,
         targets=ON_MACHINES,
         instead={"slurm": "Use the key time", "kubernetes": "For a job, use job.deadline_seconds"},
     ),

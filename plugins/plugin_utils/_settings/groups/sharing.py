@@ -59,6 +59,7 @@ SETTINGS = (
         scope=Scope.PER_RUN,
         targets=(*ON_MACHINES, "kubernetes"),
         commands=COMMANDS,
+        record="ClusterSettings",
     ),
 )
 

@@ -68,4 +68,4 @@ SETTINGS = (
     ),
 )
 
-GROUP = Group("`submit`", 70, SETTINGS, scope=Scope.PER_RUN, record="JobSettings")
+GROUP = Group("`submit`", 70, SETTINGS, scope=Scope.PER_RUN, record="RunSettings")

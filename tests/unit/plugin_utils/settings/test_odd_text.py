@@ -68,7 +68,7 @@ def declared_keys():
     for path in Path(next(iter(plugins.__path__))).glob("*_utils/*/spec.py"):
         module = importlib.import_module(f"{plugins.__name__}.{path.parts[-3]}.{path.parts[-2]}.spec")
         for section in vars(module).values():
-            if isinstance(section, type) and issubclass(section, schema.Settings):
+            if isinstance(section, type) and issubclass(section, schema.Spec):
                 for field in dataclasses.fields(section):
                     yield f"{section.__name__}.{field.name}", field.metadata["kind"]
 
