@@ -115,7 +115,7 @@ def publish(
         stale |= changes.write(layout.config / "join.json", text, 0o600, show=False)
         _install_units(layout, common["cluster"]["head"][0], changes)
         if not changes.check:
-            join_reports.forget_failures(layout, keep=known)
+            join_reports.clear_failures(layout, keep=known)
             if stale:
                 run(["systemctl", "stop", f"{layout.join_unit}.service"])
             run(["systemctl", "start", f"{layout.join_unit}.socket"], f"Cannot listen on port {JOIN_PORT}")

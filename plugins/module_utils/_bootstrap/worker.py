@@ -82,7 +82,7 @@ def _configure(join: Mapping[str, str], plan: Mapping[str, Any], held: contextli
     )
     # The head may still be installing.
     with_join_timeout = settings | {"start_timeout": settings["join_timeout"]}
-    service.start(with_join_timeout, changes, [], patience=settings["join_timeout"])
+    service.start(with_join_timeout, changes, [], head_timeout=settings["join_timeout"])
 
 
 def _plan(join: Mapping[str, str]) -> Any:
@@ -106,7 +106,7 @@ def _attempt(join: Mapping[str, str], last: bool, held: contextlib.ExitStack) ->
         message = str(error) if isinstance(error, (HostError, OSError)) else traceback.format_exc()
         message = masked(message, plan["variables"].values() if plan else ())
         print(f"rayfleet: {message}", file=sys.stderr, flush=True)
-        if last or not plan or isinstance(error, ensure.NeverCameUp):
+        if last or not plan or isinstance(error, ensure.DriverUnavailable):
             resume.finish(join)
             _ask(join, "report", {"state": "failed", "error": message[-4000:], "marks": milestones.of_this_worker()})
             sys.exit(1)

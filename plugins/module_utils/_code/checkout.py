@@ -15,11 +15,11 @@ from .neighbours import Neighbours
 from .origin import REF, Git, private_folder
 
 # Writes a bundle of the commit to a path. It may leave out what the given older commit has.
-Supply = Callable[[Path, "str | None"], None]
+BundleWriter = Callable[[Path, "str | None"], None]
 
 
 def _name(url: str) -> str:
-    """The same for a repository's HTTPS and SSH addresses."""
+    """A repository's name, which is the same for its HTTPS and SSH addresses."""
     return url.split("://")[-1].split("@")[-1].replace(":", "/").rstrip("/").removesuffix(".git")
 
 
@@ -42,11 +42,11 @@ def _require_no_loose_commits(git: Git, path: Path, head: str) -> None:
         raise HostError(f"{path} has commits that are on no branch, and would be lost. Put them on one: `git branch`.")
 
 
-def _fetch(git: Git, path: Path, head: str, supply: Supply, scratch: Path) -> None:
+def _fetch(git: Git, path: Path, head: str, write_bundle: BundleWriter, scratch: Path) -> None:
     with private_folder(scratch, os.geteuid()) as folder:
-        supply(folder / "bundle", head or None)
-        owners.hand_over(folder / "bundle", git.user)
-        owners.hand_over(folder, git.user)
+        write_bundle(folder / "bundle", head or None)
+        owners.set_owner(folder / "bundle", git.user)
+        owners.set_owner(folder, git.user)
         fetch = ("fetch", "--quiet", "--no-recurse-submodules", folder / "bundle", f"+{REF}:refs/rayfleet/next")
         git("-C", path, *fetch, failure=f"Cannot fetch into {path}")
 
@@ -57,12 +57,12 @@ def update(
     record: dict[str, Any],
     *,
     user: int | None,
-    supply: Supply,
+    write_bundle: BundleWriter,
     logins: Mapping[str, Any],
     scratch: Path,
     changes: Changes,
 ) -> None:
-    """`record` is updated as the work goes on, so that it is right after a failure too."""
+    """Check out the commit. `record` is updated at each step, so that it is accurate after a failure too."""
     url, commit = repo["repo"], repo["commit"]
     git = Git(owners.of_folder(path))
     _require_free(git, path, url, record)
@@ -82,7 +82,7 @@ def update(
         git(*here, "config", "remote.origin.fetch", "+refs/heads/*:refs/remotes/origin/*", failure=failure)
     record.update(repo=url, commit=record.get("commit", commit), done=False)
     if not git.has(path, commit):
-        _fetch(git, path, head, supply, scratch)
+        _fetch(git, path, head, write_bundle, scratch)
     if head and head != commit:
         _require_no_loose_commits(git, path, head)
     git(*here, "checkout", "--quiet", "--detach", "--no-overwrite-ignore", commit, failure=failure)
@@ -95,7 +95,7 @@ def update(
 
 
 def remove(path: Path, record: Mapping[str, Any], changes: Changes, others: Neighbours) -> None:
-    """Only a clone of ours that holds nothing but its commit, and that no other cluster uses."""
+    """Remove a clone only if we made it, it holds nothing but its commit, and no other cluster uses it."""
     if not (path / ".git").is_dir():
         return
     if other := others.user_of_clone(str(path)):

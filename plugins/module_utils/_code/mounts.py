@@ -47,7 +47,7 @@ def _write(path: Path, new: IO[bytes], mode: int, user: int | None, keep_as: Pat
                 shutil.copyfileobj(new, file, _BLOCK)
                 os.fchmod(file.fileno(), mode & 0o777)
         # A file of root's stays root's.
-        owners.hand_over(draft, path.lstat().st_uid if os.path.lexists(path) else user)
+        owners.set_owner(draft, path.lstat().st_uid if os.path.lexists(path) else user)
         if keep_as:
             path.rename(keep_as)
         draft.replace(path)
@@ -56,14 +56,14 @@ def _write(path: Path, new: IO[bytes], mode: int, user: int | None, keep_as: Pat
 
 
 class Mount:
-    """Its entry in `records` is updated as the work goes on, so that it is right after a failure too."""
+    """One mount on the host. Its entry in `records` is updated at each step, so that it is accurate after a failure."""
 
     def __init__(
         self, name: str, records: dict[str, Any], user: int | None, changes: Changes, others: Neighbours
     ) -> None:
         self.name, self.others = name, others
         record = records.setdefault(name, {})
-        # Where mounts overlap, a file is the innermost one's.
+        # Where mounts overlap, a file belongs to the innermost one.
         self.inner = [other["files"] for key, other in records.items() if key.startswith(f"{name}/")]
         self.outer = [other["files"] for key, other in records.items() if name.startswith(f"{key}/")]
         self.record, self.user, self.changes = record, user, changes
@@ -102,19 +102,19 @@ class Mount:
         has_other_mode = is_same and not path.is_symlink() and (path.stat().st_mode ^ mode) & 0o777
         if has_other_mode and self.changes.note(f"set the mode of {path} to {mode & 0o777:o}"):
             path.chmod(mode & 0o777)
-        # `made`: there was no such file before us. `written`: its content is ours.
+        # `made` means that we created the file, and `written` that its content is ours.
         known = known or {"made": not exists, "written": False}
         written = not is_same or (known["written"] and (known["made"] or self._is_untouched(path)))
         self.files[str(path)] = {"made": known["made"], "written": written, "stamp": stamp(path), "source": source}
 
     def _covered(self) -> list[str]:
-        """What we made and is a mount now, and our folders that have become links."""
+        """The paths that we made and that have since become mount points or links."""
         points = trees.mounts()
         moved = [folder for folder in self.folders if os.path.islink(folder) or trees.real(folder) in points]
         return [*moved, *points.intersection(self.files)]
 
     def _remove_file(self, path: Path, other: str | None) -> str | None:
-        """`other` is a cluster that uses it. Return why it stays, if it does."""
+        """Return why the file stays, if it does. `other` is another cluster that uses it."""
         file = self.files[str(path)]
         if not os.path.lexists(path):
             return None
@@ -130,7 +130,7 @@ class Mount:
         return None
 
     def remove(self, files: Container[Path] = (), folders: Container[Path] = ()) -> None:
-        """All but these. Why something stays is added to `changes.left`."""
+        """Remove all but these files and folders. The reason why anything else stays is added to `changes.left`."""
         covered, reasons = self._covered(), set()
         for path in [path for path in map(Path, self.files) if path not in files]:
             if not any(is_within(str(path), top) for top in covered):

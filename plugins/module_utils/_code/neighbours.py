@@ -1,7 +1,8 @@
-"""The files and clones that other clusters on this host use, which one cluster's removal must leave.
+"""The files and clones that other clusters on this host use, which the removal of one cluster must leave.
 
-What we made and leave becomes theirs to remove. We say so in a file beside their record, so that we need not wait for
-their lock. Another login's record is private: its claim names its paths, and it takes over nothing.
+A cluster that leaves files which it made passes the job of removing them to the clusters that use them. It writes a
+file beside their record for this, so that it need not wait for their lock. Another login's record is private, so its
+paths are taken from its claim, and it inherits nothing.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ def _overlap(one: str, other: str) -> bool:
 
 
 class Neighbour(NamedTuple):
-    """`places` are the paths of its mounts and clones. `config` and `files` are known only of our own login's."""
+    """`places` are the paths of its mounts and clones. `config` and `files` are known only for the same login."""
 
     name: str
     places: Sequence[str]
@@ -79,8 +80,8 @@ class Neighbours:
         return next((other.name for other in self.all if any(is_within(place, path) for place in other.places)), None)
 
     @contextlib.contextmanager
-    def in_turn(self, places: Sequence[str]) -> Iterator[None]:
-        """Two clusters that go at the same moment would each leave the files to the other."""
+    def locked(self, places: Sequence[str]) -> Iterator[None]:
+        """Hold the host's lock, since two clusters that are removed at once would each leave the files to the other."""
         if not any(map(self.user_of_folder, places)):
             yield
             return
@@ -88,30 +89,31 @@ class Neighbours:
             del self.all
             yield
 
-    def _heirs(self) -> Iterator[tuple[Path, list[str]]]:
+    def _successors(self) -> Iterator[tuple[Path, list[str]]]:
         left = [*self.files, *self.folders, *self.clones]
         for other in self.all if left else ():
             if other.config and (paths := [path for path in left if any(_overlap(path, at) for at in other.places)]):
                 yield other.config, paths
 
     def hand_over(self) -> None:
+        """Tell the clusters that use what we have left that they now have to remove it."""
         text = to_json({"files": self.files, "folders": self.folders, "clones": self.clones})
-        for config, _ in self._heirs():
+        for config, _ in self._successors():
             # On a full disk the files then outlast the last cluster, which is better than a `down` that fails.
             with contextlib.suppress(OSError):
                 Changes().write(config / _INHERITED.replace("*", os.urandom(8).hex()), text, 0o600, show=False)
 
-    def give_up_account(self) -> None:
-        """Its id will be the next cluster's, which must not come to own the files that these run."""
-        for config, paths in self._heirs() if self.layout.systemd else ():
+    def transfer_ownership(self) -> None:
+        """Give the files to the accounts that still use them, since the next new account will get our account's id."""
+        for config, paths in self._successors() if self.layout.systemd else ():
             with contextlib.suppress(KeyError):
                 ours = pwd.getpwnam(self.layout.account).pw_uid
-                heir = pwd.getpwnam(read_json(str(config / "node.json")).get("user") or "root")
+                successor = pwd.getpwnam(read_json(str(config / "node.json")).get("user") or "root")
                 inside = [file.path for clone in self.clones if clone in paths for file in trees.walk(clone)]
                 for path in (*inside, *paths):
                     with contextlib.suppress(OSError):
                         if os.lstat(path).st_uid == ours:
-                            os.lchown(path, heir.pw_uid, heir.pw_gid)
+                            os.lchown(path, successor.pw_uid, successor.pw_gid)
 
 
 def inherit(layout: Layout, record: Mapping[str, Any]) -> list[Path]:

@@ -25,7 +25,7 @@ _HELPER = '!f() {{ test "$1" != get || printf "username=%s\\npassword=%s\\n" "${
 
 
 def require_git(changes: Changes) -> bool:
-    """False if only check mode keeps it from being here."""
+    """Install git if it is missing, and return whether it can be called, which in check mode it may not be."""
     if which("git"):
         return True
     if os.geteuid() != 0:
@@ -38,7 +38,7 @@ def require_git(changes: Changes) -> bool:
 @contextlib.contextmanager
 def private_folder(parent: Path | None, user: int) -> Iterator[Path]:
     with trees.temporary(parent) as folder:
-        owners.hand_over(Path(folder), user)
+        owners.set_owner(Path(folder), user)
         yield Path(folder)
 
 
@@ -101,7 +101,7 @@ class Origin:
     def _fetch(self, commit: str) -> None:
         Changes().folder(self.cache.parent)
         self.cache.mkdir(0o700, exist_ok=True)
-        owners.hand_over(self.cache, self.git.user)
+        owners.set_owner(self.cache, self.git.user)
         self.git("init", "--quiet", "--bare", self.cache, failure=f"Cannot make {self.cache}")
         fetch = ("-C", self.cache, "fetch", "--quiet", "--", self.url)
         # Not every server gives out a commit by its id.

@@ -1,4 +1,4 @@
-"""Whose files they are. In another account's folder we work as that account, so its links lead root nowhere."""
+"""File ownership. In another account's folder root acts as that account, so that a link there cannot mislead it."""
 
 from __future__ import annotations
 
@@ -24,21 +24,21 @@ def group_of(user: int) -> int:
 
 
 def ray_user(settings: Settings, changes: Changes) -> int | None:
-    """The id of Ray's account, made if need be. None for a detached node, and if check mode has not made it."""
+    """Create Ray's account if needed, and return its id. None for a node without root, or in check mode before that."""
     layout = Layout(settings)
     name = account.check(layout, settings)
     user = account.ensure(layout, name, changes) if name else None
     if user is not None and name == layout.account and not changes.check:
         changes.folder(layout.data.parent)
         layout.data.mkdir(0o700, exist_ok=True)
-        account.give_data(layout, name)
+        account.chown_data(layout, name)
         with acting_as(user):
             (layout.data / "home").mkdir(0o700, exist_ok=True)
     return user
 
 
 def of_folder(folder: Path) -> int:
-    """The last account but root that owns a part of the way to this folder; we ourselves if there is none."""
+    """The owner of the last part of this path that is not root's, or else the current user."""
     owner = os.geteuid()
     for part in (*reversed(folder.parents), folder) if owner == 0 else ():
         try:
@@ -71,14 +71,14 @@ def acting_as(user: int) -> Iterator[None]:
         os.setgroups(groups)
 
 
-def hand_over(path: Path, user: int | None) -> None:
-    """What root has just made goes to Ray's account."""
+def set_owner(path: Path, user: int | None) -> None:
+    """Give a file that root has just made to another account."""
     if user is not None and os.geteuid() == 0:
         os.lchown(path, user, group_of(user))
 
 
 def make_folder(path: Path, mode: int, user: int | None) -> list[str]:
-    """Return the folders that were made. Those above `path` stay with whoever made them."""
+    """Return the folders that were made. Only `path` itself is given to `user`."""
     if path.is_dir():
         return []
     made = make_folder(path.parent, 0o755, None)
@@ -91,12 +91,12 @@ def make_folder(path: Path, mode: int, user: int | None) -> list[str]:
                 raise
             return made
         path.chmod(mode | 0o700)
-        hand_over(path, user)
+        set_owner(path, user)
     return [*made, str(path)]
 
 
 def remove_folders(folders: list[str]) -> None:
-    """Those that are empty, but for Python's caches."""
+    """Remove those folders that are empty apart from Python's caches."""
     for folder in map(Path, sorted(folders, reverse=True)):
         with contextlib.suppress(OSError), acting_as(of_folder(folder)):
             cache = folder / "__pycache__"

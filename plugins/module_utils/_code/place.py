@@ -54,7 +54,7 @@ def pin_name(repo: Data) -> str:
 
 @contextlib.contextmanager
 def _record(layout: Layout, changes: Changes) -> Iterator[dict[str, Any]]:
-    """Our own bookkeeping, which is no change to report."""
+    """Yield code.json under the cluster's lock, and write it afterwards. That is not reported as a change."""
     with changes.lock(layout.software, layout.mode):
         record = {"pins": {}, "repos": {}, "mounts": {}, **layout.read(code_paths.RECORD)}
         inherited = neighbours.inherit(layout, record)
@@ -94,7 +94,7 @@ def _place_repos(settings: Settings, repos: Sequence[Data], source: Source, reco
                 repo,
                 record["repos"].setdefault(str(path), {}),
                 user=user,
-                supply=partial(source.bundle, repo),
+                write_bundle=partial(source.bundle, repo),
                 logins=source.logins,
                 scratch=Layout(settings).software,
                 changes=changes,
@@ -122,7 +122,7 @@ def lacking(wanted: Data, current: Data | None) -> dict[str, list[Data]]:
 
 
 def apply(settings: Settings, wanted: Data, source: Source, changes: Changes) -> list[str]:
-    """Return the files that were in the way, under the names that they now have."""
+    """Install what is wanted, and return the new names of the files that had to be moved out of the way."""
     kept, others = [], Neighbours(Layout(settings))
     with _record(Layout(settings), changes) as record:
         todo = lacking(wanted, code_paths.current(settings))
@@ -140,12 +140,12 @@ def apply(settings: Settings, wanted: Data, source: Source, changes: Changes) ->
 
 
 def remove(layout: Layout, changes: Changes) -> None:
-    """What was there before us, what has been changed since, and what another cluster uses, stays.
+    """Remove our files and clones, except those that have been changed or that another cluster uses.
 
     The caller holds the cluster's lock.
     """
     record, others = {"repos": {}, "mounts": {}, **layout.read(code_paths.RECORD)}, Neighbours(layout)
-    with others.in_turn([*record["mounts"], *record["repos"]]):
+    with others.locked([*record["mounts"], *record["repos"]]):
         neighbours.inherit(layout, record)
         for name in sorted(record["mounts"], reverse=True):
             Mount(name, record["mounts"], None, changes, others).remove()
@@ -153,7 +153,7 @@ def remove(layout: Layout, changes: Changes) -> None:
             checkout.remove(Path(name), record["repos"][name], changes, others)
         if not changes.check:
             others.hand_over()
-            others.give_up_account()
+            others.transfer_ownership()
             # From here on, the others see that this cluster uses nothing.
             (layout.config / code_paths.RECORD).unlink(missing_ok=True)
     changes.remove(layout.software / "git")

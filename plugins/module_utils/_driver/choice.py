@@ -1,4 +1,4 @@
-"""Which driver suits a host, and which packages make it. Pure."""
+"""Chooses the driver that suits a host, and its packages."""
 
 from __future__ import annotations
 
@@ -134,7 +134,7 @@ def grid_url(choice: Choice, given: str | None) -> str:
 
 
 def _headers(host: Host) -> list[list[str]]:
-    """For the running kernel and later ones; else the newest kernel, since archives drop old kernels' headers."""
+    """The headers for the running kernel and later ones, or else the newest kernel, since archives drop old headers."""
     if host.rpm:
         return [[f"kernel-devel-{host.kernel}", "gcc", "make"], ["kernel", "kernel-devel", "gcc", "make"]]
     later = [f"linux-headers-{flavour}" for flavour in host.flavours]
@@ -152,7 +152,7 @@ def _from_ubuntu(host: Host, choice: Choice) -> list[list[str]]:
 
 
 def packages(host: Host, choice: Choice) -> list[list[str]]:
-    """Sets of packages, of which the first that can be installed is taken. The first name has the driver's version."""
+    """Alternative sets of packages, best first. The first package of each set has the driver's version."""
     is_open = choice.modules == "open"
     if choice.source == "ubuntu":
         return _from_ubuntu(host, choice)
@@ -169,7 +169,7 @@ def packages(host: Host, choice: Choice) -> list[list[str]]:
 
 
 def fabric_manager(host: Host, choice: Choice, version: str) -> list[list[str]]:
-    """It starts only at the driver's exact version, and its name has changed between branches."""
+    """The fabric manager must have the driver's exact version, and its package name differs between branches."""
     more = ["nvlsm", "infiniband-diags"] if host.switches == "infiniband" else []
     if host.rpm:
         return [[f"{name}-{version}", *more] for name in ("nvidia-fabricmanager", "nvidia-fabric-manager")]

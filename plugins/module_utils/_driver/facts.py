@@ -57,7 +57,7 @@ def other_installer() -> bool:
 
 
 def has_module() -> bool:
-    """Debian's own packages name it nvidia-current."""
+    """Whether the running kernel has the module, which Debian's packages name nvidia-current."""
     return any(run(["modinfo", name]).returncode == 0 for name in ("nvidia", "nvidia-current"))
 
 
@@ -66,7 +66,7 @@ def nouveau_holds(mode: str) -> bool:
 
 
 def other_clusters(layout: Layout) -> list[str]:
-    """Those whose node runs on this host, with or without root."""
+    """The names of the other clusters whose node runs on this host, with or without root."""
     states = map(Path, glob.glob(gpus.at("var/lib/rayfleet/*/launcher.json")))
     data = {path.parent.name for path in states if read_json(str(path)).get("state") == "running"}
     nodes = tenants.running(Path(gpus.at("proc"))).keys() - {str(layout.software)}

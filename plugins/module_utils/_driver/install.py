@@ -31,9 +31,9 @@ def _add_repository(host: Host, chosen: Choice, base: str, changes: Changes) -> 
     url = choice.repository(host, base)
     if not host.rpm:
         packages.add_apt_source("nvidia", url, f"{url}/cuda-archive-keyring.gpg", changes)
-        complaints = packages.refresh()
-        packages.install([[f"nvidia-driver-pinning-{chosen.branch}"]], complaints)
-        return complaints
+        errors = packages.refresh()
+        packages.install([[f"nvidia-driver-pinning-{chosen.branch}"]], errors)
+        return errors
     path = f"{url.removeprefix(base + '/')}/cuda-rhel{host.major}.repo"
     packages.add_dnf_source("nvidia", base, path, _REPOSITORIES, changes)
     if host.major != "10":
@@ -43,7 +43,7 @@ def _add_repository(host: Host, chosen: Choice, base: str, changes: Changes) -> 
 
 
 def _run_grid_installer(url: str, chosen: Choice) -> None:
-    # Not in /tmp, which may be small or forbid programs.
+    # /tmp is not used, since it may be small or mounted noexec.
     with trees.temporary(gpu.record_path().parent) as folder:
         installer = Path(folder, "driver.run")
         installer.write_bytes(fetch(url))
@@ -52,8 +52,8 @@ def _run_grid_installer(url: str, chosen: Choice) -> None:
         run(["sh", installer, *options], f"{url} fails; see /var/log/nvidia-installer.log", env={"TMPDIR": folder})
 
 
-def _keep_initialised(changes: Changes) -> None:
-    """Without persistence mode, every process that opens a GPU waits seconds for it. Ubuntu's unit turns it off."""
+def _enable_persistence(changes: Changes) -> None:
+    """Turn on persistence mode, which Ubuntu's unit turns off. Without it, opening a GPU takes seconds."""
     present = run(["systemctl", "cat", PERSISTENCE_UNIT]).stdout
     path = gpus.at(f"etc/systemd/system/{PERSISTENCE_UNIT}")
     if off := re.search(r"(?m)^ExecStart=(.*--no-persistence-mode.*)", present):
@@ -97,15 +97,15 @@ def driver(host: Host, chosen: Choice, settings: Settings, changes: Changes) -> 
             "--raw",
             *(name.replace(f"-{chosen.branch}.", f"-3:{chosen.branch}.") for name in names[:2]),
         )
-    # Only now, so that a host whose install has failed keeps its screen.
+    # nouveau is blocked only now, so that a host on which the install failed keeps its display.
     if _write("etc/modprobe.d/rayfleet-nouveau.conf", "blacklist nouveau\noptions nouveau modeset=0\n", changes):
         run(["dracut", "--force", "--regenerate-all"] if host.rpm else ["update-initramfs", "-u", "-k", "all"])
-    _keep_initialised(changes)
+    _enable_persistence(changes)
     return "" if chosen.source == "grid" else names[0].removesuffix(f"-{chosen.branch}.*")
 
 
 def toolkit(base: str, changes: Changes) -> list[str]:
-    """Return warnings."""
+    """Install NVIDIA's Container Toolkit, and return warnings."""
     if packages.uses_apt():
         packages.add_apt_source("container-toolkit", f"{base}/stable/deb/$(ARCH)", f"{base}/gpgkey", changes)
     else:

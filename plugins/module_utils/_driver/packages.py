@@ -58,7 +58,7 @@ def add_dnf_source(name: str, base: str, path: str, origin: str, changes: Change
 
 
 def refresh() -> str:
-    """What apt has to complain of. One broken repository need not stop the install, but may explain its failure."""
+    """Update apt's lists and return its errors. A broken repository may explain an install that fails later."""
     return _apt("update").stderr.strip() if uses_apt() else ""
 
 
@@ -67,7 +67,7 @@ def dnf(*arguments: str) -> None:
 
 
 def install(alternatives: Sequence[Sequence[str]], hint: str = "") -> Sequence[str]:
-    """Install the first set of packages that can be, and return it. Nothing is removed to make room."""
+    """Install the first set of packages that can be installed without removing any, and return it."""
     errors = []
     for names in alternatives:
         if uses_apt():

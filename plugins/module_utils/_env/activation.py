@@ -21,7 +21,7 @@ _SHELLS_OWN = ("_", "PWD", "OLDPWD", "SHLVL", "HOME", "USER", "LOGNAME")
 
 
 def _environments(user: str | None) -> Iterator[tuple[str, Path]]:
-    """Those of Ray's account, the machine and whoever logs in. Another user's must not be able to take a name."""
+    """The environments of Ray's account, the system and the login user. Other users' cannot take over a name."""
     accounts = [*filter(None, (user, os.environ.get("SUDO_USER"))), ""]
     homes = [Path(os.path.expanduser(f"~{name}")) for name in accounts]
     places: list[tuple[Path, tuple[str, ...]]] = [(home, _HOME_ROOTS) for home in homes if home.is_absolute()]
@@ -55,6 +55,7 @@ def find(name: str, user: str | None) -> Path:
 
 
 def of_prefix(prefix: Path) -> dict[str, str]:
+    """The variables that activating the environment in this folder sets."""
     named = prefix.parent.name == "envs"
     root = prefix.parent.parent if named else prefix
     env = {"CONDA_PREFIX": str(prefix), "CONDA_DEFAULT_ENV": str(prefix)}
@@ -68,7 +69,7 @@ def of_prefix(prefix: Path) -> dict[str, str]:
     if not any(prefix.glob("etc/conda/activate.d/*.sh")):
         return env
     path_before = f"{prefix}/bin:{_PATH}"
-    # As the owner: root does not run what a user can edit.
+    # The scripts run as the environment's owner, since root must not run what a user can edit.
     done = run(
         ["bash", "-c", _SOURCE],
         f"The scripts in {prefix}/etc/conda/activate.d fail",
@@ -83,7 +84,7 @@ def of_prefix(prefix: Path) -> dict[str, str]:
 
 
 def variables(settings: Settings, python: str) -> dict[str, str]:
-    """Nothing unless the user asked for conda, so that other nodes' settings stay as they were."""
+    """The variables that activation sets, or none for a node that does not use conda."""
     if not python or not any(settings.get(name) for name in ("conda_env", "conda_packages", "conda_file")):
         return {}
     return of_prefix(Path(python).parent.parent)

@@ -35,7 +35,7 @@ def path_of(package: Record) -> str:
     return f"{package['subdir']}/{package['fn']}#{package['sha256']}"
 
 
-def _own_words(output: str) -> str:
+def _error_text(output: str) -> str:
     """With --json, micromamba's errors are in a log inside its answer."""
     try:
         log = json.loads(output)["log_history"]
@@ -63,13 +63,13 @@ class Conda:
                 save_program(self.program, member.read() if member else b"")
 
     def _create(self, prefix: Path, arguments: Sequence[Any], failure: str, **env: str) -> str:
-        # The channel may hold a password, so it is no argument. With this HOME, nothing is written to the real one.
+        # The channel may hold a password, so it is passed as a variable. HOME is set so that the real one stays clean.
         env.update(MAMBA_ROOT_PREFIX=str(self.root), HOME=str(self.root), CONDA_CHANNELS=self.channel)
         env["CONDA_PKGS_DIRS"] = str(self.root / "pkgs")
         self.root.mkdir(parents=True, exist_ok=True)
         done = run([self.program, "create", "--no-rc", "--yes", "--prefix", prefix, *arguments], env=env)
         if done.returncode:
-            raise HostError(without_credentials(f"{failure}:\n{tail(_own_words(done.stdout) + done.stderr, 60)}"))
+            raise HostError(without_credentials(f"{failure}:\n{tail(_error_text(done.stdout) + done.stderr, 60)}"))
         return done.stdout
 
     def records(self, specs: Sequence[str], target: str, glibc: str, failure: str, **env: str) -> list[Record]:

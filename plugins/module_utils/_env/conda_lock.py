@@ -20,20 +20,20 @@ def _name(requirement: str) -> str:
     return re.split(r"[^\w.-]", requirement)[0].lower()
 
 
-def _wishes(specs: Sequence[str], earlier: Sequence[str]) -> list[list[str]]:
-    """Versions to hold, from the most wanted set to the least: those in use, then only a Python that Ray runs on."""
-    held = dict(path.partition("/")[2].rsplit("-", 2)[:2] for path in earlier)
-    pins = [f"{name}=={version}" for name, version in held.items()]
+def _preferred_pins(specs: Sequence[str], earlier: Sequence[str]) -> list[list[str]]:
+    """The sets of pins to try, best first: from all versions in use, down to only a Python that Ray runs on."""
+    in_use = dict(path.partition("/")[2].rsplit("-", 2)[:2] for path in earlier)
+    pins = [f"{name}=={version}" for name, version in in_use.items()]
     named = set(map(_name, specs))
     pythons = [f"python={version}" for version in (versions.DEFAULT_PYTHON, *reversed(versions.HOST_PYTHONS))]
-    wishes = [pins, [pin for pin in pins if _name(pin) not in named - {"python"}]]
-    wishes += [[pin for pin in pins if _name(pin) == "python"], pythons[:1]]
-    # An exact series leaves nothing to prefer.
+    choices = [pins, [pin for pin in pins if _name(pin) not in named - {"python"}]]
+    choices += [[pin for pin in pins if _name(pin) == "python"], pythons[:1]]
+    # If the user has pinned Python's minor version, there is none to prefer.
     if any(re.match(r"python\s*(==?|\s)\s*3\.[0-9]+", spec) for spec in specs):
-        wishes.pop()
+        choices.pop()
     else:
-        wishes += [[pin] for pin in pythons[1:]]
-    return [list(wish) for wish in dict.fromkeys(map(tuple, wishes)) if wish]
+        choices += [[pin] for pin in pythons[1:]]
+    return [list(choice) for choice in dict.fromkeys(map(tuple, choices)) if choice]
 
 
 def _records(conda: Conda, lock: Mapping[str, Any], target: str, glibc: str, earlier: Sequence[str]) -> list[Record]:
@@ -49,15 +49,15 @@ def _records(conda: Conda, lock: Mapping[str, Any], target: str, glibc: str, ear
         "and ray_conda_channel. For a GPU build on a head without a GPU, set ray_conda_cuda"
     )
     env = {"CONDA_OVERRIDE_CUDA": asked["cuda"]} if asked["cuda"] else {}
-    wishes = _wishes(specs, earlier)
-    for wish in wishes[:1]:
+    choices = _preferred_pins(specs, earlier)
+    for choice in choices[:1]:
         with contextlib.suppress(HostError):
-            return conda.records(specs, target, glibc, failure, MAMBA_PINNED_PACKAGES=",".join(wish), **env)
-    # If this fails too, no other wish can help, and its error speaks of the user's packages alone.
+            return conda.records(specs, target, glibc, failure, MAMBA_PINNED_PACKAGES=",".join(choice), **env)
+    # If solving without pins fails too, no other pins can help, and this error names only the user's packages.
     free = conda.records(specs, target, glibc, failure, **env)
-    for wish in wishes[1:]:
+    for choice in choices[1:]:
         with contextlib.suppress(HostError):
-            return conda.records(specs, target, glibc, failure, MAMBA_PINNED_PACKAGES=",".join(wish), **env)
+            return conda.records(specs, target, glibc, failure, MAMBA_PINNED_PACKAGES=",".join(choice), **env)
     return free
 
 
@@ -84,7 +84,7 @@ def _as_wheel(metadata: str, folder: Path) -> tuple[str, Path] | None:
         r"[0-9][0-9.!]*(\.?(a|b|rc|post|dev)[0-9]+)*(\+.+)?", version
     ):
         return None
-    # conda has met the package's own needs, some under other names. Only those of its extras are left to pip.
+    # conda has installed the package's requirements, some under other names. pip resolves only those of its extras.
     extras = [line for line in lines if re.match(r"Provides-Extra:|Requires-Dist:.*;.*\bextra\s*==", line)]
     path = folder / f"{name}-{version}-py3-none-any.whl"
     with zipfile.ZipFile(path, "w") as wheel:
@@ -94,9 +94,9 @@ def _as_wheel(metadata: str, folder: Path) -> tuple[str, Path] | None:
 
 
 def as_wheels(packages: Sequence[Path], folder: Path) -> dict[str, Path]:
-    """For each distribution in conda's packages, a wheel with nothing but its metadata, by name.
+    """For each distribution in conda's packages, by name, a wheel that has only its metadata.
 
-    Names cannot be compared: conda's pytorch is pip's torch, and its version may be in no index.
+    Comparing names would not do: conda's pytorch is pip's torch, and its version may be in no index.
     """
     sites = [site for root in packages for site in (root / "site-packages", *root.glob("lib/python*/site-packages"))]
     files = [path for site in sites for pattern in _METADATA for path in site.glob(pattern) if path.is_file()]

@@ -1,4 +1,4 @@
-"""Pins each container image once, on the head, and gives a host the very same."""
+"""Pins each container image once, on the head, and installs exactly that image on each host."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def _inspect(engine: Engine, image: str, image_id: str, interpreter: str | None,
     for python in [interpreter] if interpreter else ["python3", "python"]:
         done = engine.python(image_id, python, existing_env.INSPECT, packages, "--rm")
         if not done.returncode:
-            return existing_env.findings(done.stdout)
+            return existing_env.parse_inspection(done.stdout)
         errors.append(tail(done.stderr, 10))
     raise HostError(
         f"{engine.name} cannot run Python in the image {image}:\n{errors[0]}\n"
@@ -54,7 +54,7 @@ def require_versions(image: str, found: Data, settings: Settings, cluster: Data 
 
 def _fetch(engine: Engine, image: str, policy: str) -> dict[str, Any]:
     found = engine.find(image)
-    # One that was built here has no registry to ask.
+    # An image that was built on this host has no registry to pull from.
     pulls = policy != "never" and (not found or (policy == "always" and bool(found["source"])))
     if pulls and not image.startswith("localhost/"):
         engine.pull(image)
@@ -67,10 +67,10 @@ def _fetch(engine: Engine, image: str, policy: str) -> dict[str, Any]:
     return {**found, "pulled": pulls}
 
 
-def _entry(
+def _pin_image(
     engine: Engine, settings: Settings, kind: Data, known: Data, cluster: Data | None, index_url: str | None
 ) -> Any:
-    """What the lock says of one image. `known` is what it said before."""
+    """The lock's entry for one image. `known` is its previous entry."""
     image, layout = kind["image"], Layout(settings)
     fetched = _fetch(engine, image, settings["container_pull"])
     if known.get("id") == fetched["id"]:
@@ -106,7 +106,7 @@ def resolve(
         for kind in kinds:
             image, others = kind["image"], None if kind["leads"] else cluster
             if image not in images or kind["follow"]:
-                images[image] = _entry(engine, settings, kind, images.get(image, {}), others, index_url)
+                images[image] = _pin_image(engine, settings, kind, images.get(image, {}), others, index_url)
             require_versions(image, images[image], settings, others)
             cluster = others or {key: images[image][key] for key in ("python", "ray")}
         agreeing = {image: entry for image, entry in images.items() if (cluster or {}).items() <= entry.items()}
@@ -117,23 +117,23 @@ def resolve(
     return found
 
 
-def _own_copy(engine: Engine, image: str, entry: Data, policy: str) -> str:
-    """The id of the head's image on this host. Only if the head did not pull it may a namesake stand in."""
+def _local_image(engine: Engine, image: str, entry: Data, policy: str) -> str:
+    """The id of the head's image on this host. Another image of that name is accepted only if the head's is local."""
     if engine.find(entry["id"]):
         return str(entry["id"])
-    namesake = None if entry["pulled"] and policy != "never" else engine.find(image)
+    same_name = None if entry["pulled"] and policy != "never" else engine.find(image)
     if entry["source"] and policy != "never":
         try:
             if not engine.find(entry["source"]):
                 engine.pull(entry["source"])
-            namesake = engine.find(entry["source"])
+            same_name = engine.find(entry["source"])
         except HostError:
-            if not namesake:
+            if not same_name:
                 raise
-    return str((namesake or _fetch(engine, image, "never"))["id"])
+    return str((same_name or _fetch(engine, image, "never"))["id"])
 
 
-def _asked(settings: Settings) -> list[Any]:
+def _requested(settings: Settings) -> list[Any]:
     return [settings["container_image"], settings["container_python"]]
 
 
@@ -141,7 +141,7 @@ def installed(layout: Layout, settings: Settings) -> str | None:
     """The id of the lock whose image is ready here. Pruning the engine's images undoes that."""
     record, engine = layout.read("env.json"), Engine(engines.choose(layout, settings))
     image = record.get("image", {})
-    same = image.get("asked") == _asked(settings) and image["engine"] == engine.name
+    same = image.get("asked") == _requested(settings) and image["engine"] == engine.name
     return record["lock"]["id"] if same and not engine.call("image", "inspect", image["name"]).returncode else None
 
 
@@ -159,7 +159,7 @@ def install(settings: Settings, pinned: Data, changes: Changes, index_url: str |
         if image not in pinned["images"]:
             raise HostError(f"The cluster's lock does not have the image {image}. Run site.yml again.")
         entry = pinned["images"][image]
-        name = _own_copy(engine, image, entry, settings["container_pull"])
+        name = _local_image(engine, image, entry, settings["container_pull"])
         found = _inspect(engine, image, name, settings["container_python"], [])
         require_versions(image, found, settings, pinned)
         if entry["pip"]:
@@ -167,9 +167,10 @@ def install(settings: Settings, pinned: Data, changes: Changes, index_url: str |
             if not engine.find(name):
                 uv = Uv(layout.cache, sources(layout, settings, index_url))
                 layers.add_packages(engine, layout, uv, base, found["executable"], entry["pip"])
-        # The group of the image's own user, whose home may hold its Python. Root's would open too much of the mounts.
+        # Ray's account joins the groups of the image's user, whose home may hold its Python. Root's group is left out,
+        # since it would open too much of the mounts.
         groups = sorted(set(found["groups"]) - {0}) if found["groups"][0] else []
-        ready = {"asked": _asked(settings), "engine": engine.name, "name": name, "groups": groups}
+        ready = {"asked": _requested(settings), "engine": engine.name, "name": name, "groups": groups}
         text = to_json(
             {"python": found["executable"], "lock": pinned, "image": {**ready, "rm_waits": engine.rm_waits()}}
         )

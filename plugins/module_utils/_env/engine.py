@@ -43,13 +43,13 @@ def logins(login: Any, image: str) -> dict[str, Any]:
 
 
 def choose(layout: Layout, settings: Settings) -> str:
-    """Only dockerd counts, since `docker` may be Podman under another name."""
+    """The engine to use. Docker is detected by dockerd, since `docker` may be Podman under another name."""
     in_use = layout.read("env.json").get("image", {}).get("engine")
     return str(settings["container_engine"] or in_use or ("docker" if which("dockerd") else "podman"))
 
 
 def ensure(name: str, changes: Changes) -> bool:
-    """Whether the engine is there to be called."""
+    """Install the engine if it is missing, and return whether it can be called."""
     if which(name):
         return True
     if name == "docker" and not which("apt-get"):
@@ -72,7 +72,7 @@ class Engine:
         return self.name == "podman" and versions.numbers(self.call("--version").stdout.split()[-1]) >= (4,)
 
     def find(self, image: str) -> dict[str, Any] | None:
-        """The `id` of an image that is here, and its `source`: a name by which a registry gives the very same."""
+        """The `id` of a local image, and its `source`: the name under which a registry serves exactly that image."""
         done = self.call("image", "inspect", image)
         if done.returncode:
             self.call("images", "--quiet", failure=f"{self.name} does not work on this host")

@@ -1,4 +1,4 @@
-"""Builds a locked environment beside the one in use, so that a failure leaves that one whole."""
+"""Builds a locked environment beside the one in use, so that a failed build leaves that one working."""
 
 from __future__ import annotations
 
@@ -29,10 +29,10 @@ KEPT = 3
 _DONE = ".rayfleet-complete"
 _NEEDED_BYTES = 2**30
 
-# Where the kernel shares the CPU out by session, a process's own niceness counts for nothing against Ray.
+# With autogroups the kernel divides the CPU among sessions, so the session's niceness must be set as well.
 _COMPILE = 'echo 19 > /proc/self/autogroup; sleep 30; exec "$0" -Ic "$1" "$2" "$3"'
-# Not compileall, whose temporary files are inside the environment. Ray copies that for a job's packages, and fails if
-# a file vanishes meanwhile.
+# compileall would put temporary files inside the environment. Ray copies the environment for a job's packages, and
+# fails if a file vanishes meanwhile.
 _COMPILE_ALL = """
 import contextlib, importlib.util, os, pathlib, py_compile, sys
 folder, draft = sys.argv[1:]
@@ -45,7 +45,7 @@ for path in pathlib.Path(folder).rglob("*.py"):
             os.replace(draft, target)
 """
 
-# Proves that the environment works, and leaves the bytecode that a starting node reads.
+# This checks that the environment works, and compiles the modules that a starting node imports.
 _WARM_UP = """
 import contextlib, gc, importlib, os, sys
 gc.disable()
@@ -66,7 +66,7 @@ def this_host() -> dict[str, str]:
 
 
 def base_python() -> str:
-    """The host's Python, outside any virtual environment, by a name that outlasts an upgrade where it has one."""
+    """The host's Python outside any virtual environment, under a path that survives upgrades if there is one."""
     real = os.path.realpath(sys.executable)
     return "/usr/bin/python3" if os.path.realpath("/usr/bin/python3") == real else real
 
@@ -96,7 +96,7 @@ def _is_usable(folder: Path) -> bool:
 
 
 def installed(layout: Layout) -> str | None:
-    """The id of the lock whose environment is ready here. An upgrade of the host's Python undoes that."""
+    """The id of the lock whose environment is ready here. There is none after an upgrade of the host's Python."""
     lock = layout.read("env.json").get("lock")
     return lock["id"] if lock and _is_usable(_folder(layout, lock)) else None
 
@@ -123,11 +123,12 @@ def _build(layout: Layout, folder: Path, lock: Mapping[str, Any], uv: Uv, conda_
     uv.run(install, "Cannot install the locked packages", stdin=entry["pip"])
     activated = activation.of_prefix(folder) if "conda" in lock["inputs"] else {}
     run([python, "-I", "-c", _WARM_UP], "Ray does not import in the new environment", env=activated)
-    # After a power cut, the mark must not be there without the files.
+    # Flush first, so that a power cut cannot leave an incomplete environment marked as complete.
     if layout.systemd:
         run(["sync", "--file-system", folder])
     (folder / _DONE).touch()
-    # Ray's account cannot write bytecode here. The rest of it takes longer than the install, so nobody waits for it.
+    # Ray's account cannot write bytecode here. Compiling the rest takes longer than the install, so it runs in the
+    # background.
     subprocess.Popen(
         [
             "nice",
@@ -150,7 +151,7 @@ def _build(layout: Layout, folder: Path, lock: Mapping[str, Any], uv: Uv, conda_
     )
 
 
-def _forget_old(layout: Layout, current: Path, changes: Changes) -> None:
+def _remove_old(layout: Layout, current: Path, changes: Changes) -> None:
     pythons = filter(None, (layout.read("node.json").get("python"), layout.launcher_state().get("python")))
     in_use = {current.resolve(), *(Path(python).parent.parent.resolve() for python in pythons)}
     folders = sorted(layout.envs.iterdir(), key=lambda folder: folder.stat().st_mtime)
@@ -192,5 +193,5 @@ def install(
         record = to_json({"python": python, "lock": lock})
         if changes.write(layout.config / "env.json", record, show=False) and not changes.check:
             os.utime(folder)
-            _forget_old(layout, folder, changes)
+            _remove_old(layout, folder, changes)
     return python

@@ -1,4 +1,4 @@
-"""An environment that the user brings. It gets what it lacks, and nothing that it has is replaced."""
+"""An environment that the user provides. Missing packages are added, and none is ever replaced."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def setting_of(settings: Settings) -> str:
     return "ray_conda_env" if settings.get("conda_env") else "ray_env_path"
 
 
-def findings(output: str) -> dict[str, Any]:
+def parse_inspection(output: str) -> dict[str, Any]:
     found: dict[str, Any] = json.loads(output.splitlines()[-1])
     found["ray"] = found["have"].get("ray")
     found["complete"] = not found["missing"] and all(name in found["have"] for name in ("ray", *_DASHBOARD))
@@ -61,7 +61,7 @@ def findings(output: str) -> dict[str, Any]:
 
 
 def _interpreter(settings: Settings) -> tuple[str, int]:
-    """The environment's Python and its owner, as whom it is run: root does not run what a user can edit."""
+    """The environment's Python and its owner. It runs as that owner, since root must not run what a user can edit."""
     python = python_of(Layout(settings), settings) or ""
     if not os.path.exists(python):
         raise HostError(
@@ -77,21 +77,22 @@ def inspect(settings: Settings) -> dict[str, Any]:
     added = Layout(settings).read("added.json").get(python, [])
     asked = [package for package in settings["pip_packages"] if package not in added]
     failure = f"The Python of {setting_of(settings)} {settings['env_path']!r} does not run"
-    return findings(run([python, "-IB", "-c", INSPECT], failure, stdin=json.dumps(asked), user=owner).stdout)
+    return parse_inspection(run([python, "-IB", "-c", INSPECT], failure, stdin=json.dumps(asked), user=owner).stdout)
 
 
 def complete(settings: Settings, ray_version: str, changes: Changes, index_url: str | None = None) -> str:
+    """Install Ray and the packages that the environment lacks, and return its interpreter."""
     layout = Layout(settings)
     python, owner = _interpreter(settings)
     found = inspect(settings)
     wanted = [f"ray[default]=={ray_version}", *found["missing"]]
     if not found["complete"] and changes.note(f"add to {settings['env_path']} what it lacks of {', '.join(wanted)}"):
-        with changes.lock(layout.software, layout.mode), tempfile.NamedTemporaryFile("w", suffix=".txt") as held:
-            held.write("".join(f"{name}=={version}\n" for name, version in found["have"].items()))
-            held.flush()
-            os.chmod(held.name, 0o644)
+        with changes.lock(layout.software, layout.mode), tempfile.NamedTemporaryFile("w", suffix=".txt") as constraints:
+            constraints.write("".join(f"{name}=={version}\n" for name, version in found["have"].items()))
+            constraints.flush()
+            os.chmod(constraints.name, 0o644)
             named = f"{setting_of(settings)} {settings['env_path']!r}"
-            options = ["--python", python, "--no-cache", "--compile-bytecode", "--constraints", held.name]
+            options = ["--python", python, "--no-cache", "--compile-bytecode", "--constraints", constraints.name]
             Uv(layout.cache, sources(layout, settings, index_url)).run(
                 ["pip", "install", *options, "--requirements", "-"],
                 f"Cannot add {', '.join(wanted)} to {named} and keep what it has",

@@ -1,4 +1,4 @@
-"""Where packages come from: the cluster's settings, else uv's own, else pip's, which uv would not read."""
+"""Where packages come from: the cluster's settings, or else uv's, or else pip's, which uv itself would not read."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _UV_URL = re.compile(r"""^\s*(?:index-)?url\s*=\s*["']([^"']+)""", re.MULTILINE)
 class Sources:
     indexes: list[str] = field(default_factory=list)
     links: list[str] = field(default_factory=list)
-    # Variables, not flags: an index's URL may hold a password.
+    # These are variables rather than flags, since an index's URL may hold a password.
     env: dict[str, str] = field(default_factory=dict)
 
     @property

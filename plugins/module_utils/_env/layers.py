@@ -1,4 +1,4 @@
-"""What the user adds to an image: packages and setup commands, each kept as a local image named after its recipe."""
+"""Adds the user's packages and setup commands to an image. Each step is a local image named after its inputs."""
 
 from __future__ import annotations
 
@@ -34,10 +34,10 @@ with tempfile.NamedTemporaryFile("w", encoding="utf-8") as script:
     shell = [shutil.which("bash") or "sh", "-e", script.name]
     code = subprocess.call(shell, env=env, cwd=home, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT)
 if step.get("find_ray") and not code:
-    print("\\n" + step["mark"] + json.dumps([before, ray()]), flush=True)
+    print("\\n" + step["prefix"] + json.dumps([before, ray()]), flush=True)
 sys.exit(code)
 """
-_VERSIONS_MARK = "Ray before and after: "
+_VERSIONS_PREFIX = "Ray before and after: "
 _UV = "/run/rayfleet"
 
 
@@ -66,8 +66,8 @@ def _step(engine: Engine, image: str, python: str, step: Mapping[str, Any], fail
 
 
 @contextlib.contextmanager
-def _kept_as(engine: Engine, layout: Layout, image: str) -> Iterator[str]:
-    """Yields the option that names a container, which becomes `image` if all goes well."""
+def _committed_as(engine: Engine, layout: Layout, image: str) -> Iterator[str]:
+    """Yield the option that names a container, and commit that container as `image` if the block succeeds."""
     builder = f"rayfleet-{layout.name}.build"
     engine.call("rm", "--force", builder)
     try:
@@ -104,7 +104,7 @@ def resolve(engine: Engine, uv: Uv, image: str, python: str, wanted: Sequence[st
 
 def add_packages(engine: Engine, layout: Layout, uv: Uv, image: str, python: str, pins: str) -> None:
     step, mounts = _pip(uv, python, pins, "--no-deps", "--compile-bytecode", "--quiet")
-    with _kept_as(engine, layout, name(layout, image, pins)) as named:
+    with _committed_as(engine, layout, name(layout, image, pins)) as named:
         _step(engine, image, python, step, "Cannot add the locked packages to the image", named, *mounts)
 
 
@@ -116,7 +116,7 @@ def setup_pending(layout: Layout, settings: Settings) -> bool:
 
 
 def run_setup(settings: Settings, variables: Mapping[str, str], changes: Changes) -> None:
-    """The commands see the user's code and mounts where the node will."""
+    """Run the setup commands in the image, with the user's code and mounts at the paths that the node will have."""
     layout, shared = Layout(settings), code_paths.destinations(settings)
     record = layout.read("env.json")
     if "image" not in record:
@@ -142,17 +142,17 @@ def run_setup(settings: Settings, variables: Mapping[str, str], changes: Changes
                     "command": command,
                     "env": {**env, **variables},
                     "find_ray": ray_version.FIND,
-                    "mark": _VERSIONS_MARK,
+                    "prefix": _VERSIONS_PREFIX,
                 }
                 failure = f"The setup command `{command}` failed"
-                with _kept_as(engine, layout, image) as named:
+                with _committed_as(engine, layout, image) as named:
                     output = _step(engine, parent, record["python"], step, failure, named, *options)
-                    versions = json.loads(output.rpartition(_VERSIONS_MARK)[2].splitlines()[0])
+                    versions = json.loads(output.rpartition(_VERSIONS_PREFIX)[2].splitlines()[0])
                     if problem := ray_version.downgrade(command, *map(ray_version.oldest, versions)):
                         raise HostError(problem)
 
 
-def forget(engine: Engine, layout: Layout, changes: Changes, keep: Sequence[str] = ()) -> None:
+def remove_unused(engine: Engine, layout: Layout, changes: Changes, keep: Sequence[str] = ()) -> None:
     """Remove our own layers. The images that they were built on stay."""
     old = [tag for tag in engine.tags(_repository(layout)) if tag not in keep]
     if old and changes.note(f"remove the images {', '.join(old)}"):

@@ -25,7 +25,7 @@ _MANYLINUX = (17, 28, *range(31, 41))
 
 
 def inputs_of(settings: Settings) -> dict[str, Any]:
-    """What the user asked for. An unused feature adds no key, or its release would rename every lock."""
+    """The settings that the lock depends on. An unused feature adds no key, since a new key changes every lock's id."""
     inputs = versions.lock_inputs(settings)
     file = settings.get("conda_file") or {}
     if file or settings.get("conda_packages"):
@@ -54,8 +54,8 @@ def choose_python(asked: str | None, found: Sequence[str]) -> tuple[str, str]:
     return versions.minor(max(usable, key=versions.numbers, default=versions.DEFAULT_PYTHON)), "conda"
 
 
-def _begin(settings: Settings, hosts: Sequence[Mapping[str, str]], current: Mapping[str, Any]) -> dict[str, Any]:
-    """A new lock. What the user did not change stays as in the current one."""
+def _new_lock(settings: Settings, hosts: Sequence[Mapping[str, str]], current: Mapping[str, Any]) -> dict[str, Any]:
+    """A lock with no packages yet. It keeps the current lock's Ray and Python unless the user has changed those."""
     inputs = inputs_of(settings)
     lock = {"inputs": inputs, "ray": inputs["ray"] or versions.RAY, "platforms": {}}
     lock["python"], lock["source"] = choose_python(inputs["python"], [host["python"] for host in hosts])
@@ -69,24 +69,24 @@ def _begin(settings: Settings, hosts: Sequence[Mapping[str, str]], current: Mapp
 
 
 def _pin(uv: Uv, lock: dict[str, Any], target: str, glibc: str, preferred: str, supplied: Sequence[Path] = ()) -> str:
-    """`supplied` are the folders of conda's packages, which pip must fit and must not replace."""
+    """Resolve pip's packages. `supplied` are the folders of conda's, which pip must accept as they are."""
     options = ["--no-header", "--no-annotate", "--python", sys.executable, "--python-version", lock["python"]]
     if target.startswith("Linux"):
         level = max(level for level in _MANYLINUX if level <= max(versions.numbers(glibc)[1], 17))
         options += ["--python-platform", f"{target.partition('-')[2]}-manylinux_2_{level}"]
     wanted = [f"ray[default]=={lock['ray']}", *lock["inputs"]["pip"]]
     with trees.temporary() as folder:
-        stand_ins = conda_lock.as_wheels(supplied, Path(folder))
-        if stand_ins:
-            Path(folder, "conda.txt").write_text("".join(f"{n} @ {w.as_uri()}\n" for n, w in stand_ins.items()))
+        stubs = conda_lock.as_wheels(supplied, Path(folder))
+        if stubs:
+            Path(folder, "conda.txt").write_text("".join(f"{n} @ {w.as_uri()}\n" for n, w in stubs.items()))
             options += ["--constraints", f"{folder}/conda.txt"]
-        if conda_lock.chooses_ray(lock, stand_ins):
+        if conda_lock.chooses_ray(lock, stubs):
             wanted[0] = f"ray[default]>={versions.OLDEST_RAY}"
             preferred += f"ray=={lock['ray']}\n"
         pins = Path(folder, "pins.txt")
         pins.write_text(preferred, "utf-8")
         command = ["pip", "compile", "-", "--output-file", pins, *options]
-        # pip is for runtime environments and setup commands. A wheel folder without it still makes a cluster.
+        # pip is added for runtime environments and setup commands, but a wheel folder that lacks it is accepted.
         if uv.run(command, None, stdin="\n".join([*wanted, "pip"])).returncode:
             conda = ", ray_conda_packages, ray_conda_file" if "conda" in lock["inputs"] else ""
             failure = (
@@ -144,7 +144,7 @@ def resolve(
     layout = Layout(settings)
     with changes.lock(layout.software, layout.mode), trees.temporary() as scratch:
         current = layout.read("env.json").get("lock", {})
-        lock = layout.read(file_name(settings)) or _begin(settings, hosts, current)
+        lock = layout.read(file_name(settings)) or _new_lock(settings, hosts, current)
         if changes.check and settings["wheel_dir"] and not wheel_folder(layout, settings).exists():
             # Check mode has not copied the controller's folder, so there is nothing to resolve from.
             changes.note("resolve the packages from ray_wheel_dir")

@@ -17,7 +17,7 @@ for path in glob.glob(glob.escape(os.path.dirname(spec.origin)) + "-*.dist-info"
 
 
 def of(python: str) -> str:
-    """Empty if there is none. The interpreter runs as its owner: root does not run what a user can edit."""
+    """Ray's version, or nothing. The interpreter runs as its owner, since root must not run what a user can edit."""
     if not Path(python).exists():
         return ""
     return oldest(run([python, "-IBc", FIND], user=Path(python).parent.stat().st_uid).stdout)

@@ -1,7 +1,8 @@
-"""The user's setup commands. Each runs again only when it, one before it or the environment has changed,
-or when a mounted file that it edited has been replaced.
+"""Runs the user's setup commands.
 
-setup.json has the marks that are `done` and, by path, the `edits`: the first `command`'s index and the file's `stamp`.
+A command runs again only if it, an earlier command or the environment has changed, or if a mounted file that it edited
+has been replaced. setup.json has the ids of the steps that are `done`. Its `edits` give, for each edited path, the
+index of the first `command` that changed it and the file's `stamp`.
 """
 
 from __future__ import annotations
@@ -27,14 +28,14 @@ from .index import sources
 from .uv import Uv
 
 
-def _marks(settings: Settings, python: str | None) -> list[str]:
+def _step_ids(settings: Settings, python: str | None) -> list[str]:
     commands = settings["setup_commands"]
     user = [settings["setup_user"]] if settings["setup_user"] else []
     return [fingerprint([python, commands[: index + 1], *user]) for index in range(len(commands))]
 
 
 def _progress(layout: Layout) -> tuple[list[str], dict[str, Any]]:
-    """The marks of the commands whose work still stands, and their edits of files that are still mounted."""
+    """The ids of the steps that need not run again, and their edits to files that are still mounted."""
     record = layout.read("setup.json")
     mounted = code_paths.mounted(layout) if record.get("edits") else set()
     edits = {path: edit for path, edit in record.get("edits", {}).items() if path in mounted}
@@ -46,11 +47,12 @@ def pending(layout: Layout, settings: Settings) -> bool:
     if settings["container_image"]:
         return layers.setup_pending(layout, settings)
     done, _ = _progress(layout)
-    return not set(_marks(settings, python_of(layout, settings))) <= set(done)
+    return not set(_step_ids(settings, python_of(layout, settings))) <= set(done)
 
 
 def _attempt(command: str, env: Mapping[str, str], user: str | None) -> tuple[int, str]:
-    # Files, not arguments or pipes: a command may hold a secret, and may leave a daemon that keeps its output open.
+    # The command is in a file since it may hold a secret. Its output goes to a file since it may leave a daemon that
+    # would keep a pipe open.
     with trees.temporary() as folder, tempfile.TemporaryFile("w+", errors="replace") as output:
         script, apt = os.path.join(folder, "setup"), os.path.join(folder, "apt.conf")
         for path, text in ((script, command), (apt, f'DPkg::Lock::Timeout "{APT_WAIT_SECONDS}";')):
@@ -82,8 +84,8 @@ def _run(command: str, env: Mapping[str, str], user: str | None) -> None:
         raise HostError(without_credentials(f"The setup command `{command}` exited with {code}:\n{output}"))
 
 
-def _put_back(settings: Settings, python: str, version: str, index_url: str | None) -> str:
-    """Reinstall that Ray, which a running node may depend on, and say how it went."""
+def _restore_ray(settings: Settings, python: str, version: str, index_url: str | None) -> str:
+    """Reinstall the Ray that a running node may depend on, and return a sentence on the outcome."""
     layout, owner = Layout(settings), os.stat(os.path.dirname(python)).st_uid
     words = ["pip", "install", "--python", python, "--no-deps", "--no-cache", "--compile-bytecode", f"ray=={version}"]
     try:
@@ -139,12 +141,12 @@ def run_pending(
                     code_paths.adopt(layout, before)
         return
     python = python or python_of(layout, settings) or ""
-    marks = _marks(settings, python)
+    step_ids = _step_ids(settings, python)
     with changes.lock(layout.software, layout.mode):
         done, edits = _progress(layout)
         ray = ""
         for index, command in enumerate(settings["setup_commands"]):
-            if marks[index] not in done and changes.note(f"run {without_credentials(command)}"):
+            if step_ids[index] not in done and changes.note(f"run {without_credentials(command)}"):
                 before = code_paths.untouched(layout)
                 # One command may remove Ray, and the next install it.
                 ray = ray_version.of(python) or ray
@@ -152,9 +154,9 @@ def run_pending(
                     _run(command, _variables(settings, python, variables), user)
                 finally:
                     if problem := ray_version.downgrade(command, ray, ray_version.of(python)):
-                        raise HostError((_put_back(settings, python, ray, index_url) if ray else "") + problem)
+                        raise HostError((_restore_ray(settings, python, ray, index_url) if ray else "") + problem)
                 first = {path: min(edit["command"], index) for path, edit in edits.items()}
                 first = {**dict.fromkeys(code_paths.adopt(layout, before), index), **first}
                 edits = {path: {"command": at, "stamp": code_paths.stamp(path)} for path, at in first.items()}
-                record = {"done": marks[: index + 1], "edits": edits}
+                record = {"done": step_ids[: index + 1], "edits": edits}
                 Changes().write(layout.config / "setup.json", to_json(record), 0o600)

@@ -1,4 +1,4 @@
-"""uv on a host that may have neither it nor pip."""
+"""Finds or downloads uv, on a host that may not even have pip, and runs it."""
 
 from __future__ import annotations
 

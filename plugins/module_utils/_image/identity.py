@@ -1,4 +1,4 @@
-"""Removes what makes a host this one host: keys, logins, its machine id, its cloud's records and its logs."""
+"""Removes what identifies a host: its keys, logins, machine id, cloud records and logs."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ _MACHINE_ID = Path("/etc/machine-id")
 
 
 def of_this_machine() -> str:
-    """The same for all processes of one boot that have one root folder."""
+    """An id that all processes share if they run in the same boot and under the same root folder."""
     boot, root = Path("/proc/sys/kernel/random/boot_id"), os.stat("/")
     return f"{boot.read_text().strip() if boot.exists() else socket.gethostname()} {root.st_dev} {root.st_ino}"
 
@@ -66,13 +66,13 @@ def require_a_builder(controller: str) -> None:
 
 
 def first_boot() -> float:
-    """No later than when the base image first booted here. A driver may have rebooted the host since."""
+    """A time no later than the base image's first boot here. A driver may have rebooted the host since."""
     boot = time.time() - float(Path("/proc/uptime").read_text().split()[0])
     return min(boot, _MACHINE_ID.stat().st_mtime) if _MACHINE_ID.exists() else boot
 
 
 def on_own_disks(paths: Iterable[Path], mounts: Collection[str]) -> Iterator[Path]:
-    """A share, such as a home on NFS, is not captured, and what is on it is not ours to delete."""
+    """Leave out paths on a share, such as a home on NFS. They are not captured, and are not ours to delete."""
     for path in paths:
         real = path.parent.resolve() / path.name
         if not any(real.is_relative_to(mount) or Path(mount).is_relative_to(real) for mount in mounts):
@@ -94,12 +94,12 @@ def _in_homes(names: Iterable[str]) -> list[str]:
 
 
 def remove_credentials(changes: Changes) -> None:
-    """What tools store when somebody logs in to a service with them."""
+    """Remove what tools store when somebody logs in to a service."""
     _remove_matches(_in_homes(_IN_A_HOME), changes)
 
 
 def _reset_machine_id(changes: Changes) -> None:
-    """Empty, since without the file systemd would enable every unit that a preset names."""
+    """Empty the file. If it were missing, systemd would enable every unit that a preset names."""
     if _MACHINE_ID.exists() and _MACHINE_ID.stat().st_size and changes.note(f"empty {_MACHINE_ID}"):
         # An id that is not yet on the disk is mounted over the file.
         run(["umount", _MACHINE_ID])
@@ -110,7 +110,7 @@ def _reset_machine_id(changes: Changes) -> None:
 
 
 def _clear_traces() -> None:
-    """Not counted as a change: every login leaves some."""
+    """Empty the logs and temporary folders. This is not reported as a change, since every login writes to them."""
     run(["journalctl", "--relinquish-var"])
     quiet = Changes()
     # Without pipelining, this module's arguments are in a file that Ansible may no longer get to delete.
@@ -131,7 +131,7 @@ def _clear_traces() -> None:
 
 
 def remove(changes: Changes) -> None:
-    """Afterwards, only connections that are open already still work."""
+    """Remove the host's identity. Afterwards, only connections that are already open still work."""
     if not any(map(which, _KEY_MAKERS)):
         unit = Unit(Description="New SSH host keys for a machine that was made from an image")
         unit.add("Unit", ConditionPathExistsGlob="!/etc/ssh/ssh_host_*_key", Before="ssh.service sshd.service")

@@ -51,7 +51,7 @@ def command(layout: Layout, node: Mapping[str, Any], *words: str) -> list[str]:
 def build_unit(layout: Layout, manager: Manager, node: Mapping[str, Any]) -> Unit:
     words = command(layout, node, "lab")
     unit = Unit(Description=f"JupyterLab on the head of the Ray cluster {layout.name}", After=layout.unit)
-    unit.add("Unit", StartLimitIntervalSec=0).extend("Service", limits.of_the_node(layout))
+    unit.add("Unit", StartLimitIntervalSec=0).extend("Service", limits.node_directives(layout))
     if layout.systemd:
         unit.add("Service", User=command_prefix(layout, node)[1] or "root", ExecStart=units.escape(" ".join(words)))
     else:
@@ -126,7 +126,7 @@ def remove(layout: Layout, changes: Changes) -> None:
         return
     if layout.manager:
         units.remove(unit_name(layout), changes, layout.manager)
-        firewall.admit(layout, "jupyter", 0, [], changes)
+        firewall.open_port(layout, "jupyter", 0, [], changes)
     elif is_active(layout) and changes.note("stop JupyterLab"):
         stop(layout)
     for path in (*(layout.config / name for name in FILES), layout.data / "jupyter", _log(layout)):

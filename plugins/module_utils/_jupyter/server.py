@@ -111,7 +111,7 @@ def configure(
         }
         _write(layout, node, own, private, changes)
         # Written last, so that a run that is cut short before the restart is finished by the next.
-        started, share = folder.with_name("started"), limits.of_the_node(layout)
+        started, share = folder.with_name("started"), limits.node_directives(layout)
         digest = fingerprint([own, private, node["python"], node["user"], *share])
         if not (started.exists() and started.read_text() == digest and process.is_active(layout)):
             if changes.note("start JupyterLab with these settings"):
@@ -120,6 +120,6 @@ def configure(
         elif not changes.check:
             process.wait(layout, own, token, settings["start_timeout"])
         if layout.systemd:
-            firewall.admit(layout, "jupyter", settings["jupyter_port"], cidrs, changes)
+            firewall.open_port(layout, "jupyter", settings["jupyter_port"], cidrs, changes)
         packages.remove_others(folder, changes)
     return {"token": token, "port": own["port"]}

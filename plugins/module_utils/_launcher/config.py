@@ -18,9 +18,10 @@ MARKER = "RAYFLEET_NODE"
 NOTICE = "RAYFLEET_EVICTION_NOTICE"
 # Without these pings, the tasks of a host that goes silent hang for minutes.
 KEEPALIVE = "RAY_grpc_client_keepalive_time_ms"
-# For a node that pings. An outage of 45 s keeps a connection silent for 55 s, because of TCP's backoff, so a node is
-# given up after 59 s. Callers hang up just after that: any sooner, and they would ask the node why, and wait as long
-# again. A server pings only once that is over, since its answers would queue behind a lost ping.
+# These apply to a node that has KEEPALIVE set. TCP's backoff turns an outage of 45 s into 55 s of silence, so the head
+# declares a node dead after 59 s. Clients disconnect just after that: if they did so sooner, they would ask the node
+# for the reason and wait as long again. A server starts its own pings later still, since its answers would queue behind
+# a lost ping.
 TIMEOUTS = {
     KEEPALIVE: "6000",
     "RAY_grpc_client_keepalive_timeout_ms": "62000",
@@ -55,7 +56,7 @@ def write_json(path: str, content: Mapping[str, Any]) -> None:
 
 
 def digest(*contents: bytes) -> str:
-    """Tells one version of a node's files from the next. Not hashlib, which costs 4 MB in a resident process."""
+    """A checksum of a node's files. hashlib is avoided, since it would add 4 MB to the resident launcher."""
     return "".join(f"{zlib.crc32(content):08x}" for content in contents)
 
 
@@ -125,7 +126,7 @@ class Node:
 
 
 def report(node: Node, **state: Any) -> None:
-    """Say what the launcher is doing. A full disk must not end the node, so a failed write is let go."""
+    """Write the launcher's state. A failed write is only logged, since a full disk must not end the node."""
     path = node.settings["state"]
     state.update(pid=os.getpid(), digest=node.digest)
     state.update(python=node.settings["python"], ports=list(node.settings["ports"].values()))

@@ -13,7 +13,7 @@ from . import trees
 
 
 def _install(target: str, version: str) -> None:
-    """With a pip of its own, since the environment may have none. That pip reads the cluster's package source."""
+    """Install uv with a temporary pip, since the environment may have none. It uses the cluster's package source."""
     with trees.temporary() as folder:
         env = os.path.join(folder, "env")
         make = ["-m", "virtualenv", "--quiet", "--no-periodic-update", f"--app-data={folder}/data", env]
@@ -37,7 +37,7 @@ def main() -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if os.path.exists(target):
             return
-        # A link to a uv that has gone since.
+        # There may be a link to a uv that has since been removed.
         with contextlib.suppress(FileNotFoundError):
             os.unlink(target)
         if present := [path for path in paths if os.access(path, os.X_OK)]:

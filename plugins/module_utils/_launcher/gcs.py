@@ -53,7 +53,7 @@ def decode(message: bytes) -> Iterator[tuple[int, Any]]:
 
 
 def cluster_id(connection: Connection, token: str) -> bytes | None:
-    """What identifies this run of the head, or None if it will not say (a wrong token, say)."""
+    """The id of this start of the head, or None if the GCS refuses the call, as it does for a wrong token."""
     return dict(decode(connection.call("NodeInfoGcsService/GetClusterId", token))).get(2) or None
 
 
@@ -69,7 +69,7 @@ def draining(host: str, port: int, token: str) -> dict[str, float]:
     return {node[1].hex(): node.get(2, 0) / 1000 for node in nodes}
 
 
-def last_words(host: str, port: int, token: str, address: str) -> str:
+def death_reason(host: str, port: int, token: str, address: str) -> str:
     """Why the latest node at this address ended, if it has."""
     answer = _call(
         host, port, "NodeInfoGcsService/GetAllNodeInfo", token, encode(1000, encode(b"", b"", address.encode()))
@@ -80,7 +80,7 @@ def last_words(host: str, port: int, token: str, address: str) -> str:
 
 
 def live_drivers(host: str, port: int, token: str) -> list[str]:
-    """The submission's id for each driver that runs, or else its own. Ray's internal drivers are left out."""
+    """For each running driver, its submission id or else its job id. Ray's internal drivers are left out."""
     # The last two fields of the request spare the GCS a call to each driver.
     request = encode(2**31 - 1) + bytes([3 << 3, 1, 4 << 3, 1])
     answer = list(_call(host, port, "JobInfoGcsService/GetAllJobInfo", token, request))
@@ -97,7 +97,7 @@ def live_drivers(host: str, port: int, token: str) -> list[str]:
 
 
 def declare_dead(connection: Connection, token: str, node_id: str, message: str) -> bool:
-    """Do what failed health checks would. False if the GCS does not accept that."""
+    """Mark a node dead, as failed health checks would. Return whether the GCS accepted that."""
     request = encode(bytes.fromhex(node_id), encode(_UNEXPECTED_TERMINATION, message.encode()))
     connection.call("NodeInfoGcsService/UnregisterNode", token, request)
     return connection.status() == 0

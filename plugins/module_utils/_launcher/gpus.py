@@ -75,7 +75,7 @@ def has_switches() -> bool:
 
 
 def why_not(card: Device, others: list[Device], mode: str) -> str:
-    """Why Ray does without this card, if it does."""
+    """Why Ray cannot use this card, or nothing if it can."""
     if card.driver == "nvidia":
         return ""
     if card.id < MAXWELL:
@@ -94,7 +94,7 @@ def devices(mode: str = "auto") -> list[Device]:
 
 
 def in_container() -> bool:
-    """There, sysfs lists the machine's devices, whether or not they were passed in."""
+    """In a container, sysfs lists the machine's devices whether or not they were passed in."""
     return any(os.path.exists(at(path)) for path in ("run/systemd/container", "run/.containerenv", ".dockerenv"))
 
 
@@ -106,20 +106,20 @@ def _output(*command: str) -> tuple[int, str]:
     try:
         text = child.communicate(timeout=_SMI_SECONDS)[0].decode(errors="replace")
     except subprocess.TimeoutExpired:
-        # Not waited for: a process that is stuck in the driver does not end.
+        # The child is not waited for, since a process that is stuck in the driver never ends.
         child.kill()
         return 124, f"no answer within {_SMI_SECONDS} s"
     return child.returncode, text
 
 
 def uuids() -> list[str]:
-    """Of the GPUs that the driver shows, in the order of their PCI addresses."""
+    """The UUIDs of the GPUs that the driver shows, in the order of their PCI addresses."""
     lines = _output("nvidia-smi", "-L")[1].splitlines()
     return [line.rpartition("UUID: ")[2].strip(") ") for line in lines if line.startswith("GPU ")]
 
 
 def problem(rule: Policy) -> str:
-    """Why Ray would have fewer GPUs than it should, in the driver's own words. Empty if it would not."""
+    """Why Ray would have fewer GPUs than it should, with the driver's own error, or nothing if all is well."""
     wanted = 0 if rule.mode == "ignore" else len(devices(rule.mode)[: rule.most])
     if not wanted:
         return ""

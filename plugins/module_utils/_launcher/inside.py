@@ -1,4 +1,4 @@
-"""A container's first process, and the way in for other commands. The image's Python runs it, as Ray's account."""
+"""A container's init process, and the entry for other commands. The image's Python runs it as Ray's account."""
 
 from __future__ import annotations
 

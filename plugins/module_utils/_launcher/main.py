@@ -63,13 +63,13 @@ class Launcher:
         self.report("waiting")
         while not self.stop_signal:
             processes.kill_all(self.node.folder)
-            self.sit_out_eviction()
+            self.wait_out_eviction()
             self.wait_for_head()
             if self.stop_signal or self.eviction():
                 continue
             began, self.started = time.monotonic(), time.time()
             self.error = prepare.run(self) or self.run_ray()
-            self.sit_out_removal()
+            self.wait_out_removal()
             if not self.stop_signal and not self.eviction():
                 self.failures += 1
                 print(f"starting again: {self.error.splitlines()[0]}", flush=True)
@@ -82,7 +82,7 @@ class Launcher:
         path = self.settings["environment"].get(config.NOTICE)
         return config.read_json(path) if path and self.settings["role"] == "worker" else {}
 
-    def sit_out_eviction(self) -> None:
+    def wait_out_eviction(self) -> None:
         """A worker that rejoined now would take work that it cannot finish."""
         if notice := self.eviction():
             self.error = f"is being evicted by {notice['reason']}"
@@ -91,13 +91,13 @@ class Launcher:
             while self.eviction() and not self.stop_signal:
                 self.pause(0.5)
 
-    def sit_out_removal(self) -> None:
+    def wait_out_removal(self) -> None:
         """A worker that the autoscaler has drained would otherwise be back, and be given work, before its VM goes."""
         if self.settings["role"] != "worker" or not self.error.startswith(_RAYLET_GONE):
             return
         with contextlib.suppress(OSError):
             host, port = self.settings["head"]
-            if gcs.last_words(host, port, self.node.token, self.settings["address"]).startswith(_REMOVED):
+            if gcs.death_reason(host, port, self.node.token, self.settings["address"]).startswith(_REMOVED):
                 print("staying out: the autoscaler is deleting this VM", flush=True)
                 self.report("removed")
                 self.pause(0 if self.stop_signal else _REMOVAL_SECONDS)
@@ -165,7 +165,7 @@ class Launcher:
         while not self.stop_signal:
             ready = self.pause(1, ray.stdout, self.head, self.raylet)
             if ray.stdout in ready:
-                self.relay(ray)
+                self.forward_output(ray)
             elif ray.poll() is not None:
                 break
             if not started and any(_READY in line for line in self.output):
@@ -191,7 +191,7 @@ class Launcher:
             self.publish_claim(public)
 
     def publish_claim(self, path: str) -> None:
-        """Cleaners take old files out of /var/tmp, where other users learn what this node holds."""
+        """Restore the claim in /var/tmp, from which other users read it and systemd-tmpfiles removes old files."""
         with contextlib.suppress(OSError):
             if os.path.lexists(path):
                 os.utime(path, follow_symlinks=False)
@@ -200,20 +200,20 @@ class Launcher:
                 os.fchmod(copy.fileno(), 0o644)
                 copy.write(claim.read())
 
-    def relay(self, ray: subprocess.Popen[bytes]) -> None:
+    def forward_output(self, ray: subprocess.Popen[bytes]) -> None:
         text = os.read(ray.stdout.fileno(), 65536).decode(errors="replace") if ray.stdout else ""
         if not text:
             ray.wait()
         if self.node.token:
             text = text.replace(self.node.token, "********")
         for line in filter(str.strip, text.splitlines()):
-            # Ray's chatter advises `ray stop`, which would end every cluster on the host.
+            # Ray's INFO lines advise `ray stop`, which would end every cluster on the host.
             if "\tINFO " not in line and not line.endswith("-----"):
                 self.output.append(line)
                 print(line, flush=True)
 
     def head_is_new(self, readable: bool) -> bool:
-        """A head that is only out of reach is no reason to end running tasks: Ray has its own timeout for that."""
+        """Whether the head has restarted. One that is only unreachable is left to Ray's own timeout."""
         if self.head and readable and not _alive(self.head):
             self.head = None
         if self.head or not self.cluster_id:
@@ -241,7 +241,7 @@ class Launcher:
         deadline = time.monotonic() + self.settings["drain_seconds"] + 5
         while ray.poll() is None and self.stop_signal == signal.SIGTERM and time.monotonic() < deadline:
             if ray.stdout in self.pause(0.2, ray.stdout):
-                self.relay(ray)
+                self.forward_output(ray)
 
 
 def _alive(connection: Connection) -> bool:

@@ -17,7 +17,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-# The unit's HOME is that of Ray's account, and an engine runs what the settings in a home tell it to.
+# The engine gets root's HOME. The unit's is that of Ray's account, where an engine's settings could make root run
+# anything.
 _OWN = {"HOME": "/root", "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/snap/bin"}
 _NEED_A_CGROUP = ("-m", "-c", "--memory", "--cpu", "--cgroup", "--pid", "--blkio", "--device-", "--runtime")
 _ENDS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -48,20 +49,21 @@ def describe_gpus(spec: Mapping[str, Any], folders: Sequence[str] = ("/etc/cdi",
 
 
 def isolation(engine: str, options: Sequence[str]) -> list[str]:
-    """What every container of ours gets."""
+    """The options that each of our containers gets."""
     words = ["--network=host", "--ipc=host", "--security-opt=label=disable", "--log-driver=none", "--pull=never"]
     for name in ("nofile", "memlock", "nproc"):
         most = resource.getrlimit(getattr(resource, f"RLIMIT_{name.upper()}"))[1]
         words.append(f"--ulimit={name}={most}:{most}")
     if engine == "podman":
-        # In its caller's cgroup, a container is under the unit's limits, and has no list of devices to lose.
+        # A container that stays in the unit's cgroup is under the unit's limits, and keeps its devices when systemd
+        # reloads.
         stays = shutil.which("crun", path=_OWN["PATH"]) and not any(w.startswith(_NEED_A_CGROUP) for w in options)
         words += ["--runtime=crun", "--cgroups=disabled"] if stays else ["--pids-limit=-1"]
     return words
 
 
 def _home(spec: Mapping[str, Any], account: pwd.struct_passwd) -> str:
-    """The account's own, unless that would hide the image's Python."""
+    """The home of Ray's account, unless mounting that would hide the image's Python."""
     usable = os.path.isdir(account.pw_dir) and not spec["python"].startswith(account.pw_dir.rstrip("/") + "/")
     return account.pw_dir if usable else os.path.join(spec["data"], "home")
 
@@ -95,7 +97,7 @@ def arguments(spec: Mapping[str, Any]) -> list[str]:
 
 
 def missing_mount(mounts: Sequence[str]) -> str:
-    """Docker would make an empty folder in its place."""
+    """The error for a mount whose source is missing, for which Docker would silently create an empty folder."""
     for path in (mount.partition(":")[0] for mount in mounts):
         if not os.path.exists(path):
             return f"ray_container_mounts names {path}, which this host does not have. Create it, or drop the entry."
@@ -103,14 +105,14 @@ def missing_mount(mounts: Sequence[str]) -> str:
 
 
 def _execute(spec: Mapping[str, Any], inside: list[str], words: list[str]) -> int:
-    """An engine's `exec` passes no signal on, so a second one delivers it."""
+    """Run a command in the container. An engine's `exec` forwards no signals, so a second `exec` delivers each."""
     names = []
     while words[:1] == ["-e"] and len(words) > 1:
         names.append(words[1])
         del words[:2]
     if not words:
         sys.exit("usage: exec [-e VARIABLE]... COMMAND...")
-    # Under other names, so that none of them steers the engine itself.
+    # The variables are renamed, so that none of them affects the engine itself.
     passed = {f"RAYFLEET_PASS_{name}": os.environ[name] for name in names if name in os.environ}
     flags = ["--interactive", *["--tty"] * (os.isatty(0) and os.isatty(1)), *(f"--env={name}" for name in passed)]
     ticket = os.urandom(8).hex()

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from . import config, gpus, processes
 
-# A variable, not an argument, which every user of the host could read.
+# The command is passed in a variable, since every user of the host could read an argument.
 _SCRIPT = '__command=$RAYFLEET_COMMAND; unset RAYFLEET_COMMAND; eval "$__command"'
 
 
@@ -55,7 +55,7 @@ def _run(launcher: Launcher, name: str, command: str) -> str:
     env = {**node.environment(), "RAY_HEAD_IP": node.settings["head"][0], "RAYFLEET_COMMAND": command}
     path = os.path.join(node.settings["data"], "pre-start.log")
     _announce(launcher, f"running {name}")
-    # A file, not a pipe: the command may leave a daemon that keeps its output open.
+    # The output goes to a file, since the command may leave a daemon that would keep a pipe open.
     with open(path, "ab+") as log:
         log.truncate(0)
         shell = subprocess.Popen(
@@ -75,7 +75,7 @@ def _run(launcher: Launcher, name: str, command: str) -> str:
 
 
 def run(launcher: Launcher) -> str:
-    """Why Ray must not start now; empty if it may."""
+    """Wait for the GPUs and run the commands. Return why Ray must not start now, or nothing if it may."""
     failure = await_gpus(launcher)
     for index, command in enumerate(launcher.node.settings.get("pre_start", ())):
         if not failure and not launcher.stop_signal:

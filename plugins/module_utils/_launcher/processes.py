@@ -1,6 +1,6 @@
-"""Finds and ends one node's processes, which `ray stop` cannot tell from anybody else's.
+"""Finds and ends one node's processes, which `ray stop` cannot tell from those of other clusters.
 
-They are known by a variable that they inherit, since job drivers leave both their parent and its process group.
+They are marked by a variable that they inherit, since job drivers leave both their parent and its process group.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ def kill_all(folder: str) -> None:
 
 
 def open_files(folder: str) -> set[str]:
-    """What the node's processes hold open, where /proc says."""
+    """The files that the node's processes hold open, on systems that have /proc."""
     paths = set()
     for pid in marked(folder):
         with contextlib.suppress(OSError):

@@ -20,7 +20,7 @@ _UNUSED = ("ray.util.state.state_cli", "ray.dashboard.modules.job.cli", "ray.ser
 _FIRST_WITH_TOKENS = (2, 52)
 
 
-def _adjust(node: Any, defer: bool) -> None:
+def _patch_dashboard(node: Any, defer: bool) -> None:
     """Start the dashboard after the raylet, and in a home of its own.
 
     Workers wait for the head's raylet, which Ray would start only once the dashboard is up, seconds later.
@@ -47,7 +47,7 @@ def _adjust(node: Any, defer: bool) -> None:
     node.start_ray_processes = raylet_then_dashboard
 
 
-def _announce_ports(node: Any) -> None:
+def _write_port_files(node: Any) -> None:
     """Write the files in which the agents will name their ports, since ours are fixed.
 
     A raylet registers only once it has read them, and dies if that takes 15 s, as it does on a busy host.
@@ -62,21 +62,21 @@ def _announce_ports(node: Any) -> None:
         "RUNTIME_ENV_AGENT_PORT_NAME": "runtime_env_agent_port",
     }
 
-    def announce_and_start(self: Any, *args: Any, **options: Any) -> Any:
+    def write_and_start(self: Any, *args: Any, **options: Any) -> Any:
         with contextlib.suppress(AttributeError, TypeError):
             for name, setting in names.items():
                 port = getattr(self._ray_params, setting)
                 _raylet.persist_port(self._session_dir, self._node_id, getattr(_raylet, name), port)
         return start_raylet(self, *args, **options)
 
-    node.start_raylet = announce_and_start
+    node.start_raylet = write_and_start
 
 
-def _hurry(module: Any) -> None:
-    """A worker looks for the head's raylet every 2 s. Look more often first; Ray's own loop then ends at once."""
+def _poll_faster(module: Any) -> None:
+    """A worker polls for the head's raylet every 2 s. Poll faster first, so that Ray's own loop succeeds at once."""
     look = module.get_all_node_info_until_retrieved
 
-    def look_often(client: Any, **options: Any) -> Any:
+    def poll(client: Any, **options: Any) -> Any:
         deadline = time.monotonic() + 60
         with contextlib.suppress(Exception):
             while time.monotonic() < deadline:
@@ -85,7 +85,7 @@ def _hurry(module: Any) -> None:
                 time.sleep(0.2)
         return look(client, **options)
 
-    module.get_all_node_info_until_retrieved = look_often
+    module.get_all_node_info_until_retrieved = poll
 
 
 def _require_tokens(ray: Any) -> None:
@@ -124,14 +124,14 @@ def main() -> None:
             sys.exit(error.format_message())
         return
 
-    # These are Ray's private names. A release without them starts as it would by itself.
+    # These are Ray's private names. A release that lacks them starts unpatched.
     if hasattr(node.Node, "start_api_server") and hasattr(node.Node, "start_ray_processes"):
         # An isolating raylet must be told the dashboard's process id.
-        _adjust(node.Node, defer="--enable-resource-isolation" not in sys.argv)
+        _patch_dashboard(node.Node, defer="--enable-resource-isolation" not in sys.argv)
     if hasattr(node.Node, "start_raylet"):
-        _announce_ports(node.Node)
+        _write_port_files(node.Node)
     if hasattr(node, "get_all_node_info_until_retrieved"):
-        _hurry(node)
+        _poll_faster(node)
     if hasattr(node.Node, "dead_processes") and hasattr(services, "start_ray_process"):
         side_processes.keep_running(node.Node, services)
     scripts.main()

@@ -15,14 +15,14 @@ def main() -> None:
     folder, line = sys.argv[1:]
     node = config.Node(folder)
     env = node.environment()
-    # A marker of its own: a restart of Ray spares the shell, and `down` can end it to remove Ray's account.
+    # The shell has its own marker, so that it survives a restart of Ray but `down` can still end it.
     env[config.MARKER] = os.path.join(folder, "shell")
     env["RAY_ADDRESS"] = "{}:{}".format(*node.settings["head"])
     env["SHELL"] = shell = shutil.which("bash") or "/bin/sh"
     if node.settings["user"]:
         with contextlib.suppress(OSError):
             os.chdir(os.path.expanduser("~"))
-    # Python ignores it, and a pipeline would inherit that.
+    # Python ignores SIGPIPE, and a pipeline would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     # bash takes a socket on its input for a login by rsh, and would read a .bashrc that may choose another Python.
     quiet = ["--norc"] if shell.endswith("bash") else []

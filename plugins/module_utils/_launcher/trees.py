@@ -19,7 +19,7 @@ _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class Left(NamedTuple):
-    """The reason is MOUNT, KEPT, or the system's words for an error."""
+    """A path that was not removed. The reason is MOUNT, KEPT, or the system's error message."""
 
     path: str
     reason: str

@@ -29,7 +29,7 @@ def tls_of(node: Node) -> ssl.SSLContext | None:
     return auth_check.tls_of({**node.variables, **paths})
 
 
-def _ask(node: Node) -> list[Answer]:
+def _check_ports(node: Node) -> list[Answer]:
     settings = node.settings
     host, port = settings["head"]
     try:
@@ -43,13 +43,13 @@ def _ask(node: Node) -> list[Answer]:
     return auth_check.failures(dashboard, (host, port), (host, settings["ports"]["client"]), tls)
 
 
-def failures(layout: Layout, patience: float = 0) -> list[Answer]:
-    """The ports that did not refuse. One that does not answer gets `patience` seconds, since it may be starting."""
+def failures(layout: Layout, wait_seconds: float = 0) -> list[Answer]:
+    """The ports that did not refuse. One that does not answer may be starting, and is given `wait_seconds`."""
     node = Node(str(layout.config))
     if node.settings["environment"]["RAY_AUTH_MODE"] == "disabled":
         return []
-    deadline = time.monotonic() + patience
-    while (found := _ask(node)) and not is_open(found) and time.monotonic() < deadline:
+    deadline = time.monotonic() + wait_seconds
+    while (found := _check_ports(node)) and not is_open(found) and time.monotonic() < deadline:
         time.sleep(0.2)
     return found
 
@@ -65,9 +65,9 @@ def stop_if_open(layout: Layout, answers: Sequence[Answer]) -> None:
         raise HostError(explain(answers, "Anybody who reached it could run code, so Ray was stopped on this host."))
 
 
-def require(layout: Layout, patience: float, stop: bool = True) -> None:
-    """Raises unless every port refused. With `stop`, a node of an open cluster is stopped first."""
-    found = failures(layout, patience)
+def require(layout: Layout, wait_seconds: float, stop: bool = True) -> None:
+    """Raise unless every port refused. With `stop`, first stop a node whose cluster accepts calls without the token."""
+    found = failures(layout, wait_seconds)
     if stop:
         stop_if_open(layout, found)
     if found:

@@ -31,14 +31,16 @@ def _notebooks(settings: Settings) -> str | None:
 
 
 def describe(layout: Layout, settings: Settings, python: str, user: str | None) -> dict[str, Any]:
-    """container.json, or nothing without an image."""
+    """The content of container.json. It is empty for a node without an image."""
     if not settings["container_image"]:
         return {}
     image = layout.read("env.json").get("image") or {"engine": "", "name": "", "groups": [], "rm_waits": False}
     folders = (settings["storage_path"], _notebooks(settings))
     shared = [*code_paths.destinations(settings), *(path for path in folders if path and path.startswith("/"))]
-    # A mount of its own would go on showing a file that has been replaced.
-    whole = tuple(f"{path}/" for path in (layout.data, code_paths.home(settings)) if not python.startswith(f"{path}/"))
+    # Files in these folders get no mount of their own, which would keep showing a file after it was replaced.
+    mounted_folders = tuple(
+        f"{path}/" for path in (layout.data, code_paths.home(settings)) if not python.startswith(f"{path}/")
+    )
     wheels = wheel_folder(layout, settings) if settings["wheel_dir"] else layout.wheels
     return {
         **{key: image[key] for key in ("engine", "groups", "rm_waits")},
@@ -50,15 +52,15 @@ def describe(layout: Layout, settings: Settings, python: str, user: str | None) 
         "notices": str(layout.notice.parent),
         "readable": [str(layout.config), str(layout.software), str(layout.notice.parent)],
         "wheels": [str(wheels)] if wheels != layout.wheels else [],
-        "writable": [str(layout.data), *(path for path in shared if not path.startswith(whole))],
+        "writable": [str(layout.data), *(path for path in shared if not path.startswith(mounted_folders))],
         "mounts": settings["container_mounts"],
         "options": [*limits.container_options(settings, image["engine"]), *settings["container_options"]],
         "gpus": settings["num_gpus"] != 0,
     }
 
 
-def mark(spec: Data) -> str:
-    """What restarts the node when it changes. The wheel folder, which only jobs read, is no reason to."""
+def digest(spec: Data) -> str:
+    """The node restarts when this changes. The wheel folder is left out, since only jobs read it."""
     return fingerprint({key: value for key, value in spec.items() if key != "wheels"})
 
 
@@ -67,7 +69,7 @@ def control_command(layout: Layout) -> str:
     return shlex.join([base_python(), "-IBS", str(layout.launcher / "node/outside.py"), str(layout.config)])
 
 
-def _try(spec: Data, words: Sequence[Any], failure: str) -> None:
+def _trial_run(spec: Data, words: Sequence[Any], failure: str) -> None:
     outside.describe_gpus(spec)
     Engine(spec["engine"]).call("run", "--rm", *outside.arguments(spec), *words, failure=failure)
 
@@ -79,7 +81,7 @@ def check(layout: Layout, settings: Settings, spec: Data, arguments: Sequence[st
     if problem := outside.missing_mount(spec["mounts"]):
         raise HostError(problem)
     if (notebooks := _notebooks(settings)) and notebooks in spec["writable"] and not os.path.isdir(notebooks):
-        # Made inside the container, the folder would go at its next start, and the notebooks with it.
+        # If the container made the folder, it would be lost at the next start, with the notebooks in it.
         failure = f"ray_jupyter_dir is {settings['jupyter_dir']!r}. Choose a folder that Ray's account can write to"
         run(["mkdir", "-p", settings["jupyter_dir"]], failure, user=spec["user"])
     if layout.read(_FILE) != {"format": 1, **spec}:
@@ -87,10 +89,10 @@ def check(layout: Layout, settings: Settings, spec: Data, arguments: Sequence[st
             f"The account {spec['user']} cannot run Ray in {settings['container_image']}. Check ray_container_options, "
             "and that any user may read the image's Python; or set ray_user to root"
         )
-        _try(spec, ["-sBc", _FINDS_RAY], failure)
+        _trial_run(spec, ["-sBc", _FINDS_RAY], failure)
     if settings["start_params"] and layout.read("node.json").get("arguments") != arguments:
         failure = f"ray_start_params is {settings['start_params']!r}, and `ray start` refuses it"
-        _try(spec, [layout.launcher / "node/ray_start.py", "--check", *arguments], failure)
+        _trial_run(spec, [layout.launcher / "node/ray_start.py", "--check", *arguments], failure)
 
 
 def install(layout: Layout, settings: Settings, spec: Data, changes: Changes) -> None:
@@ -107,13 +109,13 @@ def install(layout: Layout, settings: Settings, spec: Data, changes: Changes) ->
     # An option may hold a secret.
     if changes.write(layout.config / _FILE, to_json(spec), 0o600, show=False) and not changes.check:
         needed = layers.chain(layout, settings, layout.read("env.json")["image"]["name"])
-        layers.forget(Engine(spec["engine"]), layout, changes, keep=[running, *needed])
+        layers.remove_unused(Engine(spec["engine"]), layout, changes, keep=[running, *needed])
 
 
 def prefix(layout: Layout, *names: str) -> list[str]:
-    """What root puts before a command to run it in the node's container, with these variables of its own.
+    """The prefix with which root runs a command in the node's container, passing on the named variables.
 
-    Empty on a node that has no container.
+    It is empty on a node that has no container.
     """
     if not (layout.software / "exec").exists():
         return []
@@ -124,6 +126,6 @@ def remove(layout: Layout, changes: Changes) -> None:
     """An engine refuses to remove an image in use, so at `down` this must follow the node's stop."""
     engine = layout.read("env.json").get("image", {}).get("engine") or layout.read(_FILE).get("engine")
     if engine and which(engine):
-        layers.forget(Engine(engine), layout, changes)
+        layers.remove_unused(Engine(engine), layout, changes)
     changes.remove(layout.config / _FILE)
     changes.remove(layout.software / "exec")

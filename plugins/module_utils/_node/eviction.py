@@ -41,16 +41,18 @@ def install(settings: Settings, changes: Changes) -> None:
     layout = Layout(settings)
     if not layout.systemd:
         raise HostError("The eviction watcher needs root and systemd. Set ray_service to systemd.")
-    theirs = settings["eviction_unit"]
-    if theirs and not units.show(theirs)["FragmentPath"]:
-        raise HostError(f"ray_eviction_unit is {theirs!r}, and this host has no such unit. Name the one that runs Ray.")
+    foreign_unit = settings["eviction_unit"]
+    if foreign_unit and not units.show(foreign_unit)["FragmentPath"]:
+        raise HostError(
+            f"ray_eviction_unit is {foreign_unit!r}, and this host has no such unit. Name the one that runs Ray."
+        )
     content = {
         "source": settings["eviction_source"] or _source(),
         "url": settings["eviction_metadata_url"],
         "notice_seconds": settings["eviction_notice_seconds"] or 30,
         "hooks": settings["eviction_hooks"],
         "hook_seconds": settings["eviction_hook_seconds"],
-        "unit": theirs,
+        "unit": foreign_unit,
         "drain_seconds": settings["drain_seconds"],
         "folder": str(layout.config),
         "notice": str(layout.notice),

@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypedDict
 
 from .._core.settings import Settings
 from .._launcher.config import read_json
@@ -15,19 +15,31 @@ from .._system import milestones, units
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
 
-# Once enough workers have joined, the rest get this long.
+# Once ray_min_workers have joined, the others get this much longer.
 _GRACE_SECONDS = 120
-# Each piece of news costs the controller a call.
-_NEWS_SECONDS = 2
-# With no news, the controller still gets a turn to ask the cloud whether the VMs that we wait for exist.
+# Progress is reported no more often than this, since each report costs the controller a call.
+_PROGRESS_SECONDS = 2
+# It is reported at least this often, so that the controller can ask the cloud whether the absent VMs still exist.
 _SILENT_SECONDS = 30
 # How the eviction watcher starts the reason that it gives Ray.
 EVICTED = "rayfleet: evicted"
 WAS_EVICTED = "The cloud took its VM away during this run."
 
 
-class News(Exception):
-    """A wait has ended early to say how far the workers are. Its argument, given back as `watch`, resumes it."""
+class Progress(TypedDict, total=False):
+    """How far a wait for workers has come. The controller shows it, and passes it back to resume the wait."""
+
+    # The workers that have not joined, each with the state that it last reported, if any.
+    absent: dict[str, str | None]
+    # The seconds that remain of ray_join_timeout.
+    left: float
+
+
+class Outcome(NamedTuple):
+    """Either the wait is over, with the reason for each worker that did not join, or it has paused with `progress`."""
+
+    errors: dict[str, str]
+    progress: Progress | None = None
 
 
 def folder(layout: Layout) -> Path:
@@ -41,10 +53,10 @@ def reports(layout: Layout) -> dict[str, dict[str, Any]]:
     return {path.stem: report for path in folder(layout).glob("*.json") if (report := read_json(str(path)))}
 
 
-def marks_by_address(layout: Layout) -> dict[str, dict[str, float]]:
-    told = {address: report for address, report in reports(layout).items() if "marks" in report}
+def milestones_by_address(layout: Layout) -> dict[str, dict[str, float]]:
+    timed = {address: report for address, report in reports(layout).items() if "marks" in report}
     return {
-        address: milestones.of_report(report, folder(layout) / f"{address}.json") for address, report in told.items()
+        address: milestones.of_report(report, folder(layout) / f"{address}.json") for address, report in timed.items()
     }
 
 
@@ -54,65 +66,69 @@ def errors(layout: Layout) -> dict[str, str]:
 
 
 def is_evicted(node: Mapping[str, Any]) -> bool:
-    """Of one of the dashboard's nodes. An idle one is gone the moment it has notice, and only its last words tell."""
+    """`node` is from the dashboard. An idle node ends as soon as it has notice, so its death reason counts too."""
     return bool(node["state"] == "draining" or (node["state"] == "dead" and EVICTED in node["error"]))
 
 
-def forget_failures(layout: Layout, keep: Container[str]) -> None:
-    """An address passes to the next VM, which must not inherit its error."""
+def clear_failures(layout: Layout, keep: Container[str]) -> None:
+    """A later VM may get the address of one that failed, and must not inherit its error."""
     for address in errors(layout):
         if address not in keep:
             (folder(layout) / f"{address}.json").unlink(missing_ok=True)
 
 
-def early_news(
-    layout: Layout, settings: Settings, nodes: Mapping[str, Mapping[str, Any]], watch: Mapping[str, Any]
-) -> Callable[[], None]:
-    """To be called while the head starts: workers join before its dashboard can list them, and say so themselves."""
-    due = time.monotonic() + _NEWS_SECONDS
+def startup_progress(
+    layout: Layout, settings: Settings, nodes: Mapping[str, Mapping[str, Any]], previous: Progress
+) -> Callable[[], Progress | None]:
+    """A function to poll while the head starts, when workers report that they joined but no dashboard lists them."""
+    due = time.monotonic() + _PROGRESS_SECONDS
 
-    def look() -> None:
+    def poll() -> Progress | None:
         nonlocal due
         if time.monotonic() < due:
-            return
+            return None
         due = time.monotonic() + 0.5
-        heard, ages, head = reports(layout), marks_by_address(layout), milestones.of_launcher(layout)
+        reported, ages, head = reports(layout), milestones_by_address(layout), milestones.of_launcher(layout)
         states = {}
         for name, node in nodes.items():
-            state = heard.get(node["address"], {}).get("state")
-            # An older report is of a head that has since restarted, or of an earlier VM at that address.
+            state = reported.get(node["address"], {}).get("state")
+            # A report from before the head's start is for the previous head, or from an earlier VM at that address.
             if state != "joined" or ages.get(node["address"], {}).get("reported", math.inf) > head.get("launched", 0):
                 states[name] = state
-        if "launched" in head and len(states) < len(nodes) and states != watch.get("absent"):
-            raise News({"absent": states, "left": watch.get("left", settings["join_timeout"])})
+        if "launched" in head and len(states) < len(nodes) and states != previous.get("absent"):
+            return {"absent": states, "left": previous.get("left", settings["join_timeout"])}
+        return None
 
-    return look
+    return poll
 
 
 def _evictions(
     layout: Layout, nodes: Mapping[str, Mapping[str, Any]], listed: Sequence[Mapping[str, Any]]
 ) -> dict[str, str]:
-    """Only of VMs `older` than this run that have joined: a newer one may have the address of one that was evicted."""
-    going = {node["address"] for node in listed if is_evicted(node)}
-    older = going & {node["address"] for node in nodes.values() if node.get("older")}
-    heard = reports(layout) if older else {}
-    return {address: WAS_EVICTED for address in older if heard.get(address, {}).get("state") == "joined"}
+    """Only VMs that joined before this run count, since a newer VM may have the address of an evicted one."""
+    evicted = {node["address"] for node in listed if is_evicted(node)}
+    older = evicted & {node["address"] for node in nodes.values() if node.get("older")}
+    reported = reports(layout) if older else {}
+    return {address: WAS_EVICTED for address in older if reported.get(address, {}).get("state") == "joined"}
 
 
 def await_workers(
     layout: Layout,
     settings: Settings,
     nodes: Mapping[str, Mapping[str, Any]],
-    watch: Mapping[str, Any] | None = None,
-) -> dict[str, str]:
-    """Wait until each of these workers has joined or given up, and say why of those that have not joined."""
+    previous: Progress | None = None,
+) -> Outcome:
+    """Wait until each of these workers has joined or failed.
+
+    Given the `previous` progress, which is empty at first, return early whenever the progress differs from it.
+    """
     pools = layout.read("join.json").get("pools", {})
     for node in nodes.values():
         if node.get("repaired"):
             report = to_json({"state": "joined", "plan": pools[node["pool"]]["id"]})
             Changes().write(folder(layout) / f"{node['address']}.json", report)
     began = time.monotonic()
-    deadline = began + (watch or {}).get("left", settings["join_timeout"])
+    deadline = began + (previous or {}).get("left", settings["join_timeout"])
     dashboard = Dashboard(layout)
     while True:
         listed = dashboard.nodes()
@@ -123,18 +139,16 @@ def await_workers(
             deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
         if set(absent.values()) <= set(failed) or time.monotonic() > deadline:
             break
-        if watch is not None and (not watch or time.monotonic() - began > _NEWS_SECONDS):
-            heard = reports(layout)
-            states = {name: heard.get(address, {}).get("state") for name, address in absent.items()}
-            if states != watch.get("absent") or time.monotonic() - began > _SILENT_SECONDS:
-                raise News({"absent": states, "left": deadline - time.monotonic()})
+        if previous is not None and (not previous or time.monotonic() - began > _PROGRESS_SECONDS):
+            reported = reports(layout)
+            states = {name: reported.get(address, {}).get("state") for name, address in absent.items()}
+            if states != previous.get("absent") or time.monotonic() - began > _SILENT_SECONDS:
+                return Outcome({}, {"absent": states, "left": deadline - time.monotonic()})
         time.sleep(0.5 + len(nodes) / 200)
-    heard = reports(layout)
+    reported = reports(layout)
     late = "It did not join in time (ray_join_timeout), and {}. See its boot log."
-    return {
-        name: failed.get(address) or late.format("is still installing" if address in heard else "never called the head")
-        for name, address in absent.items()
-    }
+    stages = {name: "is still installing" if at in reported else "never called the head" for name, at in absent.items()}
+    return Outcome({name: failed.get(address) or late.format(stages[name]) for name, address in absent.items()})
 
 
 def remove(layout: Layout, changes: Changes) -> None:

@@ -160,7 +160,7 @@ def configure(
     if layout.manager and not user:
         node["claim"] = str(layout.public_claim)
     if box := container.describe(layout, settings, python, user):
-        node["container"] = container.mark(box)
+        node["container"] = container.digest(box)
     node_unit = unit.build(layout, settings, user, claim, box.get("engine"))
     overrides = unit.drop_in(settings)
     if node_unit:
@@ -171,13 +171,13 @@ def configure(
     with changes.lock(layout.software, layout.mode):
         owner = account.ensure(layout, user, changes) if user else None
         if user and settings.get("shared"):
-            account.close_to_others(layout, settings, changes)
+            account.restrict_packages(layout, settings, changes)
         _install_launcher(layout, changes)
         if box and not changes.check:
             container.check(layout, settings, box, node["arguments"])
         elif not changes.check:
             _check_before_restart(layout, node, settings)
-        claims.keep(layout, settings, claim, changes)
+        claims.store(layout, settings, claim, changes)
         container.install(layout, settings, box, changes)
         firewall.apply(layout, settings, cluster["members"], changes)
         changes.write(layout.config / "variables.json", files[1], 0o600, owner, show=False)

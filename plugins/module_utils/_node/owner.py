@@ -1,4 +1,4 @@
-"""Whose a cluster on shared hosts is. With sudo, two people who choose the same name would have the same cluster."""
+"""Checks who owns a cluster on shared hosts. With sudo, two people who choose one name would get the same cluster."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def require_own(layout: Layout, settings: Settings) -> None:
 
 
 def head_addresses(layout: Layout) -> list[str]:
-    """On the inventory's head: the addresses by which the nodes of its cluster may know their head, if known."""
+    """The addresses under which workers may know this host as their head."""
     if node := layout.read("node.json"):
         return [node["head"][0]]
     try:

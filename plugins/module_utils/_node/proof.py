@@ -40,7 +40,7 @@ def call_driver(layout: Layout, request: Mapping[str, Any], timeout: float) -> A
 
 
 def _unreachable(nodes: Mapping[str, Mapping[str, Any]], origin: str) -> dict[str, str]:
-    """A node whose ports are blocked joins, and is dropped seconds later with no word of the reason."""
+    """A node whose ports are blocked joins, and Ray drops it seconds later without saying why."""
     targets = [(node["address"], port, listening) for node in nodes.values() for port, listening in node["ports"]]
     errors = network.blocked(targets)
     # Under a head that has just restarted, workers refuse connections while they start again.
@@ -53,13 +53,15 @@ def _unreachable(nodes: Mapping[str, Mapping[str, Any]], origin: str) -> dict[st
         errors.update(network.blocked([(*key, True) for key in refused]))
     found = {}
     for name, node in nodes.items():
-        shut = [
+        closed = [
             f"{port} ({errors[node['address'], port]})"
             for port, _ in node["ports"]
             if (node["address"], port) in errors
         ]
-        if shut:
-            found[name] = f"{origin} cannot reach {node['address']} on port {', '.join(shut)}. Open Ray's ports there."
+        if closed:
+            found[name] = (
+                f"{origin} cannot reach {node['address']} on port {', '.join(closed)}. Open Ray's ports there."
+            )
     return found
 
 
@@ -77,25 +79,28 @@ def _await_dashboard(layout: Layout, timeout: float) -> None:
 
 
 def prove(
-    settings: Settings, nodes: Mapping[str, Mapping[str, Any]], watch: Mapping[str, Any] | None = None
+    settings: Settings, nodes: Mapping[str, Mapping[str, Any]], previous: join_reports.Progress | None = None
 ) -> dict[str, Any]:
     """`nodes` gives each name's `address`, and its `ports` as [port, whether something listens there].
 
-    One that `joins` by itself is waited for. With `watch`, that wait returns its `news`, to be the next `watch`.
+    A node that `joins` by itself is waited for. If `previous` is given, that wait returns its progress as `news`, and
+    the caller calls again with it.
     """
     layout = Layout(settings)
     timeout = settings["start_timeout"]
     joining = {name: node for name, node in nodes.items() if node.get("joins")}
-    early = join_reports.early_news(layout, settings, joining, watch) if joining and watch is not None else None
-    try:
-        service.wait(layout, timeout, meanwhile=early)
-        # Before the wait for workers, which could keep an open head running for minutes.
-        auth.require(layout, timeout)
-        if settings["redis"] and settings["role"] == "head":
-            _await_dashboard(layout, timeout)
-        errors = join_reports.await_workers(layout, settings, joining, watch) if joining else {}
-    except join_reports.News as news:
-        return {"news": news.args[0]}
+    poll = None
+    if joining and previous is not None:
+        poll = join_reports.startup_progress(layout, settings, joining, previous)
+    if progress := service.wait(layout, timeout, poll=poll):
+        return {"news": progress}
+    # This comes before the wait for workers, which could keep an unprotected head running for minutes.
+    auth.require(layout, timeout)
+    if settings["redis"] and settings["role"] == "head":
+        _await_dashboard(layout, timeout)
+    errors, progress = join_reports.await_workers(layout, settings, joining, previous) if joining else ({}, None)
+    if progress:
+        return {"news": progress}
     milestones.note("proving")
     origin = layout.read("node.json")["address"]
     present = {name: node for name, node in nodes.items() if name not in errors}
@@ -105,7 +110,7 @@ def prove(
     errors.update({names[address]: error for address, error in found["errors"].items()})
     listed = Dashboard(layout).nodes() if settings["role"] == "head" else []
     found["marks"] = {
-        **join_reports.marks_by_address(layout),
+        **join_reports.milestones_by_address(layout),
         origin: {**milestones.of_launcher(layout), **milestones.noted()},
     }
     return {**found, "errors": errors, "nodes": listed, "python": layout.read("node.json")["python"]}

@@ -23,7 +23,7 @@ from .._system.units import Unit
 PRIVATE = "private"
 # How long workers wait for a head that keeps its tables.
 _ABSENCE_SECONDS = 600
-_FORGET = """
+_DELETE_TABLES = """
 import os, ray._private.gcs_utils as gcs, ray._private.services as services
 host, port, tls = services.get_address(os.environ["RAY_REDIS_ADDRESS"])
 gcs.cleanup_redis_storage(host, int(port), "", tls, os.environ["RAY_external_storage_namespace"], "")
@@ -55,7 +55,8 @@ def check(settings: Settings) -> None:
 
 
 def _server() -> str | None:
-    # Debian's redis-server package starts a Redis on Ray's port. Its program is a link to this one of redis-tools.
+    # Debian's package redis-server would start a Redis on Ray's port, so only redis-tools is installed. Its
+    # redis-check-rdb is the same program as the server.
     return which("redis-server") or which("valkey-server") or which("redis-check-rdb")
 
 
@@ -69,7 +70,7 @@ def _certificate() -> str:
 
 def _unit(layout: Layout, user: str) -> Unit:
     unit = Unit(Description=f"Redis of the Ray cluster {layout.name}", Before=layout.unit, StartLimitIntervalSec=0)
-    unit.extend("Service", limits.of_the_node(layout))
+    unit.extend("Service", limits.node_directives(layout))
     state, start = f"rayfleet/{layout.data.name}", f"{layout.software}/redis-server {layout.config}/redis.conf"
     unit.add("Service", User=user, StateDirectory=f"{state} {state}/redis", StateDirectoryMode="0700")
     unit.add("Service", ExecStart=start, Restart="always", RestartSec=1)
@@ -91,7 +92,7 @@ def install(layout: Layout, settings: Settings, user: str, owner: int | None, ch
     lines += [f"dir {layout.data}/redis", "appendonly yes", 'save ""', ""]
     stale |= changes.write(layout.config / "redis.conf", "\n".join(lines))
     if not changes.check:
-        account.give_data(layout, user)
+        account.chown_data(layout, user)
     units.keep_running(layout.side_unit("redis"), _unit(layout, user), stale, changes)
 
 
@@ -108,10 +109,10 @@ def remove(layout: Layout, changes: Changes) -> None:
         changes.remove(layout.data / "redis")
 
 
-def forget(layout: Layout, changes: Changes) -> None:
+def delete_tables(layout: Layout, changes: Changes) -> None:
     """Take a stopped head's tables out of the user's Redis, if that answers."""
     node = layout.read("node.json")
     env = node.get("environment", {})
     if "RAY_REDIS_ADDRESS" in env and "RAY_REDIS_CLIENT_KEY" not in env and changes.note("delete the keys in Redis"):
         env = {**env, **layout.read("variables.json")["variables"]}
-        run([node["python"], "-c", _FORGET], env=env, user=node["user"], timeout=20)
+        run([node["python"], "-c", _DELETE_TABLES], env=env, user=node["user"], timeout=20)

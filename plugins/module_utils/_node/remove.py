@@ -28,7 +28,7 @@ Step = Callable[[Layout, Changes], None]
 
 
 class Removal(NamedTuple):
-    """The parts that went, in words, and the paths that remain, each with a reason that can follow "because"."""
+    """The names of the parts that were removed, and the remaining paths, each with a reason to follow "because"."""
 
     removed: list[str]
     remains: list[trees.Left]
@@ -42,7 +42,7 @@ def _kept(layout: Layout) -> dict[Path, str]:
         kept[home] = _RESULTS
     if layout.jobs.exists():
         kept[layout.jobs] = _RESULTS
-    # Such as a ray_storage_path or a ray_jupyter_dir.
+    # These may be a ray_storage_path or a ray_jupyter_dir.
     for path in layout.data.glob("[!.]*"):
         if path.name not in _OWN_FOLDERS and not path.is_symlink() and path.is_dir() and any(path.iterdir()):
             kept[path] = _RESULTS
@@ -50,7 +50,7 @@ def _kept(layout: Layout) -> dict[Path, str]:
 
 
 def _refuse_other_service(layout: Layout) -> None:
-    """With today's settings we would find nothing, and leave a node running that was started with others."""
+    """A node that was started with another ray_service is in other folders, and would be left running."""
     folder = f"~{os.environ.get('SUDO_USER', '') if layout.systemd else ''}/.rayfleet/{layout.name}/node"
     for other in () if layout.config.exists() else ("systemd", "user", "detached"):
         config = Layout({"cluster_name": layout.name, "service": other, "node_dir": folder}).config
@@ -68,7 +68,7 @@ def _stop(layout: Layout, changes: Changes) -> None:
     running = units.is_ours(manager.folder / layout.unit) if manager else bool(layout.read("node.json"))
     if running and changes.note("stop the node"):
         service.stop(layout, drain=False)
-    redis.forget(layout, changes)
+    redis.delete_tables(layout, changes)
     if not changes.check:
         processes.kill_all(str(layout.envs))
 
@@ -99,14 +99,14 @@ def _remove_data(layout: Layout, changes: Changes) -> None:
 
 
 def _remove_settings(layout: Layout, changes: Changes, expired: bool) -> None:
-    # Late, so that an expiry that fails is tried again.
+    # The expiry service is removed late, so that it tries again if an earlier step fails.
     expiry.remove(layout, changes, from_inside=expired)
     if layout.manager and not layout.systemd:
         rootless.remove(layout, changes)
         changes.remove(layout.manager.folder)
     claims.release(layout, changes)
     _remove_paths(layout, changes, layout.config, layout.launcher, layout.links)
-    # No change to report, since this run may have made it.
+    # Removing the lock file is not reported as a change, since this run may have made it.
     Changes(changes.check).remove(layout.software / ".lock")
 
 
@@ -135,7 +135,7 @@ def _remains(layout: Layout, changes: Changes) -> list[trees.Left]:
 def remove(
     settings: Settings, changes: Changes, features: Sequence[tuple[str, Step]] = (), expired: bool = False
 ) -> Removal:
-    """`features` name and remove what other packages have added."""
+    """Each of `features` is the name of something that another package installs, and the function that removes it."""
     layout, removed = Layout(settings), []
 
     @contextlib.contextmanager

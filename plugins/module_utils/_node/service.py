@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable
+from typing import TypeVar
 
 from .._core.settings import Settings
 from .._env.env import base_python
@@ -19,22 +20,24 @@ from .._system.layout import Layout
 from .._system.system import HostError, run
 from . import redis
 
-# The head's port is open before a worker is started, so a longer silence is a firewall.
+# The head's port is open before a worker is started, so a longer wait points to a firewall.
 _HEAD_SECONDS = 10
 _NEW_HEAD_SECONDS = 45
 
+T = TypeVar("T")
+
 
 def _detached_pid(layout: Layout) -> int | None:
-    """The launcher's id, unless that has passed to another process."""
+    """The launcher's process id, unless another process has that id now."""
     pid = layout.launcher_state().get("pid")
     if not pid:
         return None
     try:
         with open(f"/proc/{pid}/cmdline", errors="replace") as file:
-            words = file.read()
+            command_line = file.read()
     except OSError:
-        words = run(["ps", "-ww", "-o", "command=", "-p", pid]).stdout
-    return int(pid) if str(layout.launcher) in words else None
+        command_line = run(["ps", "-ww", "-o", "command=", "-p", pid]).stdout
+    return int(pid) if str(layout.launcher) in command_line else None
 
 
 def is_active(layout: Layout) -> bool:
@@ -45,6 +48,7 @@ def is_active(layout: Layout) -> bool:
 
 
 def need(layout: Layout, digest: str) -> str:
+    """What the node needs in order to run the files with this digest: `start`, `restart`, `wait` or nothing."""
     if not is_active(layout):
         return "start"
     state = layout.launcher_state()
@@ -86,7 +90,7 @@ def _launch(layout: Layout) -> None:
             start_new_session=True,
             cwd="/",
         )
-    # Until it has reported, a second run would not find it and would start another.
+    # Until the launcher has reported its state, a second run would not find it and would start another.
     while not layout.launcher_state() and launcher.poll() is None:
         time.sleep(0.01)
     layout.end_lease()
@@ -102,10 +106,13 @@ def wait(
     timeout: float,
     *,
     port_only: bool = False,
-    patience: float = _HEAD_SECONDS,
-    meanwhile: Callable[[], None] | None = None,
-) -> None:
-    """Until the node runs, or only until a head takes workers. A start that fails raises Ray's own words."""
+    head_timeout: float = _HEAD_SECONDS,
+    poll: Callable[[], T | None] | None = None,
+) -> T | None:
+    """Wait until the node runs or, with `port_only`, until a head accepts workers. A failed start raises Ray's error.
+
+    If `poll` returns something in the meantime, stop waiting and return that.
+    """
     node = Node(str(layout.config)).settings
     began = time.monotonic()
     failures = layout.launcher_state().get("failures", 0)
@@ -113,14 +120,14 @@ def wait(
         state = layout.launcher_state()
         waited = time.monotonic() - began
         if state.get("state") == "running":
-            return
+            return None
         if port_only and state.get("state") == "starting" and not network.connect_error(*node["head"]):
-            return
+            return None
         if state.get("failures", 0) > failures and state["state"] == "failed" and state["error"] != NEW_HEAD:
             raise HostError(f"Ray does not start: {state['error']}\n{_log_hint(layout)}")
         if state.get("state") == "evicted":
             raise HostError(f"This node {state['error']}. It rejoins after a reboot, or when that is cancelled.")
-        if state.get("state") == "waiting" and waited > patience:
+        if state.get("state") == "waiting" and waited > head_timeout:
             raise HostError(f"This node {state['error']}. Check that the head runs, and open that port to this host.")
         if not state and waited > 15:
             journal = run(["journalctl", "--no-pager", "-n", "15", "-u", layout.unit]).stdout if layout.systemd else ""
@@ -128,12 +135,12 @@ def wait(
         if waited > timeout:
             doing = f" It is {state['error']}." if state.get("state") == "preparing" else ""
             raise HostError(f"Ray did not start within ray_start_timeout, {timeout} s.{doing} {_log_hint(layout)}")
-        if meanwhile:
-            meanwhile()
+        if poll and (found := poll()):
+            return found
         time.sleep(0.05)
 
 
-def _require_way_to_head(head: str, ports: list[int]) -> None:
+def _require_head_reachable(head: str, ports: list[int]) -> None:
     if errors := network.blocked([(head, port, False) for port in ports]):
         listed = ", ".join(f"{port} ({error})" for (_, port), error in errors.items())
         raise HostError(f"This node cannot reach the head at {head} on port {listed}. Open Ray's ports to this host.")
@@ -147,19 +154,19 @@ def drain(settings: Settings, changes: Changes) -> None:
 
 
 def _await_first_report(layout: Layout) -> None:
-    """A launcher that another run has just started has not said yet which files it runs."""
+    """A launcher that another run has just started has not reported its digest yet."""
     deadline = time.monotonic() + 5
     while not layout.launcher_state() and time.monotonic() < deadline:
         time.sleep(0.05)
 
 
 def start(
-    settings: Settings, changes: Changes, head_ports: list[int], together: bool = False, patience: float = 0
+    settings: Settings, changes: Changes, head_ports: list[int], together: bool = False, head_timeout: float = 0
 ) -> None:
     """Run the node with its current files. A head counts as started once workers can join it.
 
-    With `together`, head and workers start at the same time: the head is not waited for here, but by the workers.
-    `patience` is how long a worker waits for its head, where that may be longer than usual.
+    With `together`, the head and the workers start at the same time, and only the workers wait for the head.
+    `head_timeout` replaces the usual time that a worker waits for its head.
     """
     layout = Layout(settings)
     if changes.check:
@@ -172,22 +179,22 @@ def start(
             _await_first_report(layout)
             action = need(layout, node.digest)
         if action == "restart":
-            busy.refuse_restart(layout, settings, again=True)
+            busy.recheck_restart(layout, settings)
             stop(layout, drain=True)
         if action in ("start", "restart"):
-            # Not before now, since the head that ran until here depended on it.
+            # Redis is removed only now, since the head that has just stopped depended on it.
             if settings["redis"] != redis.PRIVATE:
                 redis.remove(layout, changes)
             changes.note(f"{action} the node")
             if user := node.settings.get("user"):
-                account.give_data(layout, user)
+                account.chown_data(layout, user)
             _launch(layout)
     timeout = settings["start_timeout"]
     if together and settings["pre_start_commands"]:
-        # The head opens its port only after its own.
-        patience = patience or timeout
+        # The head opens its port only after its own pre-start commands.
+        head_timeout = head_timeout or timeout
     if settings["role"] == "worker":
-        _require_way_to_head(node.settings["head"][0], head_ports)
-        wait(layout, timeout, patience=patience or (_NEW_HEAD_SECONDS if together else _HEAD_SECONDS))
+        _require_head_reachable(node.settings["head"][0], head_ports)
+        wait(layout, timeout, head_timeout=head_timeout or (_NEW_HEAD_SECONDS if together else _HEAD_SECONDS))
     elif not together:
         wait(layout, timeout, port_only=True)

@@ -182,13 +182,20 @@ def running_work(layout: Layout, disruption: Disruption, keeps_actors: bool = Fa
     return RunningWork()
 
 
-def refuse_restart(layout: Layout, settings: Settings, again: bool = False) -> None:
-    """`again` is the last look before the restart, when the head's new settings may keep it from being asked."""
-    if settings["role"] == layout.read("node.json").get("role") == "head" and not settings["force"]:
-        disruption, keeps_actors = Disruption(guard.RESTART), bool(settings["redis"])
-        if not again:
-            guard.decide(disruption, running_work(layout, disruption, keeps_actors), force=False)
-        elif layout.launcher_state().get("state") == "running":
-            guard.decide(
-                disruption, RunningWork(guard.query(lambda: _ask(layout, disruption, keeps_actors)).names), False
-            )
+def _is_guarded_head(layout: Layout, settings: Settings) -> bool:
+    return settings["role"] == layout.read("node.json").get("role") == "head" and not settings["force"]
+
+
+def refuse_restart(layout: Layout, settings: Settings) -> None:
+    """Fail if this host is a head that has running work, or that cannot say whether it has."""
+    if _is_guarded_head(layout, settings):
+        disruption = Disruption(guard.RESTART)
+        guard.decide(disruption, running_work(layout, disruption, bool(settings["redis"])), force=False)
+
+
+def recheck_restart(layout: Layout, settings: Settings) -> None:
+    """Check again just before the restart. No answer passes, since the new token or ports are already written."""
+    if _is_guarded_head(layout, settings) and layout.launcher_state().get("state") == "running":
+        disruption = Disruption(guard.RESTART)
+        found = guard.query(lambda: _ask(layout, disruption, bool(settings["redis"])))
+        guard.decide(disruption, RunningWork(found.names), force=False)

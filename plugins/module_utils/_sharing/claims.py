@@ -1,7 +1,8 @@
-"""Chooses a cluster's ports and GPUs on a host that others may use too, and keeps them.
+"""Chooses a cluster's ports and GPUs on a host that others may use too, and records them.
 
-The probe reserves them, and the call that writes the node turns that into a claim. Both choose under the host's lock.
-A reservation lapses, since its run may be dead; a run that was only slow finds out in the second step if it has lost.
+The probe reserves them, and the call that writes the node turns the reservation into a claim. Both choose under the
+host's lock. A reservation expires, since its run may have died. A run that was only slow checks in the second step
+whether another cluster has taken its place.
 """
 
 from __future__ import annotations
@@ -45,7 +46,7 @@ def _numbers(spans: Spans) -> set[int]:
 
 def _block(settings: Settings, held: Data, preferred: int | None, others: Sequence[Holder]) -> int:
     role = settings["role"]
-    # Two clusters of release 0.1.0 may have ports in common, and go on as they were.
+    # Clusters from before there were claims may have ports in common, and they keep them.
     ours = _numbers(held.get("spans", ()))
     taken = _numbers([span for other in others for span in other["spans"]]) - ours
     fixed = {name: _numbers(spans) for name, spans in ports.by_setting(settings, role).items()}
@@ -60,7 +61,8 @@ def _block(settings: Settings, held: Data, preferred: int | None, others: Sequen
         wanted = _numbers([span for name in offered.keys() - fixed.keys() for span in offered[name]])
         if wanted & taken:
             continue
-        # A program on the usual ports is named by the probe, since a firewall may count on these.
+        # The default ports are never skipped for another program, since a firewall may expect them. The probe reports
+        # such a program.
         if block == 0:
             return block
         if not any(wanted & numbers for numbers in fixed.values()) and (
@@ -70,7 +72,7 @@ def _block(settings: Settings, held: Data, preferred: int | None, others: Sequen
     raise tenants.refusal("This host has no free block of ports. Take a cluster down, or set the ports.", others)
 
 
-def _fix(fits_alone: bool) -> str:
+def _advice(fits_alone: bool) -> str:
     return "Lower it, or wait for a cluster to end." if fits_alone else "Lower it."
 
 
@@ -97,12 +99,12 @@ def _gpus(
     # ray_num_gpus may offer more than there are, but not those of another cluster.
     if (limit or min(count or 0, len(cards))) > len(free):
         problem = f"ray_{name} is {count}, and {len(free)} of this host's {len(cards)} GPUs are free."
-        fix = _fix((limit or 0) <= len(cards)) if cards else "Set it only for the hosts that have some."
+        fix = _advice((limit or 0) <= len(cards)) if cards else "Set it only for the hosts that have some."
         raise tenants.refusal(f"{problem} {fix}", others)
     return sorted(free[:count])
 
 
-def _require_room(wish: Data, held: Data, others: Sequence[Holder]) -> None:
+def _require_room(request: Data, held: Data, others: Sequence[Holder]) -> None:
     room = tenants.capacity()
     for key, name, what in (
         ("cpus", "cpu_limit", "CPUs"),
@@ -115,18 +117,18 @@ def _require_room(wish: Data, held: Data, others: Sequence[Holder]) -> None:
             if other[key] <= room[key]:
                 most[other["uid"], other["folder"]] = max(other[key], most.get((other["uid"], other["folder"]), 0))
         free = max(round(room[key] - sum(most.values()), 6), 0)
-        if wish[key] > max(free, held.get(key, 0)) and (key != "store" or wish[key] <= room[key]):
-            spell = "{:g}".format if key == "cpus" else shares.size
-            problem = f"ray_{name} is {spell(wish[key])}, and {spell(free)} of this host's {spell(room[key])} {what}"
-            raise tenants.refusal(f"{problem} are free. {_fix(wish[key] <= room[key])}", others)
+        if request[key] > max(free, held.get(key, 0)) and (key != "store" or request[key] <= room[key]):
+            show = "{:g}".format if key == "cpus" else shares.size
+            problem = f"ray_{name} is {show(request[key])}, and {show(free)} of this host's {show(room[key])} {what}"
+            raise tenants.refusal(f"{problem} are free. {_advice(request[key] <= room[key])}", others)
 
 
-def _refuse_twin(claim: Data, others: Sequence[Holder]) -> None:
+def _refuse_other_service(claim: Data, others: Sequence[Holder]) -> None:
     """A new ray_service would leave the login's old node running beside the new one."""
     for other in others:
-        maker = login(other["uid"]) if other["uid"] else other.get("login")
+        user = login(other["uid"]) if other["uid"] else other.get("login")
         if (
-            (other["name"], maker) == (claim["name"], tenants.caller())
+            (other["name"], user) == (claim["name"], tenants.caller())
             and other["service"] != claim["service"]
             and not other["until"]
         ):
@@ -144,8 +146,8 @@ def _own(path: Path) -> Holder:
 def _choose(layout: Layout, settings: Settings, variables: Data, reserved: bool) -> tuple[dict[str, Any], bool]:
     """The claim for these settings, and whether it is held already. With `reserved`, the probe's choice must stand."""
     listed = variables.get("CUDA_VISIBLE_DEVICES")
-    stored, lease = (layout.read(CLAIM), _own(layout.lease)) if settings.get("shared") else ({}, {})
-    wish = {
+    stored, reservation = (layout.read(CLAIM), _own(layout.reservation)) if settings.get("shared") else ({}, {})
+    request = {
         "role": settings["role"],
         "cpus": settings["cpu_limit"] or 0,
         "memory": settings["memory_limit"] or 0,
@@ -153,9 +155,9 @@ def _choose(layout: Layout, settings: Settings, variables: Data, reserved: bool)
     }
     fixed = _fixed_ports(settings)
     cards = [card.address for card in gpus.devices()]
-    asked = fingerprint([wish, fixed, settings["gpu_limit"], gpus.policy(settings).most, listed, cards])
+    asked = fingerprint([request, fixed, settings["gpu_limit"], gpus.policy(settings).most, listed, cards])
     claim = {
-        **wish,
+        **request,
         **{"name": layout.name, "folder": str(layout.software), "service": settings["service"], "asked": asked},
         "owner": settings["owner"] or stored.get("owner") or tenants.caller(),
         "login": stored.get("login") or tenants.caller(),
@@ -169,20 +171,20 @@ def _choose(layout: Layout, settings: Settings, variables: Data, reserved: bool)
         return {**claim, **{key: held[key] for key in ("block", "spans", "gpus")}}, True
     everyone = tenants.everyone() if settings.get("shared") else []
     others = [other for other in everyone if (other["folder"], other["uid"]) != (claim["folder"], os.geteuid())]
-    lease = lease if lease.get("asked") == asked else {}
+    reservation = reservation if reservation.get("asked") == asked else {}
     if not before:
-        _refuse_twin(claim, others)
-    _require_room(wish, held, others)
-    claim["block"] = _block(settings, held, (lease or before).get("block"), others)
+        _refuse_other_service(claim, others)
+    _require_room(request, held, others)
+    claim["block"] = _block(settings, held, (reservation or before).get("block"), others)
     claim["spans"] = ports.spans(chosen_ports(settings, claim), settings["role"])
-    claim["gpus"] = _gpus(settings, cards, listed, held, (lease or before).get("gpus", ()), others)
-    if reserved and lease and lease["block"] != claim["block"]:
+    claim["gpus"] = _gpus(settings, cards, listed, held, (reservation or before).get("gpus", ()), others)
+    if reserved and reservation and reservation["block"] != claim["block"]:
         raise tenants.refusal(_LOST, others)
     return claim, False
 
 
 def _publish(path: Path, claim: Data) -> None:
-    """Where nobody can write to /var/tmp, the others still see a running node by its processes."""
+    """Write a claim that all users can read. If /var/tmp is read-only, they still find a running node's processes."""
     if not os.access(path.parent, os.W_OK):
         return
     descriptor, draft = tempfile.mkstemp(".new", "rayfleet-", path.parent)
@@ -197,11 +199,11 @@ def _publish(path: Path, claim: Data) -> None:
 
 
 def _reserve(layout: Layout, claim: Data, pid: int | None) -> None:
-    """`pid` is that of the run, if it is on this host."""
-    _publish(layout.lease, {**claim, "until": time.time() + RESERVATION_SECONDS, "pid": pid})
-    for path in layout.lease.parent.glob(f"rayfleet-{os.geteuid()}-*.json"):
+    """Write the reservation, and delete this user's expired ones. `pid` is the run's, if it runs on this host."""
+    _publish(layout.reservation, {**claim, "until": time.time() + RESERVATION_SECONDS, "pid": pid})
+    for path in layout.reservation.parent.glob(f"rayfleet-{os.geteuid()}-*.json"):
         old = _own(path)
-        # A day later, not even a slow run will come back for it.
+        # After a day, even a slow run no longer needs it.
         if not old or not (old["pid"] or old["written"] < time.time() - 86400):
             continue
         if not tenants.is_live(old, {} if old["until"] else tenants.running()):
@@ -218,7 +220,7 @@ def reserve(layout: Layout, settings: Settings, variables: Data, check: bool) ->
 
 
 def confirm(layout: Layout, settings: Settings, variables: Data, cluster: Data, check: bool) -> dict[str, Any]:
-    """The probe's choice, reserved afresh. The workers have been told the head's port."""
+    """Choose again and renew the reservation. The result must be the probe's, since workers know the head's port."""
     with tenants.lock():
         claim, held = _choose(layout, settings, variables, reserved=not check)
         if settings.get("shared") and not held and not check:
@@ -228,7 +230,7 @@ def confirm(layout: Layout, settings: Settings, variables: Data, cluster: Data, 
     return claim
 
 
-def keep(layout: Layout, settings: Settings, claim: Data, changes: Changes) -> None:
+def store(layout: Layout, settings: Settings, claim: Data, changes: Changes) -> None:
     if not settings.get("shared"):
         return
     if places := code_paths.destinations(settings):
@@ -245,6 +247,6 @@ def keep(layout: Layout, settings: Settings, claim: Data, changes: Changes) -> N
 
 
 def release(layout: Layout, changes: Changes) -> None:
-    for path in (layout.lease, layout.public_claim):
+    for path in (layout.reservation, layout.public_claim):
         if _own(path):
             changes.remove(path)

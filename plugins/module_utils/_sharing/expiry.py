@@ -1,4 +1,4 @@
-"""ray_max_hours on SSH hosts: each host takes the cluster off by itself, all at the same time."""
+"""Enforces ray_max_hours on SSH hosts. Each host removes the cluster by itself, and all do so at the same time."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ from .._system.changes import Changes, to_json
 from .._system.layout import CLAIM, Layout
 from .._system.units import Unit
 
-# Not a timer, which lets pass a time that is already over when it is started.
+# A systemd timer would not fire if its time had already passed when it was started.
 _WAIT = 'while left=$(($0 - $(date +%s))); [ $left -gt 0 ]; do sleep $((left < 60 ? left : 60)); done; exec "$@"'
 
 
 def deadline(layout: Layout, hours: float | None) -> dict[str, Any] | None:
-    """The hours count from the run that set them. A run that finds them used up would otherwise be the last."""
+    """The hours count from the run that set them. A run that finds them used up starts the count again."""
     if not hours:
         return None
     known = stored(layout)
@@ -36,7 +36,7 @@ def stored(layout: Layout) -> dict[str, Any] | None:
     return {"hours": claim["hours"], "time": claim["expires"]} if claim.get("expires") else None
 
 
-def _mark(layout: Layout) -> str:
+def _marker(layout: Layout) -> str:
     return str(layout.config / "expiry")
 
 
@@ -44,11 +44,11 @@ def is_enforced(layout: Layout) -> bool:
     """Whether the process that waits for the end runs."""
     if layout.manager:
         return layout.manager.ctl("is-active", layout.side_unit("expiry")).returncode == 0
-    return bool(processes.marked(_mark(layout)))
+    return bool(processes.marked(_marker(layout)))
 
 
 def install(layout: Layout, settings: Settings, ends: int, sources: Mapping[str, str] | None, changes: Changes) -> None:
-    """`sources` are the modules that remove a cluster. A call that only compares has none."""
+    """`sources` is the code that removes the cluster. A preview passes none."""
     folder = layout.software / "expiry"
     if sources:
         changes.write(folder / "code.zip", programs.archive(sources, "rayfleet._removal.expire"), show=False)
@@ -60,10 +60,10 @@ def install(layout: Layout, settings: Settings, ends: int, sources: Mapping[str,
         unit.add("Service", ExecStart=rootless.exec_line(words), SyslogIdentifier=f"rayfleet-{layout.name}-expiry")
         unit.add("Service", Restart="on-failure", RestartSec=10).add("Install", WantedBy=layout.manager.target)
         units.keep_running(layout.side_unit("expiry"), unit, False, changes, layout.manager)
-    elif (stale or not processes.marked(_mark(layout))) and changes.note("wait for the cluster's end"):
-        processes.kill_all(_mark(layout))
+    elif (stale or not processes.marked(_marker(layout))) and changes.note("wait for the cluster's end"):
+        processes.kill_all(_marker(layout))
         quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        env = {"PATH": os.defpath, "HOME": os.path.expanduser("~"), MARKER: _mark(layout)}
+        env = {"PATH": os.defpath, "HOME": os.path.expanduser("~"), MARKER: _marker(layout)}
         subprocess.Popen(list(map(str, words)), env=env, start_new_session=True, cwd="/", **quiet)
 
 
@@ -73,5 +73,5 @@ def remove(layout: Layout, changes: Changes, from_inside: bool = False) -> None:
     if layout.manager:
         units.remove(layout.side_unit("expiry"), changes, layout.manager, stop=not from_inside)
     elif not changes.check:
-        processes.kill_all(_mark(layout))
+        processes.kill_all(_marker(layout))
     changes.remove(layout.software / "expiry")

@@ -1,4 +1,4 @@
-"""Holds a cluster to its share of a host."""
+"""Limits a cluster's CPU, memory and GPUs on a shared host."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from .._system.units import Unit
 
 Data = Mapping[str, Any]
 CGROUPS = Path("/sys/fs/cgroup")
-# What GPU work needs beside its cards. `misc` has RDMA's connection manager, and FUSE.
+# The devices that GPU work needs besides the cards. `misc` includes RDMA's connection manager and FUSE.
 _DEVICES = (
     *("/dev/char/195:254", "/dev/char/195:255", "char-nvidia-uvm", "char-nvidia-caps*", "char-nvidia-nvlink"),
     *("char-nvidia-nvswitch", "char-nvidia-fs", "char-gdrdrv", "char-infiniband*", "char-misc", "char-drm"),
@@ -37,22 +37,22 @@ def _quotas(settings: Data) -> dict[str, object]:
 
 
 def _slice(layout: Layout) -> str:
-    """A sibling of the units of clusters that have none, since weights count among siblings. A hyphen would nest it."""
+    """A sibling of the other clusters' units, since weights count among siblings. A hyphen would nest it."""
     return f"{'system' if layout.systemd else 'app'}-ray_{layout.name.replace('-', '_')}.slice"
 
 
-def _told(card: str, pattern: str) -> str:
-    """What NVIDIA's driver says of a card."""
+def _driver_info(card: str, pattern: str) -> str:
+    """A value from the page that NVIDIA's driver has for a card in /proc."""
     found = re.search(pattern, gpus.read(f"proc/driver/nvidia/gpus/{card}/information"))
     return found[1] if found else ""
 
 
 def _allowed_devices(claim: Data) -> list[str]:
-    minors = [_told(card, r"Device Minor:\s*(\d+)") or claim["cards"].index(card) for card in claim["gpus"]]
+    minors = [_driver_info(card, r"Device Minor:\s*(\d+)") or claim["cards"].index(card) for card in claim["gpus"]]
     return [f"{device} rwm" for device in (*_DEVICES, *(f"/dev/char/195:{minor}" for minor in minors))]
 
 
-def _is_fenced(layout: Layout, settings: Data) -> bool:
+def _restricts_devices(layout: Layout, settings: Data) -> bool:
     possible = layout.systemd and not settings["container_image"]
     return bool(possible and settings["gpu_limit"] is not None and gpus.devices())
 
@@ -60,7 +60,7 @@ def _is_fenced(layout: Layout, settings: Data) -> bool:
 def confine(unit: Unit, layout: Layout, settings: Data, claim: Data) -> None:
     """Add the limits to the node's unit. Its slice has the same ones, which then hold JupyterLab and Redis too."""
     directives = _quotas(settings)
-    if _is_fenced(layout, settings):
+    if _restricts_devices(layout, settings):
         directives.update(DevicePolicy="closed", DeviceAllow=_allowed_devices(claim))
         # systemd looks up a class of devices only once, when the unit starts.
         unit.wants("modprobe@nvidia_uvm.service")
@@ -68,7 +68,7 @@ def confine(unit: Unit, layout: Layout, settings: Data, claim: Data) -> None:
         unit.add("Service", Slice=_slice(layout), **directives)
 
 
-def of_the_node(layout: Layout) -> list[str]:
+def node_directives(layout: Layout) -> list[str]:
     """The lines that put another unit under the node's limits."""
     path = layout.manager.folder / layout.unit if layout.manager else None
     text = path.read_text() if path and path.exists() else ""
@@ -78,7 +78,7 @@ def of_the_node(layout: Layout) -> list[str]:
 def install_slice(layout: Layout, settings: Data, changes: Changes) -> None:
     if not layout.manager:
         return
-    if _quotas(settings) or _is_fenced(layout, settings):
+    if _quotas(settings) or _restricts_devices(layout, settings):
         unit = Unit(Description=f"Share of the Ray cluster {layout.name}").add("Slice", **_quotas(settings))
         units.install(_slice(layout), unit, changes, layout.manager)
     else:
@@ -92,7 +92,7 @@ def remove(layout: Layout, changes: Changes) -> None:
 
 
 def container_options(settings: Settings, engine: str) -> list[str]:
-    """Only podman with crun leaves a container in its unit, and only if no option of the user's needs a cgroup."""
+    """The limits as engine options. Podman with crun stays in the unit and needs none, unless the user gives some."""
     if engine == "podman" and which("crun") and not settings["container_options"]:
         return []
     shares = settings["priority"] and max(2, settings["priority"] * 1024 // 100)
@@ -100,24 +100,24 @@ def container_options(settings: Settings, engine: str) -> list[str]:
     return [f"--{name}={value}" for name, value in options.items() if value]
 
 
-def _names(claim: Data, fenced: bool) -> list[str]:
-    """Behind a fence CUDA counts from 0 again. A UUID means the same on both sides, so it comes first."""
-    told = [_told(card, r"GPU UUID:\s*(GPU-[0-9a-f-]{36})") for card in claim["gpus"]]
-    if all(told):
-        return told
+def _cuda_names(claim: Data, restricted: bool) -> list[str]:
+    """The claimed GPUs for CUDA_VISIBLE_DEVICES. UUIDs are preferred, since CUDA numbers restricted devices from 0."""
+    known = [_driver_info(card, r"GPU UUID:\s*(GPU-[0-9a-f-]{36})") for card in claim["gpus"]]
+    if all(known):
+        return known
     numbers = [claim["cards"].index(card) for card in claim["gpus"]]
     if len(uuids := gpus.uuids()) == len(claim["cards"]):
         return [uuids[number] for number in numbers]
-    return list(map(str, range(len(numbers)) if fenced else numbers))
+    return list(map(str, range(len(numbers)) if restricted else numbers))
 
 
 def gpus_for_ray(layout: Layout, settings: Settings, claim: Data, variables: Data) -> tuple[int | None, dict[str, str]]:
-    """ray_num_gpus, and the variables that hide the other cards. Ray takes the first ones by itself."""
+    """The number of GPUs for Ray, and the variables that hide the others. Without those, Ray takes the first ones."""
     cards, most = claim["cards"], gpus.policy(settings).most
     limited = settings["gpu_limit"] is not None and claim["gpus"] != cards
     if "CUDA_VISIBLE_DEVICES" in variables or not (limited or claim["gpus"] != cards[:most]):
         return settings["num_gpus"], {}
-    listed = ",".join(_names(claim, _is_fenced(layout, settings)))
+    listed = ",".join(_cuda_names(claim, _restricts_devices(layout, settings)))
     count = len(claim["gpus"]) if most is None else settings["num_gpus"]
     return count, {"CUDA_VISIBLE_DEVICES": listed, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 
@@ -132,7 +132,7 @@ def _controllers(layout: Layout) -> set[str]:
 
 
 def warnings(layout: Layout, settings: Settings, claim: Data) -> list[str]:
-    """What is asked for and will not hold, and what the user may not expect."""
+    """Warn of each limit that cannot be enforced, and of a node that gets no GPU."""
     names = [name for name in ("cpu_limit", "memory_limit", "gpu_limit", "priority") if settings[name] is not None]
     have = _controllers(layout) if names and layout.manager else set()
     found = []
@@ -141,7 +141,11 @@ def warnings(layout: Layout, settings: Settings, claim: Data) -> list[str]:
         if not layout.manager:
             why = "a detached node has no unit"
         elif name == "gpu_limit":
-            why = "" if _is_fenced(layout, settings) or not claim["cards"] else "a job can still open the other GPUs"
+            why = (
+                ""
+                if _restricts_devices(layout, settings) or not claim["cards"]
+                else "a job can still open the other GPUs"
+            )
         elif name == "priority" and not layout.systemd:
             why = "without root it counts only among your own clusters"
         elif controller in have:

@@ -1,9 +1,7 @@
-"""The clusters on this host, whoever made them, and what each holds.
+"""The clusters on this host, whoever made them, and what each has claimed.
 
-A holder is known by its `folder`. It has `spans` of ports, the `cpus`, `memory` and `store` that it is limited to,
-its `gpus` by PCI address, and the `places` of its file mounts and clones.
-Root's claims are in /etc/rayfleet. Users' claims, and the reservations of runs that are under way, are in /var/tmp:
-the one lasting place where all can write and read, and none can delete another's.
+Root's claims are in /etc/rayfleet. Users' claims, and the reservations of runs in progress, are in /var/tmp. That is
+the only persistent folder in which everybody can read and write, and nobody can delete another's files.
 """
 
 from __future__ import annotations
@@ -33,7 +31,7 @@ _NOTHING = {"cpus": 0, "memory": 0, "store": 0, "priority": 0, "expires": 0, "un
 
 @contextlib.contextmanager
 def lock() -> Iterator[None]:
-    """On the folder itself, so that no user has a file to make for the others."""
+    """The lock for all claims on this host. It is on the folder itself, so that no user has to create a shared file."""
     try:
         folder = os.open(places.PUBLIC, os.O_RDONLY)
     except OSError:
@@ -55,7 +53,7 @@ def lock() -> Iterator[None]:
 
 
 def caller() -> str:
-    """Who has logged in for this run."""
+    """The user who logged in for this run, even under sudo."""
     return login(int(os.environ.get("SUDO_UID", 0)) if os.geteuid() == 0 else os.geteuid())
 
 
@@ -64,7 +62,7 @@ def _text(value: Any) -> str:
 
 
 def read(path: Path) -> Holder:
-    """Nothing unless it is a claim. Any user may have written it."""
+    """The claim in a file that any user may have written, or nothing if it is not a valid one."""
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             info = os.fstat(file.fileno())
@@ -90,7 +88,7 @@ def read(path: Path) -> Holder:
 
 
 def visible(listed: str, cards: Sequence[str]) -> list[str]:
-    """The cards that a value of CUDA_VISIBLE_DEVICES stands for. In doubt, all."""
+    """The cards that a value of CUDA_VISIBLE_DEVICES selects, or all of them if the value is not understood."""
     words = [word.strip() for word in listed.split(",") if word.strip() not in ("", "-1")]
     uuids = [] if all(map(str.isdigit, words)) else gpus.uuids()
     if not all(word.isdigit() or word in uuids for word in words):
@@ -100,7 +98,7 @@ def visible(listed: str, cards: Sequence[str]) -> list[str]:
 
 
 def of_arguments(folder: Path, uid: int, arguments: Sequence[str], variables: Mapping[str, str]) -> Holder:
-    """A node that has no claim, as those of release 0.1.0. What `ray start` is not told is taken to be the default."""
+    """The claim of a node that has stored none, worked out from the arguments of `ray start` and their defaults."""
     flags = dict(word[2:].partition("=")[::2] for word in arguments if word.startswith("--"))
     given = {name: int(value) for name, value in flags.items() if value.isdecimal()}
     settings, role = ports.block(0), "worker" if "address" in flags else "head"
@@ -143,7 +141,7 @@ def running(proc: Path | None = None) -> dict[str, tuple[int, list[str]]]:
     """By folder, the user of each launcher that runs, and the arguments of its Ray if that runs too."""
     found: dict[str, tuple[int, list[str]]] = {}
     proc = proc or PROC
-    # A node in a container with a network of its own is none of this host's.
+    # A node in a container with its own network uses none of this host's ports.
     own = _network(proc / "self")
     for pid in filter(str.isdigit, os.listdir(proc) if proc.is_dir() else ()):
         with contextlib.suppress(OSError), open(f"{proc}/{pid}/cmdline", "rb") as file:
@@ -166,19 +164,19 @@ def _exists(pid: int) -> bool:
 
 
 def is_live(claim: Holder, nodes: Mapping[str, Any]) -> bool:
-    """A node without a unit is gone for good once its processes are."""
+    """Whether a claim still counts. A reservation ends with its run, and a detached node's claim with its processes."""
     if claim["until"]:
         return bool(claim["until"] > time.time()) and (not claim["pid"] or _exists(claim["pid"]))
     return claim["service"] != "detached" or claim["folder"] in nodes or not PROC.is_dir()
 
 
 def everyone() -> list[Holder]:
-    """A cluster is listed twice while a run has reserved something else for it."""
+    """All claims on this host. A cluster has two while a run has reserved something else for it."""
     nodes = running()
     configs = sorted(places.CONFIG.glob("*"))
     found = [read(path / places.CLAIM) or of_node(places.SOFTWARE / path.name, path, 0) for path in configs]
     public = filter(None, map(read, sorted(places.PUBLIC.glob("rayfleet-*.json"))))
-    # Nobody is left to take down the cluster of an account that was removed.
+    # The claims of a deleted account are ignored, since nobody is left to remove its cluster.
     found += [claim for claim in public if is_live(claim, nodes) and login(claim["uid"]) != str(claim["uid"])]
     claimed = {holder["folder"] for holder in found if holder and not holder["until"]}
     for folder, (uid, arguments) in nodes.items():

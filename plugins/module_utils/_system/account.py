@@ -1,4 +1,4 @@
-"""Who runs Ray."""
+"""Checks, creates and removes the account that runs Ray."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def _entry(name: str) -> pwd.struct_passwd | None:
 
 
 def _comment(layout: Layout) -> str:
-    """How we know an account as one that we made."""
+    """The GECOS field, by which we recognize an account that we made."""
     return f"rayfleet cluster {layout.name}"
 
 
@@ -46,7 +46,7 @@ def check(layout: Layout, settings: Settings) -> str | None:
 
 
 def ensure(layout: Layout, user: str, changes: Changes) -> int | None:
-    """The user's id, once the account exists."""
+    """Create the account if it is missing, and return its id. That is None only in check mode."""
     if not _entry(user) and changes.note(f"add the system account {user}"):
         try:
             group = ["--gid", grp.getgrnam(user).gr_name]
@@ -61,8 +61,8 @@ def ensure(layout: Layout, user: str, changes: Changes) -> int | None:
     return entry.pw_uid if entry else None
 
 
-def give_data(layout: Layout, user: str) -> None:
-    """systemd would do this as the node starts, but would also give away what is mounted in the folder."""
+def chown_data(layout: Layout, user: str) -> None:
+    """Give the data folder to Ray's account. systemd would do so at the start, but to the mounts in it as well."""
     entry = pwd.getpwnam(user)
     owner = entry.pw_uid, entry.pw_gid
     if layout.data.exists() and ((info := layout.data.stat()).st_uid, info.st_gid) != owner:
@@ -72,12 +72,12 @@ def give_data(layout: Layout, user: str) -> None:
         os.chown(layout.data, *owner)
 
 
-def close_to_others(layout: Layout, settings: Settings, changes: Changes) -> None:
-    """The packages may be the user's own code. They stay open where an account that we did not make needs them."""
+def restrict_packages(layout: Layout, settings: Settings, changes: Changes) -> None:
+    """Hide the packages, which may be the user's own code, unless an account that we did not make needs them."""
     entry = _entry(layout.account)
     closed = settings["user"] in (None, layout.account) and settings["setup_user"] in (None, "root", layout.account)
     group, mode = (entry.pw_gid, 0o750) if closed and entry else (0, 0o755)
-    # Or JupyterLab would make it later, and the next run would have something to change.
+    # Otherwise JupyterLab would create the cache later, and the next run would report a change.
     changes.folder(layout.cache)
     for path in filter(os.path.isdir, (layout.envs, layout.wheels, layout.cache)):
         info = path.stat()
@@ -92,7 +92,7 @@ def remove(layout: Layout, changes: Changes) -> None:
     if entry and entry.pw_gecos == _comment(layout) and changes.note(f"remove the account {layout.account}"):
         # A shell from `connect`, or a tmux started in one, would keep the account in use.
         processes.kill_all(str(layout.config / "shell"))
-        # 8: one of its processes has been killed and is not yet gone.
+        # userdel exits with 8 while a process that was just killed still exists.
         deadline = time.monotonic() + 5
         while (done := run(["userdel", layout.account])).returncode == 8 and time.monotonic() < deadline:
             time.sleep(0.2)

@@ -1,4 +1,4 @@
-"""Makes a host's files what they should be, and keeps account of it for check mode and diffs."""
+"""Writes and removes a host's files, and records each change for check mode and --diff."""
 
 from __future__ import annotations
 
@@ -38,17 +38,17 @@ class Changes:
         self.left: list[trees.Left] = []
 
     def note(self, what: str) -> bool:
-        """Record a change that is no file's text. True if the caller should go on to make it."""
+        """Record a change other than to a file's text. Return whether to make it, which is false in check mode."""
         self.diff.append({"prepared": what + "\n"})
         return not self.check
 
     def folder(self, path: Path, mode: int = 0o755) -> None:
-        """Make a folder and its parents, whatever the umask. A private one must be ours."""
+        """Make a folder and its parents, whatever the umask. A private folder must belong to this user."""
         if not path.exists():
             if self.check:
                 return
             self.folder(path.parent, mode)
-            # With `parents`, since another cluster's `down` removes a parent that it finds empty.
+            # `parents` is needed since another cluster's `down` removes a parent that it finds empty.
             path.mkdir(mode, parents=True, exist_ok=True)
             path.chmod(mode)
         if mode == 0o700 and path.stat().st_uid != os.geteuid() and not path.stat().st_mode & stat.S_ISVTX:
@@ -57,7 +57,7 @@ class Changes:
     def write(
         self, path: Path, text: str | bytes, mode: int = 0o644, owner: int | None = None, show: bool = True
     ) -> bool:
-        """Replace a file in one step. Without `show`, its text stays out of the diff."""
+        """Replace a file atomically, and return whether it changed. Without `show`, its text stays out of the diff."""
         data = text.encode() if isinstance(text, str) else text
         try:
             before, info = path.read_bytes(), path.stat()
@@ -105,9 +105,9 @@ class Changes:
 
     @contextlib.contextmanager
     def lock(self, folder: Path, mode: int = 0o755, if_full: bool = False) -> Iterator[None]:
-        """Wait until no other run works in this folder, such as one whose controller was interrupted.
+        """Hold the folder's lock, after waiting for any other run, such as one whose controller was interrupted.
 
-        With `if_full`, go on where the disk has no room for the lock's file. No other run can hold it then.
+        With `if_full`, go on without the lock if the disk has no room for its file. No other run can hold it then.
         """
         if self.check or folder in self._locked:
             yield
@@ -122,7 +122,7 @@ class Changes:
                 break
             with open(descriptor, "w") as file:
                 fcntl.flock(file, fcntl.LOCK_EX)
-                # `down` removes the file that it holds, and the next run makes another.
+                # `down` deletes the lock file while it holds it, so a run that waited must lock the new file.
                 if not _is_at(file.fileno(), folder / ".lock"):
                     continue
                 self._locked.add(folder)

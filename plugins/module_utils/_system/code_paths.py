@@ -1,6 +1,6 @@
-"""Where the user's repositories and mounted files are on a host. The work is in _code.
+"""Where the user's repositories and mounted files are on a host. The package _code puts them there.
 
-code.json has the `pins` that a head has resolved and, by their path, the `repos` and `mounts` that were placed.
+code.json has the commits that a head has resolved as `pins`, and the installed `repos` and `mounts` by their path.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ RECORD = "code.json"
 
 
 def home(settings: Settings) -> Path:
-    """That of Ray's account, also before it exists."""
+    """The home of Ray's account, even before the account exists."""
     layout = Layout(settings)
     try:
         return Path(pwd.getpwnam(settings["user"] or layout.account).pw_dir) if layout.systemd else Path.home()
@@ -37,6 +37,7 @@ def destinations(settings: Settings) -> list[str]:
 
 
 def stamp(path: Path | str) -> list[int] | None:
+    """The size, time and mode of a file, which show whether it was edited."""
     try:
         info = os.lstat(path)
     except OSError:
@@ -57,7 +58,7 @@ def untouched(layout: Layout) -> set[str]:
 
 
 def adopt(layout: Layout, paths: set[str]) -> list[str]:
-    """Take what setup commands have made of these mounted files as their right state. Return those that differ."""
+    """Accept what setup commands have changed in these mounted files, and return the files that they changed."""
     record = layout.read(RECORD)
     edited = {path: file for path, file in files_of(record).items() if path in paths and stamp(path) != file["stamp"]}
     for path, file in edited.items():
@@ -75,7 +76,7 @@ def _head(path: Path) -> str:
 
 
 def current(settings: Settings) -> dict[str, Any] | None:
-    """By `dest`, the commits and the mounts' ids that are still as they were placed. None if nothing ever was."""
+    """By `dest`, the commits and mount ids that are unchanged since their install. None if there never was one."""
     record = Layout(settings).read(RECORD)
     if not record:
         return None
@@ -91,5 +92,5 @@ def current(settings: Settings) -> dict[str, Any] | None:
         stale.discard(name)
         if known and all(stamp(path) == file["stamp"] for path, file in known["files"].items()):
             mounts[dest] = known["id"]
-    # A mount that goes may have covered files of another.
+    # A mount that is to be removed may have hidden another's files, so all mounts are then unpacked again.
     return {"repos": repos, "mounts": {} if stale else mounts, "stale": bool(stale)}

@@ -1,4 +1,4 @@
-"""Fetches the two programs that everything else is installed with."""
+"""Downloads files such as uv and micromamba, with the standard library alone."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from .system import HostError, without_credentials
 
 def fetch(url: str, env: Mapping[str, str] | None = None, sha256: str = "") -> bytes:
     """Read a URL or a path. A login in the URL or in ~/.netrc is sent to that host alone."""
-    # Imported here, since they cost a third of a host's probe, which fetches nothing.
+    # These imports would take a third of the time of a host's probe, which fetches nothing.
     import http.client
     import netrc
     import ssl

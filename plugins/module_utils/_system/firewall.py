@@ -55,7 +55,8 @@ def _restrict(layout: Layout, pairs: list[list[int]], sources: Sequence[str], ch
         install_package("nftables")
     rules, nft = layout.config / "firewall.nft", which("nft") or "/usr/sbin/nft"
     written = changes.write(rules, ruleset(layout, pairs, sources))
-    # A unit of its own, so that a change of members restarts no node. nftables.service flushes all tables.
+    # The rules have their own unit, so that a change of members restarts no node. It follows nftables.service, which
+    # flushes all tables.
     nftables, load = "nftables.service", f"{nft} -f {rules}"
     unit = Unit(Description=f"Ray's ports for the members of the cluster {layout.name} only")
     unit.add("Unit", After=nftables, PartOf=nftables, ReloadPropagatedFrom=nftables, Before=layout.unit)
@@ -87,7 +88,7 @@ def _ufw_rules(pairs: list[list[int]], sources: Sequence[str]) -> list[list[str]
 def _firewalld_rules(pairs: list[list[int]], sources: Sequence[str]) -> list[list[str]]:
     if not which("firewall-cmd") or run(["systemctl", "is-active", "firewalld"]).returncode:
         return []
-    # Whichever zone a member's packets arrive in has the rule.
+    # Every active zone gets the rule, since a member's packets may arrive in any of them.
     zones = re.findall(r"(?m)^(\S+)", run(["firewall-cmd", "--get-active-zones"]).stdout)
     zones.append(run(["firewall-cmd", "--get-default-zone"], "firewalld does not answer").stdout.strip())
     rule = 'rule family="ipv4" source address="{}" port port="{}" protocol="tcp" accept'
@@ -99,8 +100,8 @@ def _firewalld_rules(pairs: list[list[int]], sources: Sequence[str]) -> list[lis
     ]
 
 
-def _theirs(rules: Sequence[list[str]]) -> list[list[str]]:
-    """Those of these rules that exist already, and so will not be ours to remove."""
+def _existing(rules: Sequence[list[str]]) -> list[list[str]]:
+    """The rules among these that exist already, and so are not ours to remove later."""
     ufw = run(["ufw", "show", "added"]).stdout if any(rule[0] == "ufw" for rule in rules) else ""
     zones = {rule[1] for rule in rules if rule[0] == "firewalld"}
     rich = {zone: run(["firewall-cmd", "--permanent", f"--zone={zone}", "--list-rich-rules"]).stdout for zone in zones}
@@ -121,7 +122,7 @@ def _edit(layout: Layout, rules: Sequence[list[str]], add: bool) -> None:
     for zone in {rule[1] for rule in rules if rule[0] == "firewalld" and which("firewall-cmd")}:
         verb = "--add-rich-rule=" if add else "--remove-rich-rule="
         words = [f"--zone={zone}", *(verb + rule[2] for rule in rules if rule[:2] == ["firewalld", zone])]
-        # Both, because a reload would drop other people's runtime rules.
+        # Edit the runtime and the permanent rules separately, since a reload would drop other people's runtime rules.
         if run(["systemctl", "is-active", "firewalld"]).returncode:
             run(["firewall-offline-cmd", *words])
         else:
@@ -136,8 +137,8 @@ def _open(
     before = layout.read(file)
     made = before.get("rules", [])
     new = [rule for rule in wanted if rule not in made]
-    theirs = _theirs(new)
-    new = [rule for rule in new if rule not in theirs]
+    existing = _existing(new)
+    new = [rule for rule in new if rule not in existing]
     old = [rule for rule in made if rule not in wanted]
     kept = [rule for rule in made if rule in wanted]
     path = layout.config / file
@@ -175,8 +176,8 @@ def apply(layout: Layout, settings: Settings, members: Mapping[str, str], change
     _open(layout, wanted, record, changes)
 
 
-def admit(layout: Layout, service: str, port: int, sources: Sequence[str], changes: Changes) -> None:
-    """Open the port of a service beside Ray to these sources, and to none that it was opened to before."""
+def open_port(layout: Layout, service: str, port: int, sources: Sequence[str], changes: Changes) -> None:
+    """Open the port of another service, such as JupyterLab, to these sources, and close it to any earlier ones."""
     pairs = [[port, port]]
     wanted = _ufw_rules(pairs, sources) + _firewalld_rules(pairs, sources) if sources else []
     _open(layout, wanted, {}, changes, f"firewall-{service}.json")

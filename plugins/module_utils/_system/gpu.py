@@ -20,11 +20,12 @@ _INSTALLS_A_DRIVER = re.compile(
 
 
 def record_path() -> Path:
-    """The driver is the host's, not one cluster's. There is a record only if rayfleet has worked on it."""
+    """The file that holds the driver's state."""
     return Path(gpus.at("var/lib/rayfleet-driver/state.json"))
 
 
 def record() -> dict[str, Any]:
+    """The driver's state, which all clusters share. It is empty unless rayfleet has worked on the driver."""
     found = read_json(str(record_path()))
     if found.get("format", FORMAT) > FORMAT:
         raise HostError(f"{record_path()} was written by a newer rayfleet. Upgrade the collection.")
@@ -32,15 +33,16 @@ def record() -> dict[str, Any]:
 
 
 def has_driver() -> bool:
-    """Whether or not it works."""
+    """Whether a driver is installed, working or not."""
     return bool(which("nvidia-smi")) or any(card.driver == "nvidia" for card in gpus.cards())
 
 
-def may_install(rule: gpus.Policy) -> bool:
-    return rule.mode == "install" or (rule.mode == "auto" and bool(gpus.devices()) and not gpus.in_container())
+def may_install(policy: gpus.Policy) -> bool:
+    return policy.mode == "install" or (policy.mode == "auto" and bool(gpus.devices()) and not gpus.in_container())
 
 
 def switches() -> str:
+    """How NVSwitches are attached: "pci", "infiniband", or nothing if there are none."""
     if gpus.has_switches():
         return "pci"
     bridges = gpus.pci(_MELLANOX) if any(card.id >= gpus.BLACKWELL for card in gpus.cards()) else []
@@ -52,30 +54,30 @@ def lacks_fabric_manager() -> bool:
     return bool(switches()) and not which("nv-fabricmanager")
 
 
-def lacks_toolkit(settings: Settings, rule: gpus.Policy) -> bool:
+def lacks_toolkit(settings: Settings, policy: gpus.Policy) -> bool:
     wanted = settings["driver_container_toolkit"]
     if wanted is None:
-        wanted = bool(settings.get("container_image")) and may_install(rule)
-    has_use = rule.mode == "install" or (rule.mode != "ignore" and bool(gpus.devices(rule.mode)))
+        wanted = bool(settings.get("container_image")) and may_install(policy)
+    has_use = policy.mode == "install" or (policy.mode != "ignore" and bool(gpus.devices(policy.mode)))
     return bool(wanted) and has_use and not which("nvidia-ctk")
 
 
-def _left_to_setup(settings: Settings, rule: gpus.Policy) -> str:
-    """The words by which a setup command seems to install a driver. One that runs in an image cannot."""
-    if rule.mode == "install" or settings.get("container_image"):
+def _installer_in_setup(settings: Settings, policy: gpus.Policy) -> str:
+    """The part of a setup command that seems to install a driver, if any. Commands in an image cannot install one."""
+    if policy.mode == "install" or settings.get("container_image"):
         return ""
     return next((found[0] for found in map(_INSTALLS_A_DRIVER.search, settings["setup_commands"]) if found), "")
 
 
 def warnings(settings: Settings) -> list[str]:
-    rule = gpus.policy(settings)
-    cards = [] if rule.mode == "ignore" or gpus.in_container() else gpus.cards()
+    policy = gpus.policy(settings)
+    cards = [] if policy.mode == "ignore" or gpus.in_container() else gpus.cards()
     found = [
         f"Ray does without the NVIDIA card at {card.address}, which {reason}. See ray_driver."
         for card in cards
-        if (reason := gpus.why_not(card, cards, rule.mode))
+        if (reason := gpus.why_not(card, cards, policy.mode))
     ]
-    if (words := _left_to_setup(settings, rule)) and may_install(rule) and not has_driver():
+    if (words := _installer_in_setup(settings, policy)) and may_install(policy) and not has_driver():
         found.append(
             f"rayfleet installs no GPU driver here, since ray_setup_commands has `{words}`. "
             "If that command installs none, set ray_driver to install."
@@ -87,15 +89,15 @@ def warnings(settings: Settings) -> list[str]:
 
 def pending(settings: Settings) -> bool:
     """Whether the role ray_driver has something to do, or to wait for, on this host."""
-    rule = gpus.policy(settings)
-    # The role comes before the setup commands. If they bring the driver, the launcher's wait is all that is left.
-    if rule.mode == "ignore" or _left_to_setup(settings, rule):
+    policy = gpus.policy(settings)
+    # The role runs before the setup commands. If those install the driver, only the launcher has to wait for it.
+    if policy.mode == "ignore" or _installer_in_setup(settings, policy):
         return False
-    if may_install(rule):
+    if may_install(policy):
         ours = record()
         if ours.get("step") or not has_driver() or (ours.get("package") and lacks_fabric_manager()):
             return True
-    return lacks_toolkit(settings, rule) or bool(gpus.problem(rule))
+    return lacks_toolkit(settings, policy) or bool(gpus.problem(policy))
 
 
 def require_cuda(settings: Settings) -> None:
@@ -108,7 +110,7 @@ def require_cuda(settings: Settings) -> None:
 
 
 def describe(settings: Settings, layout: Layout) -> dict[str, Any]:
-    """The keys of node.json for _launcher/prepare.py. What is unused has none, since a new key restarts the node."""
+    """The keys of node.json that _launcher/prepare.py reads. Defaults are left out, as a new key restarts the node."""
     given = {}
     if gpus.cards():
         chosen = {"mode": (settings["driver"], "auto"), "timeout": (settings["driver_timeout"], gpus.TIMEOUT)}

@@ -1,4 +1,4 @@
-"""Where a cluster keeps its things on a host."""
+"""The paths and unit names of a cluster on a host."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ CONFIG, SOFTWARE, PUBLIC = Path("/etc/rayfleet"), Path("/opt/rayfleet"), Path("/
 CLAIM = "claim.json"
 SIGNATURE = "# Written by rayfleet; the next run overwrites edits."
 
-# Ray appends up to 67 bytes to its temp dir for a socket's path, and Linux allows 107.
+# Ray appends up to 67 bytes to its temp dir for a socket's path, and Linux allows 107 in all.
 _MAX_DATA = 40 - len("/tmp")
 
 
 def is_plain(path: Path | str) -> bool:
-    """Ray puts its own paths into shell commands without quotes."""
+    """Whether a path needs no quotes. Ray puts its own paths into shell commands without any."""
     return shlex.quote(str(path)) == str(path)
 
 
@@ -68,14 +68,15 @@ class Layout:
             self.data = self.software / "data"
             short = Path(f"/tmp/rayfleet-{os.getuid()}-{fingerprint(str(self.software))[:8]}")
             if self.manager:
-                # On the host's own disk, by one name on all hosts: an older Ray gives workers the head's path.
+                # This is on the host's own disk, under the same name on all hosts, since an older Ray gives workers the
+                # head's path.
                 self.data = short = PUBLIC / f"rayfleet-{fingerprint([login(os.getuid()), self.name])[:12]}"
         if len(os.fsencode(self.data)) > _MAX_DATA or not is_plain(self.data):
             self.data = short
         self.mode = 0o755 if self.systemd else 0o700
         self.account = f"ray-{self.name}"
         self.unit = f"ray-{self.name}.service"
-        # Only root's data is sure to be on a lasting disk.
+        # Without root, the data folder is in a temporary directory, so the jobs' folders go elsewhere.
         self.jobs = Path(
             settings.get("jobs_dir") or (self.data if self.systemd else self.software) / "jobs"
         ).expanduser()
@@ -91,11 +92,11 @@ class Layout:
         self.token = self.config / "token"
         self.notice = Path(f"/run/rayfleet-{self.name}-eviction/notice.json")
         public = f"rayfleet-{os.geteuid()}-{self.name}-{fingerprint(str(self.software))[:8]}"
-        self.public_claim, self.lease = PUBLIC / f"{public}.json", PUBLIC / f"{public}-reserved.json"
+        self.public_claim, self.reservation = PUBLIC / f"{public}.json", PUBLIC / f"{public}-reserved.json"
 
     def end_lease(self) -> None:
         with contextlib.suppress(OSError):
-            self.lease.unlink()
+            self.reservation.unlink()
 
     def side_unit(self, job: str) -> str:
         return f"rayfleet-{self.name}-{job}.service"

@@ -1,6 +1,6 @@
-"""When a node passed each step of its start, for a run's timeline.
+"""When a node reached each step of its start, for a run's timeline.
 
-A mark travels as its age in seconds, so the clocks of worker, head and controller need not agree.
+A milestone is sent as its age in seconds, so the clocks of the worker, the head and the controller need not agree.
 """
 
 from __future__ import annotations
@@ -15,12 +15,12 @@ from typing import Any
 from .._core.settings import Settings
 from .layout import Layout
 
-_passed: dict[str, float] = {}
+_reached: dict[str, float] = {}
 
 
-def note(mark: str) -> None:
+def note(milestone: str) -> None:
     """A step that is tried again keeps the time of its first try."""
-    _passed.setdefault(mark, time.monotonic())
+    _reached.setdefault(milestone, time.monotonic())
 
 
 def _age_of_process(pid: str) -> float:
@@ -29,7 +29,7 @@ def _age_of_process(pid: str) -> float:
 
 
 def of_launcher(layout: Layout) -> dict[str, float]:
-    """When Ray was `launched`, which on a worker is when its head answered, and since when it is `running`."""
+    """When Ray was `launched`, which on a worker is when its head answered, and since when it has been `running`."""
     state = layout.launcher_state()
     ages = {"launched": time.time() - state["started"]} if state.get("started") else {}
     if state.get("state") == "running":
@@ -39,19 +39,19 @@ def of_launcher(layout: Layout) -> dict[str, float]:
 
 
 def noted() -> dict[str, float]:
-    """The marks of this process, and when the host was `powered`, which is when its init began."""
-    ages = {mark: time.monotonic() - when for mark, when in _passed.items()}
+    """The milestones of this process, and when the host was `powered`, which is when its init began."""
+    ages = {milestone: time.monotonic() - when for milestone, when in _reached.items()}
     with contextlib.suppress(OSError):
         ages["powered"] = _age_of_process("1")
     return ages
 
 
 def of_this_worker(settings: Settings | None = None) -> dict[str, float]:
-    """For a worker's report. It had `booted` when its boot script began."""
+    """The milestones for a worker's report. `booted` is when its boot script began."""
     return {**noted(), "booted": _age_of_process("self"), **(of_launcher(Layout(settings)) if settings else {})}
 
 
 def of_report(report: Mapping[str, Any], path: Path) -> dict[str, float]:
-    """A worker's marks as of now, given the file in which the head put its report."""
+    """A worker's milestones as of now. `path` is the file in which the head stored its report."""
     since = time.time() - path.stat().st_mtime
-    return {**{mark: age + since for mark, age in report.get("marks", {}).items()}, "reported": since}
+    return {**{milestone: age + since for milestone, age in report.get("marks", {}).items()}, "reported": since}

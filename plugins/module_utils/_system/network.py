@@ -27,17 +27,17 @@ def interfaces() -> list[tuple[str, str]]:
 
 
 def choose_address(network: str | None, ssh_address: str | None, found: Sequence[tuple[str, str]]) -> str:
-    """The address on `network`. Without one: where SSH comes in, else on the default route."""
+    """The address on `network`. Without a network, the one that SSH reaches, or else that of the default route."""
     if not network:
-        fitting = [address for _, address in found]
+        candidates = [address for _, address in found]
     elif "/" in network:
-        fitting = [address for _, address in found if ipaddress.ip_address(address) in ipaddress.ip_network(network)]
+        candidates = [address for _, address in found if ipaddress.ip_address(address) in ipaddress.ip_network(network)]
     else:
-        fitting = [address for name, address in found if name == network]
-    if not fitting:
+        candidates = [address for name, address in found if name == network]
+    if not candidates:
         listed = ", ".join(f"{name} {address}" for name, address in found) or "none"
         raise HostError(f"ray_network is {network!r}, and this host has no IPv4 address there. Choose from: {listed}.")
-    return ssh_address if ssh_address and ssh_address in fitting else fitting[0]
+    return ssh_address if ssh_address and ssh_address in candidates else candidates[0]
 
 
 def node_address(network: str | None, ssh_address: str | None) -> str:
@@ -69,9 +69,9 @@ def require_free(ports: Mapping[str, int], address: str) -> None:
             except OSError as error:
                 if error.errno != errno.EADDRINUSE:
                     raise
-                holder = re.search(r'"([^"]+)",pid=(\d+)', run(["ss", "-Htlnp", f"sport = :{port}"]).stdout)
+                listener = re.search(r'"([^"]+)",pid=(\d+)', run(["ss", "-Htlnp", f"sport = :{port}"]).stdout)
                 setting = f"ray_{name}_port" if name in ("dashboard", "client") else "ray_port"
-                who = f" by {holder[1]} (process {holder[2]})" if holder else ""
+                who = f" by {listener[1]} (process {listener[2]})" if listener else ""
                 raise HostError(
                     f"Port {port}, Ray's {name} port, is in use{who}. Stop that program, or change {setting}."
                 ) from None
@@ -86,7 +86,7 @@ def is_free(port: int) -> bool:
 
 
 def ssh_ports() -> set[int]:
-    """Where sshd listens, or systemd for it."""
+    """The ports on which sshd listens, or systemd listens for it."""
     listening = re.findall(r':(\d+)\s.*"sshd"', run(["ss", "-Htlnp"]).stdout)
     return {int(port) for port in listening}
 

@@ -1,4 +1,4 @@
-"""Leaves parts of this code on a host, as a folder or a zip file that its Python runs."""
+"""Installs some of our modules on a host as a program: a folder or a zip file that the host's Python runs."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ def source(module: ModuleType) -> str:
 
 
 def install(folder: Path, modules: Sequence[ModuleType], changes: Changes, package: str = "") -> bool:
-    """The first module's `main` is the program. True if any file has changed. With `package`, all go into that one."""
+    """Write the modules, flat into one `package` if that is given, and return whether any file changed.
+
+    The program runs `main` of the first module.
+    """
     parts = [module.__name__.split(".") for module in modules]
     names = [[package, part[-1]] if package else ["rayfleet", *part[-2:]] for part in parts]
     files = {"/".join(name) + ".py": source(module) for name, module in zip(names, modules)}
@@ -29,7 +32,7 @@ def install(folder: Path, modules: Sequence[ModuleType], changes: Changes, packa
 
 def archive(sources: Mapping[str, str], entry: str) -> bytes:
     """Modules' texts by name, as a program that runs `main` of `entry`. The same code gives the same bytes."""
-    # Not at the top: most calls make no archive.
+    # This import is slow, and most calls make no archive.
     import zipfile
 
     files = {"__main__.py": f"from {entry} import main\n\nmain()\n"}

@@ -14,7 +14,7 @@ from .system import HostError, login, run
 from .units import Unit
 
 _LINGERING = Path("/var/lib/systemd/linger")
-# A cleaner may have emptied /var/tmp, where another user could then make the folder.
+# systemd-tmpfiles may have emptied /var/tmp, and another user may then have created the folder.
 _START = """mkdir -p -m 700 "$0" && test -O "$0" && ! test -L "$0" || { echo "$0 is not ours"; exit 1; }
 log="$0/$1"; shift; exec "$@" > "$log" 2>&1"""
 _BOOT = """mkdir -p "$1" && cd "$0" && ln -sf "$0"/* "$1" && systemctl --user daemon-reload &&
@@ -22,13 +22,13 @@ systemctl --user start --no-block $(grep -l ^WantedBy= *)"""
 
 
 def exec_line(words: Sequence[Any]) -> str:
-    """A command as systemd reads it. A home's path may hold any character."""
+    """Quote a command for systemd, since the path of a home may hold any character."""
     escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "%": "%%", "$": "$$", "\n": "\\n"})
     return " ".join(f'"{str(word).translate(escapes)}"' for word in words)
 
 
 def logged(layout: Layout, log: str, words: Sequence[Any]) -> str:
-    """The output goes to a file, since on many hosts a user cannot read the journal."""
+    """A command line that logs to a file, since on many hosts a user cannot read the journal."""
     return exec_line(["/bin/sh", "-c", _START, layout.data, log, *words])
 
 
@@ -58,7 +58,7 @@ def _boot_unit(layout: Layout) -> tuple[Path, Path]:
 
 
 def install(layout: Layout, manager: Manager, changes: Changes) -> None:
-    """Hosts may share one home. So each keeps its units in its own folder, and has one that starts them at a boot."""
+    """Hosts may share one home, so each keeps its units in its own folder, and one more unit starts them at boot."""
     if not _lingers() and changes.note("let this user's units run without a login"):
         run(["loginctl", "enable-linger"], "Cannot enable lingering. Ask an administrator to")
     path, link = _boot_unit(layout)

@@ -1,4 +1,4 @@
-"""Running programs on a host."""
+"""Runs programs on a host, and defines the error that reaches the user."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def without_credentials(text: str) -> str:
 
 
 def masked(text: str, secrets: Iterable[str | None]) -> str:
-    """Short values stay: masking a variable that is set to "1" would garble every path and address."""
+    """Hide the secrets in a text. Short values stay, since masking one such as "1" would garble paths and addresses."""
     for secret in secrets:
         if secret and len(secret) >= 8:
             text = text.replace(secret, "********")
@@ -72,7 +72,7 @@ def run(
 ) -> subprocess.CompletedProcess[str]:
     """Run a program, with `env` added to our variables or, if `clean`, in place of them.
 
-    With `failure`, a non-zero exit raises that sentence and the program's own words.
+    With `failure`, a non-zero exit raises that sentence and the end of the program's output.
     """
     argv = [str(word) for word in command]
     argv[0] = which(argv[0]) or argv[0]

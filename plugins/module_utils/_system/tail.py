@@ -6,7 +6,7 @@ import codecs
 import os
 from pathlib import Path
 
-# How long one call waits for news.
+# How long one call waits for new output.
 WAIT_SECONDS = 20
 _PIECE = 2**20
 

@@ -207,7 +207,7 @@ def test_a_loaded_driver_without_nvidia_smi_is_kept(host):
     host.plug(T4, driver="nvidia")
     assert not gpu.pending(settings())
     host.plug(T4)
-    with pytest.raises(ensure.NeverCameUp, match="holds 1 of 2 GPUs"):
+    with pytest.raises(ensure.DriverUnavailable, match="holds 1 of 2 GPUs"):
         bring_up()
     assert not host.ran("apt-get")
 
@@ -232,7 +232,9 @@ def test_a_missing_gpu_fails_the_host_unless_fewer_are_asked_for(host):
     host.plug(T4), host.plug(T4)
     host.smi(1)
     host.answers["dmesg"] = (0, "usb 1-1: new device\nNVRM: GPU has fallen off the bus.")
-    with pytest.raises(ensure.NeverCameUp, match=r"shows 1 of 2 GPUs.\nNVRM: GPU has fallen off the bus.\nTo go on"):
+    with pytest.raises(
+        ensure.DriverUnavailable, match=r"shows 1 of 2 GPUs.\nNVRM: GPU has fallen off the bus.\nTo go on"
+    ):
         bring_up()
     assert not gpu.pending(settings(num_gpus=1))
 
@@ -291,7 +293,7 @@ def test_a_host_is_rebooted_only_once(host):
     host.offer_driver(after_load=SILENT)
     assert bring_up()["reboot"] == "nouveau holds a GPU"
     host.write("proc/sys/kernel/random/boot_id", "second")
-    with pytest.raises(ensure.NeverCameUp, match="A reboot did not help"):
+    with pytest.raises(ensure.DriverUnavailable, match="A reboot did not help"):
         bring_up()
     assert len(host.ran("confold")) == 1
 

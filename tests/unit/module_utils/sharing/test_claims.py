@@ -58,7 +58,7 @@ class Tenant:
     def write(self):
         cluster = {"head": ["10.0.0.1", self.ports["port"]]}
         self.claim = claims.confirm(self.layout, self.settings, self.variables, cluster, check=False)
-        claims.keep(self.layout, self.settings, self.claim, Changes())
+        claims.store(self.layout, self.settings, self.claim, Changes())
         return self
 
     def up(self):
@@ -113,7 +113,7 @@ def test_a_dead_runs_reservation_lapses_and_a_slow_run_that_lost_it_stops(monkey
     assert Tenant("c").up().ports["port"] == 6379
     with pytest.raises(HostError, match="reservation has lapsed"):
         slow.write()
-    assert lucky.write().claim["block"] == 1 and not lucky.layout.lease.exists()
+    assert lucky.write().claim["block"] == 1 and not lucky.layout.reservation.exists()
 
 
 @pytest.mark.parametrize(
@@ -147,7 +147,7 @@ def test_the_reservation_of_a_run_on_this_machine_ends_with_that_run():
         with pytest.raises(HostError, match="reserved by a run"):
             Tenant("b", port=7000).probe()
     Tenant("b", port=7000).probe()
-    assert not first.layout.lease.exists()
+    assert not first.layout.reservation.exists()
 
 
 def test_a_cluster_that_is_growing_counts_once_at_its_larger_size():
@@ -310,7 +310,7 @@ def test_bad_shares_are_refused(given, words):
 def test_the_hours_count_from_the_run_that_set_them_and_a_new_worker_ends_with_the_head(monkeypatch):
     tenant = Tenant("a").up()
     first = expiry.deadline(tenant.layout, 2)
-    claims.keep(tenant.layout, tenant.settings, {**tenant.claim, "hours": 2, "expires": first["time"]}, Changes())
+    claims.store(tenant.layout, tenant.settings, {**tenant.claim, "hours": 2, "expires": first["time"]}, Changes())
     later(monkeypatch, 3600)
     assert expiry.deadline(tenant.layout, 2) == first and expiry.deadline(tenant.layout, None) is None
     assert expiry.deadline(tenant.layout, 3)["time"] == int(time.time() + 3 * 3600)

@@ -31,35 +31,31 @@ def head(monkeypatch, tmp_path):
 
 
 def watch(**settings):
-    news = [{}]
+    settings, progress, absent = {"join_timeout": 600, "min_workers": None, **settings}, {}, []
     while True:
-        try:
-            errors = join_reports.await_workers(
-                LAYOUT, {"join_timeout": 600, "min_workers": None, **settings}, NODES, news[-1]
-            )
-        except join_reports.News as more:
-            news.append(more.args[0])
-        else:
-            return [list(item["absent"]) for item in news[1:]], errors
+        errors, progress = join_reports.await_workers(LAYOUT, settings, NODES, progress)
+        if not progress:
+            return absent, errors
+        absent.append(list(progress["absent"]))
 
 
-def test_there_is_news_at_the_start_and_at_each_join(head):
+def test_progress_is_reported_at_the_start_and_at_each_join(head):
     head.joins_at = {"10.0.0.5": 20, "10.0.0.6": 50}
     assert watch() == ([["a", "b"], ["b"]], {})
 
 
 @pytest.mark.parametrize(("fewest", "end"), [(None, 600), (1, 20 + join_reports._GRACE_SECONDS)])
-def test_news_does_not_put_off_the_deadline(head, fewest, end):
+def test_a_report_of_progress_does_not_put_off_the_deadline(head, fewest, end):
     head.joins_at = {"10.0.0.5": 20}
     assert list(watch(min_workers=fewest)[1]) == ["b"]
     assert end <= head.now <= end + 2
 
 
-def test_marks_age_by_the_clock_of_the_head_and_a_report_without_any_is_passed_over(head, tmp_path):
+def test_milestones_age_by_the_clock_of_the_head_and_a_report_without_any_is_passed_over(head, tmp_path):
     (tmp_path / "10.0.0.5.json").write_text(json.dumps({"state": "joined", "plan": "x"}))
     (tmp_path / "10.0.0.6.json").write_text(json.dumps({"state": "joined", "marks": {"called": 7}}))
     os.utime(tmp_path / "10.0.0.6.json", (0, time.time() - 1000))
-    (found,) = join_reports.marks_by_address(LAYOUT).values()
+    (found,) = join_reports.milestones_by_address(LAYOUT).values()
     assert found["reported"] >= 1000 and found["called"] - found["reported"] == pytest.approx(7)
     own = milestones.of_this_worker()
     assert own["powered"] >= own["booted"] > 0
@@ -72,12 +68,11 @@ def test_workers_count_before_the_head_is_up_but_not_by_a_report_from_before_its
     for address in ("10.0.0.5", "10.0.0.6"):
         (tmp_path / f"{address}.json").write_text(json.dumps({"state": "joined", "marks": {}}))
     os.utime(tmp_path / "10.0.0.6.json", (0, time.time() - 1000))
-    look = join_reports.early_news(layout, {"join_timeout": 600}, NODES, {})
-    look()
+    poll = join_reports.startup_progress(layout, {"join_timeout": 600}, NODES, {})
+    assert poll() is None
     head.now = 5
-    with pytest.raises(join_reports.News) as news:
-        look()
-    assert news.value.args[0] == {"absent": {"b": "joined"}, "left": 600}
-    look = join_reports.early_news(layout, {"join_timeout": 600}, NODES, news.value.args[0])
+    progress = poll()
+    assert progress == {"absent": {"b": "joined"}, "left": 600}
+    poll = join_reports.startup_progress(layout, {"join_timeout": 600}, NODES, progress)
     head.now = 10
-    look()
+    assert poll() is None
