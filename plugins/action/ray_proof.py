@@ -31,17 +31,17 @@ class ActionModule(Action):
         cloud = expected_nodes.CloudNodes(self, head, **args["cloud"]) if args["cloud"] else None
         nodes, failed = (cloud.nodes, cloud.failed) if cloud else (self._play_nodes(args), self.lost())
         errors = dict.fromkeys(failed, _FAILED)
-        result: dict[str, Any] = {"news": {} if cloud or updates.is_watched() else None}
-        while "news" in result:
-            if result["news"]:
-                absent = result["news"]["absent"]
+        result: dict[str, Any] = {"progress": {} if cloud or updates.is_watched() else None}
+        while "progress" in result:
+            if result["progress"]:
+                absent = result["progress"]["absent"]
                 errors.update(cloud.gone(absent) if cloud else {})
                 updates.send(nodes=list({**nodes, **errors}), absent={**absent, **dict.fromkeys(errors)})
             asked = {name: nodes[name] for name in nodes if name not in errors}
             if cloud:
-                result = self.call(prove_and_resume, prover, asked, result["news"], on_exit.run_id())
+                result = self.call(prove_and_resume, prover, asked, result["progress"], on_exit.run_id())
             else:
-                result = self.call(proof.prove, prover, asked, result["news"])
+                result = self.call(proof.prove, prover, asked, result["progress"])
         if result.get("failed"):
             return result
         errors.update(result["errors"])

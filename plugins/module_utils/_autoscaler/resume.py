@@ -7,14 +7,15 @@ from typing import Any
 
 from .._core.settings import Settings
 from .._node import proof
+from .._node.join_reports import Progress
 from .._system.layout import Layout
 from .paths import Places
 
 
 def prove_and_resume(
-    settings: Settings, nodes: Mapping[str, Mapping[str, Any]], watch: Mapping[str, Any] | None, run_id: str
+    settings: Settings, nodes: Mapping[str, Mapping[str, Any]], previous: Progress | None, run_id: str
 ) -> Mapping[str, Any]:
-    found = proof.prove(settings, nodes, watch)
-    if "news" not in found:
+    found = proof.prove(settings, nodes, previous)
+    if "progress" not in found:
         Places(Layout(settings)).resume(run_id)
     return found

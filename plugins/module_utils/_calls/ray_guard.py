@@ -18,7 +18,7 @@ from .dispatch import Data
 
 def run(_: Changes, settings: Settings, disruption: Data) -> Data:
     layout, planned = Layout(settings), Disruption(**disruption)
-    if problem := owner.objection(layout, settings):
+    if problem := owner.conflict(layout, settings):
         return {"foreign": problem}
     node = layout.read("node.json")
     running = busy.running_work(layout, planned) if node and service.is_active(layout) else RunningWork()

@@ -1,4 +1,4 @@
-"""Writes all that a node needs to start, and does not start it."""
+"""Writes all the files that a node needs in order to start."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ NEEDRESTART = Path("/etc/needrestart/conf.d")
 
 
 def _install_launcher(layout: Layout, changes: Changes) -> None:
-    """New code is used from the next start on. It is no reason to restart a node."""
+    """New code is used from the next start on, and is no reason to restart a node."""
     modules = (
         main,
         config,
@@ -60,8 +60,8 @@ def _install_launcher(layout: Layout, changes: Changes) -> None:
     changes.write(layout.launcher / "node" / "ray_bootstrap_config.yaml", "{}\n", show=False)
 
 
-def _by_a_plain_path(layout: Layout, python: str, changes: Changes) -> str:
-    """The same interpreter through a link, if its own path has a space or the like."""
+def _plain_path(layout: Layout, python: str, changes: Changes) -> str:
+    """A path to the interpreter that needs no quotes: its own, or else one through a link."""
     if is_plain(python):
         return python
     link = layout.links / fingerprint(python)[:8]
@@ -72,7 +72,7 @@ def _by_a_plain_path(layout: Layout, python: str, changes: Changes) -> str:
 
 
 def _check_before_restart(layout: Layout, node: Mapping[str, Any], settings: Settings) -> None:
-    """Have Ray read the user's start parameters, and its account run the environment, before a node depends on it."""
+    """Check that Ray's account can run the environment, and that Ray accepts ray_start_params, before a restart."""
     before = layout.read("node.json")
     if (
         node["user"]
@@ -89,7 +89,7 @@ def _check_before_restart(layout: Layout, node: Mapping[str, Any], settings: Set
         )
 
 
-def _spare_from_needrestart(layout: Layout, changes: Changes) -> None:
+def _exclude_from_needrestart(layout: Layout, changes: Changes) -> None:
     """needrestart would restart Ray, and so end its jobs, after any unattended upgrade of a library."""
     if which("apt-get"):
         rule = f"{SIGNATURE}\n$nrconf{{override_rc}}{{qr(^ray-{layout.name}\\.service$)}} = 0;\n"
@@ -114,7 +114,7 @@ def _install_side_units(layout: Layout, settings: Settings, user: str, owner: in
 
 
 def _as_stored(layout: Layout, node: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A node.json that differs only in timeouts, which the launcher sets by itself, is kept: a change restarts Ray."""
+    """Keep a stored node.json that differs only in timeouts. The launcher sets those, and a change restarts Ray."""
     stored = layout.read("node.json")
     env = {name: value for name, value in stored.get("environment", {}).items() if name not in config.TIMEOUTS}
     if config.KEEPALIVE in stored.get("environment", {}):
@@ -135,8 +135,7 @@ def configure(
 ) -> str:
     """Return what the node needs now: `start`, `restart`, `wait` (it is on its way up) or nothing.
 
-    `cluster` holds the `head` as [address, port], and the `members` as {name: address or CIDR}.
-    If it has an `expiry`, `remover` is the code that ends it.
+    If the cluster has an `expiry`, `remover` is the code that removes it then.
     """
     layout = Layout(settings)
     python = python or python_of(layout, settings)
@@ -146,22 +145,22 @@ def configure(
     if not user:
         changes.folder(layout.data, 0o700)
     claim = claims.confirm(layout, settings, variables, cluster, changes.check)
-    if ends := cluster.get("expiry"):
-        claim.update(hours=ends["hours"], expires=ends["time"])
-    num_gpus, hidden = limits.gpus_for_ray(layout, settings, claim, variables)
+    if deadline := cluster.get("expiry"):
+        claim.update(hours=deadline["hours"], expires=deadline["time"])
+    num_gpus, gpu_variables = limits.gpus_for_ray(layout, settings, claim, variables)
     settings = {**settings, **claims.chosen_ports(settings, claim), "num_gpus": num_gpus}
-    python = _by_a_plain_path(layout, python, changes)
+    python = _plain_path(layout, python, changes)
     node = {**command.describe(settings, layout, address, tuple(cluster["head"])), "python": python, "user": user}
-    node["environment"].update(redis.environment(layout, settings, token), **hidden)
-    # conda's variables may be secrets, and node.json shows in a diff.
+    node["environment"].update(redis.environment(layout, settings, token), **gpu_variables)
+    # conda's variables may be secrets, so they go to variables.json, which no diff shows.
     activated = activation.variables(settings, python)
     variables = {**{name: value for name, value in activated.items() if name not in node["environment"]}, **variables}
     node.update(gpu.describe(settings, layout))
     if layout.manager and not user:
         node["claim"] = str(layout.public_claim)
-    if box := container.describe(layout, settings, python, user):
-        node["container"] = container.digest(box)
-    node_unit = unit.build(layout, settings, user, claim, box.get("engine"))
+    if container_spec := container.describe(layout, settings, python, user):
+        node["container"] = container.digest(container_spec)
+    node_unit = unit.build(layout, settings, user, claim, container_spec.get("engine"))
     overrides = unit.drop_in(settings)
     if node_unit:
         unit.check_drop_in(layout, node_unit, overrides)
@@ -173,12 +172,12 @@ def configure(
         if user and settings.get("shared"):
             account.restrict_packages(layout, settings, changes)
         _install_launcher(layout, changes)
-        if box and not changes.check:
-            container.check(layout, settings, box, node["arguments"])
+        if container_spec and not changes.check:
+            container.check(layout, settings, container_spec, node["arguments"])
         elif not changes.check:
             _check_before_restart(layout, node, settings)
         claims.store(layout, settings, claim, changes)
-        container.install(layout, settings, box, changes)
+        container.install(layout, settings, container_spec, changes)
         firewall.apply(layout, settings, cluster["members"], changes)
         changes.write(layout.config / "variables.json", files[1], 0o600, owner, show=False)
         changes.write(layout.token, token, 0o600, owner, show=False)
@@ -198,12 +197,12 @@ def configure(
             units.install(layout.unit, node_unit, changes, layout.manager)
             if not user:
                 rootless.install(layout, layout.manager, changes)
-        if ends:
-            expiry.install(layout, settings, ends["time"], remover, changes)
+        if deadline:
+            expiry.install(layout, settings, deadline["time"], remover, changes)
         else:
             expiry.remove(layout, changes)
         if user:
-            _spare_from_needrestart(layout, changes)
+            _exclude_from_needrestart(layout, changes)
             _install_side_units(layout, settings, user, owner, changes)
             if changes.diff and not changes.check:
                 _relabel(layout)
@@ -240,10 +239,10 @@ def ensure(
     return {"need": "" if start else need, "runtime": runtime(Layout(settings))}
 
 
-def outlook(
+def preview(
     settings: Settings, address: str, variables: Mapping[str, str], index_url: str | None = None
 ) -> tuple[str, bool]:
-    """What `configure` would find the node to need, and if it would write, with the head, members and token it has."""
+    """Run `configure` in check mode with the node's current cluster. Return its need, and whether it would write."""
     layout, changes = Layout(settings), Changes(check=True)
     if not python_of(layout, settings):
         return "restart", True

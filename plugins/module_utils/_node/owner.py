@@ -12,7 +12,7 @@ from .._system.system import HostError
 from . import service
 
 
-def objection(layout: Layout, settings: Settings) -> str:
+def conflict(layout: Layout, settings: Settings) -> str:
     """Why this run may not change the cluster, if it may not."""
     if not settings.get("shared") or settings.get("take_over"):
         return ""
@@ -27,7 +27,7 @@ def objection(layout: Layout, settings: Settings) -> str:
 
 
 def require_own(layout: Layout, settings: Settings) -> None:
-    if problem := objection(layout, settings):
+    if problem := conflict(layout, settings):
         raise HostError(problem)
 
 

@@ -1,4 +1,4 @@
-"""One look at a host: what the controller must know, and whether Ray can run here. It leaves only a reservation."""
+"""Reports what the controller must know of a host, and checks that Ray can run there. It only reserves ports."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ def _check_host(layout: Layout) -> None:
 
 
 def _check_store(settings: Settings) -> None:
-    """Ray would refuse these only at its start, when the running node has been stopped."""
+    """Ray would refuse such a size only at its start, after the running node has been stopped."""
     size = settings["object_store_memory"] or 0
     room, place = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), "memory"
     if size > _SLOW_STORE_BYTES and os.path.isdir("/dev/shm") and "plasma-directory" not in settings["start_params"]:
@@ -77,18 +77,18 @@ def environment(layout: Layout, settings: Settings) -> dict[str, Any]:
     return {"lock": layout.read(lock.file_name(settings)) or None, "installed": installed}
 
 
-def foresee(
+def check_restart(
     layout: Layout,
     settings: Settings,
     address: str,
     variables: Mapping[str, str],
-    has: Mapping[str, Any],
+    environment_state: Mapping[str, Any],
     index_url: str | None = None,
 ) -> tuple[bool, bool]:
-    """Whether a running node is as these settings want it, and whether they restart it. A busy head refuses that."""
-    need, writes = node.outlook(settings, address, variables, index_url)
-    wanted = (has["lock"] or {}).get("id", "")
-    restarts = need == "restart" or (not settings["env_path"] and has["installed"] != wanted)
+    """Return whether the running node is up to date, and whether these settings restart it. Fail if that ends work."""
+    need, writes = node.preview(settings, address, variables, index_url)
+    wanted = (environment_state["lock"] or {}).get("id", "")
+    restarts = need == "restart" or (not settings["env_path"] and environment_state["installed"] != wanted)
     if restarts:
         busy.refuse_restart(layout, settings)
     return not need and not writes, restarts
@@ -111,13 +111,13 @@ def _look_for_node(
     try:
         _check_node(layout, {**settings, **found["ports"]}, found["address"], active, ssh.get("port"))
         outlook = (
-            foresee(layout, settings, found["address"], variables, found, index_url)
+            check_restart(layout, settings, found["address"], variables, found, index_url)
             if found["running"]
             else (False, False)
         )
     except HostError:
         if found["reserved"]:
-            layout.end_lease()
+            layout.end_reservation()
         raise
     found["settled"], found["restarts"] = outlook[0] and not found["driver_pending"], outlook[1]
 
@@ -146,7 +146,7 @@ def look_at_head(settings: Settings, check_token: bool, changes: Changes) -> dic
     layout = Layout(settings)
     found = _current_state(layout, settings)
     if check_token and found["running"]:
-        auth.require(layout, settings["start_timeout"], stop=not (changes.check or owner.objection(layout, settings)))
+        auth.require(layout, settings["start_timeout"], stop=not (changes.check or owner.conflict(layout, settings)))
     return found
 
 
@@ -163,13 +163,13 @@ def refuse_busy_restart(settings: Settings, variables: Mapping[str, str]) -> Non
     if written and service.is_active(layout) and layout.launcher_state().get("state") == "running":
         # It is not known yet whether the head can get an autoscaler, so it is assumed to keep what it has.
         scales = "--no-monitor" in written["arguments"] if settings["autoscaler"] is None else settings["autoscaler"]
-        has = environment(layout, settings)
-        foresee(layout, {**settings, "autoscaler": scales}, written["address"], variables, has)
+        environment_state = environment(layout, settings)
+        check_restart(layout, {**settings, "autoscaler": scales}, written["address"], variables, environment_state)
 
 
 def release(settings: Settings) -> None:
     """Give back the ports and the share of the host that `look` has reserved."""
-    Layout(settings).end_lease()
+    Layout(settings).end_reservation()
 
 
 def look(
@@ -187,7 +187,8 @@ def look(
     written, active = found["node"], found.pop("active")
     owner.require_own(layout, settings)
     if for_node and found["running"] and written["role"] == "head" and not check:
-        # Not left to the proof, which a run that fails on the way would never reach.
+        # The proof checks the token too, since Ray may restart before it, but a run that fails earlier never gets
+        # there.
         auth.stop_if_open(layout, auth.failures(layout))
     found["deadline"] = expiry.deadline(layout, settings["max_hours"] if settings.get("shared") else None)
     found["setup_pending"] = setup.pending(layout, settings)

@@ -83,7 +83,7 @@ def prove(
 ) -> dict[str, Any]:
     """`nodes` gives each name's `address`, and its `ports` as [port, whether something listens there].
 
-    A node that `joins` by itself is waited for. If `previous` is given, that wait returns its progress as `news`, and
+    A node that `joins` by itself is waited for. If `previous` is given, that wait returns its `progress`, and
     the caller calls again with it.
     """
     layout = Layout(settings)
@@ -93,14 +93,14 @@ def prove(
     if joining and previous is not None:
         poll = join_reports.startup_progress(layout, settings, joining, previous)
     if progress := service.wait(layout, timeout, poll=poll):
-        return {"news": progress}
+        return {"progress": progress}
     # This comes before the wait for workers, which could keep an unprotected head running for minutes.
     auth.require(layout, timeout)
     if settings["redis"] and settings["role"] == "head":
         _await_dashboard(layout, timeout)
     errors, progress = join_reports.await_workers(layout, settings, joining, previous) if joining else ({}, None)
     if progress:
-        return {"news": progress}
+        return {"progress": progress}
     milestones.note("proving")
     origin = layout.read("node.json")["address"]
     present = {name: node for name, node in nodes.items() if name not in errors}

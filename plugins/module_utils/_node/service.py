@@ -93,7 +93,7 @@ def _launch(layout: Layout) -> None:
     # Until the launcher has reported its state, a second run would not find it and would start another.
     while not layout.launcher_state() and launcher.poll() is None:
         time.sleep(0.01)
-    layout.end_lease()
+    layout.end_reservation()
 
 
 def _log_hint(layout: Layout) -> str:

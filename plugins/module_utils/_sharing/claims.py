@@ -243,7 +243,7 @@ def store(layout: Layout, settings: Settings, claim: Data, changes: Changes) -> 
             _publish(layout.public_claim, claim)
         # A detached node's claim counts only once it runs.
         if layout.manager or str(layout.software) in tenants.running():
-            layout.end_lease()
+            layout.end_reservation()
 
 
 def release(layout: Layout, changes: Changes) -> None:

@@ -94,7 +94,7 @@ class Layout:
         public = f"rayfleet-{os.geteuid()}-{self.name}-{fingerprint(str(self.software))[:8]}"
         self.public_claim, self.reservation = PUBLIC / f"{public}.json", PUBLIC / f"{public}-reserved.json"
 
-    def end_lease(self) -> None:
+    def end_reservation(self) -> None:
         with contextlib.suppress(OSError):
             self.reservation.unlink()
 

@@ -190,7 +190,7 @@ def test_clusters_of_the_last_release_are_holders_and_keep_even_what_they_have_i
 
 def test_a_node_without_a_unit_holds_its_place_only_while_it_runs_and_needs_no_claim_for_that():
     detached = Tenant("a", service="detached").up()
-    detached.layout.end_lease()
+    detached.layout.end_reservation()
     assert Tenant("b").probe(check=True).claim["block"] == 0
     (sharing_tenants.PROC / "77").mkdir()
     words = ["python", "-u", f"{detached.layout.launcher}/node/ray_start.py", *detached.arguments()]
@@ -272,9 +272,9 @@ def test_a_colleagues_cluster_of_the_same_name_is_refused_and_never_offered_for_
         remove._refuse_other_service(rootless)
     monkeypatch.setattr(sharing_tenants, "caller", lambda: "two")
     remove._refuse_other_service(rootless)
-    assert "belongs to one, not to two" in owner.objection(theirs.layout, theirs.settings)
+    assert "belongs to one, not to two" in owner.conflict(theirs.layout, theirs.settings)
     for leave in ({"owner": "one"}, {"take_over": True}):
-        assert not owner.objection(theirs.layout, {**theirs.settings, **leave})
+        assert not owner.conflict(theirs.layout, {**theirs.settings, **leave})
 
 
 def test_docker_is_given_the_limits_since_its_containers_leave_the_unit():
