@@ -1,0 +1,12 @@
+---
+compute:
+  children:
+    compute_head:
+      hosts:
+        head:
+    compute_nodes:
+      hosts:
+        worker1:
+databases:
+  hosts:
+    db1.example.com:

@@ -1,0 +1,3 @@
+---
+- name: Run the example
+  ansible.builtin.import_playbook: ../../../examples/platform/site.yml
