@@ -23,6 +23,15 @@ def test_a_limit_that_leaves_out_part_of_the_cluster_removes_nothing(cluster):
     assert cluster.shell("echo here") == "here"
 
 
+def test_somebody_else_s_down_does_not_remove_the_cluster(cluster, monkeypatch):
+    with monkeypatch.context() as patch:
+        cluster.become_a_stranger(patch)
+        done = cluster.play("down", "--diff", ok=None)
+    # Where each login has clusters of its own, the stranger's `down` finds none.
+    assert "ray_take_over=true" in done.text if done.code else not done.changed
+    assert cluster.shell("echo still here") == "still here"
+
+
 def test_a_limit_that_selects_the_way_to_the_head_is_honoured(cluster):
     assert re.search(r"head +\S+ +alive", cluster.play("status", "--limit", "all:!ray_workers").text)
 

@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import yaml
+from lab import LAB_DIR, api
 from ssh_cluster import ROOT, Cluster, run
 
 
@@ -14,11 +15,13 @@ class Target:
 
     # Whether `down` deletes the disk that the jobs' folders are on.
     erases = False
+    # The lab's host on which the playbooks reach the jobs' folders.
+    host = "head"
 
     def __init__(self, folder):
         self.folder, self.is_up = folder, False
         self.outputs = folder / "outputs"
-        self.file = self.content()
+        self.file, self.extra = self.content(), {}
         # Settings that restart the head.
         self.restart = {"ray_env_vars": {"CHANGED": "1"}}
 
@@ -32,6 +35,7 @@ class Target:
 
     def play(self, playbook, *arguments, ok=True, **variables):
         path = "site.yml" if playbook == "up" else f"playbooks/{playbook}.yml"
+        variables = {**self.extra, **variables}
         if self.erases and playbook in ("up", "down"):
             variables = {"ray_outputs_dir": str(self.outputs), **variables}
         done = run(["ansible-playbook", path, "-i", self.inventory(), "-e", json.dumps(variables), *arguments], ok)
@@ -46,6 +50,14 @@ class Target:
     def shell(self, command):
         """The output of a command on the head, run as a job with no working directory."""
         return re.search(r"<< (.*?) ?>>", self.submit(f"echo '<''<' $({command}) '>''>'", folder=None).text)[1]
+
+    def as_root_in(self, folder, command):
+        """Run a shell command as root in a job's folder."""
+        return api.execute(self.host, f"cd {folder} && {command}").stdout
+
+    def become_a_stranger(self, monkeypatch):
+        """From now on, the playbooks are run by somebody else who has chosen the same cluster name."""
+        monkeypatch.setitem(self.extra, "ray_owner", "stranger")
 
     def jobs(self):
         """By id, the status of each job that Ray lists."""
@@ -65,6 +77,9 @@ class Local(Target):
     def content(self):
         return yaml.safe_load(next((ROOT / "inventories/local").glob("*.yml")).read_text())
 
+    def as_root_in(self, folder, command):
+        return run(["sh", "-c", command], cwd=folder).output
+
 
 class Ssh(Target):
     lab = "--hosts 2 --baked"
@@ -75,6 +90,13 @@ class Ssh(Target):
 
 class Cloud(Target):
     erases = True
+    host = "lab-head"
+
+    def become_a_stranger(self, monkeypatch):
+        key = self.folder / "strangers-key"
+        run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key])
+        monkeypatch.setenv("LOGNAME", "stranger")
+        monkeypatch.setitem(self.file, "ssh", {**self.file["ssh"], "private_key_file": str(key)})
 
     def content(self):
         content = super().content()
@@ -93,10 +115,18 @@ class Gcp(Cloud):
 class Slurm(Target):
     lab = "--slurm --baked"
 
+    def become_a_stranger(self, monkeypatch):
+        monkeypatch.setitem(self.file, "login", self.file["login"].replace("user1", "user2"))
+
 
 class Kubernetes(Target):
     lab = "--kubernetes"
     erases = True
+
+    def as_root_in(self, folder, command):
+        """The stand-in for the kubelet keeps each pod's volumes in a folder of the lab."""
+        (real,) = LAB_DIR.glob(f"pods*/*/volumes/**/{Path(folder).name}")
+        return run(["sh", "-c", command], cwd=real).output
 
 
 # An inventory plugin that has no entry here fails tests/unit/test_tree.py, and tests/run.py runs every entry.

@@ -182,7 +182,7 @@ class Kubelet:
         for each in pod["spec"]["containers"][0].get("volumeMounts", ()):
             if each["mountPath"].startswith("/var/tmp/"):
                 mounts[each["mountPath"]] = top / "volumes" / each["name"]
-        script = "".join(f"mkdir -p {own} {path} && mount --bind {own} {path} && " for path, own in mounts.items())
+        script = "".join(f"mkdir -p {own} {path} && mount --rbind {own} {path} && " for path, own in mounts.items())
         own = {"HOME": str(home), "RAY_TMPDIR": "/var/tmp", "PIP_TARGET": site, "PYTHONPATH": site}
         own["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         own.update(RAY_USAGE_STATS_ENABLED="0", RAY_USAGE_STATS_REPORT_URL="disabled", RAY_DISABLE_MEMORY_MONITOR="1")
