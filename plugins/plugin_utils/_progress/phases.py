@@ -27,6 +27,8 @@ _BY_CLOUD_STAGE = {"plan": "check", "create": "create", "settle": "create"}
 
 def of_task(module: str, role: str, stage: object = None) -> str:
     """`module` and `role` are full names, and `stage` is the task's option of that name."""
+    if module.endswith("validate_argument_spec"):
+        return "check"
     module, role = (name.removeprefix(COLLECTION) if name.startswith(COLLECTION) else "" for name in (module, role))
     if module == "ray_cloud" or module.endswith("_cluster"):
         return _BY_CLOUD_STAGE.get(str(stage), OTHER)

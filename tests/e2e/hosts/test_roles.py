@@ -1,7 +1,5 @@
 """The roles in somebody else's playbook: tags, serial, strategies and group names. The tests run in order."""
 
-import json
-
 import pytest
 import yaml
 from ssh_cluster import HOSTS, Cluster, address, alive, fresh_hosts, node_ids, run, sh, until
@@ -31,13 +29,11 @@ class Theirs(Cluster):
         self.path.write_text(yaml.safe_dump(content))
         return str(self.path)
 
-    def apply(self, *arguments, ok=True, variables=None, **keywords):
+    def apply(self, *arguments, ok=True, **keywords):
         play = {"hosts": "boss:crew", "gather_facts": False, "roles": ROLES, "tasks": [SHOW], "handlers": [LISTEN]}
         path = self.path.with_name("play.yml")
         path.write_text(yaml.safe_dump([{**play, **keywords}]))
-        return run(
-            ["ansible-playbook", path, "-i", self.inventory(), "-e", json.dumps(variables or {}), *arguments], ok
-        )
+        return run(["ansible-playbook", path, "-i", self.inventory(), *arguments], ok)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -70,18 +66,20 @@ def test_serial_with_the_workers_first_is_refused(theirs):
 
 def test_a_phase_names_the_one_that_it_needs(theirs):
     assert "Include the tag ray_start" in theirs.apply("--tags=ray_verify", ok=False).text
-    done = theirs.apply("--tags=ray_start", variables={"ray_env_path": None}, ok=False)
+    done = theirs.apply("--tags=ray_start", ok=False)
     assert "Include the tag ray_env" in done.text and not done.changed
 
 
 def test_the_users_own_tag_runs_none_of_ours(theirs):
     done = theirs.apply("--tags=theirs", tasks=[{"ansible.builtin.raw": "true", "tags": "theirs"}])
-    assert "ok=" in done.text and not has("/etc/rayfleet") and not has("/var/tmp/rayfleet-*")
+    assert "ok=" in done.text and not has("/etc/rayfleet") and not has("/var/tmp/rayfleet-*-reserved.json")
 
 
 def test_the_phases_before_the_start_run_alone(theirs):
     assert not theirs.apply("--tags=ray_driver").changed
-    assert not theirs.apply("--tags=ray_env").changed and not has("/etc/set-up")
+    assert theirs.apply("--tags=ray_env").changed == has("/opt/rayfleet/ray/envs") == set(HOSTS) and not has(
+        "/etc/set-up"
+    )
     assert theirs.apply("--tags=ray_code").changed == has("/etc/set-up") == set(HOSTS)
     assert not has("/etc/rayfleet/ray/node.json")
 
