@@ -77,9 +77,8 @@ def test_the_users_own_tag_runs_none_of_ours(theirs):
 
 def test_the_phases_before_the_start_run_alone(theirs):
     assert not theirs.apply("--tags=ray_driver").changed
-    assert theirs.apply("--tags=ray_env").changed == has("/opt/rayfleet/ray/envs") == set(HOSTS) and not has(
-        "/etc/set-up"
-    )
+    assert theirs.apply("--tags=ray_env").changed == has("/opt/rayfleet/ray/envs") == set(HOSTS)
+    assert not has("/etc/set-up")
     assert theirs.apply("--tags=ray_code").changed == has("/etc/set-up") == set(HOSTS)
     assert not has("/etc/rayfleet/ray/node.json")
 
