@@ -10,6 +10,7 @@ from ansible import context
 from ..module_utils._core.settings import Settings
 from ..module_utils._core.values import InputError, listed, refuse
 from ..module_utils._core.versions import fingerprint
+from ..module_utils._system.records import Cluster, Probe
 from ..plugin_utils._access import jupyter_tls
 from ..plugin_utils._access.cache import Cache
 from ..plugin_utils._ansible import host_limit
@@ -86,7 +87,7 @@ class ActionModule(Action):
         if only_verifies and (stopped := [host for host, probe in self.probes.items() if not probe["node"]]):
             raise InputError(f"There is no node to verify on {listed(stopped)}. Include the tag ray_start.")
 
-    def _plan_nodes(self, common: Settings, at_head: Mapping[str, Any], network: str | None) -> dict[str, Any]:
+    def _plan_nodes(self, common: Settings, at_head: Probe, network: str | None) -> dict[str, Any]:
         head, running = self.head, bool(at_head.get("running"))
         for each in self.settings.values() if "rayfleet_cloud" not in self.vars else ():
             usage.require_target("hosts", each, ["up"])
@@ -113,9 +114,7 @@ class ActionModule(Action):
             plan.update(disruption=found[0]._asdict(), witness=found[1])
         return plan
 
-    def _require_all_can_follow(
-        self, head: str, settings: Settings, at_head: Mapping[str, Any], cluster: Mapping[str, Any]
-    ) -> None:
+    def _require_all_can_follow(self, head: str, settings: Settings, at_head: Probe, cluster: Cluster) -> None:
         """A change to the whole cluster needs every node in the run, and the head no later than the workers."""
         groups, selected = self.vars["groups"], self.vars["ansible_play_hosts_all"]
         nodes = {head, *groups.get(settings["workers_group"], []), *at_head["members"]} - set(selected)

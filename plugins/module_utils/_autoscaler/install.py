@@ -70,7 +70,7 @@ def install(
             units.remove(unit, changes)
             continue
         units.keep_running(unit, _unit(layout, command, description), stale, changes)
-    if limit and layout.read("node.json") and not changes.check:
+    if limit and layout.node() and not changes.check:
         try:
             Libraries(layout, config).install()
         except HostError as error:

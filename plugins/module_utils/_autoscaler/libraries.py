@@ -27,9 +27,9 @@ _OLDEST_PYTHON = (3, 10)
 class Libraries:
     def __init__(self, layout: Layout, config: Mapping[str, Any]) -> None:
         self.layout, self.config, self.places = layout, config, Places(layout)
-        node = layout.read("node.json")
+        node = layout.node()
         # A run that failed early leaves a head with limits and no node.
-        self.user: str = node.get("user", "nobody")
+        self.user: str = node.get("user") or "nobody"
         self.python, self.version = base_python(), "{}.{}".format(*sys.version_info)
         if sys.version_info < _OLDEST_PYTHON:
             if not node or "container" in node:

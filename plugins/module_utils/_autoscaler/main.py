@@ -111,7 +111,7 @@ class Autoscaler:
 
 
 def autoscaler(layout: Layout) -> None:
-    while Places(layout).paused_until() or not layout.read("node.json"):
+    while Places(layout).paused_until() or not layout.node():
         time.sleep(0.3)
     Autoscaler(layout).run()
 

@@ -51,7 +51,7 @@ class Silence:
 
     def watch(self, addresses: Mapping[str, str]) -> None:
         """The live Spot nodes' addresses, by node id."""
-        port = self.layout.read("node.json")["ports"]["raylet"] if addresses else 0
+        port = self.layout.node()["ports"]["raylet"] if addresses else 0
         self.nodes = [SpotNode(node_id, address, port) for node_id, address in addresses.items()]
 
     def look(self) -> None:

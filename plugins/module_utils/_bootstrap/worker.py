@@ -22,6 +22,7 @@ from .._env import existing_env, setup
 from .._node import node, probe, service
 from .._system import milestones
 from .._system.changes import Changes
+from .._system.records import Probe
 from .._system.system import HostError, masked
 from . import endpoint, peer_transfer, resume
 
@@ -43,7 +44,7 @@ def _address_toward(url: str) -> str:
         return str(route.getsockname()[0])
 
 
-def _install(plan: Mapping[str, Any], found: Mapping[str, Any], changes: Changes) -> None:
+def _install(plan: Mapping[str, Any], found: Probe, changes: Changes) -> None:
     settings, sources = plan["settings"], (plan["index_url"], plan["conda_channel"], plan["container_login"])
     if given := found.get("given_env"):
         if given["python"] != plan["python"] or given["ray"] not in (None, plan["ray"]):

@@ -20,7 +20,7 @@ def run(_: Changes, settings: Settings, disruption: Data) -> Data:
     layout, planned = Layout(settings), Disruption(**disruption)
     if problem := owner.conflict(layout, settings):
         return {"foreign": problem}
-    node = layout.read("node.json")
+    node = layout.node()
     running = busy.running_work(layout, planned) if node and service.is_active(layout) else RunningWork()
     found = {"running": running, "heads": owner.head_addresses(layout)}
     if not planned.erases or not layout.data.exists():

@@ -14,7 +14,7 @@ from .dispatch import Data
 
 
 def _running(layout: Layout) -> list[str]:
-    if not layout.read("node.json"):
+    if not layout.node():
         return []
     try:
         return jobs.running(Dashboard(layout))

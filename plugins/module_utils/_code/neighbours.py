@@ -22,6 +22,7 @@ from .._system import code_paths
 from .._system import layout as folders
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
+from .._system.records import Claim
 
 _INHERITED = "inherited-*.json"
 
@@ -46,14 +47,14 @@ class Neighbour(NamedTuple):
         return path in self.files if self.config else any(is_within(path, place) for place in self.places)
 
 
-def _neighbour(holder: tenants.Holder) -> Neighbour:
-    if holder["uid"] != os.geteuid():
-        return Neighbour(holder["name"], holder.get("places", ()))
-    folder = Path(holder["folder"])
-    config = folders.CONFIG / folder.name if holder["service"] == "systemd" else folder / "config"
+def _neighbour(claim: Claim) -> Neighbour:
+    if claim["uid"] != os.geteuid():
+        return Neighbour(claim["name"], claim.get("places", ()))
+    folder = Path(claim["folder"])
+    config = folders.CONFIG / folder.name if claim["service"] == "systemd" else folder / "config"
     record = read_json(str(config / code_paths.RECORD))
     places = [*record.get("mounts", ()), *record.get("repos", ())]
-    return Neighbour(holder["name"], places, config, frozenset(code_paths.files_of(record)))
+    return Neighbour(claim["name"], places, config, frozenset(code_paths.files_of(record)))
 
 
 class Neighbours:
@@ -66,7 +67,7 @@ class Neighbours:
 
     @cached_property
     def all(self) -> list[Neighbour]:
-        others = {(holder["folder"], holder["uid"]): holder for holder in reversed(tenants.everyone())}
+        others = {(claim["folder"], claim["uid"]): claim for claim in reversed(tenants.everyone())}
         others.pop((str(self.layout.software), os.geteuid()), None)
         return [neighbour for neighbour in map(_neighbour, others.values()) if neighbour.places]
 

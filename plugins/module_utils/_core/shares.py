@@ -29,24 +29,24 @@ def ending(expiry: Mapping[str, Any] | None) -> list[str]:
     ]
 
 
-def share(holder: Mapping[str, Any], cards: Sequence[str]) -> str:
-    numbers = [str(number) for number, card in enumerate(cards) if card in holder["gpus"]]
+def share(claim: Mapping[str, Any], cards: Sequence[str]) -> str:
+    numbers = [str(number) for number, card in enumerate(cards) if card in claim["gpus"]]
     parts = (
-        holder["cpus"] and f"{holder['cpus']:g} CPU",
-        holder["memory"] and f"{size(holder['memory'])} memory",
-        holder["store"] and f"{size(holder['store'])} store",
+        claim["cpus"] and f"{claim['cpus']:g} CPU",
+        claim["memory"] and f"{size(claim['memory'])} memory",
+        claim["store"] and f"{size(claim['store'])} store",
         f"GPU {'+'.join(numbers)}" if numbers else "",
-        holder["priority"] and f"priority {holder['priority']:g}",
+        claim["priority"] and f"priority {claim['priority']:g}",
     )
     return ", ".join(filter(None, parts)) or "no limits"
 
 
-def end(holder: Mapping[str, Any]) -> str:
-    if holder["until"]:
-        return f"reserved by a run until {moment(holder['until'])}"
-    return f"ends {moment(holder['expires'])}" if holder["expires"] else "no end"
+def end(claim: Mapping[str, Any]) -> str:
+    if claim["until"]:
+        return f"reserved by a run until {moment(claim['until'])}"
+    return f"ends {moment(claim['expires'])}" if claim["expires"] else "no end"
 
 
-def describe(holder: Mapping[str, Any], cards: Sequence[str]) -> str:
-    held = ",".join(ports.spelled(holder["spans"]))
-    return f"{holder['name']} of {holder['owner']}: {share(holder, cards)}; ports {held}; {end(holder)}"
+def describe(claim: Mapping[str, Any], cards: Sequence[str]) -> str:
+    held = ",".join(ports.spelled(claim["spans"]))
+    return f"{claim['name']} of {claim['owner']}: {share(claim, cards)}; ports {held}; {end(claim)}"

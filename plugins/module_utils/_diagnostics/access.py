@@ -11,6 +11,7 @@ from typing import Any
 from .._core.settings import Settings
 from .._env.env import base_python
 from .._launcher import shell, trees
+from .._launcher.config import NodeFile
 from .._system.changes import Changes
 from .._system.layout import SIGNATURE, Layout
 from .._system.programs import source
@@ -20,8 +21,8 @@ _START = "import sys; sys.path.insert(0, sys.argv.pop(1)); from node.shell impor
 _SFTP = ("/usr/lib/openssh/sftp-server", "/usr/libexec/openssh/sftp-server", "/usr/libexec/ssh/sftp-server")
 
 
-def _node(layout: Layout) -> dict[str, Any]:
-    if not (node := layout.read("node.json")):
+def _node(layout: Layout) -> NodeFile:
+    if not (node := layout.node()):
         raise HostError(f"This host is no node of a cluster named {layout.name}. Run site.yml first.")
     return node
 
@@ -38,7 +39,7 @@ def _as(user: str | None) -> str:
     )
 
 
-def _install_shell(layout: Layout, node: dict[str, Any], changes: Changes) -> str:
+def _install_shell(layout: Layout, node: NodeFile, changes: Changes) -> str:
     contained = "container" in node
     start = [node["python"] if contained else base_python(), "-IBS", "-c", _START, layout.launcher, layout.config]
     words = shlex.join(map(str, [layout.software / "exec", "-e", "TERM", *start] if contained else start))
@@ -86,7 +87,7 @@ def head(layout: Layout, login_uid: int | None, changes: Changes) -> dict[str, A
     return {
         "settings": {
             "auth_mode": node["environment"]["RAY_AUTH_MODE"],
-            "dashboard_host": node["dashboard_host"].replace("0.0.0.0", "127.0.0.1"),
+            "dashboard_host": str(node["dashboard_host"]).replace("0.0.0.0", "127.0.0.1"),
             "dashboard_port": node["ports"]["dashboard"],
             "port": node["ports"]["gcs"],
         },
@@ -107,7 +108,7 @@ def mounts_in_dest(settings: Settings, home: str) -> list[str]:
 
 def _user(layout: Layout) -> str | None:
     """After `down`, what was kept is root's or the login's."""
-    user: str | None = layout.read("node.json").get("user")
+    user: str | None = layout.node().get("user")
     return user or ("root" if layout.systemd else None)
 
 

@@ -108,7 +108,7 @@ def _token_problem(layout: Layout, node: Mapping[str, Any], settings: Settings, 
 def look(settings: Settings, ssh_address: str | None) -> dict[str, Any]:
     began = time.time()
     layout = Layout(settings)
-    node = layout.read("node.json")
+    node = layout.node()
     found: dict[str, Any] = {"role": settings["role"], "pool": settings["pool"], "state": "absent", "address": None}
     if node:
         state = layout.launcher_state() if service.is_active(layout) else {"state": "stopped"}
@@ -117,10 +117,10 @@ def look(settings: Settings, ssh_address: str | None) -> dict[str, Any]:
     else:
         with contextlib.suppress(HostError):
             found["address"] = network.node_address(settings["network"], ssh_address)
-    planned = {"ports": ports.named(settings, settings["role"]), "worker_ports": settings["worker_ports"], **node}
+    named = node.get("ports") or ports.named(settings, settings["role"])
     return {
         **found,
-        "ports": _ports(planned["ports"], planned["worker_ports"]),
+        "ports": _ports(named, node.get("worker_ports", settings["worker_ports"])),
         "disks": _disks(layout),
         "shm": _shared_memory(settings),
         "driver": gpus.problem(gpus.policy(settings)),

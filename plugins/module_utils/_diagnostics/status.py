@@ -39,9 +39,8 @@ def losses(records: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
 def look(settings: Settings) -> dict[str, Any]:
     layout = Layout(settings)
     dashboard, scaling = Dashboard(layout), report.look(layout)
-    ends = expiry.stored(layout)
-    if ends:
-        ends["enforced"] = expiry.is_enforced(layout)
+    stored = expiry.stored(layout)
+    ends = stored and {**stored, "enforced": expiry.is_enforced(layout)}
     try:
         records = dashboard.listed("nodes")
     except HostError as error:

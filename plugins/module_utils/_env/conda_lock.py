@@ -7,9 +7,9 @@ import re
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from .._core import versions
+from .._system.records import Lock
 from .._system.system import HostError
 from .conda import Conda, Record, path_of
 
@@ -36,7 +36,7 @@ def _preferred_pins(specs: Sequence[str], earlier: Sequence[str]) -> list[list[s
     return [list(choice) for choice in dict.fromkeys(map(tuple, choices)) if choice]
 
 
-def _records(conda: Conda, lock: Mapping[str, Any], target: str, glibc: str, earlier: Sequence[str]) -> list[Record]:
+def _records(conda: Conda, lock: Lock, target: str, glibc: str, earlier: Sequence[str]) -> list[Record]:
     asked = lock["inputs"]["conda"]
     # Once one platform is solved, every other needs the same patch version.
     solved = any("conda" in entry for entry in lock["platforms"].values())
@@ -62,7 +62,7 @@ def _records(conda: Conda, lock: Mapping[str, Any], target: str, glibc: str, ear
 
 
 def solve(
-    conda: Conda, lock: Mapping[str, Any], target: str, glibc: str, earlier: Sequence[str]
+    conda: Conda, lock: Lock, target: str, glibc: str, earlier: Sequence[str]
 ) -> tuple[str, list[str], list[Path]]:
     """The exact Python, the packages' paths in the channel, and the folders of those that are written for Python."""
     records = _records(conda, lock, target, glibc, earlier)
@@ -103,7 +103,7 @@ def as_wheels(packages: Sequence[Path], folder: Path) -> dict[str, Path]:
     return dict(filter(None, (_as_wheel(path.read_text("utf-8", "replace"), folder) for path in files)))
 
 
-def chooses_ray(lock: Mapping[str, Any], supplied: Mapping[str, Path]) -> bool:
+def chooses_ray(lock: Lock, supplied: Mapping[str, Path]) -> bool:
     """Whether the environment itself says which Ray it has."""
     settled = lock["inputs"]["ray"] or any("pip" in entry for entry in lock["platforms"].values())
     if settled or "conda" not in lock["inputs"]:

@@ -9,6 +9,7 @@ from .._core import versions
 from .._core.settings import Settings
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
+from .._system.records import Lock
 from .._system.system import HostError, tail
 from . import engine as engines
 from . import existing_env, layers, lock
@@ -89,13 +90,13 @@ def _pin_image(
 
 def resolve(
     settings: Settings, kinds: Sequence[Data], changes: Changes, index_url: str | None = None, login: Any = None
-) -> dict[str, Any]:
+) -> Lock:
     """The lock, with an entry for each kind's `image`. All entries have the Python and Ray of the one that `leads`."""
     layout, path = Layout(settings), lock.file_name(settings)
     with changes.lock(layout.software, layout.mode):
-        before = layout.read(path)
+        before = lock.stored(layout, settings) or {}
         images = dict(before.get("images", {}))
-        cluster = {key: before[key] for key in ("python", "ray")} if before else None
+        cluster = {"python": before["python"], "ray": before["ray"]} if before else None
         engine = _engine(layout, settings, login)
         engines.ensure(engine.name, changes)
         if changes.check:
@@ -110,8 +111,9 @@ def resolve(
             require_versions(image, images[image], settings, others)
             cluster = others or {key: images[image][key] for key in ("python", "ray")}
         agreeing = {image: entry for image, entry in images.items() if (cluster or {}).items() <= entry.items()}
-        found = {"inputs": lock.inputs_of(settings), "source": "container", "platforms": {}, "images": agreeing}
-        found.update(cluster or {})
+        found: Lock = {"inputs": lock.inputs_of(settings), "source": "container", "platforms": {}, "images": agreeing}
+        if cluster:
+            found["python"], found["ray"] = cluster["python"], cluster["ray"]
         found["id"] = versions.fingerprint(found)
         changes.write(layout.config / path, to_json(found), show=False)
     return found
@@ -145,7 +147,7 @@ def installed(layout: Layout, settings: Settings) -> str | None:
     return record["lock"]["id"] if same and not engine.call("image", "inspect", image["name"]).returncode else None
 
 
-def install(settings: Settings, pinned: Data, changes: Changes, index_url: str | None = None, login: Any = None) -> str:
+def install(settings: Settings, pinned: Lock, changes: Changes, index_url: str | None = None, login: Any = None) -> str:
     """Make the lock's image this node's, and return the interpreter in it."""
     layout, image = Layout(settings), settings["container_image"] or ""
     with changes.lock(layout.software, layout.mode):

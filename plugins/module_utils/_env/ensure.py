@@ -5,25 +5,26 @@ SSH hosts, cloud workers and Slurm's login node all choose among the three here.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from .._core.settings import Settings
 from .._system.changes import Changes
+from .._system.records import Lock
 from . import container_image, env, existing_env
 from . import lock as locks
 
 
 def resolve(
     settings: Settings,
-    hosts: Sequence[Mapping[str, Any]],
+    hosts: Sequence[Any],
     changes: Changes,
     index_url: str | None = None,
     conda_channel: str | None = None,
     login: Any = None,
-    head_lock: dict[str, Any] | None = None,
+    head_lock: Lock | None = None,
 ) -> dict[str, Any]:
-    """Return the `lock` that covers these kinds of host. The user's own environment has none.
+    """Return the `lock` for `hosts`, which are kinds of host or else images. The user's own environment has none.
 
     A cloud worker passes the `head_lock`, which is extended to its platform if need be and is not stored.
     """
@@ -38,7 +39,7 @@ def resolve(
 
 def install(
     settings: Settings,
-    lock: Mapping[str, Any],
+    lock: Lock,
     ray_version: str,
     changes: Changes,
     index_url: str | None = None,

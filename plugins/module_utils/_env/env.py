@@ -8,9 +8,7 @@ import platform
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from .._core import versions
 from .._core.settings import Settings
@@ -18,6 +16,7 @@ from .._launcher import trees
 from .._launcher.config import MARKER
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
+from .._system.records import HostKind, Lock
 from .._system.system import HostError, run
 from . import activation, ray_version
 from .conda import Conda, this_platform
@@ -60,7 +59,7 @@ os._exit(0)
 """
 
 
-def this_host() -> dict[str, str]:
+def this_host() -> HostKind:
     glibc = os.confstr("CS_GNU_LIBC_VERSION") if platform.system() == "Linux" else None
     return {"platform": this_platform(), "python": platform.python_version(), "glibc": (glibc or "0.0").split()[-1]}
 
@@ -81,11 +80,11 @@ def require_space(path: Path, needed: int, purpose: str) -> None:
         )
 
 
-def _variables(lock: Mapping[str, Any]) -> dict[str, str]:
+def _variables(lock: Lock) -> dict[str, str]:
     return dict(sorted(lock["inputs"].get("conda", {}).get("variables", {}).items()))
 
 
-def _folder(layout: Layout, lock: Mapping[str, Any]) -> Path:
+def _folder(layout: Layout, lock: Lock) -> Path:
     entry = lock["platforms"].get(this_platform(), {})
     conda = entry.get("conda") if needs_conda(lock, platform.python_version()) else None
     return layout.envs / versions.fingerprint([lock["python"], entry.get("pip"), conda, *_variables(lock).items()])
@@ -110,7 +109,7 @@ def python_of(layout: Layout, settings: Settings) -> str | None:
     return layout.read("env.json").get("python")
 
 
-def _build(layout: Layout, folder: Path, lock: Mapping[str, Any], uv: Uv, conda_channel: str | None) -> None:
+def _build(layout: Layout, folder: Path, lock: Lock, uv: Uv, conda_channel: str | None) -> None:
     entry = lock["platforms"][this_platform()]
     python = folder / "bin" / "python"
     if needs_conda(lock, platform.python_version()):
@@ -152,7 +151,7 @@ def _build(layout: Layout, folder: Path, lock: Mapping[str, Any], uv: Uv, conda_
 
 
 def _remove_old(layout: Layout, current: Path, changes: Changes) -> None:
-    pythons = filter(None, (layout.read("node.json").get("python"), layout.launcher_state().get("python")))
+    pythons = filter(None, (layout.node().get("python"), layout.launcher_state().get("python")))
     in_use = {current.resolve(), *(Path(python).parent.parent.resolve() for python in pythons)}
     folders = sorted(layout.envs.iterdir(), key=lambda folder: folder.stat().st_mtime)
     for folder in folders[:-KEPT]:
@@ -164,7 +163,7 @@ def _remove_old(layout: Layout, current: Path, changes: Changes) -> None:
 
 def install(
     settings: Settings,
-    lock: Mapping[str, Any],
+    lock: Lock,
     changes: Changes,
     index_url: str | None = None,
     conda_channel: str | None = None,

@@ -11,6 +11,7 @@ from typing import Any
 from .._core.settings import Settings
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
+from .._system.records import ExistingEnv
 from .._system.system import HostError, run
 from .env import python_of
 from .index import sources
@@ -78,6 +79,11 @@ def inspect(settings: Settings) -> dict[str, Any]:
     asked = [package for package in settings["pip_packages"] if package not in added]
     failure = f"The Python of {setting_of(settings)} {settings['env_path']!r} does not run"
     return parse_inspection(run([python, "-IB", "-c", INSPECT], failure, stdin=json.dumps(asked), user=owner).stdout)
+
+
+def summary(settings: Settings) -> ExistingEnv:
+    found = inspect(settings)
+    return {"python": found["python"], "ray": found["ray"], "complete": found["complete"]}
 
 
 def complete(settings: Settings, ray_version: str, changes: Changes, index_url: str | None = None) -> str:

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from .._core import versions
 from .._core.settings import Settings
@@ -14,6 +14,7 @@ from .._launcher import trees
 from .._system import gpu
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
+from .._system.records import HostKind, Lock, PlatformPins
 from .._system.system import HostError
 from . import conda_lock
 from .conda import Conda, this_platform
@@ -44,6 +45,11 @@ def file_name(settings: Settings) -> str:
     return f"locks/{versions.fingerprint(inputs_of(settings))}.json"
 
 
+def stored(layout: Layout, settings: Settings) -> Lock | None:
+    """This host's lock for these settings, if it has one."""
+    return cast(Lock, layout.read(file_name(settings))) or None
+
+
 def choose_python(asked: str | None, found: Sequence[str]) -> tuple[str, str]:
     """The version and its source: the hosts' own if they agree and Ray runs on it."""
     usable = [version for version in found if versions.minor(version) in versions.HOST_PYTHONS]
@@ -54,21 +60,21 @@ def choose_python(asked: str | None, found: Sequence[str]) -> tuple[str, str]:
     return versions.minor(max(usable, key=versions.numbers, default=versions.DEFAULT_PYTHON)), "conda"
 
 
-def _new_lock(settings: Settings, hosts: Sequence[Mapping[str, str]], current: Mapping[str, Any]) -> dict[str, Any]:
+def _new_lock(settings: Settings, hosts: Sequence[HostKind], current: Lock) -> Lock:
     """A lock with no packages yet. It keeps the current lock's Ray and Python unless the user has changed those."""
     inputs = inputs_of(settings)
-    lock = {"inputs": inputs, "ray": inputs["ray"] or versions.RAY, "platforms": {}}
+    lock: Lock = {"inputs": inputs, "ray": inputs["ray"] or versions.RAY, "platforms": {}}
     lock["python"], lock["source"] = choose_python(inputs["python"], [host["python"] for host in hosts])
     if current and current["inputs"]["ray"] == inputs["ray"]:
         lock["ray"] = current["ray"]
     if "conda" in inputs:
         lock["source"] = "conda"
     elif current and current["inputs"]["python"] == inputs["python"] and "container" not in current["inputs"]:
-        lock.update(python=current["python"], source=current["source"])
+        lock["python"], lock["source"] = current["python"], current["source"]
     return lock
 
 
-def _pin(uv: Uv, lock: dict[str, Any], target: str, glibc: str, preferred: str, supplied: Sequence[Path] = ()) -> str:
+def _pin(uv: Uv, lock: Lock, target: str, glibc: str, preferred: str, supplied: Sequence[Path] = ()) -> str:
     """Resolve pip's packages. `supplied` are the folders of conda's, which pip must accept as they are."""
     options = ["--no-header", "--no-annotate", "--python", sys.executable, "--python-version", lock["python"]]
     if target.startswith("Linux"):
@@ -103,7 +109,9 @@ def _pin(uv: Uv, lock: dict[str, Any], target: str, glibc: str, preferred: str, 
     return text
 
 
-def _extend(lock: dict[str, Any], hosts: Sequence[Mapping[str, str]], uv: Uv, channel: str | None, old: Any) -> None:
+def _extend(
+    lock: Lock, hosts: Sequence[HostKind], uv: Uv, channel: str | None, old: Mapping[str, PlatformPins]
+) -> None:
     """Add what these hosts need and the lock lacks, and change nothing that it has."""
     for target in sorted({host["platform"] for host in hosts}, key=lambda name: name != this_platform()):
         group = [host for host in hosts if host["platform"] == target]
@@ -124,27 +132,27 @@ def _extend(lock: dict[str, Any], hosts: Sequence[Mapping[str, str]], uv: Uv, ch
     lock.setdefault("id", versions.fingerprint(lock))
 
 
-def needs_conda(lock: Mapping[str, Any], host_python: str) -> bool:
+def needs_conda(lock: Lock, host_python: str) -> bool:
     return bool(lock["source"] == "conda" or lock["python"] != host_python)
 
 
-def covers(lock: Mapping[str, Any], host: Mapping[str, str]) -> bool:
+def covers(lock: Lock, host: HostKind) -> bool:
     entry = lock.get("platforms", {}).get(host["platform"], {})
     return "pip" in entry and ("conda" in entry or not needs_conda(lock, host["python"]))
 
 
 def resolve(
     settings: Settings,
-    hosts: Sequence[Mapping[str, str]],
+    hosts: Sequence[HostKind],
     changes: Changes,
     index_url: str | None = None,
     conda_channel: str | None = None,
-) -> dict[str, Any]:
+) -> Lock:
     """The lock for these settings, covering these hosts (each a `platform`, `python` and `glibc`)."""
     layout = Layout(settings)
     with changes.lock(layout.software, layout.mode), trees.temporary() as scratch:
         current = layout.read("env.json").get("lock", {})
-        lock = layout.read(file_name(settings)) or _new_lock(settings, hosts, current)
+        lock = stored(layout, settings) or _new_lock(settings, hosts, current)
         if changes.check and settings["wheel_dir"] and not wheel_folder(layout, settings).exists():
             # Check mode has not copied the controller's folder, so there is nothing to resolve from.
             changes.note("resolve the packages from ray_wheel_dir")
@@ -160,11 +168,11 @@ def resolve(
 
 def extend(
     settings: Settings,
-    lock: dict[str, Any],
-    host: Mapping[str, str],
+    lock: Lock,
+    host: HostKind,
     index_url: str | None,
     channel: str | None,
-) -> dict[str, Any]:
+) -> Lock:
     """The head's lock, for a worker whose image the head has not seen: the same Python and the same pins."""
     if not covers(lock, host):
         layout = Layout(settings)

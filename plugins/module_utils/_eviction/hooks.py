@@ -20,7 +20,7 @@ def _as_ray(folder: str | None) -> dict[str, Any]:
     if not folder:
         return {"env": dict(os.environ), "cwd": "/"}
     node = Node(folder)
-    entry = pwd.getpwnam(node.settings["user"])
+    entry = pwd.getpwnam(str(node.settings["user"]))
     env = {**node.environment(), "HOME": entry.pw_dir, "USER": entry.pw_name}
     # With the marker, a hook would be ended together with Ray.
     del env[MARKER]

@@ -6,7 +6,6 @@ import glob
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from .._code import place
 from .._core.settings import Settings
@@ -15,22 +14,23 @@ from .._launcher import processes
 from .._system import code_paths
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
+from .._system.records import Lock
 from .._system.system import HostError, run, which
 from . import identity, leaks
 
 
-def read_lock(settings: Settings) -> dict[str, Any]:
+def read_lock(settings: Settings) -> dict[str, Lock | None]:
     """This host's `lock` for these settings, if it has one."""
-    return {"lock": Layout(settings).read(lock.file_name(settings)) or None}
+    return {"lock": lock.stored(Layout(settings), settings)}
 
 
-def prepare(settings: Settings, controller: str, given: Mapping[str, Any] | None, changes: Changes) -> None:
+def prepare(settings: Settings, controller: str, given: Lock | None, changes: Changes) -> None:
     """Refuse a host that must not be wiped, and give any other the lock to install from."""
     identity.require_a_builder(controller)
     adopt(settings, given, changes)
 
 
-def adopt(settings: Settings, given: Mapping[str, Any] | None, changes: Changes) -> None:
+def adopt(settings: Settings, given: Lock | None, changes: Changes) -> None:
     """A host that has a lock for its settings resolves none."""
     if given:
         changes.write(Layout(settings).config / lock.file_name(settings), to_json(given), show=False)

@@ -12,7 +12,7 @@ from .._core.versions import fingerprint
 from .._sharing import claims, limits
 from .._system import firewall, network, units
 from .._system.changes import Changes, to_json
-from .._system.layout import CLAIM, Layout
+from .._system.layout import Layout
 from .._system.programs import source
 from .._system.system import HostError, run
 from . import entry, packages, process
@@ -80,13 +80,13 @@ def configure(
     if not settings["jupyter"]:
         process.remove(layout, changes)
         return {}
-    node = layout.read("node.json")
+    node = layout.node()
     if changes.check and not node:
         changes.note("install and start JupyterLab")
         return {}
     if node.get("role") != "head":
         raise HostError(f"This host is not the head of a cluster named {layout.name}. Apply the role ray_node first.")
-    if claim := layout.read(CLAIM):
+    if claim := layout.claim():
         settings = {**settings, **claims.chosen_ports(settings, claim)}
     _refuse_taken(layout, settings["jupyter_port"])
     stored = layout.config / "jupyter_token"

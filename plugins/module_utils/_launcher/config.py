@@ -6,7 +6,7 @@ import json
 import os
 import zlib
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 from . import proxies
 
@@ -36,6 +36,36 @@ PIP_CONFIG, UV_CONFIG, PROGRAMS = "pip.conf", "uv/uv.toml", "bin"
 # Variables that would win over those two files.
 _PIP_SOURCES = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_NO_INDEX")
 _UV_SOURCES = ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_CONFIG_FILE")
+
+
+class NodeFile(TypedDict, total=False):
+    """The content of node.json. Any change to it restarts the node, so an unused feature adds no key."""
+
+    role: str
+    address: str
+    # The head's address and GCS port.
+    head: list[Any]
+    # The command line and variables of `ray start`.
+    arguments: list[str]
+    environment: dict[str, str]
+    ports: dict[str, int]
+    worker_ports: list[int]
+    dashboard_host: str | None
+    python: str
+    user: str | None
+    # The paths of the data folder, the launcher's state, Ray's temp dir and, without root, the public claim.
+    data: str
+    state: str
+    temp: str
+    claim: str
+    drain_seconds: int
+    log_size: int
+    # What prepare.py does before each start.
+    gpus: dict[str, Any]
+    pre_start: list[str]
+    # Fingerprints of the unit and the container, so that a change to those restarts the node too.
+    unit: str
+    container: str
 
 
 def read_json(path: str) -> dict[str, Any]:
@@ -78,7 +108,7 @@ class Node:
                 contents.append(file.read())
         self.folder = folder
         self.digest = digest(*contents)
-        self.settings: dict[str, Any] = json.loads(contents[0])
+        self.settings: NodeFile = json.loads(contents[0])
         self.variables: dict[str, str] = json.loads(contents[1])["variables"]
         self.token = contents[2].decode().strip()
 

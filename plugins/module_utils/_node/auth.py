@@ -39,7 +39,8 @@ def _check_ports(node: Node) -> list[Answer]:
     if settings["role"] != "head":
         # A worker knows no other port of its head.
         return [answer for answer in [auth_check.gcs(host, port, tls)] if answer.verdict != auth_check.REFUSED]
-    dashboard = settings["dashboard_host"].replace("0.0.0.0", LOOPBACK), settings["ports"]["dashboard"]
+    listens = str(settings["dashboard_host"])
+    dashboard = LOOPBACK if listens == "0.0.0.0" else listens, settings["ports"]["dashboard"]
     return auth_check.failures(dashboard, (host, port), (host, settings["ports"]["client"]), tls)
 
 

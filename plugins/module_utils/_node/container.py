@@ -90,7 +90,7 @@ def check(layout: Layout, settings: Settings, spec: Data, arguments: Sequence[st
             "and that any user may read the image's Python; or set ray_user to root"
         )
         _trial_run(spec, ["-sBc", _FINDS_RAY], failure)
-    if settings["start_params"] and layout.read("node.json").get("arguments") != arguments:
+    if settings["start_params"] and layout.node().get("arguments") != arguments:
         failure = f"ray_start_params is {settings['start_params']!r}, and `ray start` refuses it"
         _trial_run(spec, [layout.launcher / "node/ray_start.py", "--check", *arguments], failure)
 

@@ -27,11 +27,13 @@ from .._launcher import (
     trees,
     watch,
 )
+from .._launcher.config import NodeFile
 from .._ray import command
 from .._sharing import claims, expiry, limits
 from .._system import account, firewall, gpu, programs, rootless, units
 from .._system.changes import Changes, to_json
 from .._system.layout import SIGNATURE, Layout, is_plain
+from .._system.records import Cluster, Runtime
 from .._system.system import HostError, login, run, which
 from . import container, eviction, redis, service, unit
 
@@ -71,9 +73,9 @@ def _plain_path(layout: Layout, python: str, changes: Changes) -> str:
     return str(link / "bin" / "python")
 
 
-def _check_before_restart(layout: Layout, node: Mapping[str, Any], settings: Settings) -> None:
+def _check_before_restart(layout: Layout, node: NodeFile, settings: Settings) -> None:
     """Check that Ray's account can run the environment, and that Ray accepts ray_start_params, before a restart."""
-    before = layout.read("node.json")
+    before = layout.node()
     if (
         node["user"]
         and settings["env_path"]
@@ -113,9 +115,9 @@ def _install_side_units(layout: Layout, settings: Settings, user: str, owner: in
         redis.install(layout, settings, user, owner, changes)
 
 
-def _as_stored(layout: Layout, node: Mapping[str, Any]) -> Mapping[str, Any]:
+def _as_stored(layout: Layout, node: NodeFile) -> NodeFile:
     """Keep a stored node.json that differs only in timeouts. The launcher sets those, and a change restarts Ray."""
-    stored = layout.read("node.json")
+    stored = layout.node()
     env = {name: value for name, value in stored.get("environment", {}).items() if name not in config.TIMEOUTS}
     if config.KEEPALIVE in stored.get("environment", {}):
         env[config.KEEPALIVE] = config.TIMEOUTS[config.KEEPALIVE]
@@ -125,7 +127,7 @@ def _as_stored(layout: Layout, node: Mapping[str, Any]) -> Mapping[str, Any]:
 def configure(
     settings: Settings,
     address: str,
-    cluster: Mapping[str, Any],
+    cluster: Cluster,
     token: str,
     variables: Mapping[str, str],
     changes: Changes,
@@ -146,11 +148,12 @@ def configure(
         changes.folder(layout.data, 0o700)
     claim = claims.confirm(layout, settings, variables, cluster, changes.check)
     if deadline := cluster.get("expiry"):
-        claim.update(hours=deadline["hours"], expires=deadline["time"])
+        claim["hours"], claim["expires"] = deadline["hours"], deadline["time"]
     num_gpus, gpu_variables = limits.gpus_for_ray(layout, settings, claim, variables)
     settings = {**settings, **claims.chosen_ports(settings, claim), "num_gpus": num_gpus}
     python = _plain_path(layout, python, changes)
-    node = {**command.describe(settings, layout, address, tuple(cluster["head"])), "python": python, "user": user}
+    node = command.describe(settings, layout, address, tuple(cluster["head"]))
+    node["python"], node["user"] = python, user
     node["environment"].update(redis.environment(layout, settings, token), **gpu_variables)
     # conda's variables may be secrets, so they go to variables.json, which no diff shows.
     activated = activation.variables(settings, python)
@@ -209,9 +212,8 @@ def configure(
     return service.need(layout, config.digest(*map(os.fsencode, files)))
 
 
-def runtime(layout: Layout) -> dict[str, Any]:
-    """What the user's own tasks need in order to use this node's Ray."""
-    node = layout.read("node.json")
+def runtime(layout: Layout) -> Runtime:
+    node = layout.node()
     return {
         "python": node.get("python"),
         "user": node.get("user") or login(os.getuid()),
@@ -222,7 +224,7 @@ def runtime(layout: Layout) -> dict[str, Any]:
 def ensure(
     settings: Settings,
     address: str,
-    cluster: Mapping[str, Any],
+    cluster: Cluster,
     token: str,
     variables: Mapping[str, str],
     changes: Changes,
@@ -246,8 +248,8 @@ def preview(
     layout, changes = Layout(settings), Changes(check=True)
     if not python_of(layout, settings):
         return "restart", True
-    head = layout.read("node.json")["head"]
-    cluster = {"head": head, "members": layout.read("members.json").get("members") or {"head": head[0]}}
+    head = layout.node()["head"]
+    cluster: Cluster = {"head": head, "members": layout.read("members.json").get("members") or {"head": head[0]}}
     cluster["expiry"] = expiry.stored(layout)
     need = configure(settings, address, cluster, layout.read_token(), variables, changes, index_url=index_url)
     return need, bool(changes.diff)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from .._core.settings import Settings
 from .._sharing import tenants
 from .._system import network
-from .._system.layout import CLAIM, Layout
+from .._system.layout import Layout
 from .._system.system import HostError
 from . import service
 
@@ -16,7 +16,7 @@ def conflict(layout: Layout, settings: Settings) -> str:
     """Why this run may not change the cluster, if it may not."""
     if not settings.get("shared") or settings.get("take_over"):
         return ""
-    theirs, own = layout.read(CLAIM).get("owner"), settings["owner"] or tenants.caller()
+    theirs, own = layout.claim().get("owner"), settings["owner"] or tenants.caller()
     if theirs in (None, own):
         return ""
     return (
@@ -33,7 +33,7 @@ def require_own(layout: Layout, settings: Settings) -> None:
 
 def head_addresses(layout: Layout) -> list[str]:
     """The addresses under which workers may know this host as their head."""
-    if node := layout.read("node.json"):
+    if node := layout.node():
         return [node["head"][0]]
     try:
         return [address for _, address in network.interfaces()]
@@ -43,7 +43,7 @@ def head_addresses(layout: Layout) -> list[str]:
 
 def require_member(layout: Layout, settings: Settings, heads: Sequence[str]) -> None:
     """Two inventories may list one host under one cluster name. A running node belongs to the head that it follows."""
-    node = layout.read("node.json")
+    node = layout.node()
     if not heads or not node or node["head"][0] in heads or settings.get("take_over"):
         return
     if layout.launcher_state().get("state") == "running" and service.is_active(layout):

@@ -7,18 +7,20 @@ import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from .._core import ports
 from .._core.settings import Settings
 from .._core.versions import fingerprint
 from .._env import container_image, env, existing_env, lock, setup
 from .._launcher import processes
+from .._launcher.config import NodeFile
 from .._ray import busy
 from .._sharing import claims, expiry, limits
 from .._system import account, code_paths, gpu, network, rootless, units
 from .._system.changes import Changes
-from .._system.layout import CLAIM, Layout
+from .._system.layout import Layout
+from .._system.records import Probe
 from .._system.system import HostError
 from . import auth, node, owner, redis, service
 
@@ -62,7 +64,7 @@ def _check_node(layout: Layout, settings: Settings, address: str, active: bool, 
     for port in {ssh_port or 22, *(network.ssh_ports() if settings["firewall"] else ())}:
         if any(first <= port <= last for first, last in ports.ranges(settings, settings["role"])):
             raise HostError(f"SSH's port {port} is among Ray's ports. Change ray_port or ray_worker_ports.")
-    held = [*layout.read("node.json").get("ports", {}).values(), *layout.launcher_state().get("ports", [])]
+    held = [*layout.node().get("ports", {}).values(), *layout.launcher_state().get("ports", [])]
     wanted = ports.named(settings, settings["role"])
     # A detached launcher that was killed leaves Ray behind, which the next launcher ends.
     ours = held if active or (held and not layout.manager and processes.marked(str(layout.config))) else []
@@ -71,10 +73,10 @@ def _check_node(layout: Layout, settings: Settings, address: str, active: bool, 
     network.require_free({name: port for name, port in wanted.items() if port not in ours}, address)
 
 
-def environment(layout: Layout, settings: Settings) -> dict[str, Any]:
+def environment(layout: Layout, settings: Settings) -> Probe:
     """The `lock` that this host has for these settings, and the id of the one that is `installed`."""
     installed = container_image.installed(layout, settings) if settings["container_image"] else env.installed(layout)
-    return {"lock": layout.read(lock.file_name(settings)) or None, "installed": installed}
+    return {"lock": lock.stored(layout, settings), "installed": installed}
 
 
 def check_restart(
@@ -82,13 +84,13 @@ def check_restart(
     settings: Settings,
     address: str,
     variables: Mapping[str, str],
-    environment_state: Mapping[str, Any],
+    found: Probe,
     index_url: str | None = None,
 ) -> tuple[bool, bool]:
     """Return whether the running node is up to date, and whether these settings restart it. Fail if that ends work."""
     need, writes = node.preview(settings, address, variables, index_url)
-    wanted = (environment_state["lock"] or {}).get("id", "")
-    restarts = need == "restart" or (not settings["env_path"] and environment_state["installed"] != wanted)
+    wanted = (found["lock"] or {}).get("id", "")
+    restarts = need == "restart" or (not settings["env_path"] and found["installed"] != wanted)
     if restarts:
         busy.refuse_restart(layout, settings)
     return not need and not writes, restarts
@@ -99,8 +101,7 @@ def _look_for_node(
     settings: Settings,
     ssh: Mapping[str, Any],
     variables: Mapping[str, str],
-    found: dict[str, Any],
-    active: bool,
+    found: Probe,
     check: bool,
     index_url: str | None,
 ) -> None:
@@ -109,27 +110,25 @@ def _look_for_node(
     found["ports"] = claims.chosen_ports(settings, claim)
     found["warnings"] += limits.warnings(layout, settings, claim)
     try:
-        _check_node(layout, {**settings, **found["ports"]}, found["address"], active, ssh.get("port"))
-        outlook = (
-            check_restart(layout, settings, found["address"], variables, found, index_url)
-            if found["running"]
-            else (False, False)
-        )
+        _check_node(layout, {**settings, **found["ports"]}, found["address"], found["active"], ssh.get("port"))
+        settled = restarts = False
+        if found["running"]:
+            settled, restarts = check_restart(layout, settings, found["address"], variables, found, index_url)
     except HostError:
         if found["reserved"]:
             layout.end_reservation()
         raise
-    found["settled"], found["restarts"] = outlook[0] and not found["driver_pending"], outlook[1]
+    found["settled"], found["restarts"] = settled and not found["driver_pending"], restarts
 
 
-def _current_state(layout: Layout, settings: Settings) -> dict[str, Any]:
+def _current_state(layout: Layout, settings: Settings) -> Probe:
     _check_host(layout)
-    written = layout.read("node.json")
+    written = layout.node()
     active = bool(written) and service.is_active(layout)
     shown = ("role", "address", "head", "ports", "worker_ports", "dashboard_host")
     return {
         "host": env.this_host(),
-        "node": {key: written[key] for key in shown} if written else None,
+        "node": cast(NodeFile, {key: value for key, value in written.items() if key in shown}) or None,
         "runtime": node.runtime(layout),
         "active": active,
         "running": active and layout.launcher_state().get("state") == "running",
@@ -141,7 +140,7 @@ def _current_state(layout: Layout, settings: Settings) -> dict[str, Any]:
     }
 
 
-def look_at_head(settings: Settings, check_token: bool, changes: Changes) -> dict[str, Any]:
+def look_at_head(settings: Settings, check_token: bool, changes: Changes) -> Probe:
     """What a head outside this run has. A proof on a worker cannot reach its dashboard, so this checks the token."""
     layout = Layout(settings)
     found = _current_state(layout, settings)
@@ -150,7 +149,7 @@ def look_at_head(settings: Settings, check_token: bool, changes: Changes) -> dic
     return found
 
 
-def look_at_peer(settings: Settings, ssh_address: str) -> dict[str, Any]:
+def look_at_peer(settings: Settings, ssh_address: str) -> Probe:
     """What a host outside this run or this batch has, and the address that its node has or will have."""
     address = network.node_address(settings["network"], ssh_address)
     return {**_current_state(Layout(settings), settings), "address": address}
@@ -159,12 +158,13 @@ def look_at_peer(settings: Settings, ssh_address: str) -> dict[str, Any]:
 def refuse_busy_restart(settings: Settings, variables: Mapping[str, str]) -> None:
     """Fail if these settings would restart a head that has work, and check nothing else."""
     layout = Layout(settings)
-    written = layout.read("node.json")
+    written = layout.node()
     if written and service.is_active(layout) and layout.launcher_state().get("state") == "running":
         # It is not known yet whether the head can get an autoscaler, so it is assumed to keep what it has.
         scales = "--no-monitor" in written["arguments"] if settings["autoscaler"] is None else settings["autoscaler"]
-        environment_state = environment(layout, settings)
-        check_restart(layout, {**settings, "autoscaler": scales}, written["address"], variables, environment_state)
+        check_restart(
+            layout, {**settings, "autoscaler": scales}, written["address"], variables, environment(layout, settings)
+        )
 
 
 def release(settings: Settings) -> None:
@@ -180,29 +180,27 @@ def look(
     variables: Mapping[str, str] | None = None,
     check: bool = False,
     index_url: str | None = None,
-) -> dict[str, Any]:
+) -> Probe:
     """With `for_node`, the node is about to be written and started, so its address and ports are chosen and checked."""
     layout = Layout(settings)
     found = _current_state(layout, settings)
-    written, active = found["node"], found.pop("active")
+    written = found["node"]
     owner.require_own(layout, settings)
-    if for_node and found["running"] and written["role"] == "head" and not check:
+    if for_node and found["running"] and written and written["role"] == "head" and not check:
         # The proof checks the token too, since Ray may restart before it, but a run that fails earlier never gets
         # there.
         auth.stop_if_open(layout, auth.failures(layout))
     found["deadline"] = expiry.deadline(layout, settings["max_hours"] if settings.get("shared") else None)
     found["setup_pending"] = setup.pending(layout, settings)
-    found.update(
-        code=code_paths.current(settings), driver_pending=gpu.pending(settings), warnings=gpu.warnings(settings)
-    )
+    found["code"] = code_paths.current(settings)
+    found["driver_pending"], found["warnings"] = gpu.pending(settings), gpu.warnings(settings)
     found["has_wheels"] = os.path.isabs(wheels := settings["wheel_dir"] or "") and os.path.isdir(wheels)
     found["has_wheel_copy"] = layout.wheels.is_dir()
     if settings["env_path"]:
-        given = existing_env.inspect(settings)
-        found["given_env"] = {key: given[key] for key in ("python", "ray", "complete")}
+        found["given_env"] = existing_env.summary(settings)
     if for_node:
-        _look_for_node(layout, settings, ssh, variables or {}, found, active, check, index_url)
+        _look_for_node(layout, settings, ssh, variables or {}, found, check, index_url)
     elif written:
-        claim = {"block": 0, **layout.read(CLAIM)}
-        found.update(address=written["address"], ports=claims.chosen_ports(settings, claim))
+        found["address"] = written["address"]
+        found["ports"] = claims.chosen_ports(settings, {"block": layout.claim().get("block", 0)})
     return found

@@ -102,7 +102,7 @@ def prove(
     if progress:
         return {"progress": progress}
     milestones.note("proving")
-    origin = layout.read("node.json")["address"]
+    origin = layout.node()["address"]
     present = {name: node for name, node in nodes.items() if name not in errors}
     errors.update(_unreachable(present, f"The {settings['role']} at {origin}"))
     names = {node["address"]: name for name, node in nodes.items() if name not in errors}
@@ -113,4 +113,4 @@ def prove(
         **join_reports.milestones_by_address(layout),
         origin: {**milestones.of_launcher(layout), **milestones.noted()},
     }
-    return {**found, "errors": errors, "nodes": listed, "python": layout.read("node.json")["python"]}
+    return {**found, "errors": errors, "nodes": listed, "python": layout.node()["python"]}

@@ -111,7 +111,7 @@ def remove(layout: Layout, changes: Changes) -> None:
 
 def delete_tables(layout: Layout, changes: Changes) -> None:
     """Take a stopped head's tables out of the user's Redis, if that answers."""
-    node = layout.read("node.json")
+    node = layout.node()
     env = node.get("environment", {})
     if "RAY_REDIS_ADDRESS" in env and "RAY_REDIS_CLIENT_KEY" not in env and changes.note("delete the keys in Redis"):
         env = {**env, **layout.read("variables.json")["variables"]}

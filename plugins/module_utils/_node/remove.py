@@ -65,7 +65,7 @@ def _refuse_other_service(layout: Layout) -> None:
 
 def _stop(layout: Layout, changes: Changes) -> None:
     manager = layout.manager
-    running = units.is_ours(manager.folder / layout.unit) if manager else bool(layout.read("node.json"))
+    running = units.is_ours(manager.folder / layout.unit) if manager else bool(layout.node())
     if running and changes.note("stop the node"):
         service.stop(layout, drain=False)
     redis.delete_tables(layout, changes)

@@ -68,7 +68,7 @@ def stop(layout: Layout, drain: bool) -> None:
         return
     if pid := _detached_pid(layout):
         processes.send(pid, signal.SIGTERM if drain else signal.SIGINT)
-        deadline = time.monotonic() + layout.read("node.json").get("drain_seconds", 0) + 20
+        deadline = time.monotonic() + layout.node().get("drain_seconds", 0) + 20
         while _detached_pid(layout):
             if time.monotonic() > deadline:
                 processes.send(pid, signal.SIGKILL)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
+from .._core.settings import Settings
 from .._core.versions import fingerprint
 from .._env.env import base_python
 from .._launcher import gpus, trees
@@ -14,14 +13,13 @@ from .._sharing import limits
 from .._system import rootless, units
 from .._system.changes import Changes
 from .._system.layout import SYSTEM, Layout
+from .._system.records import Claim
 from .._system.system import HostError, run
 from .._system.units import Unit, escape
 from . import container
 
 
-def build(
-    layout: Layout, settings: Mapping[str, Any], user: str | None, claim: Mapping[str, Any], engine: str | None
-) -> Unit | None:
+def build(layout: Layout, settings: Settings, user: str | None, claim: Claim, engine: str | None) -> Unit | None:
     """A detached node has no unit. `user` is None under the user's own systemd, and `engine` without a container."""
     if not layout.manager:
         return None
@@ -54,7 +52,7 @@ def build(
     return unit.add("Install", WantedBy=layout.manager.target)
 
 
-def drop_in(settings: Mapping[str, Any]) -> str:
+def drop_in(settings: Settings) -> str:
     """ray_systemd_overrides as a file's text, if set. Cloud workers get the keys sorted, so all hosts sort them."""
     overrides = Unit()
     for section, directives in settings["systemd_overrides"].items():

@@ -183,7 +183,7 @@ def running_work(layout: Layout, disruption: Disruption, keeps_actors: bool = Fa
 
 
 def _is_guarded_head(layout: Layout, settings: Settings) -> bool:
-    return settings["role"] == layout.read("node.json").get("role") == "head" and not settings["force"]
+    return settings["role"] == layout.node().get("role") == "head" and not settings["force"]
 
 
 def refuse_restart(layout: Layout, settings: Settings) -> None:

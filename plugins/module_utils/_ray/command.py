@@ -7,7 +7,7 @@ from typing import Any
 
 from .._core import ports
 from .._core.settings import Settings
-from .._launcher.config import KEEPALIVE, NOTICE, TIMEOUTS
+from .._launcher.config import KEEPALIVE, NOTICE, TIMEOUTS, NodeFile
 from .._system.layout import Layout
 from .._system.network import LOOPBACK
 
@@ -76,7 +76,7 @@ def environment(settings: Settings, address: str, token_path: str) -> dict[str, 
     return env
 
 
-def describe(settings: Settings, layout: Layout, address: str, head: tuple[str, int]) -> dict[str, Any]:
+def describe(settings: Settings, layout: Layout, address: str, head: tuple[str, int]) -> NodeFile:
     """The part of node.json that follows from the settings. Any change to it restarts the node."""
     temp = str(layout.data / "tmp")
     notice = {NOTICE: str(layout.notice)} if layout.systemd else {}

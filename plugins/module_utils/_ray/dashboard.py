@@ -30,14 +30,14 @@ def records(request: Request, kind: str, state: str = "") -> list[dict[str, Any]
 
 class Dashboard:
     def __init__(self, layout: Layout) -> None:
-        if layout.read("node.json").get("role") != "head":
+        if layout.node().get("role") != "head":
             raise HostError(f"This host is not the head of a cluster named {layout.name}. Run site.yml first.")
         self.layout = layout
         self.node = Node(str(layout.config))
 
     def request(self, method: str, path: str, body: Any = None) -> Any:
         settings = self.node.settings
-        host = "127.0.0.1" if settings["dashboard_host"] == "0.0.0.0" else settings["dashboard_host"]
+        host = "127.0.0.1" if settings["dashboard_host"] == "0.0.0.0" else str(settings["dashboard_host"])
         headers = {"Authorization": f"Bearer {self.node.token}"} if self.node.token else {}
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         try:

@@ -120,7 +120,7 @@ def on_this_host(layout: Layout) -> JobFolders:
     def channel(words: Sequence[str], line: bytes, out: IO[bytes]) -> None:
         run_program(words, line, out, cwd="/", **options)
 
-    return JobFolders(str(layout.jobs), channel, base_python(), layout.read("node.json").get("python", ""))
+    return JobFolders(str(layout.jobs), channel, base_python(), layout.node().get("python", ""))
 
 
 def close(layout: Layout, changes: Changes) -> bool:
@@ -130,7 +130,7 @@ def close(layout: Layout, changes: Changes) -> bool:
     folders = on_this_host(layout)
     try:
         # Records that Ray's user wrote must not steer what root deletes, so a second `down` only looks.
-        looks = changes.check or (layout.systemd and not layout.read("node.json"))
+        looks = changes.check or (layout.systemd and not layout.node())
         has_results = bool(folders.close(looks))
     except HostError:
         # Folders that cannot be read may hold results, and must not keep the cluster from being removed.

@@ -12,7 +12,7 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 from .._core import ports, shares
 from .._core.settings import PortSettings, Settings, by_name
@@ -21,17 +21,22 @@ from .._launcher import gpus
 from .._system import code_paths, network
 from .._system.changes import Changes, to_json
 from .._system.layout import CLAIM, Layout
+from .._system.records import Claim, Cluster
 from .._system.system import HostError, login
 from . import tenants
-from .tenants import Holder
 
-Data = Mapping[str, Any]
 Spans = Sequence[Sequence[int]]
 RESERVATION_SECONDS = 900
 _LOST = "This run's reservation has lapsed, and another cluster has taken its place. Run again."
+# The key of each amount in a claim, its setting, and its unit in a message.
+_AMOUNTS: Sequence[tuple[Literal["cpus", "memory", "store"], str, str]] = (
+    ("cpus", "cpu_limit", "CPUs"),
+    ("memory", "memory_limit", "of memory"),
+    ("store", "object_store_memory", "of /dev/shm"),
+)
 
 
-def chosen_ports(settings: Settings, claim: Data) -> PortSettings:
+def chosen_ports(settings: Settings, claim: Claim) -> PortSettings:
     """The port settings: the user's, and the block's for those that are unset."""
     return cast(PortSettings, {**ports.block(claim["block"]), **_fixed_ports(settings)})
 
@@ -44,7 +49,7 @@ def _numbers(spans: Spans) -> set[int]:
     return {port for first, last in spans for port in range(max(first, 0), min(last, 65535) + 1)}
 
 
-def _block(settings: Settings, held: Data, preferred: int | None, others: Sequence[Holder]) -> int:
+def _block(settings: Settings, held: Claim, preferred: int | None, others: Sequence[Claim]) -> int:
     role = settings["role"]
     # Clusters from before there were claims may have ports in common, and they keep them.
     ours = _numbers(held.get("spans", ()))
@@ -80,9 +85,9 @@ def _gpus(
     settings: Settings,
     cards: list[str],
     listed: str | None,
-    held: Data,
+    held: Claim,
     preferred: Sequence[str],
-    others: Sequence[Holder],
+    others: Sequence[Claim],
 ) -> list[str]:
     taken = {card for other in others for card in other["gpus"]} - set(held.get("gpus", ()))
     limit = settings["gpu_limit"]
@@ -104,13 +109,9 @@ def _gpus(
     return sorted(free[:count])
 
 
-def _require_room(request: Data, held: Data, others: Sequence[Holder]) -> None:
+def _require_room(request: Claim, held: Claim, others: Sequence[Claim]) -> None:
     room = tenants.capacity()
-    for key, name, what in (
-        ("cpus", "cpu_limit", "CPUs"),
-        ("memory", "memory_limit", "of memory"),
-        ("store", "object_store_memory", "of /dev/shm"),
-    ):
+    for key, name, what in _AMOUNTS:
         most: dict[tuple[int, str], float] = {}
         for other in others:
             # Ray puts a store that /dev/shm cannot hold on the disk.
@@ -123,7 +124,7 @@ def _require_room(request: Data, held: Data, others: Sequence[Holder]) -> None:
             raise tenants.refusal(f"{problem} are free. {_advice(request[key] <= room[key])}", others)
 
 
-def _refuse_other_service(claim: Data, others: Sequence[Holder]) -> None:
+def _refuse_other_service(claim: Claim, others: Sequence[Claim]) -> None:
     """A new ray_service would leave the login's old node running beside the new one."""
     for other in others:
         user = login(other["uid"]) if other["uid"] else other.get("login")
@@ -138,16 +139,16 @@ def _refuse_other_service(claim: Data, others: Sequence[Holder]) -> None:
             )
 
 
-def _own(path: Path) -> Holder:
+def _own(path: Path) -> Claim:
     found = tenants.read(path)
     return found if found and found["uid"] == os.geteuid() else {}
 
 
-def _choose(layout: Layout, settings: Settings, variables: Data, reserved: bool) -> tuple[dict[str, Any], bool]:
+def _choose(layout: Layout, settings: Settings, variables: Mapping[str, str], reserved: bool) -> tuple[Claim, bool]:
     """The claim for these settings, and whether it is held already. With `reserved`, the probe's choice must stand."""
     listed = variables.get("CUDA_VISIBLE_DEVICES")
-    stored, reservation = (layout.read(CLAIM), _own(layout.reservation)) if settings.get("shared") else ({}, {})
-    request = {
+    stored, reservation = (layout.claim(), _own(layout.reservation)) if settings.get("shared") else ({}, {})
+    request: Claim = {
         "role": settings["role"],
         "cpus": settings["cpu_limit"] or 0,
         "memory": settings["memory_limit"] or 0,
@@ -156,9 +157,12 @@ def _choose(layout: Layout, settings: Settings, variables: Data, reserved: bool)
     fixed = _fixed_ports(settings)
     cards = [card.address for card in gpus.devices()]
     asked = fingerprint([request, fixed, settings["gpu_limit"], gpus.policy(settings).most, listed, cards])
-    claim = {
+    claim: Claim = {
         **request,
-        **{"name": layout.name, "folder": str(layout.software), "service": settings["service"], "asked": asked},
+        "name": layout.name,
+        "folder": str(layout.software),
+        "service": settings["service"],
+        "asked": asked,
         "owner": settings["owner"] or stored.get("owner") or tenants.caller(),
         "login": stored.get("login") or tenants.caller(),
         "priority": settings["priority"],
@@ -168,7 +172,7 @@ def _choose(layout: Layout, settings: Settings, variables: Data, reserved: bool)
     if held and not layout.manager and not tenants.is_live({**claim, "until": 0}, tenants.running()):
         held = {}
     if held.get("asked") == asked:
-        return {**claim, **{key: held[key] for key in ("block", "spans", "gpus")}}, True
+        return {**claim, "block": held["block"], "spans": held["spans"], "gpus": held["gpus"]}, True
     everyone = tenants.everyone() if settings.get("shared") else []
     others = [other for other in everyone if (other["folder"], other["uid"]) != (claim["folder"], os.geteuid())]
     reservation = reservation if reservation.get("asked") == asked else {}
@@ -183,7 +187,7 @@ def _choose(layout: Layout, settings: Settings, variables: Data, reserved: bool)
     return claim, False
 
 
-def _publish(path: Path, claim: Data) -> None:
+def _publish(path: Path, claim: Claim) -> None:
     """Write a claim that all users can read. If /var/tmp is read-only, they still find a running node's processes."""
     if not os.access(path.parent, os.W_OK):
         return
@@ -198,7 +202,7 @@ def _publish(path: Path, claim: Data) -> None:
         raise HostError(f"Cannot write {path} ({error.strerror}). Free some space, or have it removed.") from None
 
 
-def _reserve(layout: Layout, claim: Data, pid: int | None) -> None:
+def _reserve(layout: Layout, claim: Claim, pid: int | None) -> None:
     """Write the reservation, and delete this user's expired ones. `pid` is the run's, if it runs on this host."""
     _publish(layout.reservation, {**claim, "until": time.time() + RESERVATION_SECONDS, "pid": pid})
     for path in layout.reservation.parent.glob(f"rayfleet-{os.geteuid()}-*.json"):
@@ -210,7 +214,7 @@ def _reserve(layout: Layout, claim: Data, pid: int | None) -> None:
             path.unlink(missing_ok=True)
 
 
-def reserve(layout: Layout, settings: Settings, variables: Data, check: bool) -> tuple[dict[str, Any], bool]:
+def reserve(layout: Layout, settings: Settings, variables: Mapping[str, str], check: bool) -> tuple[Claim, bool]:
     """The claim that the node will have, and whether a reservation was left for it."""
     with tenants.lock():
         claim, held = _choose(layout, settings, variables, reserved=False)
@@ -219,7 +223,7 @@ def reserve(layout: Layout, settings: Settings, variables: Data, check: bool) ->
     return claim, reserves
 
 
-def confirm(layout: Layout, settings: Settings, variables: Data, cluster: Data, check: bool) -> dict[str, Any]:
+def confirm(layout: Layout, settings: Settings, variables: Mapping[str, str], cluster: Cluster, check: bool) -> Claim:
     """Choose again and renew the reservation. The result must be the probe's, since workers know the head's port."""
     with tenants.lock():
         claim, held = _choose(layout, settings, variables, reserved=not check)
@@ -230,7 +234,7 @@ def confirm(layout: Layout, settings: Settings, variables: Data, cluster: Data, 
     return claim
 
 
-def store(layout: Layout, settings: Settings, claim: Data, changes: Changes) -> None:
+def store(layout: Layout, settings: Settings, claim: Claim, changes: Changes) -> None:
     if not settings.get("shared"):
         return
     if places := code_paths.destinations(settings):

@@ -14,14 +14,15 @@ from .._launcher import processes
 from .._launcher.config import MARKER
 from .._system import programs, rootless, units
 from .._system.changes import Changes, to_json
-from .._system.layout import CLAIM, Layout
+from .._system.layout import Layout
+from .._system.records import Expiry
 from .._system.units import Unit
 
 # A systemd timer would not fire if its time had already passed when it was started.
 _WAIT = 'while left=$(($0 - $(date +%s))); [ $left -gt 0 ]; do sleep $((left < 60 ? left : 60)); done; exec "$@"'
 
 
-def deadline(layout: Layout, hours: float | None) -> dict[str, Any] | None:
+def deadline(layout: Layout, hours: float | None) -> Expiry | None:
     """The hours count from the run that set them. A run that finds them used up starts the count again."""
     if not hours:
         return None
@@ -31,9 +32,9 @@ def deadline(layout: Layout, hours: float | None) -> dict[str, Any] | None:
     return {"hours": hours, "time": int(time.time() + hours * 3600)}
 
 
-def stored(layout: Layout) -> dict[str, Any] | None:
-    claim = layout.read(CLAIM)
-    return {"hours": claim["hours"], "time": claim["expires"]} if claim.get("expires") else None
+def stored(layout: Layout) -> Expiry | None:
+    claim = layout.claim()
+    return {"hours": claim["hours"], "time": int(claim["expires"])} if claim.get("expires") else None
 
 
 def _marker(layout: Layout) -> str:

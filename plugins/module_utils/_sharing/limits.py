@@ -6,17 +6,16 @@ import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from .._core.settings import Settings
 from .._launcher import gpus
 from .._system import units
 from .._system.changes import Changes
 from .._system.layout import Layout
+from .._system.records import Claim
 from .._system.system import which
 from .._system.units import Unit
 
-Data = Mapping[str, Any]
 CGROUPS = Path("/sys/fs/cgroup")
 # The devices that GPU work needs besides the cards. `misc` includes RDMA's connection manager and FUSE.
 _DEVICES = (
@@ -25,7 +24,7 @@ _DEVICES = (
 )
 
 
-def _quotas(settings: Data) -> dict[str, object]:
+def _quotas(settings: Settings) -> dict[str, object]:
     """The directives for the limits that are set."""
     directives = {
         "CPUQuota": settings["cpu_limit"] and f"{round(settings['cpu_limit'] * 100)}%",
@@ -47,17 +46,17 @@ def _driver_info(card: str, pattern: str) -> str:
     return found[1] if found else ""
 
 
-def _allowed_devices(claim: Data) -> list[str]:
+def _allowed_devices(claim: Claim) -> list[str]:
     minors = [_driver_info(card, r"Device Minor:\s*(\d+)") or claim["cards"].index(card) for card in claim["gpus"]]
     return [f"{device} rwm" for device in (*_DEVICES, *(f"/dev/char/195:{minor}" for minor in minors))]
 
 
-def _restricts_devices(layout: Layout, settings: Data) -> bool:
+def _restricts_devices(layout: Layout, settings: Settings) -> bool:
     possible = layout.systemd and not settings["container_image"]
     return bool(possible and settings["gpu_limit"] is not None and gpus.devices())
 
 
-def confine(unit: Unit, layout: Layout, settings: Data, claim: Data) -> None:
+def confine(unit: Unit, layout: Layout, settings: Settings, claim: Claim) -> None:
     """Add the limits to the node's unit. Its slice has the same ones, which then hold JupyterLab and Redis too."""
     directives = _quotas(settings)
     if _restricts_devices(layout, settings):
@@ -75,7 +74,7 @@ def node_directives(layout: Layout) -> list[str]:
     return re.findall(r"(?m)^(?:Slice|DevicePolicy|DeviceAllow)=.*", text)
 
 
-def install_slice(layout: Layout, settings: Data, changes: Changes) -> None:
+def install_slice(layout: Layout, settings: Settings, changes: Changes) -> None:
     if not layout.manager:
         return
     if _quotas(settings) or _restricts_devices(layout, settings):
@@ -100,7 +99,7 @@ def container_options(settings: Settings, engine: str) -> list[str]:
     return [f"--{name}={value}" for name, value in options.items() if value]
 
 
-def _cuda_names(claim: Data, restricted: bool) -> list[str]:
+def _cuda_names(claim: Claim, restricted: bool) -> list[str]:
     """The claimed GPUs for CUDA_VISIBLE_DEVICES. UUIDs are preferred, since CUDA numbers restricted devices from 0."""
     known = [_driver_info(card, r"GPU UUID:\s*(GPU-[0-9a-f-]{36})") for card in claim["gpus"]]
     if all(known):
@@ -111,7 +110,9 @@ def _cuda_names(claim: Data, restricted: bool) -> list[str]:
     return list(map(str, range(len(numbers)) if restricted else numbers))
 
 
-def gpus_for_ray(layout: Layout, settings: Settings, claim: Data, variables: Data) -> tuple[int | None, dict[str, str]]:
+def gpus_for_ray(
+    layout: Layout, settings: Settings, claim: Claim, variables: Mapping[str, str]
+) -> tuple[int | None, dict[str, str]]:
     """The number of GPUs for Ray, and the variables that hide the others. Without those, Ray takes the first ones."""
     cards, most = claim["cards"], gpus.policy(settings).most
     limited = settings["gpu_limit"] is not None and claim["gpus"] != cards
@@ -131,7 +132,7 @@ def _controllers(layout: Layout) -> set[str]:
         return {name for name in ("cpu", "memory") if layout.systemd and (CGROUPS / name).is_dir()}
 
 
-def warnings(layout: Layout, settings: Settings, claim: Data) -> list[str]:
+def warnings(layout: Layout, settings: Settings, claim: Claim) -> list[str]:
     """Warn of each limit that cannot be enforced, and of a node that gets no GPU."""
     names = [name for name in ("cpu_limit", "memory_limit", "gpu_limit", "priority") if settings[name] is not None]
     have = _controllers(layout) if names and layout.manager else set()

@@ -14,19 +14,19 @@ import stat
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from .._core import ports
 from .._core.shares import describe
 from .._launcher import gpus
 from .._launcher.config import read_json
 from .._system import layout as places
+from .._system.records import Claim
 from .._system.system import HostError, login
 
-Holder = dict[str, Any]
 PROC = Path("/proc")
 _LOCK_SECONDS = 60
-_NOTHING = {"cpus": 0, "memory": 0, "store": 0, "priority": 0, "expires": 0, "until": 0}
+_NOTHING: Claim = {"cpus": 0, "memory": 0, "store": 0, "priority": 0, "expires": 0, "until": 0}
 
 
 @contextlib.contextmanager
@@ -61,13 +61,13 @@ def _text(value: Any) -> str:
     return "".join(letter for letter in str(value)[:300] if letter.isprintable())
 
 
-def read(path: Path) -> Holder:
+def read(path: Path) -> Claim:
     """The claim in a file that any user may have written, or nothing if it is not a valid one."""
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             info = os.fstat(file.fileno())
             found = json.loads(file.read(2**16)) if stat.S_ISREG(info.st_mode) else {}
-        holder = {
+        checked = {
             **{key: _text(found[key]) for key in ("name", "folder", "service", "owner", "role", "asked")},
             **{key: float(min(max(0, found.get(key) or 0), 2**62)) for key in _NOTHING},
             "login": _text(found.get("login", "")),
@@ -81,10 +81,10 @@ def read(path: Path) -> Holder:
         }
     except (OSError, ValueError, LookupError, TypeError, OverflowError, RecursionError):
         return {}
-    name = login(info.st_uid)
-    if info.st_uid and holder["owner"] != name:
-        holder["owner"] = f"{holder['owner']} (as {name})"
-    return holder
+    claim, name = cast(Claim, checked), login(info.st_uid)
+    if info.st_uid and claim["owner"] != name:
+        claim["owner"] = f"{claim['owner']} (as {name})"
+    return claim
 
 
 def visible(listed: str, cards: Sequence[str]) -> list[str]:
@@ -97,7 +97,7 @@ def visible(listed: str, cards: Sequence[str]) -> list[str]:
     return [cards[number] for number in numbers if number < len(cards)]
 
 
-def of_arguments(folder: Path, uid: int, arguments: Sequence[str], variables: Mapping[str, str]) -> Holder:
+def of_arguments(folder: Path, uid: int, arguments: Sequence[str], variables: Mapping[str, str]) -> Claim:
     """The claim of a node that has stored none, worked out from the arguments of `ray start` and their defaults."""
     flags = dict(word[2:].partition("=")[::2] for word in arguments if word.startswith("--"))
     given = {name: int(value) for name, value in flags.items() if value.isdecimal()}
@@ -114,14 +114,20 @@ def of_arguments(folder: Path, uid: int, arguments: Sequence[str], variables: Ma
     name = folder.parent.name if folder.name == "node" else folder.name
     return {
         **_NOTHING,
-        **{"name": _text(folder.name if systemd else name), "folder": _text(folder), "role": role, "asked": ""},
-        **{"service": "systemd" if systemd else "detached", "owner": login(uid), "uid": uid, "block": 0},
+        "name": _text(folder.name if systemd else name),
+        "folder": _text(folder),
+        "service": "systemd" if systemd else "detached",
+        "role": role,
+        "owner": login(uid),
+        "uid": uid,
+        "asked": "",
+        "block": 0,
         "spans": ports.spans(settings, role),
         "gpus": cards[: given.get("num-gpus")],
     }
 
 
-def of_node(folder: Path, config: Path, uid: int) -> Holder:
+def of_node(folder: Path, config: Path, uid: int) -> Claim:
     if not os.path.exists(config / "node.json"):
         return {}
     try:
@@ -163,14 +169,14 @@ def _exists(pid: int) -> bool:
     return True
 
 
-def is_live(claim: Holder, nodes: Mapping[str, Any]) -> bool:
+def is_live(claim: Claim, nodes: Mapping[str, Any]) -> bool:
     """Whether a claim still counts. A reservation ends with its run, and a detached node's claim with its processes."""
     if claim["until"]:
         return bool(claim["until"] > time.time()) and (not claim["pid"] or _exists(claim["pid"]))
     return claim["service"] != "detached" or claim["folder"] in nodes or not PROC.is_dir()
 
 
-def everyone() -> list[Holder]:
+def everyone() -> list[Claim]:
     """All claims on this host. A cluster has two while a run has reserved something else for it."""
     nodes = running()
     configs = sorted(places.CONFIG.glob("*"))
@@ -178,7 +184,7 @@ def everyone() -> list[Holder]:
     public = filter(None, map(read, sorted(places.PUBLIC.glob("rayfleet-*.json"))))
     # The claims of a deleted account are ignored, since nobody is left to remove its cluster.
     found += [claim for claim in public if is_live(claim, nodes) and login(claim["uid"]) != str(claim["uid"])]
-    claimed = {holder["folder"] for holder in found if holder and not holder["until"]}
+    claimed = {claim["folder"] for claim in found if claim and not claim["until"]}
     for folder, (uid, arguments) in nodes.items():
         if arguments and folder not in claimed:
             found.append(of_arguments(Path(folder), uid, arguments, {}))
@@ -195,6 +201,6 @@ def capacity() -> dict[str, Any]:
     }
 
 
-def refusal(problem: str, others: Sequence[Holder]) -> HostError:
-    lines = [f"  {describe(holder, capacity()['gpus'])}" for holder in others]
+def refusal(problem: str, others: Sequence[Claim]) -> HostError:
+    lines = [f"  {describe(claim, capacity()['gpus'])}" for claim in others]
     return HostError("\n".join([problem, *(["This host is held by:", *lines] if lines else ())]))

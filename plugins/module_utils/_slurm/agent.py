@@ -91,7 +91,7 @@ class Agent:
         if not self.is_head and not (head := json.loads(sys.stdin.readline() or "{}").get("head")):
             return None
         node = command.describe(settings, layout, address, head)
-        node.update(python=self.request["python"], user="", pre_start=settings["pre_start_commands"])
+        node.update({"python": self.request["python"], "user": "", "pre_start": settings["pre_start_commands"]})
         node["environment"][config.NOTICE] = str(layout.software / "notice.json")
         Changes().write(layout.config / "node.json", to_json(node), 0o600, show=False)
         for name in ("token", "variables.json"):

@@ -102,8 +102,7 @@ def check(settings: Settings, wanted: Data, always: bool = False) -> dict[str, A
     found["has_wheels"] = os.path.isabs(wheels := settings["wheel_dir"] or "") and os.path.isdir(wheels)
     if settings["env_path"]:
         _require_plain(existing_env.setting_of(settings), env.python_of(Layout(settings), settings) or "")
-        given = existing_env.inspect(settings)
-        found["given_env"] = {key: given[key] for key in ("python", "ray", "complete")}
+        found["given_env"] = existing_env.summary(settings)
     return found
 
 

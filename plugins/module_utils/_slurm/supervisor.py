@@ -157,7 +157,7 @@ class Supervisor:
         self.nodes[name] = node
         if name == self.head:
             self.order(head=[node["address"], node["port"]])
-            own = layout_at(self.settings, self.folder).read("node.json")
+            own = layout_at(self.settings, self.folder).node()
             proxy = DashboardProxy(tuple(node["gate"]), own["ports"]["dashboard"], self.run.token())
             ports = {**own["ports"], "dashboard": proxy.port}
             self.run.write("config/node.json", {**own, "dashboard_host": node["gate"][0], "ports": ports})

@@ -8,7 +8,7 @@ from typing import Any
 
 from .._core.settings import Settings
 from .._launcher import gpus
-from .._launcher.config import FORMAT, read_json
+from .._launcher.config import FORMAT, NodeFile, read_json
 from .layout import Layout
 from .system import HostError, which
 
@@ -109,7 +109,7 @@ def require_cuda(settings: Settings) -> None:
         )
 
 
-def describe(settings: Settings, layout: Layout) -> dict[str, Any]:
+def describe(settings: Settings, layout: Layout) -> NodeFile:
     """The keys of node.json that _launcher/prepare.py reads. Defaults are left out, as a new key restarts the node."""
     given = {}
     if gpus.cards():
@@ -117,5 +117,5 @@ def describe(settings: Settings, layout: Layout) -> dict[str, Any]:
         given = {key: value for key, (value, default) in chosen.items() if value != default}
     if since := layout.read("driver.json").get("since"):
         given["since"] = since
-    keys = {"gpus": given, "pre_start": settings["pre_start_commands"]}
-    return {key: value for key, value in keys.items() if value}
+    keys: NodeFile = {"gpus": given} if given else {}
+    return {**keys, "pre_start": settings["pre_start_commands"]} if settings["pre_start_commands"] else keys

@@ -7,11 +7,12 @@ import os
 import shlex
 import subprocess
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from .._core.settings import LayoutSettings
 from .._core.versions import fingerprint
-from .._launcher.config import FORMAT, read_json
+from .._launcher.config import FORMAT, NodeFile, read_json
+from .records import Claim
 from .system import HostError, login, run
 
 UNITS = Path("/etc/systemd/system")
@@ -107,6 +108,12 @@ class Layout:
         if content.get("format", FORMAT) > FORMAT:
             raise HostError(f"{self.config / name} was written by a newer rayfleet. Upgrade the collection.")
         return content
+
+    def node(self) -> NodeFile:
+        return cast(NodeFile, self.read("node.json"))
+
+    def claim(self) -> Claim:
+        return cast(Claim, self.read(CLAIM))
 
     def launcher_state(self) -> dict[str, Any]:
         return read_json(str(self.state))

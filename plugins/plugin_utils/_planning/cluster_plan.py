@@ -10,10 +10,11 @@ from ...module_utils._core.settings import Settings
 from ...module_utils._core.values import InputError, listed
 from ...module_utils._env.existing_env import setting_of
 from ...module_utils._env.lock import covers
+from ...module_utils._system.records import Cluster, Lock, Probe
 from .._settings import registry
 from .._settings.definition import Scope
 
-Hosts = Mapping[str, Mapping[str, Any]]
+Hosts = Mapping[str, Probe]
 
 
 def _require_one(what: str, by_host: Mapping[str, Any], fix: str) -> None:
@@ -88,7 +89,7 @@ def environment(
     head: str | None,
     settings: Mapping[str, Settings],
     probes: Hosts,
-    peer: Mapping[str, Any] | None,
+    peer: Probe | None,
     pool_images: Sequence[Mapping[str, Any]] = (),
 ) -> dict[str, Any]:
     """Who resolves the lock and for what kinds of host; and the lock, if that host has one that covers them."""
@@ -122,11 +123,11 @@ class Work(TypedDict):
     run_setup: bool
 
 
-def lacks_environment(settings: Settings, probe: Mapping[str, Any], lock: Mapping[str, Any]) -> bool:
+def lacks_environment(settings: Settings, probe: Probe, lock: Lock) -> bool:
     return not probe["given_env"]["complete"] if settings["env_path"] else bool(probe["installed"] != lock["id"])
 
 
-def work(settings: Settings, probe: Mapping[str, Any], plan: Mapping[str, Any]) -> Work:
+def work(settings: Settings, probe: Probe, plan: Mapping[str, Any]) -> Work:
     install = plan["resolve"] or lacks_environment(settings, probe, plan["lock"])
     lacks_wheels = settings["wheel_dir"] is not None and not probe["has_wheels"]
     return Work(
@@ -143,29 +144,29 @@ def solves_for_driver(settings: Settings) -> bool:
     return bool(settings["conda_packages"] or settings["conda_file"]) and not settings["conda_cuda"]
 
 
-def dashboard_url(head_address: str, settings: Settings, at_head: Mapping[str, Any]) -> str:
+def dashboard_url(head_address: str, settings: Settings, at_head: Probe) -> str:
     """Where the dashboard listens. By default that is the head's loopback. `at_head` is empty for a foreign head."""
     if "ports" in at_head:
         host, port = settings["dashboard_host"], at_head["ports"]["dashboard_port"]
-    elif at_head:
-        host, port = at_head["node"]["dashboard_host"], at_head["node"]["ports"]["dashboard"]
+    elif node := at_head.get("node"):
+        host, port = str(node["dashboard_host"]), node["ports"]["dashboard"]
     else:
         host, port = head_address, settings["dashboard_port"]
     return f"http://{head_address if host == '0.0.0.0' else host}:{port}"
 
 
 def _head_of(
-    head: str | None, settings: Mapping[str, Settings], probes: Hosts, peer: Mapping[str, Any] | None
+    head: str | None, settings: Mapping[str, Settings], probes: Hosts, peer: Probe | None
 ) -> tuple[list[Any], list[int]]:
     """The head's address and GCS port, and its other ports that workers use."""
     if not head:
         common = next(iter(settings.values()))
         name, port = common["head_address"] or []
         return [name, port or common["port"]], []
-    if peer and not (peer["node"] and peer["node"]["role"] == "head"):
-        raise InputError(f"The head, {head}, is not set up. Include it in the run.")
     if peer:
-        address, named, span = peer["node"]["address"], peer["node"]["ports"], peer["node"]["worker_ports"]
+        if not (node := peer["node"]) or node["role"] != "head":
+            raise InputError(f"The head, {head}, is not set up. Include it in the run.")
+        address, named, span = node["address"], node["ports"], node["worker_ports"]
     else:
         own = settings[head] | probes[head].get("ports", {})
         address, named, span = probes[head]["address"], ports.named(own), own["worker_ports"]
@@ -176,11 +177,11 @@ def cluster(
     head: str | None,
     settings: Mapping[str, Settings],
     probes: Hosts,
-    peer: Mapping[str, Any] | None,
+    peer: Probe | None,
     inventory: Sequence[str],
     network: str | None = None,
     later: Mapping[str, str] | None = None,
-) -> dict[str, Any]:
+) -> Cluster:
     """Where the head is and who the members are: on a cloud, whoever is in the cluster's `network`.
 
     `later` has the addresses of the hosts that `serial` has not reached yet.
@@ -189,7 +190,7 @@ def cluster(
     at_head = peer or (probes[head] if head else {})
     owners: dict[str, str] = {gcs[0]: head} if head else {}
     for host, probe in probes.items():
-        address, node = probe["address"], probe["node"]
+        address, node = probe["address"], probe["node"] or {}
         if host != head and "127.0.0.1" in (address, gcs[0]):
             raise InputError(
                 "ray_network is 'loopback', which suits only a cluster of one host. Give an interface or CIDR."

@@ -7,10 +7,11 @@ import tempfile
 import time
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ....module_utils._core import values
 from ....module_utils._core.values import InputError, refuse
+from ....module_utils._system.records import Probe
 from ..._ansible import host_code
 from ..._commands import job_request
 from ..._planning import cluster_plan
@@ -36,7 +37,7 @@ def _contents(archive: str) -> list[Any]:
         return [[entry.filename, entry.CRC] for entry in packed.infolist()]
 
 
-def _prepare(login: Login, found: dict[str, Any], variables: dict[str, str]) -> str:
+def _prepare(login: Login, found: Probe, variables: dict[str, str]) -> str:
     """Build the environment, and return its interpreter."""
     settings, sent = login.settings, None
     ray = cluster_plan.environment(None, {login.host: settings}, {login.host: found}, None)["ray"]
@@ -71,7 +72,7 @@ def _submit(login: Login) -> bool:
         found = login.ask("check", wanted=wanted)
         if found["standing"]:
             return False
-        python = _prepare(login, found, variables)
+        python = _prepare(login, cast(Probe, found), variables)
         login.ask(
             "submit",
             wanted=wanted,

@@ -17,4 +17,4 @@ def test_a_file_of_a_newer_format_is_refused(tmp_path):
     layout.config.mkdir()
     (layout.config / "node.json").write_text('{"format": 2}')
     with pytest.raises(HostError, match="newer rayfleet"):
-        layout.read("node.json")
+        layout.node()
