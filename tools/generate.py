@@ -17,6 +17,7 @@ sys.path[:0] = [str(ROOT / "collections"), str(ROOT / "tools")]
 import json_schema  # noqa: E402
 import records  # noqa: E402
 import reference  # noqa: E402
+from ansible_collections.rayfleet.cluster.plugins.module_utils._core import providers  # noqa: E402
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.definition import Setting  # noqa: E402
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.registry import (  # noqa: E402
     GROUPS,
@@ -107,7 +108,7 @@ def runtime() -> dict[str, Any]:
     return {
         "requires_ansible": ">=2.19.0",
         "action_groups": {
-            cloud: [name for name in plain if name.startswith(cloud)] for cloud in ("azure", "gcp", "aks")
+            cloud: [name for name in plain if name.startswith(cloud)] for cloud in (*providers.TITLES, "aks")
         },
     }
 

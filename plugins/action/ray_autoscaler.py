@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any
 
 from ..module_utils._autoscaler import install
 from ..module_utils._autoscaler.paths import moment, span
+from ..module_utils._cloud import provider
 from ..module_utils._core.values import InputError
 from ..plugin_utils._ansible import host_code, on_exit
 from ..plugin_utils._ansible.action import Action, shown
@@ -26,10 +26,10 @@ class ActionModule(Action):
         run_id = on_exit.run_id() if args["paused"] or args["state"] == "paused" else ""
         config, sources = None, {}
         if args["state"] == "present":
-            head = f"_{handover['provider']}.head"
+            found = provider.load(handover["provider"])
             config = autoscaling.describe(handover, pool_settings.plans(self._task, self._templar, cloud))
-            config["requirements"] = list(import_module(f"..module_utils.{head}", __package__).REQUIREMENTS)
-            sources = host_code.closure("_autoscaler.main", "_autoscaler.provider", head)
+            config["requirements"] = list(found.head_requirements)
+            sources = host_code.closure("_autoscaler.main", "_autoscaler.provider", f"_{found.name}.provider")
         name = cloud["cluster"]["name"]
         result = self.call(install.ensure, name, config, sources, run_id, self.changes)
         if run_id and result.get("installed") and not self._task.check_mode:

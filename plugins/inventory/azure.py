@@ -40,16 +40,8 @@ keyed_groups:
     prefix: size
 """
 
-from ..module_utils._azure.cloud import AzureCloud
-from ..module_utils._azure.spec import AzureCluster
 from ..plugin_utils._targets.cloud.inventory import CloudInventory
 
 
 class InventoryModule(CloudInventory):
     NAME = "rayfleet.cluster.azure"
-    provider = "azure"
-    spec = AzureCluster
-    cloud = AzureCloud
-
-    def place(self, cloud: AzureCloud) -> str:
-        return cloud.arm.group_id.lower()

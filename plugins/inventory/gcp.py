@@ -41,16 +41,8 @@ keyed_groups:
     prefix: size
 """
 
-from ..module_utils._gcp.cloud import GcpCloud
-from ..module_utils._gcp.spec import GcpCluster
 from ..plugin_utils._targets.cloud.inventory import CloudInventory
 
 
 class InventoryModule(CloudInventory):
     NAME = "rayfleet.cluster.gcp"
-    provider = "gcp"
-    spec = GcpCluster
-    cloud = GcpCloud
-
-    def place(self, cloud: GcpCloud) -> str:
-        return f"projects/{cloud.api.project}"

@@ -58,7 +58,7 @@ image:
 from typing import Any
 
 from ..module_utils._azure import bodies, compute, spec, wire
-from ..module_utils._azure.arm import NETWORK_API, NIC, VM, Json
+from ..module_utils._azure.arm import NIC, VM, Json
 from ..module_utils._azure.module import MACHINE, Task, run_module
 from ..module_utils._azure.network import address_of, nic_body, subnet_of
 from ..module_utils._cloud import tags
@@ -97,10 +97,6 @@ def update(task: Task, found: Json, blueprint: bodies.Blueprint) -> None:
         task.arm.wait(task.arm.act("start", VM, "begin_start", task.name), f"start the {subject}")
 
 
-def read_nic(task: Task, nic_id: str) -> Json | None:
-    return task.arm.rest(f"read {nic_id}", "GET", nic_id, NETWORK_API)
-
-
 def work(task: Task) -> dict[str, Any]:
     params, own_nic = task.params, f"{task.name}-nic"
     if not task.present:
@@ -117,7 +113,7 @@ def work(task: Task) -> dict[str, Any]:
     found = task.find(VM, expand="instanceView")
     if found:
         attached = dig(found, "properties", "networkProfile", "networkInterfaces", 0, "id")
-        inside = subnet_of(read_nic(task, attached))
+        inside = subnet_of(task.arm.get_by_id(NIC, attached))
         if attached.lower() != nic_id.lower() or (subnet_id and inside.lower() != subnet_id.lower()):
             raise InputError(
                 f"The VM {task.name} is on {attached} and cannot move. Delete it first, with state: absent."
@@ -132,7 +128,7 @@ def work(task: Task) -> dict[str, Any]:
     found = task.arm.get(VM, task.name)
     if not found:
         return {}
-    address = address_of(read_nic(task, nic_id))
+    address = address_of(task.arm.get_by_id(NIC, nic_id))
     return {
         "id": found["id"],
         "vm_id": found["properties"]["vmId"],

@@ -19,8 +19,13 @@ options:
     choices: [plan, start, finish]
     required: true
   plan:
-    description: What V(plan) returned under this name.
+    description: RV(plan) from the stage before. Required by V(start) and V(finish).
     type: dict
+  error_variable:
+    description:
+      - For V(finish), the name of a variable of each builder that says what failed there, and is empty if nothing did.
+      - A builder that lacks the variable counts as failed.
+    type: str
 """
 
 EXAMPLES = """
@@ -37,7 +42,20 @@ notices:
   elements: str
   returned: for V(plan)
 plan:
-  description: What the other stages need. Its form may change between releases.
+  description: What the next stage needs. Its form may change between releases.
   type: dict
+  returned: for V(plan) and V(start)
+use_head_lock:
+  description: Whether the images should get the package versions of the running cluster's head.
+  type: bool
   returned: for V(plan)
+hosts:
+  description: The builders, each with its C(name), C(group), C(pool), C(address) and connection variables.
+  type: list
+  elements: dict
+  returned: for V(start)
+lock_host:
+  description: The builder that boots an existing image, whose package versions the others should get; or null.
+  type: str
+  returned: for V(start)
 """

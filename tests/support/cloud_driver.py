@@ -9,7 +9,14 @@ from pathlib import Path
 
 import pytest
 import yaml
-from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud import calls, model, plan, rights, stages
+from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud import (
+    calls,
+    handover,
+    model,
+    plan,
+    provider,
+    stages,
+)
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.fill import Fill, Progress
 from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp import api
 
@@ -17,35 +24,33 @@ ROOT = Path(__file__).parents[2]
 PUBLIC_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIGs1Q0TxdBqSNBtPmwXK9OePvIxPT0G6PqN8HcHh2p0K first"
 OTHER_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIHs1Q0TxdBqSNBtPmwXK9OePvIxPT0G6PqN8HcHh2p0L second"
 JOIN_KEY = "the-first-controllers-join-key"
+# The keys that every file of a cloud must have.
+PLACES = {"azure": {"location": "westus2"}, "gcp": {"zone": "us-central1-a"}}
 
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
     """A stand-in answers at once, so the pauses that suit a cloud are cut to a tenth."""
     pause = calls.pause
-    monkeypatch.setattr(calls, "pause", lambda age: pause(age) / 10)
+    monkeypatch.setattr(calls, "pause", lambda *arguments: pause(*arguments) / 10)
     monkeypatch.setattr(api, "_back_off", lambda attempt: time.sleep(0.002))
 
 
 class Run:
-    """One run. Each stage gets a new cloud object, and the plan passes through JSON, as it does between tasks."""
+    """One run. The plan passes from each stage to the next through JSON, as it does between tasks."""
 
-    def __init__(self, cloud, cluster, allow_replace=False, min_workers=None, check=False, keys=None, settings=None):
-        self._cloud, self._cluster = cloud, cluster
+    def __init__(self, provider, cloud, cluster, allow_replace, min_workers, check, keys):
+        self._provider, self._cluster = provider, cluster
         self._keys = stages.Keys(*(keys or ([PUBLIC_KEY, *cluster.ssh.public_keys], JOIN_KEY)))
-        wishes = rights.Wishes.of({**(settings or {}), "allow_replace": allow_replace})
-        memo = {} if settings is None else {"wishes": vars(wishes)}
-        self.plan, self.lines, self.price = plan.make(cloud(cluster, memo), allow_replace, min_workers, check)
+        self.plan, self.lines, self.price = plan.make(cloud, allow_replace, min_workers, check)
         self.changed, self.results = False, {}
 
     def stage(self, name):
         self.plan = plan.Plan.load(json.loads(json.dumps(self.plan.plain())))
-        cloud = self._cloud(self._cluster, self.plan.memo)
-        result = getattr(stages, name)(cloud, self.plan, self._keys)
-        self.plan.memo = cloud.memo
+        result = stages.run(self._provider, self._cluster, name, self.plan, self._keys)
         self.changed |= result["changed"]
         self.results.update(result)
-        self.lines += result.get("notices", [])
+        self.lines += result["notices"]
         return self
 
     def create_until(self, condition):
@@ -68,25 +73,31 @@ class Run:
 
 
 class Driver:
-    """Keyword arguments are keys of the cluster file, laid over `base`."""
+    """The cluster `demo` on one cloud. Keyword arguments are keys of the cluster file, laid over `base`."""
 
-    def __init__(self, spec, cloud, **base):
-        self.spec, self.cloud, self.base = spec, cloud, base
+    def __init__(self, cloud, recipes=None, jupyter=None, **base):
+        self.provider, self.base = provider.load(cloud), {"name": "demo", **PLACES[cloud], **base}
+        self._inputs = recipes, jupyter
 
     def cluster(self, **keys):
-        return self.spec.parse({**self.base, **keys})
+        return self.provider.spec.parse({**self.base, **keys})
+
+    def connect(self, **keys):
+        return self.provider.connect(self.cluster(**keys))
 
     def plan(self, allow_replace=False, min_workers=None, check=False, keys=None, settings=None, **file):
-        return Run(self.cloud, self.cluster(**file), allow_replace, min_workers, check, keys, settings)
+        cluster, settings = self.cluster(**file), settings and {**settings, "allow_replace": allow_replace}
+        cloud = self.provider.connect(cluster, settings, *self._inputs)
+        return Run(self.provider, cloud, cluster, allow_replace, min_workers, check, keys)
 
     def up(self, **keys):
         return self.plan(**keys).finish()
 
     def down(self, check=False, **keys):
-        return self.cloud(self.cluster(**keys)).destroy(check)
+        return self.connect(**keys).destroy(check)
 
     def vms(self, **keys):
-        return self.cloud(self.cluster(**keys)).vms()
+        return self.connect(**keys).vms()
 
     def workers(self, **keys):
         return [vm for vm in self.vms(**keys) if vm.pool != "head"]
@@ -98,10 +109,10 @@ def use(monkeypatch, env):
         monkeypatch.setenv(name, value)
 
 
-def as_head(stand_in, module, run):
+def as_head(stand_in, run):
     """The cluster as its head sees it: signed in through the metadata service, with only what it was handed."""
     stand_in.configure(loopback_vm=f"{run.results['handover']['cluster']['name']}-head")
-    return module.connect(json.loads(json.dumps(run.results["handover"])), JOIN_KEY)
+    return handover.connect(json.loads(json.dumps(run.results["handover"])), JOIN_KEY)
 
 
 def fill(head, pool, target):

@@ -70,13 +70,13 @@ def wait(condition, seconds=150):
     return until(lambda: condition() or time.sleep(1), seconds)
 
 
-def keeper():
+def reconciler():
     done = api.execute(HEAD, ["cat", "/var/lib/rayfleet-lab-autoscaler/work/state.json"], check=False)
     return json.loads(done.stdout or "{}")
 
 
 def scaling_runs():
-    return time.time() - keeper().get("heard", 0) < 5
+    return time.time() - reconciler().get("heard", 0) < 5
 
 
 def delete(vm):

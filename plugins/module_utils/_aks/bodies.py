@@ -1,4 +1,4 @@
-"""A wanted node pool as AKS's JSON, and how an existing one differs from it. Pure."""
+"""A wanted node pool as AKS's JSON, and how an existing one differs from it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How much of a node is left for Ray, and so how many workers it holds. Pure."""
+"""How much of a node is left for Ray, and so how many workers it holds."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A process that is spoken to in lines, and whose last words are kept."""
+"""A child process that exchanges lines with us, and the end of whose standard error is kept."""
 
 from __future__ import annotations
 
@@ -32,14 +32,14 @@ class Child:
             self._lines.append(line)
 
     @property
-    def words(self) -> str:
+    def stderr_tail(self) -> str:
         return "".join(self._lines).strip()
 
     def send(self, line: str) -> None:
         print(line.strip(), file=self.process.stdin, flush=True)
 
     def receive(self) -> str:
-        """Nothing once it has ended."""
+        """The next line, which is empty once the process has ended."""
         return str(self.process.stdout.readline())
 
     def end(self) -> None:

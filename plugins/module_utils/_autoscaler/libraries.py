@@ -20,7 +20,7 @@ from .._system.system import HostError, run
 from .child import Child
 from .paths import Places
 
-# What both clouds' libraries need.
+# What the clouds' libraries need.
 _OLDEST_PYTHON = (3, 10)
 
 

@@ -10,8 +10,6 @@ import sys
 import threading
 import time
 from collections.abc import Mapping
-from importlib import import_module
-from typing import Any
 
 from .._launcher.config import Node
 from .._node import join_reports
@@ -23,68 +21,68 @@ from .child import Child
 from .libraries import Libraries
 from .limits import Activity, Limits, activity
 from .paths import CONFIG, Places, save
-from .silence import Silence
+from .spot_check import SpotHealthCheck
 
 _RETRY_SECONDS = 30
 
 
 class Autoscaler:
-    """Runs Ray's autoscaler and the keeper, and starts either again when it ends."""
+    """Runs Ray's autoscaler and the reconciler, and starts either again when it ends."""
 
     def __init__(self, layout: Layout) -> None:
         self.layout, self.places, self.config = layout, Places(layout), layout.read(CONFIG)
-        self.keeper: Child | None = None
-        self.silence = Silence(layout)
+        self.reconciler: Child | None = None
+        self.spot_check = SpotHealthCheck(layout)
         self.tried = threading.Event()
-        self.errors = {"keeper": "", "monitor": ""}
+        self.errors = {"reconciler": "", "monitor": ""}
         self._lock = threading.Lock()
 
     def report(self, part: str, error: str) -> None:
         with self._lock:
             if self.errors[part] != error:
                 self.errors[part] = error
-                save(self.places.service_state, {"error": self.errors["keeper"] or self.errors["monitor"]})
+                save(self.places.service_state, {"error": self.errors["reconciler"] or self.errors["monitor"]})
 
-    def run_keeper(self, reports: int) -> str:
+    def run_reconciler(self, reports: int) -> str:
         libraries = Libraries(self.layout, self.config)
         libraries.install()
-        with libraries.start("keep", [reports]) as child:
+        with libraries.start("reconcile", [reports]) as child:
             if child.receive():
-                self.keeper = child
-                self.report("keeper", "")
+                self.reconciler = child
+                self.report("reconciler", "")
                 self.tried.set()
             child.process.wait()
-            self.keeper = None
-        return f"Its keeper ended with status {child.process.returncode}. {child.words}"
+            self.reconciler = None
+        return f"Its reconciler ended with status {child.process.returncode}. {child.stderr_tail}"
 
-    def keep_keeper(self, reports: int) -> None:
+    def supervise_reconciler(self, reports: int) -> None:
         while True:
-            began, failed_before = time.monotonic(), self.errors["keeper"]
+            began, failed_before = time.monotonic(), self.errors["reconciler"]
             try:
-                error = self.run_keeper(reports)
+                error = self.run_reconciler(reports)
             except Exception as failure:
                 print(error := str(failure), flush=True)
-            self.report("keeper", error)
+            self.report("reconciler", error)
             self.tried.set()
             time.sleep(_RETRY_SECONDS if failed_before and time.monotonic() - began < _RETRY_SECONDS else 1)
 
     def ask(self, question: str) -> str:
         self.report("monitor", "")
         self.tried.wait()
-        keeper = self.keeper
+        reconciler = self.reconciler
         with contextlib.suppress(OSError, ValueError):
-            if keeper:
-                keeper.send(question)
-                answer = keeper.receive()
+            if reconciler:
+                reconciler.send(question)
+                answer = reconciler.receive()
                 view = json.loads(answer)
                 self.forget(view.get("freed", {}))
                 if "spot" in view:
-                    self.silence.watch(view["spot"])
+                    self.spot_check.watch(view["spot"])
                 return answer
         return monitor.NO_POOLS
 
     def forget(self, freed: Mapping[str, float]) -> None:
-        """A run of site.yml would take a VM that still boots for the last one with its address, and try to mend it."""
+        """Delete the join reports of deleted VMs, or `up` would take them for those of new VMs at their addresses."""
         for address, listed in freed.items():
             with contextlib.suppress(OSError, ValueError):
                 report = join_reports.folder(self.layout) / f"{ipaddress.ip_address(address)}.json"
@@ -93,19 +91,19 @@ class Autoscaler:
 
     def run(self) -> None:
         save(self.places.service_state, {"error": ""})
-        # Only root can reach this folder, so the keeper is handed it open.
+        # Only root can reach this folder, so the reconciler is handed it open.
         reports = join_reports.folder(self.layout)
         reports.parent.mkdir(0o700, exist_ok=True)
         Changes().folder(reports)
-        threading.Thread(target=self.keep_keeper, args=(os.open(reports, os.O_RDONLY),), daemon=True).start()
-        threading.Thread(target=self.silence.run, daemon=True).start()
+        threading.Thread(target=self.supervise_reconciler, args=(os.open(reports, os.O_RDONLY),), daemon=True).start()
+        threading.Thread(target=self.spot_check.run, daemon=True).start()
         while True:
             node = Node(str(self.layout.config))
             if monitor.head_runs(node):
                 inside = [str(self.layout.software / "exec")] if "container" in node.settings else []
                 command = [*inside, node.settings["python"], str(self.places.provider)]
                 words = monitor.run(node, self.config, command, None if inside else node.settings["user"], self.ask)
-                self.silence.watch({})
+                self.spot_check.watch({})
                 self.report("monitor", words if "Traceback" in words else "")
             time.sleep(2 if self.errors["monitor"] else 0.5)
 
@@ -120,7 +118,7 @@ def call_cloud(libraries: Libraries, command: str) -> None:
     with libraries.start(command) as child:
         status = child.process.wait()
     if status:
-        raise HostError(child.words or f"It ended with status {status}.")
+        raise HostError(child.stderr_tail or f"It ended with status {status}.")
 
 
 def limits(layout: Layout) -> None:
@@ -157,28 +155,28 @@ def limits(layout: Layout) -> None:
         time.sleep(_RETRY_SECONDS if error or ending else 1 if paused else clock.pause())
 
 
-def with_the_cloud(command: str, layout: Layout) -> None:
+def run_cloud_command(command: str, layout: Layout) -> None:
+    from .._cloud import handover
     from .._cloud.model import CloudError
-    from .reconciler import Keeper, reported_failure
+    from .reconciler import Reconciler, reported_failure
 
     request, places = json.loads(sys.stdin.readline()), Places(layout)
     sys.path.append(request["libraries"])
-    head: Any = import_module(f".._{request['handover']['provider']}.head", __package__)
     try:
-        cloud = head.connect(request["handover"], request["join_key"])
+        cloud = handover.connect(request["handover"], request["join_key"])
         if command == "remove":
             cloud.remove()
         elif command == "check" and (lacking := cloud.lacking()):
             sys.exit(f"It lacks {', '.join(lacking)}. New rights can take ten minutes to arrive.")
     except CloudError as error:
         sys.exit(str(error))
-    if command != "keep":
+    if command != "reconcile":
         return
-    keeper = Keeper(cloud, request, places.work, reported_failure(*request["open"]))
-    keeper.start()
+    reconciler = Reconciler(cloud, request, places.work, reported_failure(*request["open"]))
+    reconciler.start()
     print("ready", flush=True)
     for question in sys.stdin:
-        print(json.dumps(keeper.answer(json.loads(question))), flush=True)
+        print(json.dumps(reconciler.answer(json.loads(question))), flush=True)
 
 
 def main() -> None:
@@ -188,4 +186,4 @@ def main() -> None:
         Changes().folder(Places(layout).data)
         (autoscaler if command == "autoscaler" else limits)(layout)
     else:
-        with_the_cloud(command, layout)
+        run_cloud_command(command, layout)

@@ -12,7 +12,7 @@ from typing import Any
 from .._launcher.config import Node, read_json
 from .child import Child
 
-# The answer while no keeper runs. Ray's autoscaler then only reports, for `ray status`.
+# The answer while no reconciler runs. Ray's autoscaler then only reports, for `ray status`.
 NO_POOLS = json.dumps({"types": {}, "nodes": {}, "drain": [], "messages": []})
 _SILENT_SECONDS = 180
 
@@ -28,7 +28,7 @@ def run(
     user: str | None,
     ask: Callable[[str], str],
 ) -> str:
-    """Until it ends, and return its last words. It has the node's marker, so the launcher ends it along with Ray."""
+    """Run it until it ends, and return its last errors. It has the node's marker, so the launcher ends it with Ray."""
     settings = node.settings
     most = sum(pool["max"] for pool in config["pools"].values())
     start = {
@@ -51,4 +51,4 @@ def run(
             if not question:
                 break
             child.send(ask(question))
-    return child.words.replace(node.token, "********") if node.token else child.words
+    return child.stderr_tail.replace(node.token, "********") if node.token else child.stderr_tail

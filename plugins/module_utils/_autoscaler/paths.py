@@ -1,4 +1,4 @@
-"""Where the autoscaler and the limits keep their things, and the pause that a run of site.yml puts on both."""
+"""Where the autoscaler and the limits keep their files, and the pause that a run of site.yml puts on both."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def _end_of(pause: Path) -> float:
 
 
 def save(path: Path, state: Mapping[str, Any]) -> None:
-    """Say how things stand. A full disk must stop neither scaling nor a limit, so a failed write is let go."""
+    """Write a status file. A full disk must stop neither scaling nor a limit, so a failed write is ignored."""
     with contextlib.suppress(OSError):
         write_json(str(path), {"time": time.time(), **state})
 

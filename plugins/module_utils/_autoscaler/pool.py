@@ -1,4 +1,4 @@
-"""One pool, between Ray and the cloud: which VM is which node, and what is still owed to Ray.
+"""One pool, between Ray and the cloud: which VM is which node, and how many VMs Ray still waits for.
 
 Ray's loop calls `observe`, `add` and `remove`, which never wait. The pool's own thread calls `work`, which may.
 """
@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._cloud.fill import Fill, Progress
+from .._cloud.head import Head
 from .._cloud.model import DELETING, FAILED, PENDING, RUNNING, Vm
 from .._core.settings import AutoscalerSettings
 from .._node.join_reports import EVICTED
@@ -38,7 +39,7 @@ class Member:
     # It was asked for by this process, so no run of site.yml has shown its error to anybody.
     ordered: bool
     # The nodes that Ray knew before this VM existed. One of them may have its address, and be listed as alive.
-    strangers: frozenset[str]
+    earlier_nodes: frozenset[str]
     # Its latest node, when that was first seen, and whether it lives.
     node: Node | None = None
     joined: float = 0
@@ -46,7 +47,7 @@ class Member:
     # It has had notice, so Ray is to count on it no more.
     leaving: bool = False
     # When it is deleted at the latest, and when that was last asked for.
-    doomed: float | None = None
+    delete_by: float | None = None
     deleted: float = 0
 
 
@@ -55,7 +56,7 @@ class Pool:
 
     def __init__(
         self,
-        cloud: Any,
+        cloud: Head,
         name: str,
         rules: Mapping[str, Any],
         settings: AutoscalerSettings,
@@ -73,8 +74,8 @@ class Pool:
         self.listed = 0.0
         # Why the pool is left alone until `_retry`, and what its last call to the cloud raised.
         self.problem = self.error = ""
-        self._retry, self._strikes = 0.0, 0
-        # A fill sees only the VMs that came since it began, so what befalls the older ones cannot upset its count.
+        self._retry, self._failures = 0.0, 0
+        # A fill sees only the VMs that came since it began, so what happens to the older ones cannot upset its count.
         self._fill: Fill | None = None
         self._target = 0
         self._new: set[str] = set()
@@ -85,7 +86,7 @@ class Pool:
         self._going: set[str] = set()
         self._spot: dict[str, str] = {}
         self._nodes: Sequence[Node] = ()
-        # The addresses of the VMs that have gone, each with when it was last listed. The keeper empties this.
+        # The addresses of the VMs that have gone, each with when it was last listed. The reconciler empties this.
         self.freed: dict[str, float] = {}
 
     def observe(self, nodes: Sequence[Node], watching_since: float) -> list[str]:
@@ -97,12 +98,12 @@ class Pool:
             live = {node["address"]: node for node in nodes if node["alive"]}
             for name, member in self.members.items():
                 node = live.get(member.vm.address)
-                if node and node["id"] in member.strangers and self._owners.get(node["id"]) != name:
+                if node and node["id"] in member.earlier_nodes and self._owners.get(node["id"]) != name:
                     node = None
                 self._follow(member, node, by_id, now)
-                if not member.alive and member.doomed is None and now - self.listed < 3 * _QUIET_SECONDS:
-                    self._judge(member, now - max(member.since, watching_since))
-            going = {member.vm.address for member in self.members.values() if member.doomed is not None}
+                if not member.alive and member.delete_by is None and now - self.listed < 3 * _QUIET_SECONDS:
+                    self._check_missing(member, now - max(member.since, watching_since))
+            going = {member.vm.address for member in self.members.values() if member.delete_by is not None}
             going |= self._going - {member.vm.address for member in self.members.values()}
             back = [live[address] for address in going & live.keys() if now - self.listed < _QUIET_SECONDS]
             return [node["id"] for node in back if not node["draining"] and node["pool"] == self.name]
@@ -120,7 +121,7 @@ class Pool:
     def _follow(self, member: Member, node: Node | None, by_id: Mapping[str, Node], now: float) -> None:
         if node and (not member.node or node["id"] != member.node["id"]):
             if member.ordered and not member.node:
-                self._strikes = 0
+                self._failures = 0
             member.joined, member.leaving = now, False
             # A listing from now on shows that the node is this VM's.
             self.wake.set()
@@ -134,50 +135,53 @@ class Pool:
                 self.resources.update(node["resources"])
         elif member.node:
             member.node = by_id.get(member.node["id"], {**member.node, "draining": False})
-        # An idle node is gone the moment it is drained, and then only its last words tell.
+        # An idle node is gone the moment it is drained, and then only its reason of death shows the notice.
         has_notice = member.node and (member.node["draining"] or EVICTED in member.node["reason"])
-        if has_notice and not member.leaving and member.doomed is None:
+        if has_notice and not member.leaving and member.delete_by is None:
             member.leaving = True
             why = member.node and member.node["reason"].removeprefix("rayfleet: ")
-            self._tell("eviction", member, f"is leaving: {why or 'it has notice, and takes no new tasks'}")
+            self._record("eviction", member, f"is leaving: {why or 'it has notice, and takes no new tasks'}")
 
-    def _judge(self, member: Member, waited: float) -> None:
+    def _check_missing(self, member: Member, waited: float) -> None:
         if member.node:
             if waited > LOST_SECONDS:
-                self._doom(member, "lost", f"is deleted: it left Ray {span(waited)} ago. {member.node['reason']}")
+                self._schedule_delete(
+                    member, "lost", f"is deleted: it left Ray {span(waited)} ago. {member.node['reason']}"
+                )
             return
         error = self.failure(member.vm.address, member.since if member.ordered else 0)
         if waited > self.settings["join_timeout"] or (error and member.ordered):
             why = f"it could not configure itself. {error}" if error else "it did not join in time (ray_join_timeout)."
-            self._doom(member, "failed", f"is deleted: {why}")
+            self._schedule_delete(member, "failed", f"is deleted: {why}")
             self._back_off(AFTER_BAD_VM, f"{member.vm.name} was deleted: {why}")
 
-    def _doom(self, member: Member, kind: str, text: str, seconds: float = 0) -> None:
-        member.doomed = self.clock() + seconds
-        self._tell(kind, member, text)
+    def _schedule_delete(self, member: Member, kind: str, text: str, seconds: float = 0) -> None:
+        member.delete_by = self.clock() + seconds
+        self._record(kind, member, text)
         self.wake.set()
 
-    def _tell(self, kind: str, member: Member, text: str) -> None:
+    def _record(self, kind: str, member: Member, text: str) -> None:
         self.record(kind, self.name, f"{member.vm.name} {text}".strip(), member.vm.name)
 
     def _back_off(self, waits: tuple[int, int], problem: str) -> None:
         now = self.clock()
         if now >= self._retry:
-            self._retry = now + min(waits[0] * 2 ** min(self._strikes, 10), waits[1])
-            self._strikes += 1
+            self._retry = now + min(waits[0] * 2 ** min(self._failures, 10), waits[1])
+            self._failures += 1
         self.problem = problem
 
     def _counted(self) -> list[Member]:
-        return [member for member in self.members.values() if not member.leaving and member.doomed is None]
+        return [member for member in self.members.values() if not member.leaving and member.delete_by is None]
 
-    def _owed(self) -> int:
+    def _outstanding(self) -> int:
         return max(self._target - len(self._new) - len(self._spent), 0)
 
     def view(self) -> tuple[dict[str, Any], dict[str, dict[str, str]]]:
         """The pool as a node type, and its nodes by name. A pool that cannot grow says so, and Ray picks another."""
         with self.lock:
             nodes = {
-                f"{self.name} request {number}": {"status": "requested", "id": ""} for number in range(self._owed())
+                f"{self.name} request {number}": {"status": "requested", "id": ""}
+                for number in range(self._outstanding())
             }
             for member in self._counted():
                 status = JOINED if member.alive else "out of touch" if member.node else "starting"
@@ -191,7 +195,7 @@ class Pool:
 
     def add(self, count: int, demand: str) -> None:
         with self.lock:
-            have = len(self._counted()) + self._owed()
+            have = len(self._counted()) + self._outstanding()
             below = f"it has {have} of the {self.rules['min']} that it must have"
             why = below if have + count <= self.rules["min"] or not demand else f"waiting are {demand}"
             self.record("add", self.name, f"Adding {count} to {self.name}: {why}")
@@ -203,12 +207,14 @@ class Pool:
         with self.lock:
             member = self.members.get(name)
             if member is None:
-                self._target -= name.startswith(f"{self.name} ") and self._owed() > 0
+                self._target -= name.startswith(f"{self.name} ") and self._outstanding() > 0
             elif reason == "idle":
-                self._doom(member, "remove", f"is deleted: idle for {span(member.node['idle'] if member.node else 0)}")
+                self._schedule_delete(
+                    member, "remove", f"is deleted: idle for {span(member.node['idle'] if member.node else 0)}"
+                )
             else:
                 why = f"is deleted: {self.name} has more than its {self.rules['max']}"
-                self._doom(member, "remove", why, self.settings["drain_seconds"])
+                self._schedule_delete(member, "remove", why, self.settings["drain_seconds"])
 
     def work(self) -> float:
         """One round of calls to the cloud. Returns the seconds until the next; raises what the cloud does."""
@@ -217,13 +223,13 @@ class Pool:
         known = frozenset(node["id"] for node in self._nodes)
         vms = self._addressed(self.cloud.members(self.name))
         with self.lock:
-            failed, self._known = self._take_in(vms), known
+            failed, self._known = self._sync_members(vms), known
             now, target = self.clock(), self._target
             due = [
                 member
                 for member in self.members.values()
-                if member.doomed is not None
-                and (now >= member.doomed or not member.alive)
+                if member.delete_by is not None
+                and (now >= member.delete_by or not member.alive)
                 and now - member.deleted > _DELETE_AGAIN_SECONDS
             ]
             seen = [*self._spent, *(self.members[name].vm for name in self._new), *failed]
@@ -236,7 +242,7 @@ class Pool:
                 for member in due:
                     member.deleted = now
         with self.lock:
-            unsettled = any(member.doomed is not None or not member.vm.address for member in self.members.values())
+            unsettled = any(member.delete_by is not None or not member.vm.address for member in self.members.values())
             return _BUSY_SECONDS if self._fill or unsettled else _QUIET_SECONDS
 
     def _addressed(self, vms: Sequence[Vm]) -> list[Vm]:
@@ -246,7 +252,7 @@ class Pool:
             known.update({vm.name: vm.address for vm in self.cloud.vms() if vm.address})
         return [dataclasses.replace(vm, address=vm.address or known.get(vm.name, "")) for vm in vms]
 
-    def _take_in(self, vms: Sequence[Vm]) -> list[Vm]:
+    def _sync_members(self, vms: Sequence[Vm]) -> list[Vm]:
         """Bring the members in line with a listing, and return the VMs that failed to start."""
         now = self.clock()
         working = {name for name, member in self.members.items() if member.alive}
@@ -254,7 +260,7 @@ class Pool:
         failed = [vm for vm in vms if vm.state == FAILED and (self._nodes or self._fill) and vm.name not in working]
         present = {vm.name: vm for vm in vms if vm.state in (PENDING, RUNNING, FAILED) and vm not in failed}
         for name in self.members.keys() - present.keys():
-            self._part(self.members.pop(name), any(vm.name == name for vm in failed))
+            self._drop_member(self.members.pop(name), any(vm.name == name for vm in failed))
         for name, vm in present.items():
             if name not in self.members:
                 self.members[name] = Member(vm, now, now, self._fill is not None, self._known)
@@ -264,19 +270,19 @@ class Pool:
         self.listed = now
         return failed
 
-    def _part(self, member: Member, failed: bool) -> None:
+    def _drop_member(self, member: Member, failed: bool) -> None:
         vm = member.vm
         self.freed[vm.address] = member.listed
         if vm.name in self._new:
             self._new.remove(vm.name)
             # One that never ran is the fill's to replace. Any other is for Ray to miss.
-            if not failed and (vm.state == RUNNING or member.node or member.doomed is not None):
+            if not failed and (vm.state == RUNNING or member.node or member.delete_by is not None):
                 self._spent.append(dataclasses.replace(vm, state=RUNNING))
         if member.node:
             # Its quota is free now.
             self._retry = min(self._retry, self.clock() + AFTER_REFUSAL[0])
-        if member.doomed is None and not member.leaving and not failed:
-            self._tell("eviction", member, "is gone, with no notice" if member.node else "is gone before it joined")
+        if member.delete_by is None and not member.leaving and not failed:
+            self._record("eviction", member, "is gone, with no notice" if member.node else "is gone before it joined")
 
     def _grow(self, target: int, seen: list[Vm]) -> None:
         fill = self._fill = self._fill or Fill(self.cloud, self.name, self.machine, Progress(0))
@@ -308,8 +314,8 @@ class Pool:
                 **self.rules,
                 "resources": dict(self.resources),
                 "workers": sum(member.alive for member in counted),
-                "starting": sum(not member.alive for member in counted) + self._owed(),
-                "problem": self.error or (self.problem + waiting if waiting or self._owed() else ""),
+                "starting": sum(not member.alive for member in counted) + self._outstanding(),
+                "problem": self.error or (self.problem + waiting if waiting or self._outstanding() else ""),
                 "kept": {
                     member.vm.address or name: self._why_kept(member, len(counted), now)
                     for name, member in self.members.items()
@@ -318,7 +324,7 @@ class Pool:
 
     def _why_kept(self, member: Member, count: int, now: float) -> str:
         node, limit = member.node, self.settings["worker_idle_minutes"] * 60
-        if member.doomed is not None or member.leaving:
+        if member.delete_by is not None or member.leaving:
             return "it is leaving"
         if not node:
             return f"it is starting, and has {span(member.since + self.settings['join_timeout'] - now)} left to join"

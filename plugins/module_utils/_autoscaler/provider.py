@@ -1,7 +1,7 @@
-"""Ray's own autoscaler, run by the environment's Python, with a node provider that asks the keeper.
+"""Ray's own autoscaler, run by the environment's Python, with a node provider that asks the reconciler.
 
 Questions go to standard output and answers come from standard input, one line of JSON each, so no cloud's library
-is ever in this process. Any failure ends it, and the keeper starts another.
+is ever in this process. Any failure ends it, and the reconciler starts another.
 """
 
 from __future__ import annotations
@@ -39,18 +39,18 @@ def _spelled(resources: dict[str, float]) -> str:
     return ", ".join(f"{amount:g} {name}" for name, amount in sorted(resources.items()))
 
 
-class Fleet(monitor.Monitor):
-    current: Fleet
+class FleetMonitor(monitor.Monitor):
+    current: FleetMonitor
 
     def __init__(self, start: dict[str, Any], questions: Any) -> None:
         super().__init__(
             start["head"], self.config, log_dir=start["logs"], monitor_ip=start["address"], retry_on_failure=False
         )
-        Fleet.current = self
+        FleetMonitor.current = self
         self.start, self.questions = start, questions
         self.view: dict[str, Any] = {}
         self.head: Any = None
-        self.last_words: dict[str, str] = {}
+        self.death_reasons: dict[str, str] = {}
         # Why Ray wants each node gone, in this round.
         self.reasons: dict[str, str] = {}
 
@@ -61,10 +61,10 @@ class Fleet(monitor.Monitor):
     def look(self) -> list[Any]:
         states = list(get_cluster_resource_state(self.gcs_client).node_states)
         dead = {state.node_id.hex() for state in states if state.status == _PROTO.DEAD}
-        if dead - self.last_words.keys():
+        if dead - self.death_reasons.keys():
             listed = self.gcs_client.get_all_node_info(timeout=_TIMEOUT).values()
             words = {node.node_id.hex(): node.death_info.reason_message for node in listed}
-            self.last_words = {node_id: words.get(node_id, "") for node_id in dead}
+            self.death_reasons = {node_id: words.get(node_id, "") for node_id in dead}
         heads = [state for state in states if "node:__internal_head__" in state.total_resources]
         self.head = next((state for state in heads if state.status != _PROTO.DEAD), self.head)
         self.view = self.ask(nodes=[self.describe(state) for state in states])
@@ -85,7 +85,7 @@ class Fleet(monitor.Monitor):
             "idle": state.idle_duration_ms / 1000,
             "activity": " ".join(activity),
             "resources": _own(state.total_resources),
-            "reason": self.last_words.get(state.node_id.hex(), ""),
+            "reason": self.death_reasons.get(state.node_id.hex(), ""),
         }
 
     def update_load_metrics(self) -> None:
@@ -171,7 +171,7 @@ class Fleet(monitor.Monitor):
 
 class Provider(BatchingNodeProvider):
     def get_node_data(self) -> dict[str, NodeData]:
-        fleet = Fleet.current
+        fleet = FleetMonitor.current
         fleet.reasons.clear()
         nodes = {
             name: NodeData("worker", node["pool"], node["id"] or name, node["status"])
@@ -180,7 +180,7 @@ class Provider(BatchingNodeProvider):
         return {_HEAD: NodeData("head", _HEAD, fleet.head.node_id.hex(), "up-to-date"), **nodes}
 
     def submit_scale_request(self, scale_request: Any) -> None:
-        fleet, add, remove = Fleet.current, dict(scale_request.desired_num_workers), []
+        fleet, add, remove = FleetMonitor.current, dict(scale_request.desired_num_workers), []
         for name, node in fleet.view["nodes"].items():
             if name not in scale_request.workers_to_delete:
                 add[node["pool"]] -= 1
@@ -208,7 +208,7 @@ def main() -> None:
     # These would repeat themselves in every round.
     for module in ("autoscaler", "load_metrics", "resource_demand_scheduler"):
         logging.getLogger(f"ray.autoscaler._private.{module}").setLevel(logging.ERROR)
-    Fleet(start, questions).serve()
+    FleetMonitor(start, questions).serve()
 
 
 if __name__ == "__main__":

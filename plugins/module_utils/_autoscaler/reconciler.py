@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from .._cloud import calls
+from .._cloud.head import Head
 from .._cloud.model import CloudError, NoRights
 from .._core.versions import fingerprint
 from .._launcher.config import read_json
@@ -31,11 +31,11 @@ _FOR_DRIVERS = ("eviction", "lost", "failed", "refused", "fallback", "error")
 _NO_RIGHTS = "The head lacks rights on the cloud. New ones can take ten minutes to arrive; it keeps trying. "
 
 
-class Keeper:
+class Reconciler:
     """`config` has the `pools`' rules and the head's `settings`. `failure` is as for Pool."""
 
     def __init__(
-        self, cloud: Any, config: Mapping[str, Any], folder: Path, failure: Callable[[str, float], str]
+        self, cloud: Head, config: Mapping[str, Any], folder: Path, failure: Callable[[str, float], str]
     ) -> None:
         self.settings, self.path = config["settings"], folder / STATE
         before = read_json(str(self.path))
@@ -62,7 +62,7 @@ class Keeper:
             self.unsent.extend([" ".join(text.split())] if kind in _FOR_DRIVERS else [])
         self.saved = 0
 
-    def tend(self, pool: Pool) -> None:
+    def reconcile(self, pool: Pool) -> None:
         pause: float = 0
         while not self.stop.is_set():
             pool.wake.clear()
@@ -79,7 +79,7 @@ class Keeper:
             else:
                 pool.error = ""
                 # Each node that joins wakes the pool.
-                gap = min(calls.listing_gap(len(pool.members)), _LONGEST_GAP_SECONDS)
+                gap = min(len(pool.members) / pool.cloud.polling.vms_per_second, _LONGEST_GAP_SECONDS)
                 self.stop.wait(gap)
                 pool.wake.wait(max(pause - gap, 0))
 
@@ -116,7 +116,7 @@ class Keeper:
         pools = {name: pool.summary() for name, pool in self.pools.items()}
         save(self.path, {"heard": self.heard, "pools": pools, "ids": self.ids, "events": events})
 
-    def _keep_state(self) -> None:
+    def _save_state_forever(self) -> None:
         while not self.stop.wait(0.5):
             if time.time() - self.saved > 3:
                 self.write_state()
@@ -124,8 +124,8 @@ class Keeper:
     def start(self) -> None:
         """Return once each pool has been listed or has failed to be, so that Ray's first round knows them."""
         for pool in self.pools.values():
-            threading.Thread(target=self.tend, args=(pool,), daemon=True).start()
-        threading.Thread(target=self._keep_state, daemon=True).start()
+            threading.Thread(target=self.reconcile, args=(pool,), daemon=True).start()
+        threading.Thread(target=self._save_state_forever, daemon=True).start()
         deadline = time.monotonic() + 60
         while time.monotonic() < deadline and not all(pool.listed or pool.error for pool in self.pools.values()):
             time.sleep(0.05)

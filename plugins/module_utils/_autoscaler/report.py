@@ -25,8 +25,8 @@ def look(layout: Layout) -> dict[str, Any]:
     wanted = {places.scaler_unit: config["handover"]["scale"], places.limits_unit: config["handover"]["remove"]}
     stopped = [unit for unit in wanted if wanted[unit] and units.show(unit)["ActiveState"] != "active"]
     files = (places.service_state, places.work / "state.json", places.limits_state)
-    service, keeper, limits = (read_json(str(path)) for path in files)
-    found = _scaling(config, service, keeper, places.paused_until(), places.scaler_unit in stopped)
+    service, reconciler, limits = (read_json(str(path)) for path in files)
+    found = _scaling(config, service, reconciler, places.paused_until(), places.scaler_unit in stopped)
     found["ends"] = None
     if config["handover"]["remove"] and places.limits_unit not in stopped:
         limits = _after_pause(limits, places.paused_until())
@@ -67,12 +67,12 @@ def _limits(settings: AutoscalerSettings, state: Mapping[str, Any], since: float
 def _scaling(
     config: Mapping[str, Any],
     service: Mapping[str, Any],
-    keeper: Mapping[str, Any],
+    reconciler: Mapping[str, Any],
     paused_until: float | None,
     stopped: bool,
 ) -> dict[str, Any]:
     now = time.time()
-    fresh = now - keeper.get("time", 0) < _FRESH_SECONDS
+    fresh = now - reconciler.get("time", 0) < _FRESH_SECONDS
     error = service.get("error", "")
     if not config["handover"]["scale"] or stopped:
         state, error = "off", ""
@@ -81,8 +81,8 @@ def _scaling(
     elif error:
         state = "failed"
     else:
-        state = "running" if now - keeper.get("heard", 0) < _FRESH_SECONDS else "starting"
-    live = keeper.get("pools", {}) if fresh and state in ("running", "starting") else {}
+        state = "running" if now - reconciler.get("heard", 0) < _FRESH_SECONDS else "starting"
+    live = reconciler.get("pools", {}) if fresh and state in ("running", "starting") else {}
     pools = {name: {**rules, **live.get(name, {})} for name, rules in config["pools"].items()}
     kept = {address: why for pool in pools.values() for address, why in pool.pop("kept", {}).items()}
     until = f" for a run of site.yml, until {moment(paused_until or 0)} at the latest" if state == "paused" else ""
@@ -96,7 +96,7 @@ def _scaling(
         for why, addresses in list(by_reason.items())[:_SHOWN]:
             more = f" and {len(addresses) - 4} more" if len(addresses) > 4 else ""
             lines.append(f"    {', '.join(addresses[:4])}{more}: {why}")
-    events = keeper.get("events", [])
+    events = reconciler.get("events", [])
     lines += ["Recent evictions and scaling decisions:"] if events else []
     lines += [f"  {moment(event['time'])}  {' '.join(event['text'].split())[:400]}" for event in events[-_SHOWN:]]
     warnings = [f"The autoscaler has failed, and keeps trying. {error}"] if error else []

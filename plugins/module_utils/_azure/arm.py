@@ -21,12 +21,12 @@ from .errors import AzureError
 _CLIENTS = {
     "compute": ("azure.mgmt.compute", "ComputeManagementClient"),
     "resource": ("azure.mgmt.resource.resources", "ResourceManagementClient"),
+    "network": ("azure.mgmt.network", "NetworkManagementClient"),
     "monitor": ("azure.mgmt.monitor", "MonitorManagementClient"),
 }
-# Importing the network SDK takes half a second, and an SDK's models take two more to read a thousand VMs into.
-# So interfaces and the rest of the network, and lists of VMs, travel as plain JSON.
-NETWORK_API = {"api-version": "2024-05-01"}
-_VM_LIST_API = {"api-version": "2024-11-01"}
+# Listing a cluster's VMs and their addresses uses plain JSON. An SDK's models take two seconds to read a thousand VMs
+# into, `status` need not import the network SDK, and the head does not install it.
+_PLAIN_API = {"compute": {"api-version": "2024-11-01"}, "network": {"api-version": "2024-05-01"}}
 # Azure says "not now" with these. A NIC stays reserved for 180 seconds after a refused VM.
 _BUSY = {"AnotherOperationInProgress", "NicReservedForAnotherVm", "ReferencedResourceNotProvisioned", "RetryableError"}
 _BUSY_SECONDS = 240
@@ -44,6 +44,7 @@ VM = Kind("Microsoft.Compute/virtualMachines", "compute", "virtual_machines", "V
 SET = Kind("Microsoft.Compute/virtualMachineScaleSets", "compute", "virtual_machine_scale_sets", "scale set")
 DISK = Kind("Microsoft.Compute/disks", "compute", "disks", "disk")
 VNET = Kind("Microsoft.Network/virtualNetworks", "network", "virtual_networks", "virtual network")
+SUBNET = Kind("Microsoft.Network/virtualNetworks/subnets", "network", "subnets", "subnet")
 NSG = Kind("Microsoft.Network/networkSecurityGroups", "network", "network_security_groups", "security group")
 NAT = Kind("Microsoft.Network/natGateways", "network", "nat_gateways", "NAT gateway")
 IP = Kind("Microsoft.Network/publicIPAddresses", "network", "public_ip_addresses", "public address")
@@ -151,6 +152,12 @@ class Arm:
                 )
             return self._clients[key]
 
+    def preload(self) -> None:
+        """Import the other SDKs of a run. The lock is not held meanwhile, so calls through compute go on."""
+        self.client("compute")
+        for name in ("resource", "network"):
+            importlib.import_module(self.libraries[name][0])
+
     def principal(self) -> str:
         return login.principal(self._credential.get_token(f"{self._endpoint}/.default").token)
 
@@ -200,13 +207,21 @@ class Arm:
             raise
 
     def get(self, kind: Kind, name: str, **options: Any) -> Json | None:
-        if kind.client == "network":
-            return self.rest(f"read the {kind.noun} {name}", "GET", self.id(kind, name), NETWORK_API)
         return self.read(f"the {kind.noun} {name}", self.operations(kind).get, self.group, name, **options)
 
+    def get_plain(self, kind: Kind, name: str) -> Json | None:
+        """As `get`, without the SDK of that kind."""
+        return self.rest(f"read the {kind.noun} {name}", "GET", self.id(kind, name), _PLAIN_API[kind.client])
+
+    def get_by_id(self, kind: Kind, resource_id: str) -> Json | None:
+        """A resource of the user's, which may be in another group or subscription."""
+        _, subscription, _, group, _, _, *path = resource_id.strip("/").split("/")
+        operations = getattr(self.client(kind.client, subscription), kind.operations)
+        return self.read(f"your {kind.noun}", operations.get, group, *path[1::2])
+
     def list(self, kind: Kind, **options: Any) -> list[Json]:
-        if kind.client == "network" or kind is VM:
-            query = {**(_VM_LIST_API if kind is VM else NETWORK_API), **{f"${key}": options[key] for key in options}}
+        if kind in (VM, NIC):
+            query = {**_PLAIN_API[kind.client], **{f"${key}": options[key] for key in options}}
             return self.rest_list(f"the {kind.noun} list of {self.group}", self.id(kind, "").rstrip("/"), query) or []
         operations = self.operations(kind)
         call = operations.list_by_resource_group if kind in (DISK, AUTOSCALE) else operations.list
@@ -235,16 +250,6 @@ class Arm:
         call = getattr(self.operations(kind), method)
         return self.send(f"{verb} the {kind.noun} {name}", call, self.group, name, *arguments, **options)
 
-    def _request(self, method: str, path: str, body: Json | None, raw_response_hook: Callable[[Any], None]) -> None:
-        """A write to the network, in the form of an SDK's method."""
-        from azure.core.exceptions import HttpResponseError
-        from azure.core.rest import HttpRequest
-
-        request = HttpRequest(method, path, params=NETWORK_API, json=body)
-        answer = self.client("compute").send_request(request, raw_response_hook=raw_response_hook)
-        if answer.status_code >= 400:
-            raise HttpResponseError(response=answer)
-
     def done(self, handle: str, doing: str) -> bool:
         if not handle:
             return True
@@ -265,8 +270,6 @@ class Arm:
 
     def put(self, kind: Kind, name: str, body: Json) -> None:
         doing = f"write the {kind.noun} {name}"
-        if kind.client == "network":
-            return self.wait(self.send(doing, self._request, "PUT", self.id(kind, name), body), doing)
         method = "create_or_update" if kind is AUTOSCALE else "begin_create_or_update"
         return self.wait(self.act("write", kind, method, name, body), doing)
 
@@ -275,8 +278,6 @@ class Arm:
 
     def begin_delete(self, kind: Kind, name: str) -> str:
         try:
-            if kind.client == "network":
-                return self.send(f"delete the {kind.noun} {name}", self._request, "DELETE", self.id(kind, name), None)
             return self.act("delete", kind, "delete" if kind is AUTOSCALE else "begin_delete", name)
         except AzureError as error:
             if error.status == 404:

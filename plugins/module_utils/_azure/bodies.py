@@ -1,4 +1,4 @@
-"""Request bodies for VMs, scale sets and autoscale settings, and what existing ones say. Pure."""
+"""Request bodies for VMs, scale sets and autoscale settings, and what existing ones say."""
 
 from __future__ import annotations
 

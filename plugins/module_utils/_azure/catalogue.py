@@ -101,7 +101,7 @@ def capabilities(sku: Json) -> dict[str, str]:
 
 
 def obstacle(skus: Mapping[str, Json], machine: AzureMachine, placement: Placement, resolved: Json) -> str | None:
-    """Why this machine can never be placed like this, if Azure's list shows a reason. Pure."""
+    """Why this machine can never be placed like this, if Azure's list shows a reason."""
     size, zone, spot = placement
     sku = skus.get(size.lower())
     if not sku:

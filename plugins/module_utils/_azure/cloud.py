@@ -10,7 +10,8 @@ from typing import Any
 
 from .._cloud import calls, resize, tags
 from .._cloud.data import dig
-from .._cloud.model import FAILED, Change, Request, Step, Supply, Survey, Vm
+from .._cloud.model import FAILED, Capacity, Change, Observed, Request, Step, Vm
+from .._cloud.provider import HeadInputs
 from .._cloud.spec import HEAD, Placement, path_of
 from .._core.values import InputError, refuse
 from . import bodies, catalogue, compute, gallery, shapes, teardown, wire
@@ -20,15 +21,21 @@ from .identities import Identities
 from .network import NetworkState, address_of, claim
 from .pools import BUSY, SCALER, AzurePools
 from .spec import AzureCluster
+from .state import AzureState
 
 
 class AzureCloud(AzurePools):
-    provider = "azure"
+    def __init__(self, cluster: AzureCluster, state: AzureState) -> None:
+        super().__init__(cluster, state)
+        self.identities = Identities(self.arm, cluster, state)
+        self.cluster = self.identities.with_identities()
 
-    def __init__(self, cluster: AzureCluster, memo: dict[str, Any] | None = None) -> None:
-        super().__init__(cluster, memo)
-        self.identities = Identities(self.arm, cluster, self.memo)
-        self.cluster = self.identities.equipped()
+    @property
+    def place(self) -> str:
+        return self.arm.group_id.lower()
+
+    def preload(self) -> None:
+        self.arm.preload()
 
     def account(self) -> str:
         return self.arm.principal()
@@ -37,52 +44,56 @@ class AzureCloud(AzurePools):
         found = self.arm.get(VM if vm.pool == HEAD else SET, vm.parent)
         return bodies.keys_of(found) if found else []
 
-    def survey(self, await_baked: Callable[[], object]) -> Survey:
-        cluster, looking = self.cluster, calls.start(self.identities.look)
+    def observe(self, await_baked: Callable[[], object]) -> Observed:
+        cluster, reading = self.cluster, calls.start(self.identities.read)
         network, head, filled = calls.together(partial(NetworkState, self.layout), self.head, self.filled)
         claim(VM, head, cluster.name, cluster.location)
         if _going(network.group) or _going(head):
-            wait([looking])
+            wait([reading])
             calls.until(
                 lambda: not any(map(_going, (self.arm.get_group(), self.head()))), "the cluster's removal to end"
             )
-            return self.survey(await_baked)
-        survey = Survey([], changes=network.changes(), exists=bool(network.exists or head or filled), cidr=network.cidr)
-        self.memo["head_address"] = None if survey.changes else address_of(network.nic)
+            return self.observe(await_baked)
+        observed = Observed(
+            [], changes=network.changes(), exists=bool(network.exists or head or filled), cidr=network.cidr
+        )
+        self.state.head_address = "" if observed.changes else address_of(network.nic)
         await_baked()
-        baked = self.memo.get("baked", {})
+        baked = self.state.baked
         in_use = [bodies.image_of(found) for found, _ in filled if self.current(found)]
         self.identities.images = [
             *in_use,
             *(baked[path]["id"] for path in map(path_of, cluster.pools) if path in baked),
         ]
-        self.identities.plan(looking.result(), network.group, head, survey)
-        self.memo["figures"] = shapes.from_tag(head["tags"] if head else {})
-        self.memo["keys"] = bodies.keys_of(head) if head else []
+        self.identities.plan(reading.result(), network.group, head, observed)
+        self.state.figures = shapes.from_tag(head["tags"] if head else {})
+        self.state.keys = bodies.keys_of(head) if head else []
         for parent, members in ([(head, [head])] if head else []) + filled:
-            survey.vms += self.describe(parent, members, {})
+            observed.vms += self.describe(parent, members, {})
             model = self.model(parent)
             wanted = cluster.machine(model.pool).image if model.pool in cluster.machines else None
             if wanted and bodies.image_fits(wanted, bodies.image_of(parent)):
-                self.memo["pins"].setdefault(wanted, bodies.image_of(parent))
+                self.state.pins.setdefault(wanted, bodies.image_of(parent))
             if parent is not head and dig(parent, "properties", "provisioningState") in BUSY and self.current(parent):
                 request = Request(model.placement, parent["sku"]["capacity"], parent["id"], time.time())
-                survey.requests.setdefault(model.pool, []).append(request)
+                observed.requests.setdefault(model.pool, []).append(request)
         for pool, machine in cluster.pools.items():
             marks = [found["tags"] for found, _ in filled if found["tags"][tags.POOL] == pool]
             if {each.get(tags.INITIAL) for each in marks} == {str(machine.bounds[1])}:
-                survey.started.add(pool)
+                observed.started.add(pool)
                 if (most := self.scaled_mark(pool)) and all(most.items() <= each.items() for each in marks):
-                    survey.steady.add(pool)
-        growing = {pool for pool, machine in cluster.pools.items() if pool not in survey.started and machine.bounds[1]}
-        survey.changes += [
-            change for changes, _ in self._chores(head, filled, cluster.pools, growing) for change in changes
+                    observed.steady.add(pool)
+        growing = {
+            pool for pool, machine in cluster.pools.items() if pool not in observed.started and machine.bounds[1]
+        }
+        observed.changes += [
+            change for changes, _ in self._finishing_steps(head, filled, cluster.pools, growing) for change in changes
         ]
-        survey.notes += cluster.network.notes(cluster.ssh)
-        return survey
+        observed.notes += cluster.network.notes(cluster.ssh)
+        return observed
 
-    def supply(self, pools: Sequence[str]) -> Supply:
-        cluster, supply = self.cluster, Supply()
+    def capacity(self, pools: Sequence[str]) -> Capacity:
+        cluster, capacity = self.cluster, Capacity()
 
         def optional(what: str, call: Callable[[], Any]) -> Any:
             """These are read at the subscription, which a caller with rights on one resource group may not do."""
@@ -91,11 +102,11 @@ class AzureCloud(AzurePools):
             except AzureError as error:
                 if error.status != 403:
                     raise
-                supply.notes.append(f"{what} could not be checked; going on. {error.words}")
+                capacity.notes.append(f"{what} could not be checked; going on. {error.words}")
                 return {}
 
         machines = {pool: cluster.machine(pool) for pool in pools}
-        skus, supply.quota, *_ = calls.together(
+        skus, capacity.quota, *_ = calls.together(
             partial(optional, "The sizes", partial(catalogue.sizes, self.arm, cluster.location)),
             partial(optional, "The quota", partial(catalogue.quota, self.arm, cluster.location)),
             *(
@@ -108,28 +119,28 @@ class AzureCloud(AzurePools):
                 if identity != self.identities.nodes_id
             ),
         )
-        self.memo["figures"] = {**self.memo.get("figures", {}), **shapes.listed(skus, self._sizes)}
+        self.state.figures = {**self.state.figures, **shapes.listed(skus, self._sizes)}
         for pool, machine in machines.items():
             image = self.image(pool)
             if machine.disk_gb and machine.disk_gb < (image.get("disk_gb") or 0):
                 raise refuse(f"{path_of(pool)}.disk_gb", machine.disk_gb, f"The image needs {image['disk_gb']} or more")
             for placement in machine.placements if skus else []:
                 if why := catalogue.obstacle(skus, machine, placement, image):
-                    supply.barred[pool, placement] = why
+                    capacity.barred[pool, placement] = why
                 else:
-                    supply.needs[pool, placement] = catalogue.needs(skus[placement.size.lower()], placement.spot)
-        supply.notes += [_image_note(image) for image in self.memo["images"].values()]
-        return supply
+                    capacity.needs[pool, placement] = catalogue.needs(skus[placement.size.lower()], placement.spot)
+        capacity.notes += [_image_note(image) for image in self.state.images.values()]
+        return capacity
 
     @property
     def _sizes(self) -> set[str]:
         return {size.lower() for pool in self.cluster.pools.values() for size in pool.size}
 
-    def hand_over(self) -> dict[str, Any]:
+    def head_inputs(self) -> HeadInputs:
         cluster = self.cluster
 
         def figures() -> shapes.Figures:
-            if self._sizes <= set(known := self.memo.get("figures", {})):
+            if self._sizes <= set(known := self.state.figures):
                 return dict(known)
             skus = unless_denied(partial(catalogue.sizes, self.arm, cluster.location)) or {}
             return {**known, **shapes.listed(skus, self._sizes)}
@@ -140,17 +151,17 @@ class AzureCloud(AzurePools):
                 found = self.image(pool)
             except InputError:
                 # The running VMs outlive their image. A new one will fail, in the cloud's own words.
-                found = catalogue.unresolved(self.memo["pins"].get(wanted, wanted))
+                found = catalogue.unresolved(self.state.pins.get(wanted, wanted))
             return wanted, {"reference": found["reference"], "plan": found.get("plan")}
 
-        baked = {path: its for path, its in self.memo.get("baked", {}).items() if path != HEAD}
+        baked = {path: its for path, its in self.state.baked.items() if path != HEAD}
         pools = {cluster.machine(pool).image: pool for pool in cluster.pools if path_of(pool) not in baked}.values()
         images, known = calls.together(lambda: calls.each(image, pools), figures)
-        return {
-            "cluster": {"auth": "managed_identity", "subscription": self.arm.subscription},
-            "memo": {"images": dict(images), "baked": baked, "client_id": self.memo.get("client_id", "")},
-            "shapes": {name: shapes.of(pool.size, known) for name, pool in cluster.pools.items()},
-        }
+        return HeadInputs(
+            cluster={"auth": "managed_identity", "subscription": self.arm.subscription},
+            state={"images": dict(images), "baked": baked, "client_id": self.state.client_id},
+            shapes={name: shapes.of(pool.size, known) for name, pool in cluster.pools.items()},
+        )
 
     def grant(self) -> list[str]:
         return self.identities.grant(self.head_name)
@@ -170,13 +181,13 @@ class AzureCloud(AzurePools):
         return {(pool, way): listed[key] for pool, way in ways if (key := (way.size.lower(), way.spot)) in listed}
 
     def prepare(self) -> str:
-        if not self.memo.get("head_address"):
+        if not self.state.head_address:
             network = NetworkState(self.layout)
             network.make_group()
             calls.together(network.apply, self.identities.prepare)
-            self.memo["head_address"] = address_of(network.nic)
+            self.state.head_address = address_of(network.nic)
         self.identities.prepare()
-        return str(self.memo["head_address"])
+        return self.state.head_address
 
     def rebuilds(self, head: Vm) -> bool:
         changes = {change.setting for change in resize.outdated(self.cluster.head, head)}
@@ -193,9 +204,9 @@ class AzureCloud(AzurePools):
 
     def finish(self, full: Collection[str]) -> None:
         head, filled = calls.together(self.head, self.filled)
-        calls.each(lambda step: step[1](), self._chores(head, filled, full))
+        calls.each(lambda step: step[1](), self._finishing_steps(head, filled, full))
 
-    def _chores(
+    def _finishing_steps(
         self,
         head: Json | None,
         filled: list[tuple[Json, list[Json]]],
@@ -212,15 +223,17 @@ class AzureCloud(AzurePools):
             pool, state = found["tags"][tags.POOL], dig(found, "properties", "provisioningState")
             if members or state in BUSY or (pool in full and self.current(found) and state != "Failed"):
                 kept.add(pool)
-                steps += [self._upkeep(found, pool in full)] if self.current(found) else []
+                steps += [self._update_set(found, pool in full)] if self.current(found) else []
             else:
                 steps.append(([Change(f"scale set {found['name']}", "", "present", None)], partial(self._drop, found)))
         for pool in self.cluster.pools:
             if pool in full and pool not in kept and pool not in growing:
-                steps.append(([Change(f"{path_of(pool)} scale set", "", None, "present")], partial(self._seed, pool)))
+                steps.append(
+                    ([Change(f"{path_of(pool)} scale set", "", None, "present")], partial(self._create_empty_set, pool))
+                )
         return [step for step in steps if step[0]]
 
-    def _upkeep(self, found: Json, full: bool) -> Step:
+    def _update_set(self, found: Json, full: bool) -> Step:
         name, pool = found["name"], found["tags"][tags.POOL]
         settings, scaled = self.cluster.pools[pool], found["tags"].get(SCALER) == "azure"
         # A pool that fell short has not started, so the next run tries again for `initial`.
@@ -256,7 +269,7 @@ class AzureCloud(AzurePools):
             self.arm.delete(AUTOSCALE, found["name"])
         self.arm.delete(SET, found["name"])
 
-    def _seed(self, pool: str) -> None:
+    def _create_empty_set(self, pool: str) -> None:
         """An empty scale set costs nothing, and holds the image and boot script for whoever scales the pool out."""
         taken = {found["name"] for found in self.arm.list(SET)}
         for placement in (placements := self.cluster.pools[pool].placements):

@@ -22,7 +22,7 @@ DEFAULT_GROUP = "rayfleet-images"
 _CAPTURE_SECONDS = 3 * 3600
 
 
-def gpu_kind(machine: AzureMachine) -> list[str]:
+def gpu_kinds(machine: AzureMachine) -> list[str]:
     """The families of the sizes that have GPUs, such as nc_t4_v3: sizes of one family take the same driver."""
     found = (re.fullmatch(r"standard_(n[a-z]+)\d+[a-z]*(.*)", size.lower()) for size in machine.size)
     return sorted({match[1] + match[2] for match in found if match})
@@ -138,7 +138,7 @@ class Gallery:
         calls.until(partial(self._arm.done, handle, doing), f"Azure to {doing}", _CAPTURE_SECONDS)
         return str(self._read("gallery_image_versions", "get", name, version)["id"])
 
-    def tidy(self, names: Collection[str]) -> None:
+    def clean_up(self, names: Collection[str]) -> None:
         for name in names:
             for version in self._versions(name):
                 if images.is_ours(version.get("tags")) and dig(version, "properties", "provisioningState") == "Failed":
@@ -157,7 +157,7 @@ class Gallery:
     def _drop(self, operations: str, contents: Callable[[], Any], *names: str) -> None:
         if images.is_ours(dig(self._read(operations, "get", *names), "tags")) and not contents():
             try:
-                self._write(f"tidy the gallery {self._name}", operations, "begin_delete", *names)
+                self._write(f"clean up the gallery {self._name}", operations, "begin_delete", *names)
             except AzureError as error:
                 # Another bake has put something there meanwhile.
                 if error.status != 409:

@@ -2,36 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
-from .._cloud import calls, handover, tags
+from .._cloud import calls, tags
 from .._cloud.head import Head
 from .._cloud.rights import SCALE
 from . import roles, teardown
 from .arm import SET, VM, Arm
 from .pools import AzurePools
 from .spec import AzureCluster
+from .state import AzureState
 
-REQUIREMENTS = ("azure-identity>=1.27,<2", "azure-mgmt-compute>=39.1,<40")
 _RESOURCE_API = {"api-version": "2021-04-01"}
 
 
-class _LeanArm(Arm):
+class _HeadArm(Arm):
     """The head installs one management SDK only."""
 
     needs = ("compute",)
 
 
 class AzureHead(Head):
-    def __init__(self, data: Mapping[str, Any], join_key: str) -> None:
-        cluster, memo = AzureCluster.parse(data["cluster"]), dict(data["memo"])
-        self._arm = _LeanArm(cluster.group, cluster.subscription, cluster.auth, memo["client_id"])
-        self._pools = AzurePools(cluster, memo, self._arm)
-        super().__init__(self._pools, data, join_key)
+    def __init__(self, cluster: AzureCluster, state: AzureState) -> None:
+        self._arm = _HeadArm(cluster.group, cluster.subscription, cluster.auth, state.client_id)
+        self._pools = AzurePools(cluster, state, self._arm)
+        super().__init__(self._pools)
 
     def _lacking(self) -> list[str]:
-        needed = roles.TO_SCALE if SCALE in self._pools.memo["purposes"] else roles.TO_REMOVE
+        needed = roles.TO_SCALE if SCALE in self._pools.state.purposes else roles.TO_REMOVE
         return roles.lacking(roles.of_caller(self._arm, self._arm.group_id), needed)
 
     def _group_is_ours_alone(self) -> bool:
@@ -52,8 +48,3 @@ class AzureHead(Head):
             calls.each(lambda found: arm.delete(SET, found["name"]), sets)
         if self._pools.ours(self._pools.head()):
             arm.begin_delete(VM, self._pools.head_name)
-
-
-def connect(data: Mapping[str, Any], join_key: str) -> Head:
-    handover.check(data)
-    return AzureHead(data, join_key)

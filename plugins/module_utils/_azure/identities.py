@@ -15,10 +15,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from .._cloud import calls, rights, tags
+from .._cloud import calls, tags
 from .._cloud.data import dig, some
-from .._cloud.model import Change, CloudError, Survey
-from .._cloud.rights import NODES, REMOVE, SCALE, STORAGE, Grant, Wishes
+from .._cloud.model import Change, CloudError, Observed
+from .._cloud.rights import NODES, REMOVE, SCALE, STORAGE, Grant, RequiredAccess
 from .._cloud.spec import HEAD
 from .._core.values import InputError, refuse
 from . import bodies, roles, teardown
@@ -27,6 +27,7 @@ from .errors import AzureError, unless_denied
 from .network import claim
 from .roles import Assignment
 from .spec import AzureCluster
+from .state import AzureState
 
 IDENTITY = Kind("Microsoft.ManagedIdentity/userAssignedIdentities", "", "", "identity")
 _API = {"api-version": "2023-01-31"}
@@ -36,8 +37,8 @@ _NAT_PRICE, _ADDRESS_PRICE = 0.045, 0.005
 _ASK = "Run this as an Owner or User Access Administrator there, or name an identity that has"
 
 
-class Look(NamedTuple):
-    """What can be read beside the first round of a survey."""
+class Snapshot(NamedTuple):
+    """What can be read beside the first round of `observe`."""
 
     container: str
     nodes: Json | None
@@ -50,25 +51,25 @@ class Look(NamedTuple):
 
 
 class Identities:
-    def __init__(self, arm: Arm, cluster: AzureCluster, memo: dict[str, Any]) -> None:
-        self.arm, self.cluster, self.memo = arm, cluster, memo
-        self.active, self.wishes = "wishes" in memo, rights.wishes_of(memo) or Wishes()
+    def __init__(self, arm: Arm, cluster: AzureCluster, state: AzureState) -> None:
+        self.arm, self.cluster, self.state = arm, cluster, state
+        self.access = state.access or RequiredAccess()
         self.assignments = roles.Assignments(arm, cluster.name)
         self.nodes_id = arm.id(IDENTITY, f"{cluster.name}-nodes")
         # Those that pools boot from in place of the file's.
         self.images: list[str] = []
         self.named = cluster.machine(HEAD).identity
         unnamed = [pool for pool in cluster.pools if not cluster.machine(pool).identity]
-        self._sharing = unnamed if self.wishes.bucket("azure") else []
+        self._sharing = unnamed if self.access.bucket else []
 
-    def equipped(self) -> AzureCluster:
+    def with_identities(self) -> AzureCluster:
         """The cluster, with our identity on the pools that need one."""
         pools = {name: dataclasses.replace(self.cluster.pools[name], identity=self.nodes_id) for name in self._sharing}
         return dataclasses.replace(self.cluster, pools={**self.cluster.pools, **pools})
 
     def _links(self) -> dict[str, tuple[str, str]]:
         """By scope: the role for what a scale set refers to, and the one action of it that is needed."""
-        cluster, links = self.equipped(), {}
+        cluster, links = self.with_identities(), {}
         if subnet := cluster.network.subnet:
             # On a subnet, this role allows little else.
             links[subnet] = roles.VM_CONTRIBUTOR, "Microsoft.Network/virtualNetworks/subnets/join/action"
@@ -93,12 +94,12 @@ class Identities:
             *([Grant(STORAGE, HEAD, roles.BLOB_CONTRIBUTOR, container)] if container else []),
             *([Grant(STORAGE, NODES, roles.BLOB_CONTRIBUTOR, container)] if container and self._sharing else []),
         ]
-        purposes = self.wishes.purposes(self.cluster, "azure")
+        purposes = self.access.purposes(self.cluster)
         return [grant for grant in every if grant.purpose in purposes]
 
     def _container(self) -> str:
         """The id of the bucket, if a VM needs a role on it from us."""
-        bucket, path = self.wishes.bucket("azure"), self.wishes.storage_path
+        bucket, path = self.access.bucket, self.access.storage_path
         if not bucket or (self.named and not self._sharing):
             return ""
         listing = f"/subscriptions/{self.arm.subscription}/providers/Microsoft.Storage/storageAccounts"
@@ -115,8 +116,8 @@ class Identities:
     def _identity(self, identity_id: str) -> Json | None:
         return self.arm.rest(f"read the identity {identity_id}", "GET", identity_id, _API)
 
-    def look(self) -> Look | None:
-        if not self.active:
+    def read(self) -> Snapshot | None:
+        if not self.state.access:
             return None
         container, nodes, contents = calls.together(
             self._container, lambda: self._identity(self.nodes_id) if self._sharing else None, self.arm.everything
@@ -124,7 +125,7 @@ class Identities:
         claim(IDENTITY, nodes, self.cluster.name, self.cluster.location)
         scopes = {grant.scope for grant in self._grants(container, False)}
         assignments = calls.start(self.assignments.read, [self.arm.group_id, *scopes])
-        return Look(container, nodes, self._open(scopes), contents, assignments)
+        return Snapshot(container, nodes, self._open(scopes), contents, assignments)
 
     def _open(self, scopes: set[str]) -> dict[str, bool]:
         # Our identity may not exist yet, and inherits from the group.
@@ -132,30 +133,33 @@ class Identities:
         held = calls.each(partial(roles.of_caller, self.arm), asked)
         return {scope: not roles.lacking(its, [roles.ASSIGN]) for scope, its in zip(asked, held)}
 
-    def plan(self, look: Look | None, group: Json | None, head: Json | None, survey: Survey) -> None:
-        """Settle on the purposes that can be served, and add to the survey what that takes."""
-        wishes = self.wishes
-        if not look:
+    def plan(self, snapshot: Snapshot | None, group: Json | None, head: Json | None, observed: Observed) -> None:
+        """Settle on the purposes that can be served, and add to `observed` what that takes."""
+        access = self.access
+        if not snapshot:
             return
         ours = not group or tags.owned(group.get("tags"), self.cluster.name)
-        grants, purposes = self._grants(look.container, ours), wishes.purposes(self.cluster, "azure")
-        later = self._open({grant.scope for grant in grants} - set(look.open))
-        closed = {scope for scope, is_open in {**look.open, **later}.items() if not is_open}
+        grants, purposes = self._grants(snapshot.container, ours), access.purposes(self.cluster)
+        later = self._open({grant.scope for grant in grants} - set(snapshot.open))
+        closed = {scope for scope, is_open in {**snapshot.open, **later}.items() if not is_open}
         own, obstacles, whole = not self.named, dict[str, str](), ours
         if self.named and (duties := [purpose for purpose in purposes if purpose != STORAGE]):
-            obstacles, may_remove_group = self._judge_named(duties, survey.notes)
-            own = not closed and any(map(wishes.asked_by, obstacles))
+            obstacles, may_remove_group = self._check_named(duties, observed.notes)
+            own = not closed and any(map(access.asked_by, obstacles))
             whole = ours and (own or may_remove_group)
         if self.named and own:
             obstacles = {}
-            self.memo.pop("client_id", None)
-            survey.notes.append(
+            self.state.client_id = ""
+            observed.notes.append(
                 "The head gets an identity of its own beside the one that you named, and that becomes its default."
                 " Code on the head picks yours by its client id, as in AZURE_CLIENT_ID."
             )
         grants = [grant for grant in grants if own or grant.holder != HEAD]
-        principals = {HEAD: dig(head, "identity", "principalId"), NODES: dig(look.nodes, "properties", "principalId")}
-        have = look.assignments.result() if any(principals.values()) else {}
+        principals = {
+            HEAD: dig(head, "identity", "principalId"),
+            NODES: dig(snapshot.nodes, "properties", "principalId"),
+        }
+        have = snapshot.assignments.result() if any(principals.values()) else {}
         have.update(self.assignments.read(later) if have and later else {})
         # A head that is rebuilt is a new principal.
         if head and bodies.drift(
@@ -165,13 +169,13 @@ class Identities:
         for grant in grants:
             if grant.scope in closed and _key(grant, principals) not in have:
                 obstacles.setdefault(grant.purpose, _closed(grant))
-        neighbours = teardown.neighbours(look.contents, self.cluster.name)
+        neighbours = teardown.neighbours(snapshot.contents, self.cluster.name)
         on_group = [grant for grant in grants if grant.scope == self.arm.group_id] if neighbours else []
         # A limit that is in force must not fail a rerun because a neighbour has moved in since.
-        if not any(wishes.asked_by(grant.purpose) and _key(grant, principals) in have for grant in on_group):
+        if not any(access.asked_by(grant.purpose) and _key(grant, principals) in have for grant in on_group):
             for grant in on_group:
                 obstacles.setdefault(grant.purpose, _shared(self.arm.group, neighbours))
-        survey.lacks += wishes.do_without(self.cluster, obstacles)
+        observed.lacks += access.do_without(self.cluster, obstacles)
 
         grants = [grant for grant in grants if grant.purpose not in obstacles]
         wanted = {_key(grant, principals, spare=grant.holder): grant for grant in grants}
@@ -179,31 +183,29 @@ class Identities:
         # Who may not give roles cannot withdraw them either.
         stale = [key for key, path in have.items() if path and key not in wanted and not closed]
         changes += [Grant("", "cluster", roles.name_of(key.role_id), key.scope).change(give=False) for key in stale]
-        if self._sharing and not look.nodes:
+        if self._sharing and not snapshot.nodes:
             changes.append(Change(f"identity {self.cluster.name}-nodes", "", None, "present"))
-        survey.changes += changes
-        self.memo.update(
-            purposes=[purpose for purpose in purposes if purpose not in obstacles],
-            grants=[list(grant) for grant in grants],
-            own_identity=any(grant.holder == HEAD for grant in grants),
-            make_nodes=bool(self._sharing and not look.nodes),
-            regrant=bool(changes),
-            principal=principals[HEAD],
-        )
+        observed.changes += changes
+        state = self.state
+        state.purposes, state.grants = [purpose for purpose in purposes if purpose not in obstacles], grants
+        state.own_identity, state.principal = any(grant.holder == HEAD for grant in grants), principals[HEAD]
+        state.make_nodes, state.regrant = bool(self._sharing and not snapshot.nodes), bool(changes)
         named = [pool for pool in self.cluster.machines if self.cluster.machine(pool).identity]
-        survey.notes += wishes.storage_notes("azure", [pool for pool in named if pool != HEAD or not own])
+        observed.notes += access.storage_notes([pool for pool in named if pool != HEAD or not own])
         if (neighbours or not ours) and any(grant.scope == self.arm.group_id for grant in grants):
             also = f", {some(neighbours)} too" if neighbours else ", also those that others put there later"
-            survey.notes.append(f"The head may manage every VM in {self.arm.group}{also}: Azure has no narrower scope.")
+            observed.notes.append(
+                f"The head may manage every VM in {self.arm.group}{also}: Azure has no narrower scope."
+            )
         if neighbours and (others := self.assignments.other_heads()):
-            survey.notes.append(
+            observed.notes.append(
                 f"Jobs on the head of the cluster {some(others)} may manage every VM in {self.arm.group}, yours too."
                 " To keep them out, leave resource_group out, or name a group of your own."
             )
-        if wishes.limit:
-            survey.notes.append(self._remains(look.contents, whole))
+        if access.limit:
+            observed.notes.append(self._remains(snapshot.contents, whole))
 
-    def _judge_named(self, duties: list[str], notes: list[str]) -> tuple[dict[str, str], bool]:
+    def _check_named(self, duties: list[str], notes: list[str]) -> tuple[dict[str, str], bool]:
         """By purpose, why the head's named identity will not do. Then whether it may delete the group."""
         named, group = str(self.named), self.arm.group_id
         needs: dict[str, dict[str, Iterable[str]]] = {
@@ -218,7 +220,7 @@ class Identities:
             return dict.fromkeys(duties, f"The head's identity cannot be read. {error.words}"), False
         if not found:
             raise refuse("identity", named, "There is no such identity: check the id")
-        self.memo["client_id"] = found["properties"]["clientId"]
+        self.state.client_id = found["properties"]["clientId"]
         scopes = sorted({scope for duty in duties for scope in needs[duty]})
         try:
             read = partial(roles.of_principal, self.arm, found["properties"]["principalId"])
@@ -239,7 +241,7 @@ class Identities:
         return obstacles, not roles.lacking(held[group], roles.TO_REMOVE_GROUP)
 
     def _remains(self, contents: list[Json], whole: bool) -> str:
-        network, start = self.cluster.network, f"At the limit of {self.wishes.limit} the head deletes"
+        network, start = self.cluster.network, f"At the limit of {self.access.limit} the head deletes"
         foreign = teardown.foreign(contents, self.cluster.name) if whole else []
         if whole and not foreign:
             return f"{start} the resource group {self.arm.group}. Nothing remains that is billed."
@@ -256,10 +258,10 @@ class Identities:
         return f"{start} the pools and then itself{why}. Until you run down, these remain, at {cost}: {listed}."
 
     def prepare(self) -> None:
-        if self.memo.get("make_nodes"):
+        if self.state.make_nodes:
             body = {"location": self.cluster.location, "tags": tags.make(self.cluster.name, self.cluster.tags)}
             self.arm.rest("create the workers' identity", "PUT", self.nodes_id, _API, body)
-            self.memo["make_nodes"] = False
+            self.state.make_nodes = False
 
     def _head_principal(self, name: str) -> str:
         head = self.arm.get(VM, name) or {}
@@ -269,12 +271,12 @@ class Identities:
         return str(head["identity"]["principalId"])
 
     def grant(self, head_name: str) -> list[str]:
-        if not self.active:
+        if not self.state.access:
             return []
-        head = self._head_principal(head_name) if self.memo["own_identity"] else None
-        if not self.memo["regrant"] and head in (None, self.memo["principal"]):
+        head = self._head_principal(head_name) if self.state.own_identity else None
+        if not self.state.regrant and head in (None, self.state.principal):
             return []
-        grants = [Grant(*grant) for grant in self.memo["grants"]]
+        grants = self.state.grants
         nodes = self._identity(self.nodes_id) if self._sharing else None
         principals = {HEAD: head, NODES: dig(nodes, "properties", "principalId")}
         have = self.assignments.read({self.arm.group_id, *(grant.scope for grant in grants)})
@@ -293,10 +295,10 @@ class Identities:
         calls.each(give, [key for key in wanted if key not in have])
         calls.each(self.assignments.withdraw, [path for key, path in have.items() if path and key not in wanted])
         try:
-            notices = self.wishes.do_without(self.cluster, obstacles)
+            notices = self.access.do_without(self.cluster, obstacles)
         except InputError as error:
             raise CloudError(str(error)) from None
-        self.memo["purposes"] = [purpose for purpose in self.memo["purposes"] if purpose not in obstacles]
+        self.state.purposes = [purpose for purpose in self.state.purposes if purpose not in obstacles]
         return notices
 
     def destroy(self, check: bool) -> tuple[list[str], list[str]]:

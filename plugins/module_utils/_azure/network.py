@@ -11,7 +11,7 @@ from .._cloud.data import dig
 from .._cloud.model import Change
 from .._core.values import InputError, refuse
 from . import spec, wire
-from .arm import IP, NAT, NETWORK_API, NIC, NSG, VNET, Arm, Json, Kind
+from .arm import IP, NAT, NIC, NSG, SUBNET, VNET, Arm, Json, Kind
 
 
 class Part(NamedTuple):
@@ -57,7 +57,7 @@ def subnet_of(nic: Json | None) -> str:
 
 @dataclass(frozen=True)
 class Layout:
-    """What the network should be. Pure: `arm` only spells ids."""
+    """What the network should be. It makes no calls: `arm` only builds ids."""
 
     arm: Arm
     name: str
@@ -160,7 +160,7 @@ class NetworkState:
         layout, subnet_id = self.layout, self.layout.settings.subnet
         if not subnet_id:
             return layout.settings.range
-        subnet = self.arm.rest("read your subnet", "GET", subnet_id, NETWORK_API)
+        subnet = self.arm.get_by_id(SUBNET, subnet_id)
         if not subnet:
             raise refuse("network.subnet", subnet_id, "There is no such subnet: check the id")
         return str(dig(subnet, "properties", "addressPrefix") or dig(subnet, "properties", "addressPrefixes", 0))

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from .._cloud import calls, resize, rights, tags
 from .._cloud.data import dig
-from .._cloud.model import DELETING, REJECTED, STOPPED, Change, Refusal, Vm
+from .._cloud.model import DELETING, REJECTED, STOPPED, Change, Polling, Refusal, Vm
 from .._cloud.spec import HEAD, Placement, path_of
 from . import bodies, catalogue, compute, shapes
 from .arm import IP, NIC, SET, VM, Arm, Json
 from .errors import SOLD_OUT_CODES, AzureError
 from .network import Layout
 from .spec import MAX_TAGS, AzureCluster
+from .state import AzureState
 
 # Marks a scale set whose size belongs to an Azure autoscale setting of the same name.
 SCALER = tags.PREFIX + "scaler"
@@ -21,9 +21,11 @@ BUSY = ("Creating", "Updating")
 
 
 class AzurePools:
-    def __init__(self, cluster: AzureCluster, memo: dict[str, Any] | None = None, arm: Arm | None = None) -> None:
-        self.cluster = cluster
-        self.memo: dict[str, Any] = {"images": {}, "pins": {}, "keys": [], **(memo or {})}
+    # Azure allows one resource 45 polls and then one every 4 seconds, and a subscription five pages of VMs a second.
+    polling = Polling(slow_pause=4.0, vms_per_second=100)
+
+    def __init__(self, cluster: AzureCluster, state: AzureState, arm: Arm | None = None) -> None:
+        self.cluster, self.state = cluster, state
         self.arm = arm or Arm(cluster.group, cluster.subscription, cluster.auth)
         self.layout = Layout(
             self.arm,
@@ -33,15 +35,15 @@ class AzurePools:
             cluster.network,
             cluster.ssh.allowed_cidrs,
             cluster.tags,
-            self.memo.get("jupyter"),
+            self.state.jupyter,
         )
         self.head_name = f"{cluster.name}-head"
         self._public_keys: Sequence[str] = ()
         self._boot_scripts: Mapping[str, str] = {}
 
-    def equip(self, public_keys: Sequence[str], boot_scripts: Mapping[str, str]) -> None:
+    def set_boot_inputs(self, public_keys: Sequence[str], boot_scripts: Mapping[str, str]) -> None:
         # Whoever may log in to the head may log in to new workers too, whichever controller makes them.
-        keys = {dig(key.split(), 1): key for key in (*self.memo["keys"], *public_keys)}
+        keys = {dig(key.split(), 1): key for key in (*self.state.keys, *public_keys)}
         self._public_keys, self._boot_scripts = list(keys.values()), boot_scripts
 
     def ours(self, resource: Json | None) -> bool:
@@ -111,7 +113,7 @@ class AzurePools:
 
     def vms(self) -> list[Vm]:
         head, filled, nics, public = calls.together(
-            self.head, self.filled, lambda: self.arm.list(NIC), lambda: self.arm.get(IP, self.layout.ip_name)
+            self.head, self.filled, lambda: self.arm.list(NIC), lambda: self.arm.get_plain(IP, self.layout.ip_name)
         )
         addresses = compute.addresses(nics)
         vms = [vm for found, members in filled for vm in self.describe(found, members, addresses)]
@@ -122,19 +124,19 @@ class AzurePools:
 
     def image(self, pool: str) -> Json:
         """Resolved once. A cluster that runs one version of an image gives that to its new pools too."""
-        if baked := self.memo.get("baked", {}).get(path_of(pool)):
+        if baked := self.state.baked.get(path_of(pool)):
             return dict(baked)
         wanted = self.cluster.machine(pool).image or self.cluster.image
-        if wanted not in self.memo["images"]:
-            exact = self.memo["pins"].get(wanted, wanted)
+        if wanted not in self.state.images:
+            exact = self.state.pins.get(wanted, wanted)
             path = "image" if wanted == self.cluster.image else f"{path_of(pool)}.image"
             try:
-                self.memo["images"][wanted] = catalogue.image(self.arm, self.cluster.location, path, exact)
+                self.state.images[wanted] = catalogue.image(self.arm, self.cluster.location, path, exact)
             except AzureError as error:
                 if error.status != 403:
                     raise
-                self.memo["images"][wanted] = {**catalogue.unresolved(exact), "unchecked": error.words}
-        return dict(self.memo["images"][wanted])
+                self.state.images[wanted] = {**catalogue.unresolved(exact), "unchecked": error.words}
+        return dict(self.state.images[wanted])
 
     def tags_of(self, pool: str) -> dict[str, str]:
         return tags.make(self.cluster.name, self.cluster.machine(pool).tags, pool)
@@ -142,10 +144,10 @@ class AzurePools:
     def blueprint(self, pool: str, placement: Placement) -> bodies.Blueprint:
         cluster, machine = self.cluster, self.cluster.machine(pool)
         first = {tags.INITIAL: str(machine.bounds[1]), **self.scaled_mark(pool)}
-        marks = {**self.tags_of(pool), **(shapes.to_tag(self.memo.get("figures", {})) if pool == HEAD else first)}
+        marks = {**self.tags_of(pool), **(shapes.to_tag(self.state.figures) if pool == HEAD else first)}
         # A scale set with every tag that a file may give has no room left, and the head's mark is the one that counts.
-        if "maker" in self.memo and (pool == HEAD or len(machine.tags) < MAX_TAGS):
-            marks[tags.MAKER] = self.memo["maker"]
+        if self.state.maker and (pool == HEAD or len(machine.tags) < MAX_TAGS):
+            marks[tags.MAKER] = self.state.maker
         return bodies.Blueprint(
             cluster.location,
             machine,
@@ -155,12 +157,12 @@ class AzurePools:
             self._public_keys,
             marks,
             self._boot_scripts.get(pool),
-            own_identity=pool == HEAD and self.memo.get("own_identity", False),
+            own_identity=pool == HEAD and self.state.own_identity,
         )
 
     def scaled_mark(self, pool: str) -> dict[str, str]:
         settings = self.cluster.pools.get(pool)
-        scaled = settings and settings.follows_ray and rights.SCALE in self.memo.get("purposes", [])
+        scaled = settings and settings.follows_ray and rights.SCALE in self.state.purposes
         return {tags.MOST: str(self.cluster.pools[pool].bounds[2])} if scaled else {}
 
     def grow(self, pool: str, placement: Placement, count: int) -> tuple[str, int]:

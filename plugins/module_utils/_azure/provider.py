@@ -1,9 +1,22 @@
-"""What the rest of rayfleet knows of this cloud."""
+"""Azure, as the rest of rayfleet knows it."""
 
 from __future__ import annotations
 
 from .._cloud.provider import Provider
+from . import buckets, gallery, spec
 from .cloud import AzureCloud
-from .spec import AzureCluster
+from .head import AzureHead
+from .state import AzureState
 
-PROVIDER = Provider(name="azure", spec=AzureCluster, cloud=AzureCloud)
+PROVIDER = Provider(
+    name="azure",
+    spec=spec.AzureCluster,
+    state=AzureState,
+    cloud=AzureCloud,
+    head=AzureHead,
+    head_requirements=("azure-identity>=1.27,<2", "azure-mgmt-compute>=39.1,<40"),
+    image_aliases=spec.IMAGES,
+    gpu_kinds=gallery.gpu_kinds,
+    find_bucket=buckets.find,
+    eviction_seconds=None,
+)

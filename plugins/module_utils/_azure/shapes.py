@@ -1,4 +1,4 @@
-"""What a VM of each size has. Pure.
+"""What a VM of each size has.
 
 Azure's list of sizes is several megabytes, so a new head keeps what a rerun needs of it in a tag.
 """

@@ -95,6 +95,10 @@ class AzureMachine(Machine):
     max_price: float = setting(Number(), "The most to pay for a Spot VM, in US dollars an hour; -1 for no cap.", -1)
     trusted_launch: bool = setting(Flag(), "Use Secure Boot and a virtual TPM.", False)
 
+    @property
+    def has_secure_boot(self) -> bool:
+        return self.trusted_launch
+
     def check(self, path: str) -> None:
         super().check(path)
         if self.max_price != -1 and not (self.max_price > 0 and round(self.max_price, 5) == self.max_price):

@@ -1,4 +1,4 @@
-"""Reading, comparing and merging Resource Manager's JSON. Pure."""
+"""Reading, comparing and merging Resource Manager's JSON."""
 
 from __future__ import annotations
 

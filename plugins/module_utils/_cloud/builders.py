@@ -11,8 +11,8 @@ from .._core.versions import fingerprint
 from . import calls, stages
 from . import plan as planning
 from .data import Json
-from .images import Store
 from .model import RUNNING, CloudError, Vm
+from .provider import Cloud, ImageStore, Provider
 from .spec import Cluster, path_of
 
 
@@ -20,8 +20,8 @@ class Job(NamedTuple):
     image: str
     # The pools that share the image. The builder is a VM like those of the first.
     pools: list[str]
-    # The id of this image, if it exists. It is then booted only to lend its lock, so that all images have one lock.
-    lender: str = ""
+    # The id of this image, if it exists. It is then booted only to read its lock, so that all images have one lock.
+    existing: str = ""
 
     @property
     def subject(self) -> str:
@@ -34,8 +34,8 @@ def jobs(names: Mapping[str, str], found: Mapping[str, Json | None], locked: boo
     for pool, name in names.items():
         pools.setdefault(name, []).append(pool)
     missing = [Job(name, users) for name, users in pools.items() if not found.get(name)]
-    lenders = [Job(name, users, image["id"]) for name, users in pools.items() if (image := found.get(name))]
-    return missing + (lenders[:1] if missing and locked else [])
+    existing = [Job(name, users, image["id"]) for name, users in pools.items() if (image := found.get(name))]
+    return missing + (existing[:1] if missing and locked else [])
 
 
 def _stem(cluster_name: str) -> str:
@@ -65,30 +65,32 @@ def cluster_of(cluster: Any, pools: Sequence[str], size: str | None = None, imag
     return builder
 
 
-def require_a_way_in(cluster: Any) -> None:
+def require_reachable(cluster: Any) -> None:
     if not cluster.network.subnet and not cluster.network.has_public_ip:
         fix = "A builder has a network of its own, which only a public address leads to: set network.subnet to bake"
         raise refuse("network.public_ip", False, fix)
 
 
-def survey(job: Job, builder: Any, check: bool = False) -> tuple[planning.Plan, str]:
+def plan(job: Job, builder: Cloud, check: bool = False) -> tuple[planning.Plan, str]:
     """The plan for a builder, and a line that says what VM it is."""
     try:
-        plan, lines, _ = planning.make(builder, True, None, check)
+        made, lines, _ = planning.make(builder, True, None, check)
     except (InputError, CloudError) as error:
         raise InputError(f"The builder for {job.subject} cannot be made, so nothing was: {error}") from None
-    return plan, lines[0].partition("(")[2].partition(")")[0]
+    return made, lines[0].partition("(")[2].partition(")")[0]
 
 
-def start(store: Store, builders: Sequence[tuple[Job, Any]], public_keys: Sequence[str]) -> list[Vm]:
+def start(
+    provider: Provider[Any, Any], store: ImageStore, builders: Sequence[tuple[Job, Cloud]], public_keys: Sequence[str]
+) -> list[Vm]:
     """Check every builder, make the images' place, then boot all builders at once."""
-    plans = calls.each(lambda pair: survey(*pair)[0], builders)
-    store.prepare({job.image: builder for job, builder in builders if not job.lender})
+    plans = calls.each(lambda pair: plan(*pair)[0], builders)
+    store.prepare({job.image: builder for job, builder in builders if not job.existing})
 
     def boot(index: int) -> Vm:
         job, builder = builders[index]
         try:
-            stages.create(builder, plans[index], stages.Keys(public_keys, ""))
+            stages.run(provider, builder.cluster, "create", plans[index], stages.Keys(public_keys, ""))
             running = [vm for vm in builder.vms() if vm.state == RUNNING]
         except CloudError as error:
             raise CloudError(f"The builder for {job.subject} did not start. {error}") from error
@@ -99,7 +101,7 @@ def start(store: Store, builders: Sequence[tuple[Job, Any]], public_keys: Sequen
     return calls.each(boot, range(len(builders)))
 
 
-def remove_all(cloud: type, cluster: Cluster, check: bool = False) -> list[str]:
+def remove_all(provider: Provider[Any, Any], cluster: Cluster, check: bool = False) -> list[str]:
     """Delete every builder that this cluster file can have. Returns what went."""
-    found = calls.each(lambda pool: cloud(cluster_of(cluster, [pool])).destroy(check)[0], cluster.machines)
+    found = calls.each(lambda pool: provider.connect(cluster_of(cluster, [pool])).destroy(check)[0], cluster.machines)
     return [name for names in found for name in names]

@@ -15,7 +15,7 @@ R = TypeVar("R")
 
 # How long any one wait for a cloud may last.
 PATIENCE = 1800.0
-# Calls in flight for work that takes one call a VM. GCP allows about 20 a second, and Azure 10.
+# Calls in flight for work that takes one call a VM. The clouds allow 10 to 20 a second.
 _WIDTH = 16
 
 
@@ -51,17 +51,9 @@ def together(*calls: Callable[[], Any]) -> list[Any]:
     return each(lambda call: call(), calls)
 
 
-def pause(age: float) -> float:
-    """Seconds until the next look at an operation of this age.
-
-    Quick at first, then within Azure's allowance for one resource: 45 looks, and one more every 4 seconds.
-    """
-    return min(max(age / 2, 0.05), 1.5) if age < 80 else 4.0
-
-
-def listing_gap(vms: int) -> float:
-    """The fewest seconds between two listings of a pool. Azure allows a subscription five pages of VMs a second."""
-    return vms / 100
+def pause(age: float, slow: float = 4.0) -> float:
+    """Seconds until the next poll of an operation of this age: few at first, and `slow` after about 55 polls."""
+    return min(max(age / 2, 0.05), 1.5) if age < 80 else slow
 
 
 def until(done: Callable[[], bool], what: str, patience: float = 0) -> None:

@@ -12,13 +12,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 from .._core.values import InputError
 from .._launcher import trees
 from .builders import remove_all
+from .provider import load
 from .spec import Cluster
 
 _START = """
@@ -30,32 +29,24 @@ main()
 """
 
 
-def _address(kind: type) -> list[str]:
-    return [".." + ".".join(kind.__module__.split(".")[-2:]), kind.__name__]
-
-
-def _load(address: list[str]) -> Any:
-    return getattr(import_module(address[0], __package__), address[1])
-
-
-def post(folder: Path, pid: int, cloud: type, cluster: Cluster) -> None:
+def start(folder: Path, pid: int, provider: str, cluster: Cluster) -> None:
     """Watch the process `pid` for as long as `folder` exists."""
-    with open(folder / "guardian.log", "a") as log:
+    with open(folder / "cleanup.log", "a") as log:
         try:
             fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(
                 f"Another bake of {cluster.name} is running, or is still deleting its builders. Wait for it to end."
             ) from None
-        order = {"folder": str(folder), "pid": pid, "cloud": _address(cloud), "spec": _address(type(cluster))}
+        request = {"folder": str(folder), "pid": pid, "provider": provider}
         with tempfile.TemporaryFile("w+") as file:
-            json.dump({**order, "cluster": {**cluster.plain(), "vars": {}}}, file, default=str)
+            json.dump({**request, "cluster": {**cluster.plain(), "vars": {}}}, file, default=str)
             file.seek(0)
             command = [sys.executable, "-c", _START, str(Path(__file__).parents[1])]
             subprocess.Popen(command, stdin=file, stdout=log, stderr=log, start_new_session=True)
 
 
-def dismiss(folder: Path) -> None:
+def cancel(folder: Path) -> None:
     trees.remove(folder)
     if folder.parent.is_dir() and not any(folder.parent.iterdir()):
         folder.parent.rmdir()
@@ -70,10 +61,11 @@ def _is_running(pid: int) -> bool:
 
 
 def main() -> None:
-    order = json.load(sys.stdin)
+    request = json.load(sys.stdin)
     while os.fstat(sys.stdout.fileno()).st_nlink:
-        if not _is_running(order["pid"]):
-            remove_all(_load(order["cloud"]), _load(order["spec"]).parse(order["cluster"]))
-            dismiss(Path(order["folder"]))
+        if not _is_running(request["pid"]):
+            provider = load(request["provider"])
+            remove_all(provider, provider.spec.parse(request["cluster"]))
+            cancel(Path(request["folder"]))
             return
         time.sleep(0.5)

@@ -17,12 +17,15 @@ def _head_state(vms: Sequence[Vm]) -> str:
     return guard.RUNNING if states & {RUNNING, PENDING} else guard.STOPPED if states else guard.GONE
 
 
-def of_removal(vms: Sequence[Vm]) -> Disruption:
+def billed(vms: Sequence[Vm]) -> str:
     present = [vm for vm in vms if vm.state != DELETING]
     sizes = Counter(vm.placement.size for vm in present if vm.state in (PENDING, RUNNING))
     parts = [f"{count} x {size}" for size, count in sizes.items()]
-    billed = ", ".join([*parts, f"the disks of {len(present)} VM{'s' * (len(present) != 1)}, and the network"])
-    return Disruption(guard.REMOVAL, erases=True, head=_head_state(vms), billed=billed)
+    return ", ".join([*parts, f"the disks of {len(present)} VM{'s' * (len(present) != 1)}, and the network"])
+
+
+def of_removal(vms: Sequence[Vm]) -> Disruption:
+    return Disruption(guard.REMOVAL, erases=True, head=_head_state(vms), billed=billed(vms))
 
 
 def of_change(

@@ -77,13 +77,13 @@ class Fill:
         while not self.step(vms):
             while True:
                 newest = max((request.sent for request in self.progress.requests), default=began)
-                if stop.wait(calls.pause(time.time() - newest)):
+                if stop.wait(calls.pause(time.time() - newest, self.cloud.polling.slow_pause)):
                     return
                 if time.time() - began > calls.PATIENCE:
                     raise CloudError(
                         f"Gave up waiting for the VMs of {path_of(self.pool)}. A rerun picks up from here."
                     )
-                gap = calls.listing_gap(len(vms))
+                gap = len(vms) / self.cloud.polling.vms_per_second
                 due = time.time() - listed > max(min(listed - began + 0.3, LIST_EVERY), gap)
                 watching = bool(self.progress.requests or self.progress.deletions)
                 if (self.collect() and (watching or time.time() - listed > gap)) or due:

@@ -5,16 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .._core.boot_script import boot_script
 from .data import Json
-from .model import Cloud, CloudError
+from .head import Head
+from .model import CloudError
+from .provider import Cloud, load
 from .rights import REMOVE, SCALE
 
 
-def make(cloud: Cloud, public_keys: Sequence[str]) -> Json:
+def make(provider: str, cloud: Cloud, public_keys: Sequence[str]) -> Json:
     """Reading calls only. The same cluster gives the same data on every run."""
-    cluster, purposes = cloud.cluster, cloud.memo.get("purposes", [])
+    cluster, purposes = cloud.cluster, cloud.state.purposes
     scale, remove = SCALE in purposes, REMOVE in purposes
-    data: Json = {"format": 1, "provider": cloud.provider, "scale": scale, "remove": remove, "pools": {}}
+    data: Json = {"format": 1, "provider": provider, "scale": scale, "remove": remove, "pools": {}}
     if not (scale or remove):
         return data
     described = cluster.plain()
@@ -22,17 +25,18 @@ def make(cloud: Cloud, public_keys: Sequence[str]) -> Json:
     for holder in (described, described["head"], *described["pools"].values()):
         holder.pop("vars", None)
     described["ssh"] = {key: described["ssh"][key] for key in ("user", "public_keys")}
-    keys = {key.split()[1]: key for key in (*public_keys, *cloud.memo.get("keys", []))}
-    own = cloud.hand_over()
+    keys = {key.split()[1]: key for key in (*public_keys, *cloud.state.keys)}
+    own = cloud.head_inputs()
     for name, pool in cluster.pools.items():
-        sizes = {size: own["shapes"][name][size] for size in pool.size if size in own["shapes"][name]}
-        scaler = "ray" if scale and pool.follows_ray else cloud.provider if pool.follows_cloud else "none"
+        sizes = {size: own.shapes[name][size] for size in pool.size if size in own.shapes[name]}
+        scaler = "ray" if scale and pool.follows_ray else provider if pool.follows_cloud else "none"
         bounds = dict(zip(("min", "initial", "max"), pool.bounds))
         data["pools"][name] = {"scaler": scaler, **bounds, **least(list(sizes.values())), "sizes": sizes}
     return {
         **data,
-        "cluster": {**described, **own["cluster"]},
-        "memo": {**own["memo"], "purposes": list(purposes)},
+        "cluster": {**described, **own.cluster},
+        # Format 1 stores the state under this key.
+        "memo": {**own.state, "purposes": list(purposes)},
         "public_keys": sorted(keys.values()),
     }
 
@@ -54,6 +58,13 @@ def least(shapes: Sequence[Json]) -> Json:
     )
 
 
-def check(data: Mapping[str, Any]) -> None:
+def connect(data: Mapping[str, Any], join_key: str) -> Head:
+    """The cluster as its head sees it, from the stored handover."""
     if data.get("format") != 1 or "cluster" not in data:
         raise CloudError("The head was given no description of its cloud that it can read. Run site.yml again.")
+    provider = load(data["provider"])
+    cluster = provider.spec.parse(data["cluster"])
+    head = provider.head(cluster, provider.state.load(data["memo"]))
+    scripts = {pool: boot_script(cluster.name, pool, data["head_address"], join_key) for pool in cluster.pools}
+    head.set_boot_inputs(data["public_keys"], scripts)
+    return head

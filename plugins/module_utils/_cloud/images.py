@@ -7,35 +7,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from .._core.values import InputError
 from .._core.versions import fingerprint
 from . import calls, tags
 from .data import Json
 from .model import CloudError
+from .provider import Cloud, ImageStore
 from .spec import path_of
+from .state import CloudState
 
 FORMAT = 1
 # No cluster can have this name, so no `down` takes an image for its own.
 OWNER = "rayfleet_images"
 _FORMAT_TAG = tags.PREFIX + "image-format"
-
-
-class Store(Protocol):
-    """Where one cluster's images are kept. A `builder` is a model.Cloud of a head alone."""
-
-    def find(self, name: str) -> Json | None:
-        """The newest version that is ready: its `id`, its `disk_gb`, and what the cloud needs to boot from it."""
-
-    def prepare(self, builders: Mapping[str, Any]) -> None:
-        """Make the place for each named image, before its builder costs anything."""
-
-    def capture(self, name: str, builder: Any) -> str:
-        """Stop the builder, make its disk the image's next version, and return that one's id."""
-
-    def tidy(self, names: Collection[str]) -> None:
-        """Take back what `prepare` made for images that never came."""
 
 
 def name_of(cluster: str, base: str, inputs: Mapping[str, Any]) -> str:
@@ -56,14 +42,14 @@ def is_ours(found: Mapping[str, str] | None) -> bool:
     return bool(found) and all((found or {}).get(key) == value for key, value in marks({}).items())
 
 
-def find_all(store: Store, names: Collection[str]) -> dict[str, Json | None]:
+def find_all(store: ImageStore, names: Collection[str]) -> dict[str, Json | None]:
     distinct = sorted(set(names))
     return dict(zip(distinct, calls.each(store.find, distinct)))
 
 
-def look_up(cloud: Any) -> dict[str, str]:
-    """Put each pool's image into `memo["baked"]`, by the pool's path. Returns why a pool has none, by pool."""
-    wanted = cloud.memo.get("recipes")
+def look_up(cloud: Cloud) -> dict[str, str]:
+    """Put each pool's image into `state.baked`, by the pool's path. Returns why a pool has none, by pool."""
+    wanted = cloud.state.recipes
     if not wanted:
         return {}
     try:
@@ -78,18 +64,18 @@ def look_up(cloud: Any) -> dict[str, str]:
         elif disk_gb and disk_gb < image["disk_gb"]:
             reasons[pool] = f"The baked image {name} needs a disk_gb of {image['disk_gb']} or more."
         else:
-            cloud.memo.setdefault("baked", {})[path_of(pool)] = image
+            cloud.state.baked[path_of(pool)] = image
     return reasons
 
 
-def review(memo: Mapping[str, Any], reasons: Mapping[str, str], pools: Sequence[str]) -> list[str]:
+def review(state: CloudState, reasons: Mapping[str, str], pools: Sequence[str]) -> list[str]:
     """Notes on the images of pools that are about to get VMs. Refuses one that must have an image and has none."""
     lines: dict[str, list[str]] = {}
     for pool in pools:
-        if image := memo.get("baked", {}).get(path_of(pool)):
+        if image := state.baked.get(path_of(pool)):
             lines.setdefault(f"Baked image: {image['id']}", []).append(path_of(pool))
-        elif pool in reasons and (setting := memo["recipes"]["required"].get(pool)):
-            why = reasons[pool] or f"There is no image {memo['recipes']['names'][pool]}."
+        elif state.recipes and pool in reasons and (setting := state.recipes["required"].get(pool)):
+            why = reasons[pool] or f"There is no image {state.recipes['names'][pool]}."
             raise InputError(
                 f"{setting}, so {path_of(pool)} needs a baked image of today's settings, and nothing was changed. {why}"
                 " Run the bake playbook, or set ray_image_use to never to go on without."

@@ -1,8 +1,8 @@
-"""What a cloud reports, and the two interfaces that it implements."""
+"""What a cloud reports, and the interfaces to its VMs."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -76,7 +76,7 @@ class Vm:
     sold_out: bool = False
     # Settings other than the placement that differ from the file and cannot be changed on a live VM.
     drift: tuple[Change, ...] = ()
-    # Who asked for it, as makers.mark spells that. Empty if the head did, or a release that left no such mark.
+    # Who asked for it, as ownership.mark spells that. Empty if the head did, or a release that left no such mark.
     maker: str = ""
 
 
@@ -89,8 +89,30 @@ class Request(NamedTuple):
     sent: float
 
 
+class Bucket(NamedTuple):
+    """The bucket that a storage path lies in."""
+
+    # The whole path, as PyArrow spells it.
+    url: str
+    name: str
+    # The storage account, on a cloud that has them.
+    account: str = ""
+
+
+class Polling(NamedTuple):
+    """How hard a cloud's API may be polled while a pool grows."""
+
+    # Seconds between two polls of an operation that has lasted long.
+    slow_pause: float
+    # How many VMs a second the listings of one pool may return.
+    vms_per_second: float
+
+
 class Pools(Protocol):
     """All that it takes to scale. Different pools are handled from different threads."""
+
+    @property
+    def polling(self) -> Polling: ...
 
     def members(self, pool: str) -> list[Vm]:
         """The pool's VMs in any state. Addresses may be left out."""
@@ -106,7 +128,7 @@ class Pools(Protocol):
 
 
 @dataclass
-class Survey:
+class Observed:
     vms: list[Vm]
     # Pools whose INITIAL tag agrees with the file.
     started: set[str] = field(default_factory=set)
@@ -126,7 +148,7 @@ class Survey:
 
 
 @dataclass
-class Supply:
+class Capacity:
     """What the cloud can give, as far as it says beforehand."""
 
     # By quota name: what is left, and what one VM of a pool and placement takes.
@@ -137,7 +159,7 @@ class Supply:
     notes: list[str] = field(default_factory=list)
 
 
-class Stock(Pools, Protocol):
+class VmSource(Pools, Protocol):
     """The VMs of one cluster."""
 
     @property
@@ -146,53 +168,5 @@ class Stock(Pools, Protocol):
     def vms(self) -> list[Vm]:
         """Every VM of the cluster, with addresses, in calls that grow with pools and pages only."""
 
-    def equip(self, public_keys: Sequence[str], boot_scripts: Mapping[str, str]) -> None:
+    def set_boot_inputs(self, public_keys: Sequence[str], boot_scripts: Mapping[str, str]) -> None:
         """Take what `grow` gives to new VMs. Neither may ever count as a change to what exists."""
-
-
-class Cloud(Stock, Protocol):
-    """One cluster on one cloud, from first check to removal."""
-
-    provider: str
-    # Plain data that the cloud keeps from one stage to the next, such as pinned images. Never a secret.
-    # A run starts it with `wishes`, and `survey` adds the `purposes` of rights that can be had.
-    memo: dict[str, Any]
-
-    def account(self) -> str:
-        """Any text that tells the caller's cloud account from others; empty if that is not known."""
-
-    def login_keys(self, vm: Vm) -> list[str]:
-        """The SSH public keys that the cloud has given this VM."""
-
-    def survey(self, await_baked: Callable[[], object]) -> Survey:
-        """Read only. Raises InputError for what only the cloud can show to be wrong.
-
-        `await_baked` returns once the memo holds the baked images, which the head needs the right to use.
-        """
-
-    def supply(self, pools: Sequence[str]) -> Supply:
-        """Read only, after `survey`: check sizes, images and quota for pools that are new or about to grow."""
-
-    def prices(self) -> dict[tuple[str, Placement], float]:
-        """US dollars an hour, by pool and placement; raises CloudError if the list cannot be had."""
-
-    def prepare(self) -> str:
-        """Make or update the network, and return the private address that is now reserved for the head."""
-
-    def grant(self) -> list[str]:
-        """Once the head exists: give and withdraw roles, and return notices. Does not wait for them to take effect."""
-
-    def hand_over(self) -> dict[str, Any]:
-        """Read only. For the head: keys to lay over the `cluster`, its `memo`, and `shapes` by pool and size."""
-
-    def rebuilds(self, head: Vm) -> bool:
-        """Whether `renew_head` deletes this head, and its disk with it."""
-
-    def renew_head(self, head: Vm) -> None:
-        """Bring a stopped or outdated head back as the file wants it, or delete it so that it is made anew."""
-
-    def finish(self, full: Collection[str]) -> None:
-        """Remove what holds no VM and is not needed. Record `initial` for the pools in `full`, and for no other."""
-
-    def destroy(self, check: bool) -> tuple[list[str], list[str]]:
-        """Delete all that is ours and list again to prove it. Returns what went, and notes on what stays."""

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from .._core.values import InputError
 from .._core.versions import fingerprint
-from .model import DELETING, Cloud, Vm
+from .model import DELETING, Vm
+from .provider import Cloud
 from .spec import HEAD
 
 

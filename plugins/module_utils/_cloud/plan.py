@@ -11,7 +11,8 @@ from typing import Any
 from .._core.values import InputError
 from . import calls, disruption, images, ownership, resize
 from .fill import Progress
-from .model import DELETING, FAILED, NOT_OFFERED, PENDING, RUNNING, STOPPED, Change, Cloud, CloudError, Supply, Vm
+from .model import DELETING, FAILED, NOT_OFFERED, PENDING, RUNNING, STOPPED, Capacity, Change, CloudError, Vm
+from .provider import Cloud
 from .spec import HEAD, Cluster, Placement, path_of
 
 # Seconds that the price list may hold up a run, once everything else is known.
@@ -23,9 +24,9 @@ Prices = Mapping[tuple[str, Placement], float]
 @dataclass
 class Plan:
     progress: dict[str, Progress]
-    # What the cloud keeps between stages.
-    memo: dict[str, Any] = field(default_factory=dict)
-    # Nothing of the cluster existed, so a failure may take everything back.
+    # The cloud's state, as `CloudState.plain` gives it.
+    state: dict[str, Any] = field(default_factory=dict)
+    # Nothing of the cluster existed, so a failure may roll everything back.
     fresh: bool = False
     changed: bool = False
     # The fewest workers that count as success; None for all.
@@ -68,54 +69,54 @@ def make(
     """The plan, the lines that describe it, and the hourly price if that is known."""
     cluster = cloud.cluster
     pricing, looking = calls.start(cloud.prices), calls.start(images.look_up, cloud)
-    survey = cloud.survey(looking.result)
+    observed = cloud.observe(looking.result)
     if caller:
-        caller.require_own(cloud, survey.vms)
-    cloud.memo["maker"] = ownership.mark(cloud)
-    pools = by_pool(cluster, survey.vms)
+        caller.require_own(cloud, observed.vms)
+    cloud.state.maker = ownership.mark(cloud)
+    pools = by_pool(cluster, observed.vms)
     replacements = _replacements(cluster, pools)
     if replacements and not (allow_replace or check):
         raise InputError(_needs_consent(replacements))
 
-    plan = Plan({}, fresh=not survey.exists, min_workers=min_workers, cidr=survey.cidr)
+    plan = Plan({}, fresh=not observed.exists, min_workers=min_workers, cidr=observed.cidr)
     missing = {}
     for pool, machine in cluster.machines.items():
-        requests = survey.requests.get(pool, [])
-        target = resize.target(machine, pools[pool], requests, pool in survey.started)
-        if pool in survey.steady and not any(resize.outdated(machine, vm) for vm in pools[pool]):
+        requests = observed.requests.get(pool, [])
+        target = resize.target(machine, pools[pool], requests, pool in observed.started)
+        if pool in observed.steady and not any(resize.outdated(machine, vm) for vm in pools[pool]):
             plan.steady.append(pool)
             target = max(target, len(resize.usable(machine, pools[pool])))
         plan.progress[pool] = Progress(target, list(requests))
         missing[pool] = target - resize.expected(machine, pools[pool], requests)
-    plan.following = [pool for pool in cluster.pools if pool in survey.started and missing[pool] <= 0]
+    plan.following = [pool for pool in cluster.pools if pool in observed.started and missing[pool] <= 0]
     plan.renew_head = bool(pools[HEAD]) and missing[HEAD] > 0
     growing = [pool for pool, count in missing.items() if count > 0]
     # A pool that starts empty is checked too, or its first scale-out would be the one to find a misspelt size.
-    idle = [pool for pool in cluster.pools if pool not in survey.started and pool not in growing]
-    baked = images.review(cloud.memo, looking.result(), growing + idle)
-    supply = cloud.supply(growing + idle) if growing or idle else Supply()
-    for (pool, placement), why in supply.barred.items():
+    idle = [pool for pool in cluster.pools if pool not in observed.started and pool not in growing]
+    baked = images.review(cloud.state, looking.result(), growing + idle)
+    capacity = cloud.capacity(growing + idle) if growing or idle else Capacity()
+    for (pool, placement), why in capacity.barred.items():
         plan.progress[pool].refusals[placement] = (NOT_OFFERED, why)
     for pool, progress in plan.progress.items():
         if progress.refusals and len(progress.refusals) == len(cluster.machines[pool].placements):
             raise InputError("\n  ".join([f"{path_of(pool)} lists no size that can be used:", *progress.explain()]))
-    shares, shortages = allot(cluster, {pool: missing[pool] for pool in growing}, supply)
+    shares, shortages = allot(cluster, {pool: missing[pool] for pool in growing}, capacity)
     _require(plan, shortages, sum(missing[pool] - sum(shares[pool].values()) for pool in growing))
 
     before = {pool: len(vms) for pool, vms in pools.items()}
     after = {pool: plan.progress[pool].target if pool in plan.progress else 0 for pool in pools}
     found = disruption.of_change(cluster, pools, after, plan.renew_head and any(map(cloud.rebuilds, pools[HEAD])))
     plan.disruption = found._asdict() if found else None
-    plan.memo = cloud.memo
-    plan.changed = bool(survey.changes or growing or replacements or before != after)
+    plan.state = cloud.state.plain()
+    plan.changed = bool(observed.changes or growing or replacements or before != after)
     prices, price_notes = _await_prices(pricing)
     lines, total = _describe(cluster, pools, after, shares, prices)
-    lines += [*price_notes, *map(str, survey.changes), *(f"Replace {change}" for change in replacements)]
+    lines += [*price_notes, *map(str, observed.changes), *(f"Replace {change}" for change in replacements)]
     lines += [f"{path_of(pool)}: {line}" for pool, progress in plan.progress.items() for line in progress.explain()]
-    lines += [*shortages.values(), *survey.lacks, *survey.notes, *supply.notes, *baked]
+    lines += [*shortages.values(), *observed.lacks, *observed.notes, *capacity.notes, *baked]
     if replacements and not allow_replace:
         lines.append("The replacements need a go-ahead: -e ray_allow_replace=true")
-    plan.diff = _diff(before, after, survey.changes + replacements)
+    plan.diff = _diff(before, after, observed.changes + replacements)
     return plan, lines, total
 
 
@@ -143,10 +144,10 @@ def _needs_consent(replacements: Sequence[Change]) -> str:
 
 
 def allot(
-    cluster: Cluster, missing: Mapping[str, int], supply: Supply
+    cluster: Cluster, missing: Mapping[str, int], capacity: Capacity
 ) -> tuple[dict[str, Counter[Placement]], dict[str, str]]:
     """Share out the quota in the order of trying. Returns the shares, and why a pool stays short."""
-    left = dict(supply.quota)
+    left = dict(capacity.quota)
     shares: dict[str, Counter[Placement]] = {}
     shortages = {}
     for pool, wanted in missing.items():
@@ -154,11 +155,11 @@ def allot(
         causes = []
         for placement in cluster.machines[pool].placements:
             count = wanted - sum(share.values())
-            if (pool, placement) in supply.barred:
-                causes.append(f"{placement}: {NOT_OFFERED}. {supply.barred[pool, placement]}")
+            if (pool, placement) in capacity.barred:
+                causes.append(f"{placement}: {NOT_OFFERED}. {capacity.barred[pool, placement]}")
                 continue
             needs = {
-                name: each for name, each in supply.needs.get((pool, placement), {}).items() if name in left and each
+                name: each for name, each in capacity.needs.get((pool, placement), {}).items() if name in left and each
             }
             for name, each in needs.items():
                 if count * each > left[name]:

@@ -1,15 +1,12 @@
-"""What the settings ask of a cluster's identities, and what to do when the caller cannot give that. Pure."""
+"""What the settings ask of a cluster's identities, and what to do when the caller cannot give that."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from .._core.settings import Settings
 from .._core.values import InputError
-from . import storage
-from .model import Change
+from .model import Bucket, Change
 from .spec import Cluster, path_of
 
 SCALE, REMOVE, STORAGE = "scale", "remove", "storage"
@@ -29,33 +26,27 @@ class Grant(NamedTuple):
         return Change(subject, "", *((None, "present") if give else ("present", None)))
 
 
-@dataclass(frozen=True)
-class Wishes:
+class RequiredAccess(NamedTuple):
     # None asks for the autoscaler if its rights can be had.
     autoscaler: bool | None = False
     # The name of a variable that sets a limit on the cluster's life.
     limit: str = ""
     storage_path: str = ""
+    # The bucket of the storage path, if it is on the cluster's own cloud.
+    bucket: Bucket | None = None
     allow_replace: bool = False
 
     @classmethod
-    def of(cls, settings: Settings) -> Wishes:
-        """From the head's parsed settings."""
-        return cls(
-            settings.get("autoscaler"),
-            next((f"ray_{name}" for name in ("idle_minutes", "max_hours") if settings.get(name)), ""),
-            settings.get("storage_path") or "",
-            bool(settings.get("allow_replace")),
-        )
+    def of(cls, settings: Mapping[str, Any], find_bucket: Callable[[str], Bucket | None]) -> RequiredAccess:
+        """From those of the head's settings that the task was given."""
+        limit = next((f"ray_{name}" for name in ("idle_minutes", "max_hours") if settings.get(name)), "")
+        path = settings.get("storage_path") or ""
+        return cls(settings.get("autoscaler"), limit, path, find_bucket(path), bool(settings.get("allow_replace")))
 
-    def bucket(self, provider: str) -> storage.Bucket | None:
-        found = storage.bucket(self.storage_path)
-        return found if found and found.provider == provider else None
-
-    def purposes(self, cluster: Cluster, provider: str) -> list[str]:
+    def purposes(self, cluster: Cluster) -> list[str]:
         scales = self.autoscaler is not False and any(pool.follows_ray for pool in cluster.pools.values())
-        wanted = {SCALE: scales, REMOVE: self.limit, STORAGE: self.bucket(provider)}
-        return [purpose for purpose, wish in wanted.items() if wish]
+        wanted = {SCALE: scales, REMOVE: self.limit, STORAGE: self.bucket}
+        return [purpose for purpose, needed in wanted.items() if needed]
 
     def asked_by(self, purpose: str) -> str:
         """The setting that cannot do without these rights; empty if the cluster can."""
@@ -75,17 +66,12 @@ class Wishes:
             f" evicted workers. {obstacles[SCALE]} To hide this notice, set ray_autoscaler: false."
         ]
 
-    def storage_notes(self, provider: str, named: list[str]) -> list[str]:
+    def storage_notes(self, named: list[str]) -> list[str]:
         """`named` are the pools that run under an identity of the user's."""
         if "://" not in self.storage_path:
             return []
-        if not self.bucket(provider):
+        if not self.bucket:
             return ["ray_storage_path is not on this cloud: give the nodes credentials for it, as in ray_env_vars."]
         listed = ", ".join(map(path_of, named))
         note = f"The identity that you named for {listed} is never changed: see that it may use ray_storage_path."
         return [note] if named else []
-
-
-def wishes_of(memo: Mapping[str, Any]) -> Wishes | None:
-    """None for a run that knows nothing of Ray's settings, and so leaves identities as they are."""
-    return Wishes(**memo["wishes"]) if "wishes" in memo else None

@@ -1,4 +1,4 @@
-"""A cloud's libraries are optional, so their absence is the user's to mend."""
+"""A cloud's libraries are optional, so a missing one is reported with the command that installs it."""
 
 from __future__ import annotations
 

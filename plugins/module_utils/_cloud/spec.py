@@ -52,6 +52,10 @@ class Machine(Spec):
     vars: dict[str, Any] = setting(VARIABLES, "Variables for these hosts only.", {})
 
     @property
+    def has_secure_boot(self) -> bool:
+        return False
+
+    @property
     def bounds(self) -> tuple[int, int, int]:
         """The least, first and greatest number of VMs."""
         return 1, 1, 1
@@ -180,6 +184,10 @@ class Cluster(Spec):
     def machines(self) -> dict[str, Machine]:
         """The head, then the pools."""
         return {HEAD: self.head, **self.pools}
+
+    def machine(self, pool: str) -> Any:
+        """The head or a pool, as the cloud's own Machine, with the `image` and `disk_gb` that it inherits."""
+        raise NotImplementedError
 
     def check(self, path: str) -> None:
         groups: dict[str, str] = {}

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import wait
 from functools import partial
 from typing import Any, NamedTuple
 
 from .._core.boot_script import boot_script
 from . import calls, handover, resize
+from .data import Json
 from .fill import Fill, Progress
-from .model import DELETING, FAILED, REJECTED, RUNNING, STOPPED, Cloud, CloudError, Vm
+from .model import DELETING, FAILED, REJECTED, RUNNING, STOPPED, CloudError, Vm
 from .plan import Plan, by_pool
-from .spec import HEAD, path_of
+from .provider import Cloud, Provider
+from .spec import HEAD, Cluster, path_of
 
 
 class Keys(NamedTuple):
@@ -24,38 +26,58 @@ class Keys(NamedTuple):
     join: str
 
 
-def create(cloud: Cloud, plan: Plan, keys: Keys) -> dict[str, Any]:
+def run(
+    provider: Provider[Any, Any], cluster: Cluster, stage: str, plan: Plan, keys: Keys, check: bool = False
+) -> dict[str, Any]:
+    """Run one stage, and leave in `plan` what the next one needs."""
+    result: dict[str, Any] = {"changed": False, "notices": []}
+    if check and stage != "create":
+        return {**result, "surplus": []}
+    cloud = provider.cloud(cluster, provider.state.load(plan.state))
+    if stage == "create":
+        describe = partial(handover.make, provider.name, cloud, keys.ssh)
+        result.update({"handover": describe()} if check else _create(cloud, plan, keys, describe))
+        result.update(changed=result["changed"] or plan.changed, diff=plan.diff)
+        if "cluster" in result["handover"]:
+            result["handover"]["head_address"] = cloud.state.head_address
+    else:
+        result.update((_settle if stage == "settle" else _shrink)(cloud, plan, keys))
+    plan.state = cloud.state.plain()
+    return result
+
+
+def _create(cloud: Cloud, plan: Plan, keys: Keys, describe: Callable[[], Json]) -> dict[str, Any]:
     """Make the network, ask for the head and all pools at once, and return when the head runs."""
     try:
-        purposes = list(cloud.memo.get("purposes", []))
+        purposes = list(cloud.state.purposes)
         plan.head_address = cloud.prepare()
-        # Another controller may have got ahead since the plan. Its VMs count, and are not ours to take back.
+        # Another controller may have got ahead since the plan. Its VMs count, and are not ours to roll back.
         if plan.fresh and (heads := cloud.members(HEAD)):
             plan.fresh = False
-            if heads[0].maker not in ("", cloud.memo.get("maker")):
+            if heads[0].maker not in ("", cloud.state.maker):
                 raise CloudError(
                     f"Somebody else has just made a cluster named {cloud.cluster.name}. Give yours another name."
                 )
-        _equip(cloud, plan, keys)
-        handing = calls.start(handover.make, cloud, keys.ssh)
+        _set_boot_inputs(cloud, plan, keys)
+        describing = calls.start(describe)
         _start_all(cloud, plan)
-        notices, data = cloud.grant(), handing.result()
-        if purposes != cloud.memo.get("purposes", []):
-            data = handover.make(cloud, keys.ssh)
+        notices, data = cloud.grant(), describing.result()
+        if purposes != cloud.state.purposes:
+            data = describe()
     except CloudError as error:
         if not plan.fresh:
             raise
-        raise CloudError(f"{error}\n{_take_back(cloud, plan.progress[HEAD])}") from error
+        raise CloudError(f"{error}\n{_roll_back(cloud, plan.progress[HEAD])}") from error
     wrote = any(progress.wrote for progress in plan.progress.values())
     return {
-        "changed": plan.changed or wrote,
+        "changed": wrote,
         "head_address": plan.head_address,
         "notices": notices,
-        "handover": _addressed(data, plan.head_address),
+        "handover": data,
     }
 
 
-def _take_back(cloud: Cloud, head: Progress) -> str:
+def _roll_back(cloud: Cloud, head: Progress) -> str:
     # A request for a name that is taken is rejected.
     may_be_ours = head.wrote and REJECTED not in (reason for reason, _ in head.refusals.values())
     try:
@@ -67,18 +89,9 @@ def _take_back(cloud: Cloud, head: Progress) -> str:
     return "Everything that this run made has been removed."
 
 
-def preview(cloud: Cloud, keys: Keys) -> dict[str, Any]:
-    """What `create` returns, for check mode."""
-    return {"handover": _addressed(handover.make(cloud, keys.ssh), cloud.memo.get("head_address") or "")}
-
-
-def _addressed(data: dict[str, Any], head_address: str) -> dict[str, Any]:
-    return {**data, "head_address": head_address} if "cluster" in data else data
-
-
-def _equip(cloud: Cloud, plan: Plan, keys: Keys) -> None:
+def _set_boot_inputs(cloud: Cloud, plan: Plan, keys: Keys) -> None:
     cluster = cloud.cluster
-    cloud.equip(
+    cloud.set_boot_inputs(
         keys.ssh, {pool: boot_script(cluster.name, pool, plan.head_address, keys.join) for pool in cluster.pools}
     )
 
@@ -100,7 +113,7 @@ def _start_all(cloud: Cloud, plan: Plan) -> None:
     finally:
         head_is_up.set()
         wait(pools)
-    # A pool's error is not raised here, where it would take a new cluster back: `settle` meets it again.
+    # A pool's error is not raised here, where it would roll a new cluster back: `settle` meets it again.
     if plan.progress[HEAD].refusals and not any(vm.state == RUNNING for vm in cloud.members(HEAD)):
         raise CloudError("\n  ".join(["The head could not be started:", *plan.progress[HEAD].explain()]))
 
@@ -117,10 +130,10 @@ def _fill(cloud: Cloud, plan: Plan, pool: str) -> None:
     Fill(cloud, pool, machine, progress).run()
 
 
-def settle(cloud: Cloud, plan: Plan, keys: Keys) -> dict[str, Any]:
+def _settle(cloud: Cloud, plan: Plan, keys: Keys) -> dict[str, Any]:
     """Wait for the pools, fall back where needed, and name the workers that `shrink` will delete."""
     cluster = cloud.cluster
-    _equip(cloud, plan, keys)
+    _set_boot_inputs(cloud, plan, keys)
     calls.each(partial(_fill, cloud, plan), cluster.pools)
 
     lines, short, surplus, running = [], [], [], 0
@@ -161,14 +174,14 @@ def settle(cloud: Cloud, plan: Plan, keys: Keys) -> dict[str, Any]:
     }
 
 
-def shrink(cloud: Cloud, plan: Plan, keys: Keys) -> dict[str, Any]:
+def _shrink(cloud: Cloud, plan: Plan, keys: Keys) -> dict[str, Any]:
     """Delete the workers that `settle` named, and no others."""
     names = set(plan.surplus)
-    doomed = [vm for vm in cloud.vms() if vm.name in names and vm.pool != HEAD] if names else []
-    if doomed:
-        calls.each(lambda handle: calls.until(partial(cloud.done, handle), "workers to go"), cloud.delete(doomed))
-    if plan.changed or doomed:
-        _equip(cloud, plan, keys)
+    surplus = [vm for vm in cloud.vms() if vm.name in names and vm.pool != HEAD] if names else []
+    if surplus:
+        calls.each(lambda handle: calls.until(partial(cloud.done, handle), "workers to go"), cloud.delete(surplus))
+    if plan.changed or surplus:
+        _set_boot_inputs(cloud, plan, keys)
         cloud.finish(plan.full)
     plan.surplus = []
-    return {"changed": bool(doomed), "deleted": sorted(vm.name for vm in doomed)}
+    return {"changed": bool(surplus), "deleted": sorted(vm.name for vm in surplus)}

@@ -29,7 +29,7 @@ def read(path: str) -> Notice | None:
     return Notice(found["event"], found["reason"], found["deadline"]) if found else None
 
 
-def _aside(work: Callable[..., Any], *arguments: Any) -> None:
+def _in_background(work: Callable[..., Any], *arguments: Any) -> None:
     threading.Thread(target=work, args=arguments, daemon=True).start()
 
 
@@ -42,7 +42,7 @@ class Watcher:
         # A watcher that is restarted goes on with the notice that it had.
         self.notice = read(config["notice"])
         # The raylets that are draining or being asked to, and when each must end.
-        self.doomed: dict[raylets.Raylet, float] = {}
+        self.deadlines: dict[raylets.Raylet, float] = {}
         self.ended: set[raylets.Raylet] = set()
         self.stopped_unit = False
 
@@ -58,7 +58,7 @@ class Watcher:
         while True:
             self.news.clear()
             self.step()
-            ends = (end - time.time() for raylet, end in self.doomed.items() if raylet not in self.ended)
+            ends = (end - time.time() for raylet, end in self.deadlines.items() if raylet not in self.ended)
             self.news.wait(max(0.01, min([_TICK_SECONDS, *ends])))
 
     @property
@@ -74,8 +74,8 @@ class Watcher:
         if notice != self.notice:
             self.begin(notice) if notice else self.cancel()
             self.notice = notice
-        if notice or self.doomed:
-            self.tend(notice)
+        if notice or self.deadlines:
+            self.reconcile(notice)
 
     def begin(self, notice: Notice) -> None:
         print(f"{notice.reason} ends this node in {notice.deadline - time.time():.0f} s", flush=True)
@@ -84,7 +84,9 @@ class Watcher:
         if not self.notice and self.config["hooks"]:
             left = max(notice.deadline - time.time(), MARGIN_SECONDS)
             limit = time.time() + min(left, self.config["hook_seconds"] or left)
-            _aside(hooks.run, self.config["hooks"], notice, path, limit, self.config["folder"] if self.node else None)
+            _in_background(
+                hooks.run, self.config["hooks"], notice, path, limit, self.config["folder"] if self.node else None
+            )
 
     def cancel(self) -> None:
         """Ray cannot undo a drain. A draining raylet gets the time of any restart, and then a new one joins."""
@@ -92,12 +94,12 @@ class Watcher:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(self.config["notice"])
         soon = time.time() + self.config["drain_seconds"]
-        self.doomed = {raylet: min(end, soon) for raylet, end in self.doomed.copy().items()}
+        self.deadlines = {raylet: min(end, soon) for raylet, end in self.deadlines.copy().items()}
         self.stopped_unit = False
-        if not self.doomed:
+        if not self.deadlines:
             self.systemctl("restart")
 
-    def tend(self, notice: Notice | None) -> None:
+    def reconcile(self, notice: Notice | None) -> None:
         node = self.node
         # The head's raylet would take the cluster with it, long before the host does.
         if node.get("role") == "head":
@@ -107,13 +109,13 @@ class Watcher:
             # Even with no time left the drain goes first, so that Ray does not count the loss against a task's retries.
             end = max(notice.deadline - MARGIN_SECONDS, time.time() + _TICK_SECONDS)
             for raylet in running:
-                if end < self.doomed.get(raylet, math.inf):
-                    self.doomed[raylet] = end
-                    _aside(self.drain, raylet, notice)
-        for raylet, end in self.doomed.copy().items():
+                if end < self.deadlines.get(raylet, math.inf):
+                    self.deadlines[raylet] = end
+                    _in_background(self.drain, raylet, notice)
+        for raylet, end in self.deadlines.copy().items():
             if raylet not in running:
-                del self.doomed[raylet]
-                if not notice and not self.doomed:
+                del self.deadlines[raylet]
+                if not notice and not self.deadlines:
                     self.systemctl("restart")
             elif time.time() > end and raylet not in self.ended:
                 print("ending Ray", flush=True)
@@ -133,7 +135,7 @@ class Watcher:
                     problem = str(error)
                     print(f"cannot drain the node, and will keep trying: {problem}", flush=True)
                 time.sleep(_TICK_SECONDS)
-                if raylet in self.doomed and self.notice:
+                if raylet in self.deadlines and self.notice:
                     continue
             else:
                 print("the node is draining", flush=True)

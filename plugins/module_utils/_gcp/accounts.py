@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 from .._cloud import calls, tags
 from .._cloud.data import Json, dig
-from .._cloud.model import STOPPED, Change, CloudError, Survey, Vm
+from .._cloud.model import STOPPED, Change, CloudError, Observed, Vm
 from .._cloud.rights import NODES, STORAGE, Grant
 from .._cloud.spec import HEAD
 from .._core.values import InputError, refuse
-from . import bodies, names, policies
+from . import bodies, policies
 from .errors import GcpError
-from .grants import ADMIN, Needs, is_private
+from .grants import ADMIN, RequiredRoles, is_private
 from .login import SCOPE
 from .network import is_ours
 from .policies import ACCOUNTS, BUCKETS, Binding
@@ -28,8 +28,8 @@ _TO_MAKE = ["iam.serviceAccounts.create", "iam.serviceAccounts.actAs"]
 _ASK = "Run this as an Owner there, or name an account that has"
 
 
-class Look(NamedTuple):
-    """What can be read beside the first round of a survey."""
+class Snapshot(NamedTuple):
+    """What can be read beside the first round of `observe`."""
 
     # By holder: the account, or why it could not be read.
     found: dict[str, Json | GcpError | None]
@@ -40,7 +40,7 @@ class Look(NamedTuple):
     unusable: str
 
 
-class Accounts(Needs):
+class Accounts(RequiredRoles):
     def _find(self, holder: str) -> Json | GcpError | None:
         try:
             return self.api.get(self._link(self.emails[holder]))
@@ -51,11 +51,9 @@ class Accounts(Needs):
 
     def _find_default(self) -> None:
         if any(self.cluster.machine(pool).service_account == "default" for pool in self.cluster.machines):
-            self.memo["default_account"] = dig(
-                self.api.get("", fields="defaultServiceAccount"), "defaultServiceAccount"
-            )
+            self.state.default_account = dig(self.api.get("", fields="defaultServiceAccount"), "defaultServiceAccount")
 
-    def look(self) -> Look | None:
+    def read(self) -> Snapshot | None:
         if not self._purposes:
             return None
         asked = [*_TO_MAKE, *map(policies.to_change, (self._project, self.subnet, self._link(self.emails[NODES])))]
@@ -67,53 +65,52 @@ class Accounts(Needs):
         )
         errors = [each for each in (*found.values(), held) if isinstance(each, GcpError)]
         lacks = asked if isinstance(held, GcpError) else [each for each in asked if each not in held]
-        return Look(found, policy, lacks, next(filter(None, map(_unusable, errors)), ""))
+        return Snapshot(found, policy, lacks, next(filter(None, map(_unusable, errors)), ""))
 
-    def plan(self, look: Look | None, head: Json | None, images: Iterable[str], survey: Survey) -> None:
-        """Settle on the purposes that can be served, and add to the survey what that takes.
+    def plan(self, snapshot: Snapshot | None, head: Json | None, images: Iterable[str], observed: Observed) -> None:
+        """Settle on the purposes that can be served, and add to `observed` what that takes.
 
-        memo["grants"] comes in as the head's record of an earlier run, and leaves as this run's.
+        `state.grants` comes in as the head's record of an earlier run, and leaves as this run's.
         """
-        if not self.active:
+        if not self.state.access:
             return
-        wishes, recorded = self.wishes, [Grant(*grant) for grant in self.memo["grants"]]
-        vm = next((vm for vm in survey.vms if vm.pool == HEAD), None)
+        access, recorded = self.access, self.state.grants
+        vm = next((vm for vm in observed.vms if vm.pool == HEAD), None)
         staying = head if vm and not vm.drift else None
         attached = dig(staying, "serviceAccounts", 0, "email")
         named = self.cluster.head.service_account or (attached if attached != self.emails[HEAD] else None)
-        needed = self._grants(images, (vm.name for vm in survey.vms))
+        needed = self._grants(images)
         grants = [grant for grant in needed if not (named and grant.holder == HEAD)]
         links = sorted({grant.scope for grant in (*grants, *recorded)})
-        have, closed = self._read(look, links, recorded)
+        have, closed = self._read(snapshot, links, recorded)
         for grant in [grant for grant in grants if "/images/" in grant.scope and grant.scope in closed]:
             if self._binding(grant) not in have[grant.scope]:
                 grants.remove(grant)
-                survey.notes.append(
+                observed.notes.append(
                     f"You may not share {grant.scope}. Unless it is public, the autoscaler can make no VM of it until"
                     f" {self.emails[HEAD]} has {grant.role} on it."
                 )
-        obstacles = self._judge_named(look, named, survey.notes) if look and named else {}
-        missing = {grant.holder for grant in grants if look and not self._exists(look, grant.holder, recorded)}
-        # The condition for older workers only narrows as they go, which a caller without the right need not follow.
-        for grant in (grant for grant in grants if not (recorded and names.is_for_older(grant.condition))):
-            if look and grant.holder in missing and (why := self._cannot_make(look, grant)):
+        obstacles = self._check_named(snapshot, named, observed.notes) if snapshot and named else {}
+        missing = {grant.holder for grant in grants if snapshot and not self._exists(snapshot, grant.holder, recorded)}
+        for grant in grants:
+            if snapshot and grant.holder in missing and (why := self._cannot_make(snapshot, grant)):
                 obstacles.setdefault(grant.purpose, why)
             elif grant.scope in closed and self._binding(grant) not in have[grant.scope]:
                 obstacles.setdefault(grant.purpose, _closed(grant))
         restart = staying and vm and not attached and vm.state != STOPPED
-        if restart and not (wishes.allow_replace and any(wishes.asked_by(grant.purpose) for grant in grants)):
+        if restart and not (access.allow_replace and any(access.asked_by(grant.purpose) for grant in grants)):
             for grant in (grant for grant in grants if grant.holder == HEAD):
-                also = "" if wishes.asked_by(grant.purpose) else " -e ray_autoscaler=true"
+                also = "" if access.asked_by(grant.purpose) else " -e ray_autoscaler=true"
                 flags = f"-e ray_allow_replace=true{also}"
                 why = "GCP gives a service account only to a stopped VM, and stopping the head ends its jobs."
                 obstacles.setdefault(grant.purpose, f"{why} To restart it, with its disk, rerun with {flags}.")
-        survey.lacks += wishes.do_without(self.cluster, obstacles)
+        observed.lacks += access.do_without(self.cluster, obstacles)
 
         grants = [grant for grant in grants if grant.purpose not in obstacles]
         holders = {grant.holder for grant in grants}
         to_make, attach = sorted(missing & holders), bool(staying and not attached and HEAD in holders)
-        survey.changes += [Change(f"service account {self.emails[who]}", "", None, "present") for who in to_make]
-        survey.changes += [Change(HEAD, "service account (a restart)", None, self.emails[HEAD])] if attach else []
+        observed.changes += [Change(f"service account {self.emails[who]}", "", None, "present") for who in to_make]
+        observed.changes += [Change(HEAD, "service account (a restart)", None, self.emails[HEAD])] if attach else []
         wanted = {link: {self._binding(grant) for grant in grants if grant.scope == link} for link in links}
         rewrite = [link for link in links if wanted[link] != have[link] and link not in closed]
         for link in rewrite:
@@ -121,28 +118,24 @@ class Accounts(Needs):
                 shown = Grant(
                     "", HEAD if binding.email == self.emails[HEAD] else NODES, binding.role, policies.plain(link)
                 )
-                survey.changes.append(shown.change(give=binding in wanted[link]))
+                observed.changes.append(shown.change(give=binding in wanted[link]))
         # What the caller may not withdraw stays on record, for one who may.
         left = [grant for grant in recorded if grant.scope in closed and grant not in grants]
-        self.memo.update(
-            purposes=[purpose for purpose in self._purposes if purpose not in obstacles],
-            grants=[list(grant) for grant in (*grants, *left)],
-            own_account=self.emails[HEAD] if HEAD in holders else "",
-            to_make=to_make,
-            attach=attach,
-            rewrite=rewrite,
-        )
+        state = self.state
+        state.purposes = [purpose for purpose in self._purposes if purpose not in obstacles]
+        state.grants, state.own_account = [*grants, *left], self.emails[HEAD] if HEAD in holders else ""
+        state.to_make, state.attach, state.rewrite = to_make, attach, rewrite
         theirs = [pool for pool in self.cluster.machines if self.cluster.machine(pool).service_account]
-        survey.notes += wishes.storage_notes("gcp", theirs)
-        if wishes.limit:
-            survey.notes.append(
-                f"At the limit of {wishes.limit} the head deletes the workers and then itself, with their disks."
+        observed.notes += access.storage_notes(theirs)
+        if access.limit:
+            observed.notes.append(
+                f"At the limit of {access.limit} the head deletes the workers and then itself, with their disks."
                 " Until you run down, the network, the head's private address and the service accounts remain."
                 " With no VM, none of them is billed."
             )
 
-    def _exists(self, look: Look, holder: str, recorded: list[Grant]) -> bool:
-        found = look.found[holder]
+    def _exists(self, snapshot: Snapshot, holder: str, recorded: list[Grant]) -> bool:
+        found = snapshot.found[holder]
         if isinstance(found, GcpError):
             return any(grant.holder == holder for grant in recorded)
         if found and not is_ours(found, self.cluster.name):
@@ -152,50 +145,50 @@ class Accounts(Needs):
             )
         return bool(found)
 
-    def _cannot_make(self, look: Look, grant: Grant) -> str:
-        found, lacks = look.found[grant.holder], [each for each in look.lacks if each in _TO_MAKE]
-        if look.unusable:
-            return look.unusable
+    def _cannot_make(self, snapshot: Snapshot, grant: Grant) -> str:
+        found, lacks = snapshot.found[grant.holder], [each for each in snapshot.lacks if each in _TO_MAKE]
+        if snapshot.unusable:
+            return snapshot.unusable
         if not (lacks or isinstance(found, GcpError)):
             return ""
         why = f"You lack {' and '.join(lacks or ['iam.serviceAccounts.get'])} on the project {self.api.project}."
         return f"{why} {_ASK} {_advice(grant)}."
 
     def _read(
-        self, look: Look | None, links: list[str], recorded: list[Grant]
+        self, snapshot: Snapshot | None, links: list[str], recorded: list[Grant]
     ) -> tuple[dict[str, set[Binding]], set[str]]:
         """Our accounts' bindings by link, and the links whose policy the caller may not change."""
-        fresh = not recorded and look and not any(look.found.values())
+        fresh = not recorded and snapshot and not any(snapshot.found.values())
         # What we make inherits from the project.
         ours = {self._project, self._link(self.emails[NODES]), *([] if self.cluster.network.subnet else [self.subnet])}
 
         def read(link: str) -> set[Binding]:
             if fresh:
                 return set()
-            policy = look.project_policy if look and link == self._project else policies.read(self.api, link)
+            policy = snapshot.project_policy if snapshot and link == self._project else policies.read(self.api, link)
             if policy is None:
                 return {self._binding(grant) for grant in recorded if grant.scope == link}
             return policies.bindings(policy, self.emails.values())
 
         def closed(link: str) -> bool:
-            if look and link in ours:
-                return policies.to_change(link) in look.lacks
+            if snapshot and link in ours:
+                return policies.to_change(link) in snapshot.lacks
             try:
                 return bool(policies.caller_lacks(self.api, link, [policies.to_change(link)]))
             except GcpError as error:
                 if error.status != 404:
                     raise
-            if (bucket := self.wishes.bucket("gcp")) and link == BUCKETS + bucket.name:
-                raise refuse("ray_storage_path", self.wishes.storage_path, "There is no such bucket: make it first")
+            if (bucket := self.access.bucket) and link == BUCKETS + bucket.name:
+                raise refuse("ray_storage_path", self.access.storage_path, "There is no such bucket: make it first")
             return True
 
         have, shut = calls.together(lambda: calls.each(read, links), lambda: calls.each(closed, links))
         return dict(zip(links, have)), {link for link, is_shut in zip(links, shut) if is_shut}
 
-    def _judge_named(self, look: Look, named: str, notes: list[str]) -> dict[str, str]:
+    def _check_named(self, snapshot: Snapshot, named: str, notes: list[str]) -> dict[str, str]:
         """By purpose, why the head's named account will not do."""
-        email = self.memo["default_account"] if named == "default" else named
-        duties, policy = [purpose for purpose in self._purposes if purpose != STORAGE], look.project_policy
+        email = self.state.default_account if named == "default" else named
+        duties, policy = [purpose for purpose in self._purposes if purpose != STORAGE], snapshot.project_policy
         held = {binding.role for binding in policies.bindings(policy or {}, [email])}
         if held & _ENOUGH or not duties:
             return {}
@@ -213,7 +206,7 @@ class Accounts(Needs):
         def create(holder: str) -> None:
             marks = tags.make(self.cluster.name, {})
             # The bucket is on record here too, for a `down` that has no head and no ray_storage_path.
-            marks.update({"bucket": bucket.name} if (bucket := self.wishes.bucket("gcp")) else {})
+            marks.update({"bucket": bucket.name} if (bucket := self.access.bucket) else {})
             account = {
                 "displayName": f"The {holder} of the Ray cluster {self.cluster.name}",
                 "description": " ".join(f"{key}={value}" for key, value in marks.items())[:256],
@@ -227,20 +220,20 @@ class Accounts(Needs):
                 if error.status != 409:
                     self._give_up(holder, error)
 
-        calls.each(create, self.memo.pop("to_make", []))
+        calls.each(create, self.state.to_make)
 
     def _give_up(self, holder: str, error: GcpError) -> None:
         """An organisation's policy or a full quota of accounts shows only when one is asked for."""
-        grants = [Grant(*grant) for grant in self.memo["grants"]]
-        self._do_without({grant.purpose: str(error) for grant in grants if grant.holder == holder})
-        self.memo.update(grants=[], own_account="", attach=False, rewrite=[])
+        state = self.state
+        self._do_without({grant.purpose: str(error) for grant in state.grants if grant.holder == holder})
+        state.grants, state.own_account, state.attach, state.rewrite = [], "", False, []
 
     def _do_without(self, obstacles: dict[str, str]) -> None:
         try:
-            self.memo.setdefault("notices", []).extend(self.wishes.do_without(self.cluster, obstacles))
+            self.notices.extend(self.access.do_without(self.cluster, obstacles))
         except InputError as error:
             raise CloudError(str(error)) from None
-        self.memo["purposes"] = [purpose for purpose in self.memo["purposes"] if purpose not in obstacles]
+        self.state.purposes = [purpose for purpose in self.state.purposes if purpose not in obstacles]
 
     def attach(self, head: Vm) -> None:
         body = {"email": self.emails[HEAD], "scopes": [SCOPE]}
@@ -253,7 +246,7 @@ class Accounts(Needs):
                 self.api.write(f"start the VM {head.name}", "POST", f"{head.parent}/start")
 
     def grant(self) -> list[str]:
-        grants, obstacles = [Grant(*grant) for grant in self.memo.get("grants", [])], {}
+        grants, obstacles = self.state.grants, {}
 
         def rewrite(link: str) -> None:
             here = [grant for grant in grants if grant.scope == link]
@@ -264,10 +257,10 @@ class Accounts(Needs):
                     raise
                 obstacles.update({grant.purpose: str(error) for grant in here})
 
-        calls.each(rewrite, self.memo.pop("rewrite", []))
+        calls.each(rewrite, self.state.rewrite)
         if obstacles:
             self._do_without(obstacles)
-        return list(self.memo.pop("notices", []))
+        return self.notices
 
     def destroy(self, recorded: Collection[Grant], check: bool) -> tuple[list[str], list[str]]:
         """Returns what was deleted, and notes on what stays. Bindings go first: they would outlive their account."""
@@ -285,7 +278,7 @@ class Accounts(Needs):
         images = (bodies.image_path(pool.image, self.api.project) for pool in self.cluster.pools.values())
         pinned = [dig(self.api.get(image), "selfLink") or "" for image in set(images) if is_private(image, self.api)]
         buckets = re.findall(r"bucket=(\S+)", " ".join(account.get("description", "") for account in accounts))
-        buckets += [bucket.name] if (bucket := self.wishes.bucket("gcp")) else []
+        buckets += [bucket.name] if (bucket := self.access.bucket) else []
         links = {self._project, *self._links(self.api.path(link) for link in pinned if link)}
         links |= {grant.scope for grant in recorded} | {BUCKETS + name for name in buckets}
         emails = [account["email"] for account in accounts]

@@ -1,4 +1,4 @@
-"""From settings to the body of a request for VMs, and from a VM back to settings. Pure."""
+"""From settings to the body of a request for VMs, and from a VM back to settings."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from typing import Any
 from .._cloud.data import Json, dig
 from .._cloud.model import DELETING, PENDING, RUNNING, STOPPED, Change, differences
 from .._cloud.spec import Placement
-from .._eviction.notice import PREEMPTION_SECONDS
 from .api import last, short
+from .eviction import PREEMPTION_SECONDS
 from .login import SCOPE
 from .spec import IMAGES, GcpMachine, takes_gpus
 
@@ -172,9 +172,13 @@ def properties(blueprint: Blueprint, placement: Placement, image: Json, built_in
     return {key: value for key, value in body.items() if value}
 
 
+def _stem(blueprint: Blueprint) -> str:
+    return blueprint.name.replace("_", "-")[:51].rstrip("-")
+
+
 def batch_name(blueprint: Blueprint, batch: str) -> str:
     """What the names from one bulk insert start with. GCP numbers each zone apart, so `batch` keeps them unique."""
-    return f"{blueprint.name.replace('_', '-')[:51].rstrip('-')}-{batch}-"
+    return f"{_stem(blueprint)}-{batch}-"
 
 
 def bulk_insert(blueprint: Blueprint, batch: str, count: int, each: Json) -> Json:
@@ -208,4 +212,7 @@ def drift(blueprint: Blueprint, vm: Json, project: str) -> list[Change]:
     if (image := image_path(blueprint.machine.image, project)) != record.get("pinned"):
         wanted["image"] = image
     subnet = short(dig(vm, "networkInterfaces", 0, "subnetwork") or "")
+    # The head's rights hold only for VMs that are named as the blueprint says.
+    if not (blueprint.single or vm["name"].startswith(_stem(blueprint))):
+        wanted["name prefix"] = _stem(blueprint)
     return differences(blueprint.subject, {**record, "subnet": subnet}, wanted)

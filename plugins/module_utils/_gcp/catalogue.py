@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any
 
 from .._cloud import calls, handover
 from .._cloud.data import Json, dig
-from .._cloud.model import Supply
+from .._cloud.model import Capacity
 from .._cloud.spec import Placement
 from .._core import values
 from .._core.values import InputError, refuse
@@ -18,6 +17,7 @@ from .api import Api, last, short
 from .bodies import Blueprint
 from .errors import GcpError
 from .spec import GcpMachine
+from .state import GcpState
 
 _DISK_QUOTAS = {"pd-standard": "DISKS_TOTAL_GB", "pd-balanced": "SSD_TOTAL_GB", "pd-ssd": "SSD_TOTAL_GB"}
 _OS_LOGIN = """\
@@ -28,15 +28,10 @@ key with `gcloud compute os-login ssh-keys add` and been given roles/compute.osA
 
 
 class Catalogue:
-    """`memo` keeps the images and the sizes with built-in GPUs, so that a later stage need not ask again."""
+    """`state` keeps the images and the sizes with built-in GPUs, so that a later stage need not ask again."""
 
-    def __init__(self, api: Api, region: str, memo: dict[str, Any]) -> None:
-        self._api, self._region = api, region
-        self._images: dict[str, Json] = memo.setdefault("images", {})
-        self._built_in: dict[str, bool] = memo.setdefault("built_in", {})
-        # By the image or family that was asked for: the one image that the VMs so far have.
-        self.pins: dict[str, str] = memo.setdefault("pins", {})
-        self._baked: dict[str, Json] = memo.setdefault("baked", {})
+    def __init__(self, api: Api, region: str, state: GcpState) -> None:
+        self._api, self._region, self._state = api, region, state
         self._limits: list[Json] | None = None
         self._shapes: dict[tuple[str, str], Json | None] = {}
 
@@ -71,25 +66,25 @@ class Catalogue:
     def image(self, blueprint: Blueprint) -> Json:
         """A family is resolved once. VMs that exist pin it for those that come later."""
         asked = bodies.image_path(blueprint.machine.image, self._api.project)
-        if asked not in self._images:
-            path = self.pins.get(asked, asked)
+        if asked not in self._state.images:
+            path = self._state.pins.get(asked, asked)
             found = self._api.get(path)
             if not found or dig(found, "deprecated", "state") in ("OBSOLETE", "DELETED"):
                 fix = "There is no such image or family that can be used: check the name and its project"
                 if path != asked:
                     fix = f"The VMs were pinned to {path}, which is gone: name one image in place of the family"
                 raise refuse(f"The image of {blueprint.subject}", blueprint.machine.image, fix)
-            self.pins[asked] = short(found["selfLink"])
+            self._state.pins[asked] = short(found["selfLink"])
             details = {"disk_gb": int(found.get("diskSizeGb", 0)), "architecture": found.get("architecture")}
-            self._images[asked] = {"asked": asked, "path": self.pins[asked], **details}
+            self._state.images[asked] = {"asked": asked, "path": self._state.pins[asked], **details}
         # A baked image adds its `id`, which a VM boots from. The VM is still recorded as one of `asked`.
-        return {**self._images[asked], **self._baked.get(blueprint.subject, {})}
+        return {**self._state.images[asked], **self._state.baked.get(blueprint.subject, {})}
 
     def _shape(self, size: str, zone: str) -> Json | None:
         if (size, zone) not in self._shapes:
             self._shapes[size, zone] = self._api.get(f"zones/{zone}/machineTypes/{size}")
         if shape := self._shapes[size, zone]:
-            self._built_in[size] = bool(shape.get("accelerators"))
+            self._state.built_in[size] = bool(shape.get("accelerators"))
         return shape
 
     def resources(self, machine: GcpMachine) -> dict[str, Json]:
@@ -107,13 +102,13 @@ class Catalogue:
         return found
 
     def built_in_gpus(self, placement: Placement) -> bool:
-        if placement.size not in self._built_in:
+        if placement.size not in self._state.built_in:
             self._shape(placement.size, placement.zone)
-        return self._built_in.get(placement.size, False)
+        return self._state.built_in.get(placement.size, False)
 
-    def supply(self, blueprints: Mapping[str, Blueprint]) -> Supply:
+    def capacity(self, blueprints: Mapping[str, Blueprint]) -> Capacity:
         """In one round of calls, and a second only to suggest a name."""
-        api, supply = self._api, Supply()
+        api, capacity = self._api, Capacity()
         if self._limits is None:
             self.check_place(blueprints.values())
         ways = [(pool, each, way) for pool, each in blueprints.items() for way in each.machine.placements]
@@ -125,19 +120,19 @@ class Catalogue:
             lambda: calls.each(self.image, {each.machine.image: each for each in blueprints.values()}.values()),
         )
         limits = {quota["metric"]: quota for quota in self._limits or [] if quota["limit"] >= 0}
-        supply.quota = {name: quota["limit"] - quota["usage"] for name, quota in limits.items()}
+        capacity.quota = {name: quota["limit"] - quota["usage"] for name, quota in limits.items()}
         for pool, blueprint, way in ways:
             image, shape, disk_gb = self.image(blueprint), shapes[way.size, way.zone], blueprint.machine.disk_gb
             if disk_gb and disk_gb < image["disk_gb"]:
                 raise refuse(f"{blueprint.subject}.disk_gb", disk_gb, f"The image needs {image['disk_gb']} or more")
             if not shape:
-                supply.barred[pool, way] = self._no_such_size(way)
+                capacity.barred[pool, way] = self._no_such_size(way)
             elif why := _obstacle(blueprint, way, shape, gpus.get(way.zone, []), image):
-                supply.barred[pool, way] = why
+                capacity.barred[pool, way] = why
             else:
-                supply.needs[pool, way] = _needs(blueprint, way, shape, image, limits)
-        supply.notes = [f"Image: {path}." for path in sorted({image["path"] for image in images})]
-        return supply
+                capacity.needs[pool, way] = _needs(blueprint, way, shape, image, limits)
+        capacity.notes = [f"Image: {path}." for path in sorted({image["path"] for image in images})]
+        return capacity
 
     def _no_such_size(self, way: Placement) -> str:
         offered = [item["name"] for item in self._api.items(f"zones/{way.zone}/machineTypes", fields="name")]
@@ -147,9 +142,9 @@ class Catalogue:
     def room(self, blueprint: Blueprint, placement: Placement) -> int:
         """How many such VMs the quota allows just now."""
         self._limits = None
-        supply = self.supply({"": blueprint})
-        needs = supply.needs.get(("", placement), {})
-        return int(min((supply.quota[name] // each for name, each in needs.items()), default=0))
+        capacity = self.capacity({"": blueprint})
+        needs = capacity.needs.get(("", placement), {})
+        return int(min((capacity.quota[name] // each for name, each in needs.items()), default=0))
 
 
 def _obstacle(blueprint: Blueprint, way: Placement, shape: Json, offered: list[Json], image: Json) -> str:

@@ -18,7 +18,7 @@ from .spec import GcpCluster, GcpMachine
 _SERIES_WITH_GPUS = r"[ag]\d+x?"
 
 
-def gpu_kind(machine: GcpMachine) -> list[str]:
+def gpu_kinds(machine: GcpMachine) -> list[str]:
     """The attached type, and the series that have GPUs built in: sizes of one series take the same driver."""
     series = {size.partition("-")[0] for size in machine.size}
     attached = {gpu for size in machine.size for gpu in attached_gpus(machine, size)}
@@ -68,7 +68,7 @@ class Families:
         api.write(f"capture {name}", "POST", self._link, body)
         return f"{self._link}/{body['name']}"
 
-    def tidy(self, names: Collection[str]) -> None:
+    def clean_up(self, names: Collection[str]) -> None:
         for name in names:
             for image in self._members(name):
                 if images.is_ours(image.get("labels")) and image["status"] == "FAILED":

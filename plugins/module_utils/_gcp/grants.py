@@ -6,16 +6,15 @@ import dataclasses
 import hashlib
 import re
 from collections.abc import Iterable
-from typing import Any
 
-from .._cloud import rights
 from .._cloud.data import Json
-from .._cloud.rights import NODES, REMOVE, SCALE, STORAGE, Grant, Wishes
+from .._cloud.rights import NODES, REMOVE, SCALE, STORAGE, Grant, RequiredAccess
 from .._cloud.spec import HEAD
 from . import names
 from .api import Api
 from .policies import ACCOUNTS, BUCKETS, PROJECTS, Binding
 from .spec import GcpCluster
+from .state import GcpState
 
 ADMIN = "roles/compute.instanceAdmin.v1"
 # PyArrow reads a bucket's own metadata before it makes a folder, which the role for objects does not allow.
@@ -24,15 +23,17 @@ _FOR_BUCKET = ("roles/storage.objectUser", "roles/storage.legacyBucketReader")
 _PUBLIC = re.compile(r"(debian|rocky-linux|rhel|centos)-cloud|ubuntu-os-.*|deeplearning-platform-release")
 
 
-class Needs:
-    def __init__(self, api: Api, cluster: GcpCluster, subnet: str, memo: dict[str, Any]) -> None:
-        self.api, self.cluster, self.subnet, self.memo = api, cluster, subnet, memo
-        self.active, self.wishes = "wishes" in memo, rights.wishes_of(memo) or Wishes()
+class RequiredRoles:
+    def __init__(self, api: Api, cluster: GcpCluster, subnet: str, state: GcpState) -> None:
+        self.api, self.cluster, self.subnet, self.state = api, cluster, subnet, state
+        self.access = state.access or RequiredAccess()
         self.emails = {HEAD: self._email("head"), NODES: self._email("node")}
+        # What the cluster must do without, because GCP refused it after the plan.
+        self.notices: list[str] = []
         self._project = PROJECTS + api.project
-        self._purposes = self.wishes.purposes(cluster, "gcp")
+        self._purposes = self.access.purposes(cluster)
         unnamed = [name for name, pool in cluster.pools.items() if not pool.service_account]
-        self._sharing = unnamed if self.wishes.bucket("gcp") else []
+        self._sharing = unnamed if self.access.bucket else []
 
     def _email(self, job: str) -> str:
         name, (domain, _, project) = self.cluster.name, self.api.project.rpartition(":")
@@ -43,7 +44,7 @@ class Needs:
     def _link(self, email: str) -> str:
         return f"{ACCOUNTS}{self.api.project if email in self.emails.values() else '-'}/serviceAccounts/{email}"
 
-    def equipped(self) -> GcpCluster:
+    def with_accounts(self) -> GcpCluster:
         """The cluster, with our account on the pools that need one."""
         pools, email = self.cluster.pools, self.emails[NODES]
         changed = {name: dataclasses.replace(pools[name], service_account=email) for name in self._sharing}
@@ -57,20 +58,20 @@ class Needs:
                 links[self._project] = "roles/compute.imageUser"
             elif not _PUBLIC.fullmatch(project):
                 links[image] = "roles/compute.imageUser"
-        for pool in self.equipped().pools.values():
+        for pool in self.with_accounts().pools.values():
             if pool.service_account and pool.follows_ray:
-                email = self.memo["default_account"] if pool.service_account == "default" else pool.service_account
+                email = self.state.default_account if pool.service_account == "default" else pool.service_account
                 links[self._link(email)] = "roles/iam.serviceAccountUser"
         return links
 
-    def _grants(self, images: Iterable[str], running: Iterable[str]) -> list[Grant]:
-        grants, conditions = [], names.conditions(self.cluster.name, running)
+    def _grants(self, images: Iterable[str]) -> list[Grant]:
+        grants, condition = [], names.condition(self.cluster.name)
         for purpose in (SCALE, REMOVE):
             grants.append(Grant(purpose, HEAD, "roles/compute.viewer", self._project))
-            grants += [Grant(purpose, HEAD, ADMIN, self._project, condition) for condition in conditions]
+            grants.append(Grant(purpose, HEAD, ADMIN, self._project, condition))
         if SCALE in self._purposes:
             grants += [Grant(SCALE, HEAD, role, link) for link, role in self._links(images).items()]
-        if bucket := self.wishes.bucket("gcp"):
+        if bucket := self.access.bucket:
             holders = [HEAD, *([NODES] if self._sharing else [])]
             grants += [Grant(STORAGE, who, role, BUCKETS + bucket.name) for who in holders for role in _FOR_BUCKET]
         return [grant for grant in grants if grant.purpose in self._purposes]

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
-from .._cloud import calls, handover
+from .._cloud import calls
 from .._cloud.head import Head
 from .._cloud.model import CloudError
 from .._cloud.rights import SCALE
@@ -15,14 +12,13 @@ from .._cloud.spec import HEAD
 from . import policies, teardown
 from .cloud import GcpCloud
 from .spec import GcpCluster
-
-REQUIREMENTS = ("google-auth[requests]>=2.40,<3",)
+from .state import GcpState
 
 
 class GcpHead(Head):
-    def __init__(self, data: Mapping[str, Any], join_key: str) -> None:
-        self._gcp = GcpCloud(GcpCluster.parse(data["cluster"]), copy.deepcopy(data["memo"]))
-        super().__init__(self._gcp, data, join_key)
+    def __init__(self, cluster: GcpCluster, state: GcpState) -> None:
+        self._gcp = GcpCloud(cluster, state)
+        super().__init__(self._gcp)
 
     def _lacking(self) -> list[str]:
         gcp, needed = self._gcp, ["compute.instances.delete"]
@@ -34,7 +30,7 @@ class GcpHead(Head):
             return ["compute.instances.list"]
         # Asked of a VM, since the role holds only for names like the cluster's.
         lacks = [each for head in heads for each in policies.caller_lacks(gcp.api, head.parent, needed)]
-        if SCALE in gcp.memo["purposes"]:
+        if SCALE in gcp.state.purposes:
             lacks += policies.caller_lacks(gcp.api, gcp.layout.subnet, ["compute.subnetworks.use"])
         return lacks
 
@@ -46,8 +42,3 @@ class GcpHead(Head):
             for handle in gcp.delete(workers):
                 calls.until(partial(gcp.done, handle), "workers to go")
         gcp.delete(gcp.members(HEAD))
-
-
-def connect(data: Mapping[str, Any], join_key: str) -> Head:
-    handover.check(data)
-    return GcpHead(data, join_key)

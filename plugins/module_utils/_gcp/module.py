@@ -15,9 +15,10 @@ from .._cloud.model import DELETING, NOT_OFFERED, Change, CloudError, Request, V
 from .._cloud.spec import PUBLIC_KEY, Ssh
 from .._core.schema import ListOf, Text
 from .._core.values import InputError
-from . import bodies, spec, upkeep
+from . import bodies, spec, updates
 from .api import Api
 from .pools import GcpPools
+from .state import GcpState
 
 COMMON: dict[str, Any] = {
     **shared.OPTIONS,
@@ -69,15 +70,15 @@ class Group:
         self.requests: list[Request] = []
         self._found: list[Json] = []
         if not task.present:
-            self.pools = GcpPools(task.api, "", label, {})
+            self.pools = GcpPools(task.api, "", label, GcpState())
             self.vms = self.members()
             return
         self.blueprint = self._blueprint(label, single)
         self.machine = self.blueprint.machine
-        self.pools = GcpPools(task.api, spec.region_of(self.machine.zones[0]), label, {})
+        self.pools = GcpPools(task.api, spec.region_of(self.machine.zones[0]), label, GcpState())
         self.pools.blueprints[task.name] = self.blueprint
         _, (found, requests) = calls.together(
-            partial(self.pools.catalogue.check_place, [self.blueprint]), self.pools.look
+            partial(self.pools.catalogue.check_place, [self.blueprint]), self.pools.read_all
         )
         self._found = [vm for vm in found if vm["labels"][label] == task.name]
         self.requests = requests.get(task.name, [])
@@ -123,16 +124,16 @@ class Group:
     def prepare(self, target: int) -> Progress:
         """Check sizes, GPUs and the image before anything is written."""
         progress = Progress(target, list(self.requests))
-        barred = self.pools.catalogue.supply({self.task.name: self.blueprint}).barred
+        barred = self.pools.catalogue.capacity({self.task.name: self.blueprint}).barred
         progress.refusals = {placement: (NOT_OFFERED, why) for (_, placement), why in barred.items()}
         if len(progress.refusals) == len(self.machine.placements):
             raise InputError("\n  ".join([f"The {self.subject} lists no size that can be used:", *progress.explain()]))
         return progress
 
     def update(self) -> None:
-        steps = self.pools.upkeep(self._found)
-        if self.task.will(upkeep.changes_of(steps)):
-            upkeep.carry_out(steps)
+        steps = self.pools.updates(self._found)
+        if self.task.will(updates.changes_of(steps)):
+            updates.carry_out(steps)
 
     def fill(self, progress: Progress) -> None:
         Fill(self.pools, self.task.name, self.machine, progress).run()

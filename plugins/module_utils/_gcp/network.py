@@ -43,7 +43,7 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """What the network should be. Pure: `api` only spells paths."""
+    """What the network should be. It makes no calls: `api` only builds paths."""
 
     api: Api
     name: str

@@ -18,7 +18,7 @@ def done(api: Api, paths: Sequence[str]) -> bool:
     if not all(operation["status"] == "DONE" or _falls_short(api, operation) for operation in operations):
         return False
     for operation in operations:
-        _judge(api, operation)
+        _raise_if_failed(api, operation)
     return True
 
 
@@ -47,7 +47,7 @@ def _falls_short(api: Api, operation: Json) -> bool:
     return sum(batch in vm["name"] and bodies.state_of(vm) in (PENDING, RUNNING) for vm in listed) >= coming
 
 
-def _judge(api: Api, operation: Json) -> None:
+def _raise_if_failed(api: Api, operation: Json) -> None:
     if operation["operationType"] == "delete":
         error = GcpError.of(f"delete the {named(operation['targetLink'])}", operation)
         if error and error.status != 404:

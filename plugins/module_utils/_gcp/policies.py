@@ -96,7 +96,7 @@ def bindings(policy: Json, emails: Collection[str]) -> set[Binding]:
 
 
 def rewritten(policy: Json, emails: Collection[str], wanted: Collection[Binding]) -> Json:
-    """These accounts get exactly `wanted`, and everybody else keeps what they have. Pure."""
+    """These accounts get exactly `wanted`, and everybody else keeps what they have."""
     ours = {f"serviceAccount:{email}" for email in emails}
     kept = [
         {**binding, "members": members}

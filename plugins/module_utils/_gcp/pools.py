@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from .._cloud import calls, resize, tags
 from .._cloud.data import Json, dig
-from .._cloud.model import DELETING, NO_QUOTA, STOPPED, Request, Step, Vm
+from .._cloud.model import DELETING, NO_QUOTA, STOPPED, Polling, Request, Step, Vm
 from .._cloud.spec import Machine, Placement
-from . import bodies, outcome, request_ids, upkeep
+from . import bodies, outcome, request_ids, updates
 from .api import Api, last, short
 from .bodies import Blueprint
 from .catalogue import Catalogue
 from .errors import GcpError
 from .network import claim
+from .state import GcpState
 
 _FIELDS = (
     "name,id,selfLink,zone,status,creationTimestamp,description,machineType,labels,"
@@ -26,9 +26,11 @@ _FIELDS = (
 class GcpPools:
     """`label` is the key of the label that holds a VM's pool."""
 
-    def __init__(self, api: Api, region: str, label: str, memo: dict[str, Any]) -> None:
-        self.api, self.label, self.memo = api, label, memo
-        self.catalogue = Catalogue(api, region, memo)
+    polling = Polling(slow_pause=4.0, vms_per_second=100)
+
+    def __init__(self, api: Api, region: str, label: str, state: GcpState) -> None:
+        self.api, self.label, self.state = api, label, state
+        self.catalogue = Catalogue(api, region, state)
         self.blueprints: dict[str, Blueprint] = {}
 
     def listing(self, pool: str | None = None, detailed: bool = False) -> list[Json]:
@@ -61,7 +63,7 @@ class GcpPools:
     def vms(self) -> list[Vm]:
         return [self.describe(vm) for vm in self.listing()]
 
-    def look(self) -> tuple[list[Json], dict[str, list[Request]]]:
+    def read_all(self) -> tuple[list[Json], dict[str, list[Request]]]:
         """Before a run: the VMs in detail, and the creates that are still under way. Pins the VMs' images."""
         zones = sorted({zone for each in self.blueprints.values() for zone in each.machine.zones})
         singles = [(each.name, zone) for each in self.blueprints.values() if each.single for zone in each.machine.zones]
@@ -74,7 +76,7 @@ class GcpPools:
         for vm in sorted(found, key=lambda vm: vm.get("creationTimestamp", "")):
             record = bodies.as_map(vm.get("description"))
             if "image" in record and "pinned" in record and vm["labels"][self.label] in self.blueprints:
-                self.catalogue.pins.setdefault(record["image"], record["pinned"])
+                self.state.pins.setdefault(record["image"], record["pinned"])
         return found, self._requests([operation for page in pages for operation in page], found)
 
     def _claim(self, name: str, zone: str) -> None:
@@ -154,14 +156,14 @@ class GcpPools:
         """A handle is the paths of some operations."""
         return outcome.done(self.api, handle.split())
 
-    def upkeep(self, found: Iterable[Json]) -> list[Step]:
+    def updates(self, found: Iterable[Json]) -> list[Step]:
         """What brings these VMs, from a detailed listing, in line without replacing them."""
         described = ((vm, self.describe(vm)) for vm in found)
         return [
             step
             for vm, known in described
             if known.pool in self.blueprints and not known.drift and known.state != DELETING
-            for step in upkeep.steps(self.api, self.blueprints[known.pool], vm)
+            for step in updates.steps(self.api, self.blueprints[known.pool], vm)
         ]
 
     def needs_rebuild(self, machine: Machine, vm: Vm) -> bool:

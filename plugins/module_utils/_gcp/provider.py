@@ -1,9 +1,22 @@
-"""What the rest of rayfleet knows of this cloud."""
+"""GCP, as the rest of rayfleet knows it."""
 
 from __future__ import annotations
 
 from .._cloud.provider import Provider
+from . import buckets, eviction, families, spec
 from .cloud import GcpCloud
-from .spec import GcpCluster
+from .head import GcpHead
+from .state import GcpState
 
-PROVIDER = Provider(name="gcp", spec=GcpCluster, cloud=GcpCloud)
+PROVIDER = Provider(
+    name="gcp",
+    spec=spec.GcpCluster,
+    state=GcpState,
+    cloud=GcpCloud,
+    head=GcpHead,
+    head_requirements=("google-auth[requests]>=2.40,<3",),
+    image_aliases=spec.IMAGES,
+    gpu_kinds=families.gpu_kinds,
+    find_bucket=buckets.find,
+    eviction_seconds=eviction.PREEMPTION_SECONDS,
+)

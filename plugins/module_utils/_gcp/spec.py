@@ -97,6 +97,10 @@ class GcpMachine(Machine):
     eviction_policy: str = setting(Choice(EVICTION_POLICIES), "What becomes of an evicted Spot VM.", "Stop")
     secure_boot: bool = setting(Flag(), "Use Secure Boot.", False)
 
+    @property
+    def has_secure_boot(self) -> bool:
+        return self.secure_boot
+
     def check(self, path: str) -> None:
         super().check(path)
         if self.preemptible and not self.spot:

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
+from types import ModuleType
 
+from .._core import providers
 from .._core.settings import Settings
 from .._env.env import base_python
 from .._eviction import hooks, main, metadata, notice, raylets, watcher
@@ -17,12 +20,12 @@ from .._system.system import HostError
 from .._system.units import Unit
 
 _MODULES = (main, hooks, metadata, notice, raylets, watcher, config, gcs, processes, proxies, watch)
-# What each cloud's firmware says. No metadata address is called to find out.
-_FIRMWARE = {"azure": ("chassis_asset_tag", "7783-7084-3265-9085-8269-3286-77"), "gcp": ("product_name", "Google")}
 
 
-def _source() -> str:
-    for cloud, (name, start) in _FIRMWARE.items():
+def _source(clouds: Mapping[str, ModuleType]) -> str:
+    """The cloud that the firmware names. No metadata address is called to find out."""
+    for cloud, reader in clouds.items():
+        name, start = reader.FIRMWARE
         with contextlib.suppress(OSError):
             if Path("/sys/class/dmi/id", name).read_text().startswith(start):
                 return cloud
@@ -46,8 +49,9 @@ def install(settings: Settings, changes: Changes) -> None:
         raise HostError(
             f"ray_eviction_unit is {foreign_unit!r}, and this host has no such unit. Name the one that runs Ray."
         )
+    clouds = providers.each("eviction")
     content = {
-        "source": settings["eviction_source"] or _source(),
+        "source": settings["eviction_source"] or _source(clouds),
         "url": settings["eviction_metadata_url"],
         "notice_seconds": settings["eviction_notice_seconds"] or 30,
         "hooks": settings["eviction_hooks"],
@@ -60,7 +64,7 @@ def install(settings: Settings, changes: Changes) -> None:
     }
     path, program = layout.config / "eviction.json", layout.software / "eviction"
     command = shlex.join([base_python(), "-IBS", str(program), str(path)])
-    stale = programs.install(program, _MODULES, changes)
+    stale = programs.install(program, (*_MODULES, *clouds.values()), changes)
     stale |= changes.write(path, to_json(content), 0o600, show=False)
     changes.write(layout.software / "evict", f'#!/bin/sh\n{SIGNATURE}\nexec {command} evict "$@"\n', 0o755)
     units.keep_running(layout.side_unit("eviction"), _unit(layout, command), stale, changes)

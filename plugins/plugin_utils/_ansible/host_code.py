@@ -5,9 +5,12 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from ...module_utils._core import providers
+
 _UTILS = Path(__file__).parents[2] / "module_utils"
 # Parsing the files would take longer than the rest of a call's work on the controller.
 _IMPORT = re.compile(r"^ *from (\.\.?)([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_OF_EACH_CLOUD = re.compile(r'providers\.each\("(\w+)"\)')
 
 
 def closure(*entries: str) -> dict[str, str]:
@@ -24,4 +27,5 @@ def closure(*entries: str) -> dict[str, str]:
             module = target if dots == ".." else f"{package}.{target}".rstrip(".")
             leaves = re.findall(r"(\w+)(?: as \w+)?", re.sub("#.*", "", names))
             pending += [module] if "." in module else [f"{module}.{name}" for name in leaves]
+        pending += [f"_{name}.{part}" for part in _OF_EACH_CLOUD.findall(text) for name in providers.TITLES]
     return sources

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from ...module_utils._cloud import images
-from ...module_utils._cloud.spec import HEAD
+from ...module_utils._cloud.provider import Provider, load
+from ...module_utils._cloud.spec import HEAD, Cluster
+from ...module_utils._cloud.state import Recipes
 from ...module_utils._core import versions
 from ...module_utils._core.settings import Settings, by_name
 from ...module_utils._env import lock
@@ -20,16 +21,6 @@ from .._transfer import file_mounts
 from . import user_roles
 
 _OWN = [name for name in registry.SETTINGS if name.startswith("ray_image_")]
-_PROVIDERS = {"azure": ("AzureCluster", "gallery"), "gcp": ("GcpCluster", "families")}
-
-
-def provider(name: str, part: str) -> Any:
-    """A module of one cloud. None of them imports its SDK before it is used."""
-    return import_module(f"...module_utils._{name}.{part}", __package__)
-
-
-def cluster_of(cloud: Mapping[str, Any]) -> Any:
-    return getattr(provider(cloud["provider"], "spec"), _PROVIDERS[cloud["provider"]][0]).parse(cloud["cluster"])
 
 
 def _changed_settings(settings: Settings, gpus: bool) -> dict[str, Any]:
@@ -53,39 +44,38 @@ def _mounts_in_setup(settings: Settings) -> Any:
     return file_mounts.scan({**settings, "file_mounts": named})
 
 
-def name_of(cloud: str, cluster: Any, pool: str, settings: Settings, roles: Any) -> str:
+def name_of(cloud: Provider[Any, Any], cluster: Cluster, pool: str, settings: Settings, roles: Any) -> str:
     """From all that shapes the disk. That includes the cluster's name, which is in every path on a host."""
     machine = cluster.machine(pool)
-    gpus = provider(cloud, _PROVIDERS[cloud][1]).gpu_kind(machine)
+    gpus = cloud.gpu_kinds(machine)
     driver = settings["driver"] == "install" or (settings["driver"] == "auto" and gpus and settings["num_gpus"] != 0)
-    secure = getattr(machine, "trusted_launch", False) or getattr(machine, "secure_boot", False)
     found = {
         "lock": {**lock.inputs_of(settings), "ray": settings["version"] or versions.RAY},
         "settings": _changed_settings(settings, bool(driver)),
         "wheels": _wheels(settings["wheel_dir"]),
         "mounts": _mounts_in_setup(settings),
-        "gpus": driver and {"kinds": gpus, "secure_boot": secure},
+        "gpus": driver and {"kinds": gpus, "secure_boot": machine.has_secure_boot},
         "accounts": [cluster.ssh.user, settings["user"]],
         "roles": roles,
     }
     inputs = json.loads(json.dumps({key: value for key, value in found.items() if value}, default=str))
-    return images.name_of(cluster.name, provider(cloud, "spec").IMAGES.get(machine.image, machine.image), inputs)
+    return images.name_of(cluster.name, cloud.image_aliases.get(machine.image, machine.image), inputs)
 
 
-def recipes(task: Any, templar: Any, cloud: Mapping[str, Any], plans: Mapping[str, Any]) -> dict[str, Any]:
-    """The `store` and `rebuild`; and by pool the image's name, why it is `required`, and the builder's size."""
-    cluster = cluster_of(cloud)
-    found: dict[str, Any] = {"names": {}, "required": {}, "sizes": {}}
+def recipes(task: Any, templar: Any, cloud: Mapping[str, Any], plans: Mapping[str, Any]) -> Recipes:
+    provider = load(cloud["provider"])
+    cluster = provider.spec.parse(cloud["cluster"])
+    found = Recipes(store=None, rebuild=False, names={}, required={}, sizes={})
     for pool, plan in plans.items():
         variables = pool_settings.variables_of(task, pool)
         its_templar = templar.copy_with_new_env(available_variables=variables)
         own = resolve.parse({name: its_templar.resolve_variable_expression(name) for name in _OWN if name in variables})
         if pool == HEAD:
-            found.update(store=own["image_store"], rebuild=own["image_rebuild"])
+            found["store"], found["rebuild"] = own["image_store"], own["image_rebuild"]
         if own["image_use"] == "never":
             continue
         roles = own["image_roles"] and user_roles.describe(own["image_roles"], variables, its_templar)
-        found["names"][pool] = name_of(cloud["provider"], cluster, pool, plan["settings"], roles)
+        found["names"][pool] = name_of(provider, cluster, pool, plan["settings"], roles)
         found["sizes"][pool] = own["image_builder_size"]
         if own["image_use"] == "required" or (roles and not own["image_use"]):
             found["required"][pool] = "ray_image_use is 'required'" if own["image_use"] else "ray_image_roles is set"

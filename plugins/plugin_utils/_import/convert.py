@@ -6,9 +6,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...module_utils._azure.spec import AzureCluster
+from ...module_utils._cloud import provider
+from ...module_utils._core import providers
 from ...module_utils._core.values import InputError
-from ...module_utils._gcp.spec import GcpCluster
 from ...module_utils._kubernetes.spec import KubernetesCluster
 from .._settings import resolve, yaml_file
 from .draft import Format
@@ -18,11 +18,6 @@ _FILES = sorted(Path(__file__).with_name("formats").glob("[a-z]*.py"))
 FORMATS: list[Format] = [
     each for path in _FILES for each in import_module(f".formats.{path.stem}", __package__).FORMATS
 ]
-_SPECS: dict[str, Any] = {
-    "rayfleet.cluster.azure": AzureCluster,
-    "rayfleet.cluster.gcp": GcpCluster,
-    "rayfleet.cluster.kubernetes": KubernetesCluster,
-}
 
 
 class Converted(NamedTuple):
@@ -55,7 +50,8 @@ def _variables(content: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def _check(content: dict[str, Any], report: Report) -> None:
-    if spec := _SPECS.get(content.get("plugin", "")):
+    if target := content.get("plugin", "").rpartition(".")[2]:
+        spec = provider.load(target).spec if target in providers.TITLES else KubernetesCluster
         try:
             spec.parse(content, also_known=["plugin"])
         except InputError as error:

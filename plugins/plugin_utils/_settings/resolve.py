@@ -8,10 +8,9 @@ import sys
 from collections.abc import Mapping
 from typing import Any, cast
 
-from ...module_utils._core import ports, versions
+from ...module_utils._core import ports, providers, versions
 from ...module_utils._core.settings import Settings
 from ...module_utils._core.values import InputError, listed
-from ...module_utils._eviction.notice import PREEMPTION_SECONDS
 from ...module_utils._node.redis import PRIVATE
 from . import registry
 from .groups import sharing
@@ -28,12 +27,10 @@ def read(variables: Mapping[str, Any], templar: Any) -> dict[str, Any]:
     """A host's `ray_*` variables. Only ours are templated, since the user's own may not be ready yet."""
     given = {"ray_pool": variables.get("rayfleet_pool")}
     if cloud := variables.get("rayfleet_cloud"):
-        given.update(
-            ray_state_dir=cloud.get("state_dir"),
-            ray_eviction_watch=True,
-            ray_eviction_source=cloud.get("provider"),
-            ray_eviction_notice_seconds=PREEMPTION_SECONDS,
-        )
+        given.update(ray_state_dir=cloud.get("state_dir"), ray_eviction_watch=True)
+        if source := cloud.get("provider"):
+            seconds = providers.module(source, "provider").PROVIDER.eviction_seconds
+            given.update(ray_eviction_source=source, ray_eviction_notice_seconds=seconds)
     for name in variables:
         if name in registry.SETTINGS:
             value = variables[name] if _is_plain(variables[name]) else templar.resolve_variable_expression(name)

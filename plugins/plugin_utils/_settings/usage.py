@@ -6,12 +6,18 @@ from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from typing import Any
 
+from ...module_utils._core import providers
 from ...module_utils._core.settings import Settings
 from ...module_utils._core.values import InputError
 from . import registry, resolve
 from .definition import COMMANDS, Setting
 
-_PLACES = {"hosts": "your own hosts", "cloud": "Azure and GCP", "slurm": "Slurm", "kubernetes": "Kubernetes"}
+_PLACES = {
+    "hosts": "your own hosts",
+    "cloud": " and ".join(providers.TITLES.values()),
+    "slurm": "Slurm",
+    "kubernetes": "Kubernetes",
+}
 
 
 @cache

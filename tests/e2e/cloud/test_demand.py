@@ -17,13 +17,10 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._autoscaler import monitor, reconciler
-from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp import head
-from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.cloud import GcpCloud
-from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.spec import GcpCluster
 from ansible_collections.rayfleet.cluster.plugins.module_utils._launcher import gcs
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._planning import autoscaling
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import resolve
-from cloud_driver import JOIN_KEY, ROOT, Driver
+from cloud_driver import ROOT, Driver, as_head
 from lab.clouds.fixtures import gcp  # noqa: F401
 from ssh_cluster import until
 
@@ -77,17 +74,16 @@ def fleet(gcp, tmp_path, monkeypatch):  # noqa: F811
     quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "disabled", "RAY_AUTH_MODE": "disabled"}
     for name, value in {**quiet, "HOME": str(tmp_path)}.items():
         monkeypatch.setenv(name, value)
-    driver = Driver(GcpCluster, GcpCloud, name="demo", zone="us-central1-a")
-    handover = driver.up(settings={"autoscaler": True}, pools=POOLS).results["handover"]
-    gcp.configure(loopback_vm="demo-head")
+    driver = Driver("gcp")
+    run = driver.up(settings={"autoscaler": True}, pools=POOLS)
     plan = {"settings": resolve.parse({"ray_worker_idle_minutes": 0.2}), "index_url": None}
-    config = autoscaling.describe(handover, dict.fromkeys(("head", *POOLS), plan))
-    raylets = Raylets(head.connect(handover, JOIN_KEY), config)
+    config = autoscaling.describe(run.results["handover"], dict.fromkeys(("head", *POOLS), plan))
+    raylets = Raylets(as_head(gcp, run), config)
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as temp:
         flags = ["--head", "--no-monitor", "--include-dashboard=false", "--num-cpus=0", f"--temp-dir={temp}"]
         raylets.start("head", HEAD[0], *flags)
         until(Path(temp, "session_latest/sockets/raylet").exists, 180)
-        fleet = reconciler.Keeper(raylets, config, tmp_path, lambda address, since: "")
+        fleet = reconciler.Reconciler(raylets, config, tmp_path, lambda address, since: "")
         fleet.start()
         settings = {"head": HEAD, "address": HEAD[0], "temp": temp}
         node = types.SimpleNamespace(settings=settings, token="")

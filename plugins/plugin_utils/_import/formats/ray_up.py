@@ -2,15 +2,22 @@
 
 from __future__ import annotations
 
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
-from ....module_utils._core import values
+from ....module_utils._core import providers, values
 from ....module_utils._core.values import InputError, refuse
-from .. import on_azure, on_gcp, on_hosts
+from .. import on_hosts
 from ..draft import Draft, Format, valid_name
 from ..report import Item
 
-PROVIDERS = {"azure": on_azure.convert, "gcp": on_gcp.convert, "local": on_hosts.convert}
+# The files of a cloud can be converted if it has a module on_NAME.
+_CLOUDS = [name for name in providers.TITLES if find_spec(f"..on_{name}", __package__)]
+PROVIDERS = {
+    **{name: import_module(f"..on_{name}", __package__).convert for name in _CLOUDS},
+    "local": on_hosts.convert,
+}
 _KEYS = ("cluster_name", "provider", "available_node_types", "head_start_ray_commands")
 _DROPPED = {
     "upscaling_speed": "Every worker that is needed is asked for at once",
@@ -50,7 +57,7 @@ def _convert(file: Item) -> dict[str, Any]:
             lambda p, v: values.choice(p, v, ("token", "disabled")), "ray_auth_mode"
         )
     file["auth"]["ssh_proxy_use_node_id"].dropped("A proxy is given the node's address")
-    return PROVIDERS[kind.text().lower()](file, draft)
+    return dict(PROVIDERS[kind.text().lower()](file, draft))
 
 
 FORMATS = (Format("a `ray up` file", _KEYS, lambda content: any(content.get(key) for key in _KEYS), _convert),)

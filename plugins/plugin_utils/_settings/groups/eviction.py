@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ....module_utils._core import providers
 from ....module_utils._core.schema import Choice, Count, Flag, Texts, Verbatim
 from ..definition import ON_MACHINES, Group, Scope, Setting
 
@@ -13,7 +14,7 @@ SETTINGS = (
     ),
     Setting(
         "ray_eviction_source",
-        Choice(("azure", "gcp", "command")),
+        Choice((*providers.TITLES, "command")),
         "Whose notices to follow besides those of the `evict` command. By default the host's firmware tells.",
     ),
     Setting(

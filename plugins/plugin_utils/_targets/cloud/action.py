@@ -5,7 +5,6 @@ It runs in Ansible's own process, where the inventory plugin has already importe
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -13,7 +12,6 @@ from ....module_utils._cloud import disruption, provider, quota, stages, storage
 from ....module_utils._cloud import plan as planning
 from ....module_utils._cloud.model import CloudError
 from ....module_utils._cloud.ownership import Caller
-from ....module_utils._cloud.rights import Wishes
 from ....module_utils._cloud.spec import HEAD, Cluster
 from ....module_utils._core import values
 from ....module_utils._core.values import InputError, listed
@@ -21,8 +19,6 @@ from ..._ansible import parent_watch
 from ..._ansible.action import Action
 from . import ssh_login
 from .inventory import ANSIBLE_KEYS
-
-_STAGES = {"create": stages.create, "settle": stages.settle, "shrink": stages.shrink}
 
 
 class CloudAction(Action):
@@ -33,14 +29,14 @@ class CloudAction(Action):
 
     def work(self, options: Mapping[str, Any]) -> Mapping[str, Any]:
         parent_watch.end_with_playbook()
-        if options["stage"] in _STAGES and None in (options["plan"], options["join_key"]):
+        if options["stage"] in ("create", "settle", "shrink") and None in (options["plan"], options["join_key"]):
             raise InputError(f"stage is {options['stage']}, which needs the options plan and join_key.")
-        found = provider.load(self.provider_name or options["provider"])
-        self.cloud, cluster = found.cloud, found.spec.parse(options["cluster"], also_known=ANSIBLE_KEYS)
+        self.provider = provider.load(self.provider_name or options["provider"])
+        cluster = self.provider.spec.parse(options["cluster"], also_known=ANSIBLE_KEYS)
         if options["stage"] == "quota":
-            return quota.check(self.cloud(cluster, _memo(options)))
+            return quota.check(self.provider.connect(cluster, _settings(options)))
         own = {"plan": self._plan, "inspect": self._inspect, "destroy": self._destroy}
-        run = own.get(options["stage"], self._carry_out)
+        run = own.get(options["stage"], self._run_stage)
         try:
             return run(cluster, options, bool(self._task.check_mode))
         except CloudError as error:
@@ -51,34 +47,24 @@ class CloudAction(Action):
         allow_replace = values.flag("ray_allow_replace", options["allow_replace"])
         fewest = options["min_workers"]
         fewest = None if fewest in (None, "", "all") else values.count("ray_min_workers", fewest)
-        cloud = self.cloud(cluster, {**_memo(options), "recipes": options["images"], "jupyter": options["jupyter"]})
+        cloud = self.provider.connect(cluster, _settings(options), options["images"], options["jupyter"])
         plan, lines, price = planning.make(cloud, allow_replace, fewest, check, _caller(cluster, options))
         found = {"hourly_price": price, "network_cidr": plan.cidr, "disruption": plan.disruption}
         return {"plan": plan.plain(), "notices": lines, **found}
 
     def _inspect(self, cluster: Cluster, options: Mapping[str, Any], _: bool) -> dict[str, Any]:
-        cloud = self.cloud(cluster, {})
+        cloud = self.provider.connect(cluster)
         vms = cloud.vms()
         _caller(cluster, options).require_own(cloud, vms)
         return {"notices": [], "disruption": disruption.of_removal(vms)._asdict()}
 
-    def _carry_out(self, cluster: Cluster, options: Mapping[str, Any], check: bool) -> dict[str, Any]:
-        stage, plan = options["stage"], planning.Plan.load(options["plan"])
-        result: dict[str, Any] = {"notices": [], "surplus": []}
-        if stage == "create":
-            result.update(changed=plan.changed, diff=plan.diff)
-        if not check:
-            cloud = self.cloud(cluster, plan.memo)
-            keys = stages.Keys(_public_keys(cluster, options, make=True), options["join_key"])
-            result.update(_STAGES[stage](cloud, plan, keys))
-            plan.memo = cloud.memo
-        elif stage == "create":
-            keys = stages.Keys(_public_keys(cluster, options, make=False), "")
-            result.update(stages.preview(self.cloud(cluster, plan.memo), keys))
-        return {**result, "plan": plan.plain()}
+    def _run_stage(self, cluster: Cluster, options: Mapping[str, Any], check: bool) -> dict[str, Any]:
+        plan = planning.Plan.load(options["plan"])
+        keys = stages.Keys(_public_keys(cluster, options, make=not check), options["join_key"])
+        return {**stages.run(self.provider, cluster, options["stage"], plan, keys, check), "plan": plan.plain()}
 
     def _destroy(self, cluster: Cluster, options: Mapping[str, Any], check: bool) -> dict[str, Any]:
-        cloud = self.cloud(cluster, _memo(options))
+        cloud = self.provider.connect(cluster, _settings(options))
         _caller(cluster, options).require_own(cloud, cloud.members(HEAD) or cloud.vms())
         deleted, notices = cloud.destroy(check)
         diff = {"before": {"resources": deleted}, "after": {"resources": []}}
@@ -89,12 +75,11 @@ class CloudAction(Action):
         return {"changed": bool(deleted), "deleted": deleted, "notices": notices, "summary": summary, "diff": diff}
 
 
-def _memo(options: Mapping[str, Any]) -> dict[str, Any]:
+def _settings(options: Mapping[str, Any]) -> dict[str, Any] | None:
     if options["settings"] is None:
-        return {}
+        return None
     path = options["settings"].get("storage_path")
-    settings = options["settings"] | {"storage_path": path and storage.parse("ray_storage_path", path)}
-    return {"wishes": dataclasses.asdict(Wishes.of(settings))}
+    return {**options["settings"], "storage_path": path and storage.parse("ray_storage_path", path)}
 
 
 def _public_keys(cluster: Cluster, options: Mapping[str, Any], make: bool) -> list[str]:

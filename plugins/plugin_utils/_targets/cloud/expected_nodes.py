@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Collection, Iterable, Mapping
-from importlib import import_module
 from typing import Any
 
+from ....module_utils._cloud import provider
 from ....module_utils._cloud.model import PENDING, RUNNING, CloudError
 from ....module_utils._node.join_reports import WAS_EVICTED, is_evicted
 from ..._ansible.action import Action
@@ -43,8 +43,8 @@ class CloudNodes:
         self.failed = [name for name in self.nodes if name in repair and not hostvars[name].get(reconfigured_var)]
 
     def _present(self) -> set[str]:
-        kind = import_module(f"....action.{self._cloud['provider']}_cluster", __package__).ActionModule
-        vms = kind.cloud(kind.spec.parse(self._cloud["cluster"])).vms()
+        found = provider.load(self._cloud["provider"])
+        vms = found.connect(found.spec.parse(self._cloud["cluster"])).vms()
         return {vm.name for vm in vms if vm.state in (PENDING, RUNNING)}
 
     def gone(self, names: Iterable[str], at_once: bool = False) -> dict[str, str]:

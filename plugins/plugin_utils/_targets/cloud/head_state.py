@@ -1,10 +1,11 @@
-"""What to say of a cloud cluster whose head does not run. Pure."""
+"""What to say of a cloud cluster whose head does not run."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ....module_utils._cloud import disruption
 from ....module_utils._cloud.model import DELETING, FAILED, PENDING, RUNNING, STOPPED, Vm
 from ....module_utils._cloud.spec import HEAD
 
@@ -22,30 +23,25 @@ class Summary(NamedTuple):
 
     head: str = ""
     head_state: str = ""
-    running_workers: int = 0
-    stopped_workers: int = 0
+    billed: str = ""
 
 
 def summarize(vms: Sequence[Vm]) -> Summary:
     head = next(((vm.name, vm.state) for vm in vms if vm.pool == HEAD), ("", ""))
-    states = [vm.state for vm in vms if vm.pool != HEAD]
-    running = sum(state in (PENDING, RUNNING) for state in states)
-    return Summary(*head, running, sum(state in (STOPPED, FAILED) for state in states))
+    return Summary(*head, disruption.billed(vms) if vms else "")
 
 
 def explain(vms: Summary) -> str:
     if not any(vms):
         return "No head: the cluster has no VMs. Run site.yml first. If it had some, down removes what is left of it."
-    billed = [f"{vms.running_workers} running worker(s)"] * bool(vms.running_workers)
-    billed += [f"the disks of {vms.stopped_workers} stopped worker(s)"] * bool(vms.stopped_workers)
-    if vms.head_state in (STOPPED, FAILED):
-        billed.append("the head's disk (on Azure the VM too, unless it is deallocated)")
+    stopped = (
+        " On Azure a stopped VM is billed too, unless it is deallocated." if vms.head_state in (STOPPED, FAILED) else ""
+    )
     cause = f"The head, {vms.head}, {_STATES[vms.head_state]}" if vms.head else "The head's VM has been deleted"
     again = "start the head again" if vms.head_state in (STOPPED, PENDING) else "make a new head"
     return (
-        f"{cause}, so Ray does not run. "
-        + (f"STILL BILLED: {', '.join(billed)}. " if billed else "")
-        + "Without its head the cluster does not end by itself, whatever ray_max_hours and ray_idle_minutes say. "
+        f"{cause}, so Ray does not run. STILL BILLED: {vms.billed}.{stopped} "
+        "Without its head the cluster does not end by itself, whatever ray_max_hours and ray_idle_minutes say. "
         f"Run site.yml to {again}, or down to remove the cluster."
     )
 

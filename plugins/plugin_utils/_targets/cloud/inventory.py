@@ -6,16 +6,19 @@ import functools
 import hashlib
 import json
 from collections.abc import Callable, Mapping
+from concurrent.futures import wait
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from ansible import context
 from ansible.errors import AnsibleError
 from ansible.plugins.inventory import Cacheable, Constructable, get_cache_plugin
 from ansible.utils.vars import load_extra_vars
 
-from ....module_utils._cloud.model import PENDING, RUNNING, Cloud, Vm
+from ....module_utils._cloud import calls, provider
+from ....module_utils._cloud.model import PENDING, RUNNING, Vm
 from ....module_utils._cloud.ownership import Caller
+from ....module_utils._cloud.provider import Cloud
 from ....module_utils._cloud.spec import HEAD, PLAYBOOK_GROUPS, Cluster, Placement, group_name
 from ....module_utils._core.values import InputError, refuse
 from ..._access import state_dirs
@@ -27,37 +30,35 @@ from ..._ansible.inventory_source import ANSIBLE_KEYS
 from . import head_state, ssh_login
 
 _CACHED = ("name", "pool", "placement", "state", "identity", "address", "public_address")
+_RUN_STAGES = {"up", "down", "bake", "doctor"}
 
 
 class CloudInventory(ClusterFile, Constructable, Cacheable):
-    """A subclass sets NAME, the three class variables and `place`; `cloud` implements model.Cloud."""
+    """A subclass sets NAME, whose last part is the name of the cloud."""
 
-    provider: ClassVar[str]
-    spec: ClassVar[type[Cluster]]
-    cloud: ClassVar[type]
     loader: Any
 
     def fill(self, raw: dict[str, Any], path: str, cache: bool) -> None:
-        cluster = self.spec.parse(raw, also_known=ANSIBLE_KEYS)
+        self.provider = provider.load(self.NAME.rpartition(".")[2])
+        cluster = self.provider.spec.parse(raw, also_known=ANSIBLE_KEYS)
         self.set_options(direct={key: raw[key] for key in ANSIBLE_KEYS if raw.get(key) is not None})
         if (name := self._early(cluster, "ray_cluster_name")) != cluster.name:
             raise refuse("ray_cluster_name", name, "Remove it: the file's key name sets it")
         given, take_over = self._early(cluster, "ray_state_dir"), self._early(cluster, "ray_take_over")
         key = self._cache_key(cluster, path)
-        cloud = functools.cache(lambda: self.cloud(cluster))
-        place = self._cached(key and f"{key}_place", cache, lambda: self.place(cloud()))
-        state_dir = state_dirs.choose(cluster.name, given, lambda: Identity(self.provider, place))
+        cloud = functools.cache(lambda: self.provider.connect(cluster))
+        place = self._cached(key and f"{key}_place", cache, lambda: cloud().place)
+        state_dir = state_dirs.choose(cluster.name, given, lambda: Identity(self.provider.name, place))
         caller = ssh_login.caller(cluster.ssh, state_dir, take_over)
+        # Ansible forks for each task. What is imported here, while the listing waits for the cloud, serves them all.
+        loading = [calls.start(cloud().preload)] if _RUN_STAGES.intersection(command_line.commands() or ()) else []
         rows = self._cached(key, cache, lambda: self._listing(cloud(), caller))
+        wait(loading)
         vms = [Vm(**{**row, "placement": Placement(*row["placement"])}) for row in rows]
         self._populate(cluster, state_dir, place, vms)
         # With no host to run on, the playbook's own check cannot say this.
         if not self.inventory.hosts and (limit := context.CLIARGS.get("subset")) and command_line.commands():
             raise InputError(f"--limit is {limit!r}, but the cluster has no running VM. Run again without --limit.")
-
-    def place(self, cloud: Any) -> str:
-        """The part of the cloud in which a cluster's name is unique."""
-        raise NotImplementedError
 
     def _early(self, cluster: Cluster, name: str) -> Any:
         """A variable that is needed before group_vars are read."""
@@ -94,7 +95,7 @@ class CloudInventory(ClusterFile, Constructable, Cacheable):
     def _populate(self, cluster: Cluster, state_dir: Path, place: str, vms: list[Vm]) -> None:
         key = ssh_login.private_key(cluster.ssh, state_dir)
         description = {
-            "provider": self.provider,
+            "provider": self.provider.name,
             "cluster": cluster.plain(),
             "state_dir": str(state_dir),
             "place": place,

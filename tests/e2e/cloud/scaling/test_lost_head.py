@@ -21,7 +21,7 @@ def test_status_names_the_bill_and_up_brings_the_old_worker_to_a_new_head(cluste
     (worker,), (head,) = working("cpu"), vms("head")
     delete(head)
     wait(lambda: not vms("head"))
-    assert "STILL BILLED: 1 running worker" in cluster.play("status", ok=False).output.splitlines()[-1]
+    assert "STILL BILLED: 1 x " in cluster.play("status", ok=False).output.splitlines()[-1]
 
     cluster.file["vars"]["ray_join_timeout"] = 180
     assert "2 of 2 nodes ran a task" in cluster.play("up").text

@@ -25,8 +25,8 @@ from scaling_cluster import (
     cloud,
     delete,
     host,
-    keeper,
     ray_api,
+    reconciler,
     scaling_runs,
     soak,
     vms,
@@ -50,7 +50,7 @@ def cluster(tmp_path_factory):
 
 
 def events(kind):
-    return [event for event in keeper()["events"] if event["kind"] == kind]
+    return [event for event in reconciler()["events"] if event["kind"] == kind]
 
 
 def test_a_notice_drains_that_node_alone_and_its_replacement_is_asked_for_while_it_lives(cluster):
@@ -86,7 +86,7 @@ def test_demand_fills_an_empty_pool_though_vms_vanish_and_the_pool_empties_again
     until(job.attempts, 150)
     (worker,) = vms("extra")
 
-    wait(lambda: "busy" in keeper()["pools"]["extra"]["kept"].get(worker["address"], ""))
+    wait(lambda: "busy" in reconciler()["pools"]["extra"]["kept"].get(worker["address"], ""))
     said = cluster.play("status").text
     assert f"{worker['address']}: it is busy: 1 CPU, 1 special in use" in said
     assert "Adding 1 to extra: waiting are 1 x (1 CPU, 1 special)" in said and "fixed is at its count of 2" in said
@@ -102,8 +102,8 @@ def test_demand_fills_an_empty_pool_though_vms_vanish_and_the_pool_empties_again
 def test_a_crash_of_the_autoscaler_leaves_ray_alone(cluster):
     before = alive()
     api.execute(HEAD, ["pkill", "-KILL", "-f", "autoscaler/(provider.py|code.zip keep)"])
-    crashed = keeper()["heard"]
-    wait(lambda: keeper()["heard"] > crashed + 4)
+    crashed = reconciler()["heard"]
+    wait(lambda: reconciler()["heard"] > crashed + 4)
     assert alive() == before
     assert sh(HEAD, "find /opt/ray -newer /etc/rayfleet/lab/token -name '*.py'") == ""
 
@@ -185,9 +185,9 @@ def test_a_run_that_fails_does_not_leave_the_autoscaler_paused(cluster, monkeypa
     before, pool = start(), cluster.file["pools"]["fixed"]
     monkeypatch.setitem(pool, "spot", False)
     assert "ray_allow_replace" in cluster.play("up", ok=False).text
-    paused = keeper()["heard"]
+    paused = reconciler()["heard"]
     assert start() != before
-    wait(lambda: keeper()["heard"] > paused, 60)
+    wait(lambda: reconciler()["heard"] > paused, 60)
 
 
 def test_an_idle_cluster_removes_itself_but_not_under_a_job(cluster):

@@ -5,19 +5,13 @@ import time
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._autoscaler.pool import LOST_SECONDS, Pool
-from ansible_collections.rayfleet.cluster.plugins.module_utils._azure import head as azure_head
-from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.cloud import AzureCloud
-from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.spec import AzureCluster
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import CloudError
-from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp import head as gcp_head
-from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.cloud import GcpCloud
-from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.spec import GcpCluster
-from cloud_driver import JOIN_KEY, Driver
+from cloud_driver import Driver, as_head
 from lab.clouds.fixtures import azure, gcp  # noqa: F401
 
 CLOUDS = {
-    "azure": (Driver(AzureCluster, AzureCloud, name="demo", location="westus2"), azure_head, "Standard_D2s_v3"),
-    "gcp": (Driver(GcpCluster, GcpCloud, name="demo", zone="us-central1-a"), gcp_head, "n1-standard-2"),
+    "azure": (Driver("azure"), "Standard_D2s_v3"),
+    "gcp": (Driver("gcp"), "n1-standard-2"),
 }
 OTHER_SIZE = {"azure": "Standard_D4s_v3", "gcp": "n1-standard-4"}
 JOIN_TIMEOUT = 600
@@ -25,17 +19,17 @@ JOIN_TIMEOUT = 600
 
 class Head:
     def __init__(self, provider, cloud):
-        self.cloud, self.size, self.other_size = cloud, CLOUDS[provider][2], OTHER_SIZE[provider]
+        self.cloud, self.size, self.other_size = cloud, CLOUDS[provider][1], OTHER_SIZE[provider]
         self.denied = {"azure": "AuthorizationFailed", "gcp": "forbidden"}[provider]
         self._provider, self._ids = provider, itertools.count()
         self.nodes, self.events, self.errors, self.skipped = [], [], {}, 0
 
     def start(self, **pool):
-        fleet, head, size = CLOUDS[self._provider]
-        handover = fleet.up(settings={"autoscaler": True}, pools={"cpu": {"size": size, **pool}}).results["handover"]
-        self.cloud.configure(loopback_vm="demo-head")
+        fleet, size = CLOUDS[self._provider]
+        run = fleet.up(settings={"autoscaler": True}, pools={"cpu": {"size": size, **pool}})
+        handover = run.results["handover"]
         self.pool = Pool(
-            head.connect(handover, JOIN_KEY),
+            as_head(self.cloud, run),
             "cpu",
             {"min": handover["pools"]["cpu"]["min"], "max": handover["pools"]["cpu"]["max"], "resources": {"CPU": 2}},
             {"join_timeout": JOIN_TIMEOUT, "drain_seconds": 30, "worker_idle_minutes": 5},

@@ -141,12 +141,16 @@ def test_status_says_what_is_billed_once_the_head_is_stopped_or_deleted(azure, f
 
     path = ansible.write("demo.rayfleet.yml", FILE)
     fleet.up()
-    cloud = fleet.cloud(fleet.cluster())
+    cloud = fleet.connect()
     cloud.arm.wait(cloud.arm.act("stop", VM, "begin_deallocate", "demo-head"), "stop the head")
     line, states = status()
-    assert "demo-head, is stopped" in line and "STILL BILLED: 2 running worker(s), the head's disk" in line
+    assert "demo-head, is stopped" in line and "STILL BILLED: 2 x Standard_D2s_v3, the disks of 3 VMs" in line
     assert states == ["dead", "missing", "missing"]
     cloud.arm.delete(VM, "demo-head")
     line, states = status()
-    assert "has been deleted" in line and "STILL BILLED: 2 running worker(s)." in line and "or down" in line
+    assert (
+        "has been deleted" in line
+        and "STILL BILLED: 2 x Standard_D2s_v3, the disks of 2 VMs" in line
+        and "or down" in line
+    )
     assert states == ["missing", "missing"]

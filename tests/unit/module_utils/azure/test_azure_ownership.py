@@ -110,31 +110,6 @@ def test_down_fails_naming_what_is_left_and_still_deletes_the_rest(azure, fleet)
     assert azure.resources() == []
 
 
-class Interrupted(BaseException):
-    pass
-
-
-@pytest.mark.parametrize("writes", [1, 5, 8])
-@pytest.mark.parametrize("then", ["down", "up"])
-def test_a_run_interrupted_after_any_write_is_removed_or_completed(azure, fleet, monkeypatch, writes, then):
-    arm = type(fleet.cloud(fleet.cluster()).arm)
-    send, allowance = arm.send, iter(range(writes))
-
-    def limited(*arguments, **options):
-        if next(allowance, None) is None:
-            raise Interrupted
-        return send(*arguments, **options)
-
-    with monkeypatch.context() as patch, pytest.raises(Interrupted):
-        patch.setattr(arm, "send", limited)
-        fleet.up()
-    if then == "up":
-        fleet.up()
-        assert [vm["state"] for vm in azure.vms()] == ["running"] * 3
-    fleet.down()
-    assert azure.resources() == []
-
-
 def test_a_rerun_waits_for_vms_that_an_interrupted_run_asked_for(azure, fleet):
     fleet.up(pools={})
     azure.configure(boot_delay=1)

@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.module_utils._azure import head as on_head
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import CloudError, NoRights
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from cloud_driver import JOIN_KEY, OTHER_KEY, PUBLIC_KEY, as_head, fill, use
@@ -46,7 +45,7 @@ def subnet(azure):
 
 @pytest.fixture
 def connect(azure):
-    return lambda run: as_head(azure, on_head, run)
+    return lambda run: as_head(azure, run)
 
 
 def test_a_head_scales_with_one_role_and_a_rerun_changes_nothing(azure, fleet, connect):

@@ -1,19 +1,21 @@
+"""A test that asks for any of these runs once for each cloud in the registry."""
+
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.cloud import AzureCloud
-from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.spec import AzureCluster
-from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.cloud import GcpCloud
-from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.spec import GcpCluster
+from ansible_collections.rayfleet.cluster.plugins.module_utils._core import providers
 from cloud_driver import Driver
-from lab.clouds.fixtures import azure, gcp  # noqa: F401
+from lab.clouds.fixtures import *  # noqa: F403
 
 
-@pytest.fixture(params=["azure", "gcp"])
-def stand_in(request):
-    return request.getfixturevalue(request.param)
+@pytest.fixture(params=providers.TITLES)
+def provider(request):
+    return request.param
+
+
+@pytest.fixture
+def stand_in(request, provider):
+    return request.getfixturevalue(provider)
 
 
 @pytest.fixture
 def fleet(stand_in):
-    if stand_in.name == "azure":
-        return Driver(AzureCluster, AzureCloud, name="demo", location="westus2")
-    return Driver(GcpCluster, GcpCloud, name="demo", zone="us-central1-a")
+    return Driver(stand_in.name)

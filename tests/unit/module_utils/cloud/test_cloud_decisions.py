@@ -3,9 +3,16 @@
 import itertools
 
 import pytest
+from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.pools import AzurePools
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud import calls, resize
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.fill import MAX_REQUESTS, Fill, Progress
-from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import NO_QUOTA, Refusal, Request, Vm
+from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import (
+    NO_QUOTA,
+    Polling,
+    Refusal,
+    Request,
+    Vm,
+)
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.spec import Placement, Pool
 
 FIRST, SECOND, UNLISTED = (Placement(size, "", True) for size in ("first", "second", "unlisted"))
@@ -44,6 +51,8 @@ def test_the_order_of_removal():
 class Scripted:
     """The pool interface, with `fate` saying what becomes of each new VM: a state, or None if it vanishes."""
 
+    polling = Polling(4.0, 100)
+
     def __init__(self, fate, quota=100):
         self.fate, self.quota, self.vms, self.asked, self._names = fate, quota, [], [], itertools.count()
 
@@ -71,7 +80,7 @@ class Scripted:
 
 
 def fill(cloud, target, monkeypatch):
-    monkeypatch.setattr(calls, "pause", lambda age: 0)
+    monkeypatch.setattr(calls, "pause", lambda age, slow: 0)
     progress = Progress(target)
     Fill(cloud, "cpu", POOL, progress).run()
     return progress
@@ -105,7 +114,7 @@ def test_a_failure_from_an_earlier_run_is_swept_and_its_placement_tried_again(mo
 def test_polling_stays_within_what_azure_allows_one_operation():
     age = 0.0
     for polls in itertools.count(1):
-        age += calls.pause(age)
+        age += calls.pause(age, AzurePools.polling.slow_pause)
         assert polls <= 45 + age / 4
         if age > calls.PATIENCE:
             break

@@ -3,19 +3,15 @@
 import subprocess
 
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.cloud import AzureCloud
-from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.spec import AzureCluster
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud import ownership, plan
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import CloudError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.cloud import GcpCloud
-from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.spec import GcpCluster
 from cloud_driver import OTHER_KEY, PUBLIC_KEY, Ansible, Driver, impatient, use  # noqa: F401
 from lab.clouds.fixtures import azure, gcp  # noqa: F401
 
 CLOUDS = {
-    "azure": (Driver(AzureCluster, AzureCloud, location="westus2"), "Contributor"),
-    "gcp": (Driver(GcpCluster, GcpCloud, zone="us-central1-a"), "roles/compute.admin"),
+    "azure": (Driver("azure", name="ray"), "Contributor"),
+    "gcp": (Driver("gcp", name="ray"), "roles/compute.admin"),
 }
 
 
@@ -27,7 +23,7 @@ def place(request, monkeypatch):
 
 
 def plan_as(fleet, key="", take_over=False):
-    return plan.make(fleet.cloud(fleet.cluster()), False, None, False, ownership.Caller(lambda: key, take_over))
+    return plan.make(fleet.connect(), False, None, False, ownership.Caller(lambda: key, take_over))
 
 
 def test_a_cluster_is_open_to_its_maker_to_a_listed_key_and_on_purpose(place, monkeypatch):
@@ -43,7 +39,7 @@ def test_a_cluster_is_open_to_its_maker_to_a_listed_key_and_on_purpose(place, mo
             plan_as(fleet, PUBLIC_KEY)
             assert not plan_as(fleet, take_over=True)[0].changed
 
-    cloud = fleet.cloud(fleet.cluster())
+    cloud = fleet.connect()
     cloud.delete(cloud.members("head"))
     use(monkeypatch, second)
     with pytest.raises(InputError, match="not yours"):
@@ -61,10 +57,10 @@ def test_a_first_run_that_somebody_else_overtakes_adds_no_vm_to_their_cluster(pl
     assert [vm.pool for vm in fleet.vms()] == ["head"]
 
 
-def test_a_cluster_of_the_first_release_has_no_mark_and_stays_open_to_all(place, monkeypatch):
+def test_a_cluster_with_no_mark_stays_open_to_all(place, monkeypatch):
     _, fleet, second = place
     run = fleet.plan()
-    del run.plan.memo["maker"]
+    run.plan.state["maker"] = ""
     run.finish()
     use(monkeypatch, second)
     fleet.up(pools={"more": {"count": 1}, "cpu": {}})
@@ -78,7 +74,7 @@ def test_down_neither_lists_nor_deletes_the_cluster_of_another(place, monkeypatc
     fleet.up()
     use(monkeypatch, second)
     stand_in.clear_requests()
-    ansible, provider = Ansible(tmp_path), fleet.cloud.provider
+    ansible, provider = Ansible(tmp_path), fleet.provider.name
     (ansible.home / ".ssh").mkdir()
     subprocess.run(["ssh-keygen", "-qt", "ed25519", "-N", "", "-f", ansible.home / ".ssh/id_ed25519"], check=True)
     path = ansible.write("ray.rayfleet.yml", {"plugin": f"rayfleet.cluster.{provider}", **fleet.base})

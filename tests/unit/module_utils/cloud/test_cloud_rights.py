@@ -3,6 +3,7 @@
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._azure import shapes
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud import handover, storage
+from ansible_collections.rayfleet.cluster.plugins.module_utils._core import providers
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp import grants, policies
 
@@ -22,7 +23,8 @@ BLOB = "abfss://runs@acme.blob.core.windows.net/a/b"
 )
 def test_a_storage_path_is_spelt_as_pyarrow_reads_it(given, path, bucket):
     assert storage.parse("ray_storage_path", given) == path
-    assert storage.bucket(path) == bucket
+    found = {name: buckets.find(path) for name, buckets in providers.each("buckets").items()}
+    assert [(name, its.name, its.account) for name, its in found.items() if its] == ([bucket] if bucket else [])
 
 
 @pytest.mark.parametrize("given", ["runs", "~/runs", "az://runs/a", "gs://", "gs://Runs", f"{BLOB}?sig=hunter2"])

@@ -7,7 +7,9 @@ from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from ansible_collections.rayfleet.cluster.plugins.module_utils._azure import eviction as on_azure
 from ansible_collections.rayfleet.cluster.plugins.module_utils._eviction import metadata, notice, raylets, watcher
+from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp import eviction as on_gcp
 from ansible_collections.rayfleet.cluster.plugins.module_utils._launcher import gcs
 from ray.core.generated import autoscaler_pb2, gcs_service_pb2
 
@@ -33,7 +35,7 @@ def event(kind="Preempt", vm="set_1", at=1000, **more):
     ],
 )
 def test_azures_events_count_only_if_they_end_this_vms_work(events, deadline):
-    found = notice.of_azure({"Events": events}, "set_1", now=500)
+    found = on_azure.notice_of({"Events": events}, "set_1", now=500)
     assert (found and found.deadline) == deadline
 
 
@@ -48,7 +50,7 @@ def test_azures_events_count_only_if_they_end_this_vms_work(events, deadline):
     ],
 )
 def test_gcps_live_migration_is_no_eviction(key, value, deadline):
-    found = notice.of_gcp(key, value, 500, 120)
+    found = on_gcp.notice_of(key, value, 500, 120)
     assert (found and found.deadline) == deadline
 
 
@@ -72,7 +74,7 @@ class Host:
         monkeypatch.setattr(raylets, "find", lambda _: self.running)
         monkeypatch.setattr(raylets, "drain", lambda _, words, deadline: self.did.append((words, deadline)))
         monkeypatch.setattr(raylets, "end", lambda _: self.did.append("end"))
-        monkeypatch.setattr(watcher, "_aside", lambda work, *arguments: work(*arguments))
+        monkeypatch.setattr(watcher, "_in_background", lambda work, *arguments: work(*arguments))
         monkeypatch.setattr(watcher.Watcher, "systemctl", lambda _, verb: self.did.append(verb))
 
 
@@ -126,7 +128,7 @@ def test_a_restarted_watcher_keeps_its_notice_until_the_service_answers(host):
 def test_a_feed_outlives_an_absent_broken_and_slow_service(monkeypatch):
     monkeypatch.setattr(metadata, "POLL_SECONDS", 0.01)
     monkeypatch.setattr(metadata, "_ANSWER_SECONDS", 0.3)
-    monkeypatch.setattr(metadata, "_FIRST_SECONDS", 0.3)
+    monkeypatch.setattr(on_azure, "_FIRST_SECONDS", 0)
     troubles = [(500, "{}"), (200, "<html>"), (200, "[]"), (200, '{"Events": [{}]}'), (429, ""), "hang", "hang up"]
     heard, ready = [], threading.Event()
 

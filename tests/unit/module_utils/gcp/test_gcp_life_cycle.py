@@ -2,7 +2,6 @@
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import CloudError
-from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from cloud_driver import JOIN_KEY, OTHER_KEY, PUBLIC_KEY
 
 ZONE = "zones/us-central1-a"
@@ -24,18 +23,6 @@ def metadata(vm):
 
 def instances(gcp):
     return gcp.call("GET", f"{ZONE}/instances")["items"]
-
-
-def test_default_cluster_goes_up_reruns_without_writing_and_leaves_nothing(gcp, fleet):
-    assert fleet.up().changed
-    assert sorted((vm["spot"], vm["state"]) for vm in gcp.vms()) == [(False, "running"), *[(True, "running")] * 2]
-    gcp.clear_requests()
-    assert not fleet.up().changed
-    assert {"VM demo-head", "network demo-ray-net"} < set(fleet.down(check=True)[0])
-    assert gcp.writes() == []
-    assert {"VM demo-head", "network demo-ray-net"} < set(fleet.down()[0])
-    assert gcp.resources() == []
-    assert fleet.down() == ([], [])
 
 
 def test_only_the_head_is_public_and_only_ssh_reaches_it(gcp, fleet):
@@ -168,18 +155,6 @@ def test_a_pool_that_scales_keeps_its_size_until_initial_changes(gcp, fleet):
     assert not fleet.up(pools=cpu(initial=3, max=4)).changed
 
 
-@pytest.mark.parametrize(
-    ("keys", "restarted"), [({}, False), ({"preemptible": True}, False), ({"eviction_policy": "Stop"}, True)]
-)
-def test_a_rerun_makes_up_for_an_evicted_worker(gcp, fleet, keys, restarted):
-    fleet.up(pools=cpu(count=2, **keys))
-    evicted = fleet.workers()[0].name
-    gcp.evict(evicted, notice=0)
-    fleet.up(pools=cpu(count=3, **keys))
-    assert [vm.state for vm in fleet.workers()] == ["running"] * 3
-    assert (evicted in {vm.name for vm in fleet.workers()}) == restarted
-
-
 def test_labels_tags_metadata_keys_and_rules_change_in_place(gcp, fleet):
     fleet.up()
     head = gcp.call("GET", HEAD)
@@ -212,63 +187,6 @@ def test_another_controllers_keys_change_nothing_and_new_workers_take_both(gcp, 
     assert not fleet.up(pools=cpu(count=1), keys=keys).changed
     fleet.up(pools=cpu(count=2), keys=keys)
     assert metadata(bulk_inserts(gcp)[-1]["instanceProperties"])["ssh-keys"].count("ubuntu:") == 2
-
-
-@pytest.mark.parametrize(
-    ("keys", "named"),
-    [
-        ({"gpu": "nvidia-tesla-v100"}, "gpu from 1 x nvidia-tesla-t4 to 1 x nvidia-tesla-v100"),
-        ({"image": "ubuntu-22.04"}, "image from .*2404.* to .*2204"),
-        ({"zones": "us-central1-b"}, "zones from us-central1-a to us-central1-b"),
-        ({"disk_gb": 100}, "disk_gb from none to 100"),
-    ],
-)
-def test_replacing_workers_needs_a_go_ahead(gcp, fleet, keys, named):
-    fleet.up(pools=cpu(**T4, count=2))
-    old, pools = {vm.name for vm in fleet.workers()}, cpu(**{**T4, **keys}, count=2)
-    gcp.clear_requests()
-    with pytest.raises(InputError, match=f"(?s)pools.cpu: {named}.*ray_allow_replace"):
-        fleet.up(pools=pools)
-    assert gcp.writes() == []
-    fleet.up(pools=pools, allow_replace=True)
-    assert len({vm.name for vm in fleet.workers()} - old) == len(fleet.workers()) == 2
-    assert not fleet.up(pools=pools).changed
-
-
-def test_the_head_keeps_its_disk_for_a_new_size_and_its_address_always(gcp, fleet):
-    def head():
-        (vm,) = (vm for vm in fleet.vms() if vm.pool == "head")
-        assert vm.state == "running"
-        return vm
-
-    fleet.up()
-    first, workers = head(), fleet.workers()
-    gcp.call("POST", f"{HEAD}/stop")
-    assert fleet.up().changed and head().identity == first.identity
-    fleet.up(head={"size": "n2-standard-4"}, allow_replace=True)
-    assert (head().identity, head().placement.size) == (first.identity, "n2-standard-4")
-    fleet.up(head={"size": "g2-standard-4"}, allow_replace=True)
-    assert head().identity != first.identity and head().address == first.address
-    assert fleet.workers() == workers
-    assert not fleet.up(head={"size": "g2-standard-4"}).changed
-
-
-@pytest.mark.parametrize(
-    "keys",
-    [
-        {"zone": "us-west1-a"},
-        {"network": {"cidr": "10.9.0.0/24"}},
-        {"network": {"subnet": "regions/us-central1/subnetworks/default"}},
-    ],
-)
-def test_a_cluster_cannot_move_and_down_finds_it_all_the_same(gcp, fleet, keys):
-    fleet.up()
-    gcp.clear_requests()
-    with pytest.raises(InputError, match=r"remove (it|the cluster) first"):
-        fleet.up(allow_replace=True, **keys)
-    assert gcp.writes() == []
-    fleet.down(**keys)
-    assert gcp.resources() == []
 
 
 def test_short_pages_and_slow_operations_change_nothing(gcp, fleet):

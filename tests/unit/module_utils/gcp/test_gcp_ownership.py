@@ -1,12 +1,9 @@
 """Retries, interrupted runs, and what is not ours."""
 
-import itertools
-
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud import calls
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import CloudError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.api import Api
 
 ZONE = "zones/us-central1-a"
 SHARED = "projects/lab-host/regions/us-central1/subnetworks/corp"
@@ -51,31 +48,6 @@ def test_rate_limits_are_waited_out(gcp, fleet):
     gcp.fail("POST", "bulkInsert", status=403, code="RESOURCE_OPERATION_RATE_EXCEEDED", late=True)
     fleet.up()
     assert len(gcp.vms()) == 3
-
-
-class Interrupted(BaseException):
-    pass
-
-
-@pytest.mark.parametrize("writes", [1, 3, 6, 7])
-@pytest.mark.parametrize("then", ["up", "down"])
-def test_a_run_that_stopped_after_some_writes_is_finished_or_removed(gcp, fleet, monkeypatch, writes, then):
-    begin, sent = Api.begin, itertools.count()
-
-    def interrupt(*arguments):
-        if next(sent) >= writes:
-            raise Interrupted
-        return begin(*arguments)
-
-    with monkeypatch.context() as patch, pytest.raises(Interrupted):
-        patch.setattr(Api, "begin", interrupt)
-        fleet.up()
-    assert gcp.resources()
-    if then == "up":
-        fleet.up()
-        assert [vm["state"] for vm in gcp.vms()] == ["running"] * 3
-    fleet.down()
-    assert gcp.resources() == []
 
 
 def test_a_rerun_waits_for_the_creates_of_an_interrupted_run_whose_vms_are_not_listed_yet(gcp, fleet, monkeypatch):

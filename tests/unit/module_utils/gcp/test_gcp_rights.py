@@ -5,7 +5,6 @@ import json
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import NoRights
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp import head as on_head
 from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp import names
 from cloud_driver import JOIN_KEY, PUBLIC_KEY, as_head, fill, use
 
@@ -24,7 +23,7 @@ def account(gcp, name, role=None):
 
 @pytest.fixture
 def connect(gcp):
-    return lambda run: as_head(gcp, on_head, run)
+    return lambda run: as_head(gcp, run)
 
 
 def test_a_head_scales_its_own_vms_only_and_a_rerun_changes_nothing(gcp, fleet, connect):
@@ -65,22 +64,14 @@ def test_a_head_has_no_right_on_a_cluster_whose_name_starts_like_its_own_vms(gcp
     assert len(gcp.vms()) == 9 and allowed == {vm.name for vm in fleet.vms()}
 
 
-def test_a_head_may_delete_the_workers_that_the_first_release_named_and_no_more(gcp, fleet, connect, monkeypatch):
-    file = {"pools": {f"p{number}": {"count": 1} for number in range(14)}}
+def test_a_worker_whose_name_the_heads_rights_do_not_cover_is_replaced(fleet, connect, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(names, "workers", lambda cluster, pool: f"{cluster}-{pool}")
-        fleet.up(**file)
-    head = connect(fleet.up(settings=LIMIT, allow_replace=True, **file))
-    assert not gcp.may("demo-head", "compute.instances.delete", f"{INSTANCES}/demo-p1-head")
-    assert not fleet.up(settings=LIMIT, **file).changed
-    with monkeypatch.context() as patch:
-        use(patch, gcp.add_caller("colleague", ["roles/compute.admin"]))
-        head.delete(head.members("p3"))
-        assert fleet.up(settings=LIMIT, **file).results["handover"]["remove"]
-    head.remove()
+        fleet.up()
+    with pytest.raises(InputError, match=r"(?s)pools.cpu: name prefix.*ray_allow_replace"):
+        fleet.up()
+    connect(fleet.up(settings=LIMIT, allow_replace=True)).remove()
     assert fleet.vms() == []
-    fleet.down(**file)
-    assert gcp.resources() == []
 
 
 def test_a_new_account_is_waited_for_and_late_rights_are_no_refusal(gcp, fleet, connect):

@@ -1,10 +1,6 @@
 """A public JupyterLab's rule in each cloud's firewall, on the stand-ins."""
 
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.cloud import AzureCloud
-from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.spec import AzureCluster
-from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.cloud import GcpCloud
-from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.spec import GcpCluster
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.groups.jupyter import opening
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.resolve import parse
 from cloud_driver import Driver
@@ -26,25 +22,14 @@ def open_on_gcp(cloud):
     return {rule["allowed"][0]["ports"][0]: rule["sourceRanges"] for rule in rules}
 
 
-@pytest.mark.parametrize(
-    ("name", "spec", "kind", "place", "opened"),
-    [
-        ("azure", AzureCluster, AzureCloud, {"location": "westus2"}, open_on_azure),
-        ("gcp", GcpCluster, GcpCloud, {"zone": "us-central1-a"}, open_on_gcp),
-    ],
-    ids=["azure", "gcp"],
-)
-def test_the_rule_follows_the_settings_and_goes_with_the_cluster(request, name, spec, kind, place, opened):
+@pytest.mark.parametrize(("name", "opened"), [("azure", open_on_azure), ("gcp", open_on_gcp)], ids=["azure", "gcp"])
+def test_the_rule_follows_the_settings_and_goes_with_the_cluster(request, name, opened):
     cloud = request.getfixturevalue(name)
 
     def up(**given):
         given = {"public": True, "tls_cert": "c", "tls_key": "k", "allowed_cidrs": "192.0.2.7", **given}
         rule = opening(parse({"ray_jupyter": True, **{f"ray_jupyter_{key}": item for key, item in given.items()}}))
-
-        def connect(cluster, memo=None):
-            return kind(cluster, {"jupyter": rule, **(memo or {})})
-
-        return Driver(spec, connect, name="demo", pools={}, **place).up().changed, opened(cloud)
+        return Driver(name, jupyter=rule, pools={}).up().changed, opened(cloud)
 
     assert up() == (True, {**SSH, "8888": ["192.0.2.7/32"]})
     assert up()[0] is False
@@ -52,5 +37,5 @@ def test_the_rule_follows_the_settings_and_goes_with_the_cluster(request, name, 
     assert up(public=False)[0] is False
     assert up(port=9000, allowed_cidrs="10.0.0.0/8") == (True, {**SSH, "9000": ["10.0.0.0/8"]})
     assert up(port=9001) == (True, {**SSH, "9001": ["192.0.2.7/32"]})
-    Driver(spec, kind, name="demo", **place).down()
+    Driver(name).down()
     assert cloud.resources() == []

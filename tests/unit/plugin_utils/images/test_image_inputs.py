@@ -16,14 +16,14 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system im
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._images import image_secrets, recipe, user_roles
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import resolve
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._transfer import file_mounts
+from cloud_driver import Driver
 
-PLACES = {"azure": {"location": "westus2"}, "gcp": {"zone": "us-central1-a"}}
 T4 = {"size": "Standard_NC4as_T4_v3"}
 
 
 def image(provider="azure", pool=None, file=None, **variables):
-    cloud = {"provider": provider, "cluster": {**PLACES[provider], "pools": {"p": pool or {}}, **(file or {})}}
-    return recipe.name_of(provider, recipe.cluster_of(cloud), "p", resolve.parse(variables), None)
+    driver = Driver(provider, name="ray", pools={"p": pool or {}})
+    return recipe.name_of(driver.provider, driver.cluster(**file or {}), "p", resolve.parse(variables), None)
 
 
 @pytest.mark.parametrize(

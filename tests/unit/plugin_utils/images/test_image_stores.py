@@ -1,6 +1,5 @@
 """Capture and look-up against the stand-ins, whose VMs are only records here."""
 
-import importlib
 import json
 import subprocess
 import time
@@ -23,9 +22,9 @@ def name(on, inputs="first"):
 
 
 def start(on, store=None, **keys):
-    cluster = on.spec.parse({**on.keys, **keys})
-    builder, place = on.cloud(builders.cluster_of(cluster, ["head"])), on.cloud(cluster).images(store)
-    builders.start(place, [(Job(name(on), ["head"]), builder)], [PUBLIC_KEY])
+    provider, place = on.driver.provider, on.driver.connect(**keys).images(store)
+    builder = provider.connect(builders.cluster_of(on.driver.cluster(**keys), ["head"]))
+    builders.start(provider, place, [(Job(name(on), ["head"]), builder)], [PUBLIC_KEY])
     return place, builder
 
 
@@ -36,16 +35,18 @@ def bake(on, store=None, **keys):
     return made
 
 
-def fleet(on, inputs="first", required=(), store=None):
-    """Its runs look for this image for the head and the pool cpu."""
-    names = dict.fromkeys(("head", "cpu", "late"), name(on, inputs))
+class Baked(Driver):
+    """Its runs look for one image for the head and every pool."""
 
-    def cloud(cluster, memo=None):
-        wanted = {pool: image for pool, image in names.items() if pool in cluster.machines}
-        recipes = {"store": store, "names": wanted, "required": dict.fromkeys(required, "ray_image_roles is set")}
-        return on.cloud(cluster, {"recipes": recipes, **(memo or {})})
+    def __init__(self, on, inputs="first", required=(), store=None):
+        self._image = name(on, inputs)
+        self._recipes = {"store": store, "required": dict.fromkeys(required, "ray_image_roles is set")}
+        super().__init__(on.name, self._recipes, pools={"cpu": {"count": 1}})
 
-    return Driver(on.spec, cloud, **on.keys, pools={"cpu": {"count": 1}})
+    def cluster(self, **keys):
+        cluster = super().cluster(**keys)
+        self._recipes["names"] = dict.fromkeys(cluster.machines, self._image)
+        return cluster
 
 
 def creates(on, image):
@@ -56,62 +57,61 @@ def creates(on, image):
 def test_the_head_and_the_pool_boot_from_the_newest_version_which_outlives_them(on):
     older, newest = bake(on), bake(on)
     on.stand_in.clear_requests()
-    assert f"Baked image: {newest} (for head, pools.cpu)." in fleet(on).up().lines
+    assert f"Baked image: {newest} (for head, pools.cpu)." in Baked(on).up().lines
     assert (creates(on, newest), creates(on, older)) == (2, 0)
-    fleet(on).down()
-    assert on.cloud(fleet(on).cluster()).images(None).find(name(on))["id"] == newest
+    Baked(on).down()
+    assert on.driver.connect().images(None).find(name(on))["id"] == newest
 
 
 def test_the_head_starts_workers_from_the_baked_image_with_its_own_rights(on):
     made, file = bake(on), {"settings": {"autoscaler": True}, "pools": {"cpu": {"max": 1, "spot": False}}}
-    run = fleet(on).up(**file)
-    module = importlib.import_module(on.cloud.__module__.replace(".cloud", ".head"))
-    fill(as_head(on.stand_in, module, run), "cpu", 1)
-    assert creates(on, made) == 2 and len(fleet(on).workers()) == 1
-    assert not fleet(on).up(**file).changed
-    fleet(on).down()
+    run = Baked(on).up(**file)
+    fill(as_head(on.stand_in, run), "cpu", 1)
+    assert creates(on, made) == 2 and len(Baked(on).workers()) == 1
+    assert not Baked(on).up(**file).changed
+    Baked(on).down()
     assert not any("role" in item["type"] or "iam#" in item["type"] for item in on.stand_in.resources())
 
 
 def test_an_image_that_appears_or_stops_matching_replaces_no_vm(on):
-    fleet(on).up()
+    Baked(on).up()
     made = bake(on)
-    assert not fleet(on).up().changed
+    assert not Baked(on).up().changed
     pools = {"cpu": {"count": 1}, "late": {"count": 1}}
     on.stand_in.clear_requests()
-    fleet(on).up(pools=pools)
+    Baked(on).up(pools=pools)
     assert creates(on, made) == 1
-    assert not fleet(on, "other").up(pools=pools).changed
+    assert not Baked(on, "other").up(pools=pools).changed
 
 
 def test_a_pool_that_no_longer_matches_boots_from_the_base_image(on):
     made = bake(on)
-    fleet(on).up()
+    Baked(on).up()
     on.stand_in.clear_requests()
-    fleet(on, "other").up(pools={"cpu": {"count": 1}, "late": {"count": 1}})
-    assert creates(on, made) == 0 and len(fleet(on).vms()) == 3
+    Baked(on, "other").up(pools={"cpu": {"count": 1}, "late": {"count": 1}})
+    assert creates(on, made) == 0 and len(Baked(on).vms()) == 3
 
 
 def test_another_base_image_still_needs_consent_on_baked_vms(on):
     bake(on)
-    fleet(on).up()
+    Baked(on).up()
     with pytest.raises(InputError, match="ray_allow_replace"):
-        fleet(on, "other").plan(image="ubuntu-22.04")
+        Baked(on, "other").plan(image="ubuntu-22.04")
 
 
 def test_a_caller_who_may_not_read_images_goes_on_without_unless_one_is_required(on):
     made = bake(on)
     on.stand_in.fail("GET", "/galleries/|lab-project/global/images$", 403, "AuthorizationFailed", times=None)
     with pytest.raises(InputError, match=r"pools\.cpu needs a baked image.*AuthorizationFailed"):
-        fleet(on, required=["cpu"]).plan()
+        Baked(on, required=["cpu"]).plan()
     on.stand_in.clear_requests()
-    assert "Going on without" in fleet(on).up().text
+    assert "Going on without" in Baked(on).up().text
     assert creates(on, made) == 0
 
 
 def test_a_required_image_that_is_missing_is_refused_before_anything_is_made(on):
     with pytest.raises(InputError, match=f"ray_image_roles is set.*no image {name(on)}.*Run the bake playbook"):
-        fleet(on, required=["cpu"]).plan()
+        Baked(on, required=["cpu"]).plan()
     assert on.stand_in.writes() == []
 
 
@@ -126,12 +126,12 @@ def test_an_image_of_another_format_is_passed_over(on, monkeypatch):
     wanted = name(on)
     bake(on)
     monkeypatch.setattr(images, "FORMAT", 2)
-    assert on.cloud(fleet(on).cluster()).images(None).find(wanted) is None
+    assert on.driver.connect().images(None).find(wanted) is None
 
 
 def test_an_image_that_is_larger_than_a_pools_disk_is_not_used_for_it(on):
     made = bake(on, head={"disk_gb": 100})
-    run = fleet(on).up(pools={"cpu": {"count": 1, "disk_gb": 50}})
+    run = Baked(on).up(pools={"cpu": {"count": 1, "disk_gb": 50}})
     assert f"Baked image: {made} (for head)." in run.lines and "needs a disk_gb of 100" in run.text
 
 
@@ -142,7 +142,7 @@ def test_a_failed_capture_leaves_nothing(on):
         place.capture(name(on), builder)
     on.stand_in.clear_faults()
     builder.destroy(False)
-    place.tidy([name(on)])
+    place.clean_up([name(on)])
     assert on.stand_in.resources() == []
 
 
@@ -151,21 +151,21 @@ def test_images_stay_in_the_files_own_resource_group_or_the_gallery_named(on):
     assert "/resourceGroups/mine/" in bake(on, resource_group="mine")
     made = bake(on, "shared/team.images")
     assert "/resourceGroups/shared/providers/Microsoft.Compute/galleries/team.images/" in made
-    assert made in fleet(on, store="shared/team.images").plan().text
+    assert made in Baked(on, store="shared/team.images").plan().text
     with pytest.raises(InputError, match="ray_image_store is 'a/b-c'"):
-        fleet(on, store="a/b-c").plan()
+        Baked(on, store="a/b-c").plan()
 
 
 def test_builders_are_deleted_when_their_bake_dies_and_a_second_bake_is_kept_away(on, tmp_path):
-    cluster, folder = on.spec.parse(on.keys), tmp_path / "state/bake"
+    cluster, folder = on.driver.cluster(), tmp_path / "state/bake"
     folder.mkdir(parents=True)
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as run:
-        cleanup_watchdog.post(folder, run.pid, on.cloud, cluster)
+        cleanup_watchdog.start(folder, run.pid, on.name, cluster)
         start(on)
         with pytest.raises(InputError, match="Another bake of demo is running"):
-            cleanup_watchdog.post(folder, run.pid, on.cloud, cluster)
+            cleanup_watchdog.start(folder, run.pid, on.name, cluster)
     deadline = time.monotonic() + 120
     while folder.exists():
-        assert time.monotonic() < deadline, (folder / "guardian.log").read_text()
+        assert time.monotonic() < deadline, (folder / "cleanup.log").read_text()
         time.sleep(0.05)
     assert [vm["state"] for vm in on.stand_in.vms()] == ["gone"]

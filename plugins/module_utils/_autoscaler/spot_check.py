@@ -42,7 +42,7 @@ def _end_new_attempts(address: str) -> None:
         _hang_up(address, "syn-sent")
 
 
-class Silence:
+class SpotHealthCheck:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self.nodes: list[SpotNode] = []
