@@ -1,4 +1,4 @@
-"""The steps of the role ray_image on a host. None but `lend` is ever run on the controller."""
+"""The steps of the role ray_image on a host. Only `read_lock` may run on the controller."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from ..plugin_utils._settings import resolve
 class ActionModule(Action):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         stage, settings = args["stage"], args["settings"]
-        if stage == "lend":
+        if stage == "read_lock":
             return self.call(image.read_lock, settings)
         if self.is_local:
             raise InputError(identity.IS_CONTROLLER)

@@ -12,9 +12,9 @@ options:
       - V(check) refuses the controller and any node of a cluster, and finds the roles of C(ray_image_roles).
       - V(seal) checks the same, searches the disk for secrets, and removes keys, logins, the machine id and logs.
         Nobody can log in afterwards.
-      - V(lend) only reads the host's lock.
+      - V(read_lock) only reads the host's lock.
     type: str
-    choices: [check, seal, lend]
+    choices: [check, seal, read_lock]
     required: true
   lock:
     description: For V(check), another host's lock, so that this one gets the same versions.
@@ -30,6 +30,6 @@ EXAMPLES = """
 - name: Read the host's lock
   rayfleet.cluster.ray_image:
     settings: "{{ __ray.settings }}"
-    stage: lend
+    stage: read_lock
   become: "{{ __ray.become }}"
 """

@@ -14,7 +14,7 @@
 
     - name: Read the lock of the image that exists already
       rayfleet.cluster.ray_image:
-        stage: lend
+        stage: read_lock
         settings: "{{ hostvars.localhost.__ray_bake.settings }}"
       become: true
       register: __ray_bake_lock

@@ -2,7 +2,7 @@
 # A running cluster's new workers get the head's package versions, so its images should have them too.
 - name: Read the running head's lock, if it answers
   rayfleet.cluster.ray_image:
-    stage: lend
+    stage: read_lock
     settings: "{{ __ray_bake.settings }}"
   become: true
   delegate_to: "{{ groups.ray_head[0] | default('localhost') }}"

@@ -3,6 +3,7 @@
 import ast
 from pathlib import Path
 
+from ansible_collections.rayfleet.cluster.plugins.module_utils._core import providers
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._ansible import host_code
 
 UTILS = Path(__file__).resolve().parents[4] / "plugins/module_utils"
@@ -13,6 +14,8 @@ def imported(path):
         if isinstance(node, ast.ImportFrom) and node.level:
             base = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
             yield from [base / alias.name for alias in node.names] if base.is_dir() else [base]
+        elif isinstance(node, ast.Call) and ast.unparse(node.func) == "providers.each":
+            yield from (UTILS / f"_{name}" / node.args[0].value for name in providers.TITLES)
 
 
 def name_of(path):

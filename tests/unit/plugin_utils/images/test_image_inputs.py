@@ -120,7 +120,7 @@ def test_a_role_counts_by_its_files_those_of_the_roles_that_it_calls_and_its_var
         user_roles.locate(["absent"], {})
 
 
-def test_pools_with_the_same_inputs_share_a_builder_and_an_image_that_exists_lends_its_lock():
+def test_pools_with_the_same_inputs_share_a_builder_and_an_image_that_exists_supplies_its_lock():
     names = {"head": "a", "cpu": "b", "more": "b"}
     assert builders.jobs(names, {"a": {"id": "A"}}, locked=True) == [("b", ["cpu", "more"], ""), ("a", ["head"], "A")]
     assert builders.jobs(names, {"a": {"id": "A"}}, locked=False) == [("b", ["cpu", "more"], "")]
