@@ -136,7 +136,7 @@ TAINT = Text(
 )
 
 
-def wish_of(task: Task, name: str) -> bodies.Wish:
+def wish_of(task: Task, name: str) -> bodies.DesiredPool:
     params = task.params
     nodes = spec.Nodes.parse({key: params[key] for key in ("size", "zones", "max_price", "disk_gb")})
     nodes.check_price("", params["spot"])
@@ -146,28 +146,28 @@ def wish_of(task: Task, name: str) -> bodies.Wish:
     labels = None if params["labels"] is None else LABELS.parse("labels", params["labels"])
     taints = None if params["taints"] is None else ListOf(TAINT).parse("taints", params["taints"])
     marks = tags.make(params["owner"], task.aks.tags)
-    return bodies.Wish(name, "", nodes, params["spot"], bounds, marks, labels=labels, taints=taints)
+    return bodies.DesiredPool(name, "", nodes, params["spot"], bounds, marks, labels=labels, taints=taints)
 
 
 def work(task: Task) -> dict[str, Any]:
     name = spec.NODE_POOL.parse("name", task.params["name"])
-    wish = wish_of(task, name) if task.present else None
+    desired = wish_of(task, name) if task.present else None
     client = task.connect()
-    if not wish and not client.read():
+    if not desired and not client.read():
         return {}
     client.require()
     pools = Pools(client, task.params["owner"])
     if not task.check:
         pools.settle([name])
-    if not wish:
+    if not desired:
         if pools.find(name) and task.will([Change(bodies.subject(name), "", "present", None)]):
             client.delete(name)
         return {}
-    step = pools.plan(wish, task.params["allow_replace"], "allow_replace")
+    step = pools.plan(desired, task.params["allow_replace"], "allow_replace")
     if task.will(step.changes):
         pools.apply([step])
-    kept = [] if step.anew or wish.taints is not None else (step.found or {}).get("nodeTaints") or []
-    taints = sorted({*kept, *(wish.taints or ()), *([bodies.SPOT_TAINT] if wish.spot else [])})
+    kept = [] if step.anew or desired.taints is not None else (step.found or {}).get("nodeTaints") or []
+    taints = sorted({*kept, *(desired.taints or ()), *([bodies.SPOT_TAINT] if desired.spot else [])})
     return {
         "id": f"{client.cluster['id']}/agentPools/{name}",
         "size": step.size,

@@ -23,7 +23,7 @@ _NOT_SENT = ("name", "eTag", "provisioningState", "currentOrchestratorVersion", 
 
 
 @dataclass(frozen=True)
-class Wish:
+class DesiredPool:
     name: str
     # Where the user describes it, for messages.
     path: str
@@ -47,27 +47,27 @@ def is_spot(pool: Json) -> bool:
     return pool.get("scaleSetPriority") == "Spot"
 
 
-def _fixed(wish: Wish, size: str) -> Json:
-    price = -1 if wish.nodes.max_price is None else wish.nodes.max_price
+def _fixed(desired: DesiredPool, size: str) -> Json:
+    price = -1 if desired.nodes.max_price is None else desired.nodes.max_price
     return {
         "vmSize": size,
-        "scaleSetPriority": "Spot" if wish.spot else "Regular",
-        **({"scaleSetEvictionPolicy": "Delete", "spotMaxPrice": price} if wish.spot else {}),
-        "availabilityZones": sorted(set(wish.nodes.zones or ())),
-        **({"osDiskSizeGB": wish.nodes.disk_gb} if wish.nodes.disk_gb else {}),
+        "scaleSetPriority": "Spot" if desired.spot else "Regular",
+        **({"scaleSetEvictionPolicy": "Delete", "spotMaxPrice": price} if desired.spot else {}),
+        "availabilityZones": sorted(set(desired.nodes.zones or ())),
+        **({"osDiskSizeGB": desired.nodes.disk_gb} if desired.nodes.disk_gb else {}),
     }
 
 
-def _changeable(wish: Wish, shape: Shape | None, found: Json) -> Json:
+def _changeable(desired: DesiredPool, shape: Shape | None, found: Json) -> Json:
     """What AKS itself has put among the labels and taints stays, and so do other people's tags."""
-    low, _, high = wish.counts(shape)
-    tags = {**(found.get("tags") or {}), **wish.tags, **({SHAPE: str(shape)} if shape else {})}
+    low, _, high = desired.counts(shape)
+    tags = {**(found.get("tags") or {}), **desired.tags, **({SHAPE: str(shape)} if shape else {})}
     body: Json = {"enableAutoScaling": True, "minCount": low, "maxCount": high, "tags": tags}
-    if wish.labels is not None:
+    if desired.labels is not None:
         automatic = {key: value for key, value in (found.get("nodeLabels") or {}).items() if _is_automatic(key)}
-        body["nodeLabels"] = {**wish.labels, **automatic}
-    if wish.taints is not None:
-        body["nodeTaints"] = sorted({*wish.taints, *filter(_is_automatic, found.get("nodeTaints") or [])})
+        body["nodeLabels"] = {**desired.labels, **automatic}
+    if desired.taints is not None:
+        body["nodeTaints"] = sorted({*desired.taints, *filter(_is_automatic, found.get("nodeTaints") or [])})
     return body
 
 
@@ -75,18 +75,21 @@ def _is_automatic(mark: str) -> bool:
     return mark.startswith("kubernetes.azure.com/")
 
 
-def create(wish: Wish, size: str, shape: Shape | None, others: Iterable[Json]) -> Json:
+def create(desired: DesiredPool, size: str, shape: Shape | None, others: Iterable[Json]) -> Json:
     """In a network of the user's own, every pool has to name its subnets. Ours get those of the system pool."""
     system = next((pool for pool in others if pool.get("mode") == "System"), {})
     subnets = {key: system[key] for key in ("vnetSubnetID", "podSubnetID", "podIPAllocationMode") if system.get(key)}
-    body = {"mode": "User", "type": "VirtualMachineScaleSets", "osType": "Linux", "count": wish.counts(shape)[1]}
-    body.update({**subnets, **_fixed(wish, size), **_changeable(wish, shape, {})})
+    body = {"mode": "User", "type": "VirtualMachineScaleSets", "osType": "Linux", "count": desired.counts(shape)[1]}
+    body.update({**subnets, **_fixed(desired, size), **_changeable(desired, shape, {})})
     return {key: value for key, value in body.items() if value not in ([], {})}
 
 
-def update(wish: Wish, shape: Shape | None, found: Json) -> Json:
+def update(desired: DesiredPool, shape: Shape | None, found: Json) -> Json:
     """The count goes back as it came: it belongs to AKS's autoscaler."""
-    return {**{key: value for key, value in found.items() if key not in _NOT_SENT}, **_changeable(wish, shape, found)}
+    return {
+        **{key: value for key, value in found.items() if key not in _NOT_SENT},
+        **_changeable(desired, shape, found),
+    }
 
 
 def _comparable(found: Json) -> Json:
@@ -100,19 +103,19 @@ def _comparable(found: Json) -> Json:
     }
 
 
-def fixed_changes(wish: Wish, found: Json) -> list[Change]:
+def fixed_changes(desired: DesiredPool, found: Json) -> list[Change]:
     """Those that take a new node pool."""
-    listed = found["vmSize"].lower() in (size.lower() for size in wish.nodes.sizes)
-    wanted = _fixed(wish, found["vmSize"] if listed else wish.nodes.sizes[0])
-    if wish.spot != is_spot(found):
+    listed = found["vmSize"].lower() in (size.lower() for size in desired.nodes.sizes)
+    wanted = _fixed(desired, found["vmSize"] if listed else desired.nodes.sizes[0])
+    if desired.spot != is_spot(found):
         wanted = {key: value for key, value in wanted.items() if key not in ("scaleSetEvictionPolicy", "spotMaxPrice")}
-    return differences(subject(wish.name), _comparable(found), wanted)
+    return differences(subject(desired.name), _comparable(found), wanted)
 
 
-def changes(wish: Wish, shape: Shape | None, found: Json) -> list[Change]:
-    listed = differences(subject(wish.name), _comparable(found), _changeable(wish, shape, found))
+def changes(desired: DesiredPool, shape: Shape | None, found: Json) -> list[Change]:
+    listed = differences(subject(desired.name), _comparable(found), _changeable(desired, shape, found))
     if (state := found.get("provisioningState")) in ("Failed", "Canceled"):
-        listed.append(Change(subject(wish.name), "state", state, "Succeeded"))
+        listed.append(Change(subject(desired.name), "state", state, "Succeeded"))
     return listed
 
 

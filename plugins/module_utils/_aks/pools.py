@@ -16,14 +16,14 @@ from .._cloud.spec import Placement
 from .._core.schema import child
 from .._core.values import InputError, refuse
 from . import bodies, shapes
-from .bodies import Wish
+from .bodies import DesiredPool
 from .client import Client, is_busy
 from .shapes import Shape
 
 
 @dataclass
 class Step:
-    wish: Wish
+    desired: DesiredPool
     found: Json | None
     # The sizes that may do, best first. Once the pool exists, only its own. A shape is None if we may not look it up.
     choices: list[tuple[str, Shape | None]] = field(default_factory=list)
@@ -40,8 +40,8 @@ class Step:
 
     @property
     def summary(self) -> str:
-        low, first, high = self.wish.counts(self.shape)
-        return f"{first} x {Placement(self.size, '', self.wish.spot)}, scaling from {low} to {high}"
+        low, first, high = self.desired.counts(self.shape)
+        return f"{first} x {Placement(self.size, '', self.desired.spot)}, scaling from {low} to {high}"
 
     @property
     def replaces(self) -> bool:
@@ -95,10 +95,10 @@ class Pools:
         skus, quota = calls.together(sizes, partial(unless_denied, partial(catalogue.quota, arm, place)))
         return skus, quota or {}
 
-    def plan(self, wish: Wish, allow_replace: bool, switch: str) -> Step:
+    def plan(self, desired: DesiredPool, allow_replace: bool, switch: str) -> Step:
         """`switch` is what the user sets to allow a replacement."""
-        step = Step(wish, found := self.find(wish.name))
-        fixed = bodies.fixed_changes(wish, found) if found else []
+        step = Step(desired, found := self.find(desired.name))
+        fixed = bodies.fixed_changes(desired, found) if found else []
         if fixed and not allow_replace:
             raise InputError(
                 f"This cannot change in place: {'; '.join(map(str, fixed))}. Set {switch} to delete the node pool,"
@@ -106,39 +106,39 @@ class Pools:
             )
         if found and not fixed:
             shape = shapes.of_text(dig(found, "tags", bodies.SHAPE))
-            if why := _misfit(wish, shape):
-                raise refuse(child(wish.path, "size"), found["vmSize"], why.removesuffix("."))
+            if why := _misfit(desired, shape):
+                raise refuse(child(desired.path, "size"), found["vmSize"], why.removesuffix("."))
             step.anew, step.choices = False, [(found["vmSize"], shape)]
-            step.changes = bodies.changes(wish, shape, found)
+            step.changes = bodies.changes(desired, shape, found)
         else:
-            step.choices = self._choices(wish, found)
-            step.changes = fixed or [Change(bodies.subject(wish.name), "", None, step.summary)]
+            step.choices = self._choices(desired, found)
+            step.changes = fixed or [Change(bodies.subject(desired.name), "", None, step.summary)]
         return step
 
-    def _choices(self, wish: Wish, replaced: Json | None) -> list[tuple[str, Shape | None]]:
+    def _choices(self, desired: DesiredPool, replaced: Json | None) -> list[tuple[str, Shape | None]]:
         skus, free = self._offer
         if skus is None:
-            return [(size, None) for size in wish.nodes.sizes]
+            return [(size, None) for size in desired.nodes.sizes]
         if replaced and (sku := skus.get(replaced["vmSize"].lower())):
             _take(free, sku, bodies.is_spot(replaced), -replaced.get("count", 0))
         choices: list[tuple[str, Shape | None]] = []
         reasons = []
-        for size in wish.nodes.sizes:
-            if why := _obstacle(wish, size, skus, free):
+        for size in desired.nodes.sizes:
+            if why := _obstacle(desired, size, skus, free):
                 reasons.append(f"{size}: {why}")
             else:
                 choices.append((skus[size.lower()]["name"], shapes.of_size(skus[size.lower()])))
         if not choices:
             raise InputError(
-                f"{child(wish.path, 'size')} has no size that will do in {self._location}. " + " ".join(reasons)
+                f"{child(desired.path, 'size')} has no size that will do in {self._location}. " + " ".join(reasons)
             )
-        self.notices += [f"{bodies.subject(wish.name)} skips {reason}" for reason in reasons]
-        _take(free, skus[choices[0][0].lower()], wish.spot, wish.counts(choices[0][1])[1])
+        self.notices += [f"{bodies.subject(desired.name)} skips {reason}" for reason in reasons]
+        _take(free, skus[choices[0][0].lower()], desired.spot, desired.counts(choices[0][1])[1])
         return choices
 
     def apply(self, steps: Sequence[Step]) -> None:
         """All at once, but what is replaced goes first, since its quota may be needed."""
-        calls.each(self.client.delete, [step.wish.name for step in steps if step.replaces])
+        calls.each(self.client.delete, [step.desired.name for step in steps if step.replaces])
         self._all(self._apply, [step for step in steps if step.changes])
 
     @staticmethod
@@ -154,13 +154,13 @@ class Pools:
             raise CloudError("\n".join(failures))
 
     def _apply(self, step: Step) -> None:
-        name = step.wish.name
+        name = step.desired.name
         if step.found and not step.anew:
-            self.client.put(name, bodies.update(step.wish, step.shape, step.found), step.found)
+            self.client.put(name, bodies.update(step.desired, step.shape, step.found), step.found)
             return
         while True:
             try:
-                body = bodies.create(step.wish, step.size, step.shape, self.client.pools.values())
+                body = bodies.create(step.desired, step.size, step.shape, self.client.pools.values())
                 self.client.put(name, body, None)
                 return
             except AzureError as error:
@@ -183,25 +183,25 @@ def _take(free: dict[str, float], sku: Json, spot: bool, count: int) -> None:
             free[name] -= each * count
 
 
-def _misfit(wish: Wish, shape: Shape | None) -> str | None:
+def _misfit(desired: DesiredPool, shape: Shape | None) -> str | None:
     if not shape:
         return None
     if shape.cpu < 2:
         return "AKS needs at least 2 cores on a node."
-    if wish.pod and not shape.holds(wish.pod):
+    if desired.pod and not shape.holds(desired.pod):
         return f"A node has room for {shape.room}, which is too little for one pod. Ask for less, or use a larger size."
     return None
 
 
-def _obstacle(wish: Wish, size: str, skus: dict[str, Json], free: dict[str, float]) -> str | None:
-    for zone in wish.nodes.zones or ("",):
-        if why := catalogue.obstacle(skus, AzureMachine(), Placement(size, zone, wish.spot), {}):
+def _obstacle(desired: DesiredPool, size: str, skus: dict[str, Json], free: dict[str, float]) -> str | None:
+    for zone in desired.nodes.zones or ("",):
+        if why := catalogue.obstacle(skus, AzureMachine(), Placement(size, zone, desired.spot), {}):
             return why
     sku = skus[size.lower()]
-    if why := _misfit(wish, shapes.of_size(sku)):
+    if why := _misfit(desired, shapes.of_size(sku)):
         return why
-    first = wish.counts(shapes.of_size(sku))[1]
-    for name, each in catalogue.needs(sku, wish.spot).items():
+    first = desired.counts(shapes.of_size(sku))[1]
+    for name, each in catalogue.needs(sku, desired.spot).items():
         if first and each * first > free.get(name, each * first):
             return f"{first} nodes need {each * first:g} of the quota {name}, and {free[name]:g} is free. Ask for more."
     return None

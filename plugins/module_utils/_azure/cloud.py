@@ -176,9 +176,15 @@ class AzureCloud(AzurePools):
         return gallery.Gallery(self.arm, self.cluster, place)
 
     def prices(self) -> dict[tuple[str, Placement], float]:
-        ways = [(pool, way) for pool, machine in self.cluster.machines.items() for way in machine.placements]
-        listed = catalogue.prices(self.cluster.location, [way.size for _, way in ways])
-        return {(pool, way): listed[key] for pool, way in ways if (key := (way.size.lower(), way.spot)) in listed}
+        placements = [
+            (pool, placement) for pool, machine in self.cluster.machines.items() for placement in machine.placements
+        ]
+        listed = catalogue.prices(self.cluster.location, [placement.size for _, placement in placements])
+        return {
+            (pool, placement): listed[key]
+            for pool, placement in placements
+            if (key := (placement.size.lower(), placement.spot)) in listed
+        }
 
     def prepare(self) -> str:
         if not self.state.head_address:

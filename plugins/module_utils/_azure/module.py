@@ -44,7 +44,7 @@ MACHINE: dict[str, Any] = {
 
 
 class Task(shared.BaseTask):
-    """One run of a module: its checked parameters, the way to Azure, and the changes so far."""
+    """One run of a module: its checked parameters, its Azure client, and the changes so far."""
 
     def __init__(self, params: Mapping[str, Any], check: bool, longest_name: int) -> None:
         super().__init__(params, check)

@@ -59,7 +59,7 @@ class Fill:
         self._raised = False
 
     def aim_at(self, target: int) -> None:
-        """Change the target on the way. More VMs are asked for at once, even while earlier ones still boot."""
+        """Change the target of a running fill. More VMs are asked for at once, even while earlier ones still boot."""
         if target > self.progress.target:
             self._asked.clear()
             self._raised = True

@@ -21,7 +21,7 @@ def make(provider: str, cloud: Cloud, public_keys: Sequence[str]) -> Json:
     if not (scale or remove):
         return data
     described = cluster.plain()
-    # Variables may hold secrets, and the head has no use for the controller's way in.
+    # Variables may hold secrets, and the head has no use for the controller's SSH settings.
     for holder in (described, described["head"], *described["pools"].values()):
         holder.pop("vars", None)
     described["ssh"] = {key: described["ssh"][key] for key in ("user", "public_keys")}

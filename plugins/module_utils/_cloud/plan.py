@@ -217,7 +217,7 @@ def _describe(
             + (f"; {stopped} stopped now" if stopped else "")
         )
         if machine and prices and pool in shares and len(machine.placements) > 1:
-            dearest = max(machine.placements, key=lambda way: prices.get((pool, way), 0))
+            dearest = max(machine.placements, key=lambda placement: prices.get((pool, placement), 0))
             if (pool, dearest) in prices and dearest not in result:
                 lines.append(f"  dearest fallback: {dearest} at ${prices[pool, dearest]:.4f}/h")
     known = round(sum(cost for cost in costs if cost is not None), 6)

@@ -1,4 +1,4 @@
-"""Pure decisions: how many VMs a pool should have, which are out of date, and which go first."""
+"""How many VMs a pool should have, which are out of date, and which go first."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ def outdated(machine: Machine, vm: Vm) -> list[Change]:
         changes.append(Change(subject, "size", size, ", ".join(machine.size)))
     if zone not in (machine.zones or ("",)):
         changes.append(Change(subject, "zones", zone, ", ".join(machine.zones)))
-    if all(spot != way.spot for way in machine.placements):
+    if all(spot != placement.spot for placement in machine.placements):
         changes.append(Change(subject, "spot", spot, machine.spot))
     return changes
 

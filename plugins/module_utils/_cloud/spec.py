@@ -65,8 +65,8 @@ class Machine(Spec):
         """In the order of trying: each zone of a size before the next size, and all of Spot before on-demand."""
         priorities = [True, False] if self.spot and self.on_demand_fallback else [self.spot]
         zones = self.zones or ("",)
-        ways = (Placement(size, zone, spot) for spot in priorities for size in self.size for zone in zones)
-        return list(dict.fromkeys(ways))
+        placements = (Placement(size, zone, spot) for spot in priorities for size in self.size for zone in zones)
+        return list(dict.fromkeys(placements))
 
 
 @dataclass(frozen=True)

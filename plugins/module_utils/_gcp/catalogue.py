@@ -111,9 +111,11 @@ class Catalogue:
         api, capacity = self._api, Capacity()
         if self._limits is None:
             self.check_place(blueprints.values())
-        ways = [(pool, each, way) for pool, each in blueprints.items() for way in each.machine.placements]
-        sizes = sorted({(way.size, way.zone) for _, _, way in ways})
-        zones = sorted({way.zone for _, each, way in ways if each.machine.gpu})
+        placements = [
+            (pool, each, placement) for pool, each in blueprints.items() for placement in each.machine.placements
+        ]
+        sizes = sorted({(placement.size, placement.zone) for _, _, placement in placements})
+        zones = sorted({placement.zone for _, each, placement in placements if each.machine.gpu})
         shapes, gpus, images = calls.together(
             lambda: dict(zip(sizes, calls.each(lambda key: self._shape(*key), sizes))),
             lambda: dict(zip(zones, calls.each(lambda zone: api.items(f"zones/{zone}/acceleratorTypes"), zones))),
@@ -121,22 +123,26 @@ class Catalogue:
         )
         limits = {quota["metric"]: quota for quota in self._limits or [] if quota["limit"] >= 0}
         capacity.quota = {name: quota["limit"] - quota["usage"] for name, quota in limits.items()}
-        for pool, blueprint, way in ways:
-            image, shape, disk_gb = self.image(blueprint), shapes[way.size, way.zone], blueprint.machine.disk_gb
+        for pool, blueprint, placement in placements:
+            image, shape, disk_gb = (
+                self.image(blueprint),
+                shapes[placement.size, placement.zone],
+                blueprint.machine.disk_gb,
+            )
             if disk_gb and disk_gb < image["disk_gb"]:
                 raise refuse(f"{blueprint.subject}.disk_gb", disk_gb, f"The image needs {image['disk_gb']} or more")
             if not shape:
-                capacity.barred[pool, way] = self._no_such_size(way)
-            elif why := _obstacle(blueprint, way, shape, gpus.get(way.zone, []), image):
-                capacity.barred[pool, way] = why
+                capacity.barred[pool, placement] = self._no_such_size(placement)
+            elif why := _obstacle(blueprint, placement, shape, gpus.get(placement.zone, []), image):
+                capacity.barred[pool, placement] = why
             else:
-                capacity.needs[pool, way] = _needs(blueprint, way, shape, image, limits)
+                capacity.needs[pool, placement] = _needs(blueprint, placement, shape, image, limits)
         capacity.notes = [f"Image: {path}." for path in sorted({image["path"] for image in images})]
         return capacity
 
-    def _no_such_size(self, way: Placement) -> str:
-        offered = [item["name"] for item in self._api.items(f"zones/{way.zone}/machineTypes", fields="name")]
-        close = values.nearest(way.size, offered)
+    def _no_such_size(self, placement: Placement) -> str:
+        offered = [item["name"] for item in self._api.items(f"zones/{placement.zone}/machineTypes", fields="name")]
+        close = values.nearest(placement.size, offered)
         return "The zone has no such machine type." + (f" Did you mean {close}?" if close else "")
 
     def room(self, blueprint: Blueprint, placement: Placement) -> int:
@@ -147,10 +153,10 @@ class Catalogue:
         return int(min((capacity.quota[name] // each for name, each in needs.items()), default=0))
 
 
-def _obstacle(blueprint: Blueprint, way: Placement, shape: Json, offered: list[Json], image: Json) -> str:
+def _obstacle(blueprint: Blueprint, placement: Placement, shape: Json, offered: list[Json], image: Json) -> str:
     machine = blueprint.machine
     most = {gpu["name"]: gpu.get("maximumCardsPerInstance", machine.gpu_count) for gpu in offered}
-    attached = bodies.attached_gpus(machine, way.size)
+    attached = bodies.attached_gpus(machine, placement.size)
     if machine.gpu and not attached and not shape.get("accelerators"):
         return f"It has no GPUs, and {machine.gpu} attaches to N1 sizes only."
     for gpu, count in attached.items():
@@ -166,22 +172,22 @@ def _obstacle(blueprint: Blueprint, way: Placement, shape: Json, offered: list[J
     return ""
 
 
-def _needs(blueprint: Blueprint, way: Placement, shape: Json, image: Json, limits: Json) -> dict[str, float]:
+def _needs(blueprint: Blueprint, placement: Placement, shape: Json, image: Json, limits: Json) -> dict[str, float]:
     """What one VM takes of each quota that the project shows. Newer series have quotas that it does not show."""
 
     def pick(standard: str, preemptible: str) -> str:
-        return preemptible if way.spot and dig(limits, preemptible, "limit") else standard
+        return preemptible if placement.spot and dig(limits, preemptible, "limit") else standard
 
     needs = Counter({"INSTANCES": 1, "IN_USE_ADDRESSES": int(blueprint.public_ip)})
     gpus = {gpu["guestAcceleratorType"]: gpu["guestAcceleratorCount"] for gpu in shape.get("accelerators", [])}
     if not gpus:
         # Sizes with GPUs built in are limited by their GPU quota.
-        series = way.size.partition("-")[0].upper()
+        series = placement.size.partition("-")[0].upper()
         standard = "CPUS" if series in ("CUSTOM", "N1", "E2", "F1", "G1") else f"{series}_CPUS"
         needs.update(dict.fromkeys([pick(standard, "PREEMPTIBLE_CPUS"), "CPUS_ALL_REGIONS"], shape["guestCpus"]))
-    for gpu, count in {**gpus, **bodies.attached_gpus(blueprint.machine, way.size)}.items():
+    for gpu, count in {**gpus, **bodies.attached_gpus(blueprint.machine, placement.size)}.items():
         name = gpu.replace("tesla-", "").replace("-", "_").upper() + "_GPUS"
         needs.update({pick(name, f"PREEMPTIBLE_{name}"): count, "GPUS_ALL_REGIONS": count})
-    for size_gb, kind in bodies.disks(blueprint.machine, way.size, image):
+    for size_gb, kind in bodies.disks(blueprint.machine, placement.size, image):
         needs[_DISK_QUOTAS.get(kind or "", "")] += size_gb
     return {name: each for name, each in needs.items() if each and name in limits}

@@ -26,6 +26,7 @@ _FIELDS = (
 class GcpPools:
     """`label` is the key of the label that holds a VM's pool."""
 
+    # GCP allows about 20 calls a second, which this pace stays well within.
     polling = Polling(slow_pause=4.0, vms_per_second=100)
 
     def __init__(self, api: Api, region: str, label: str, state: GcpState) -> None:
@@ -97,19 +98,19 @@ class GcpPools:
         requests: dict[str, list[Request]] = {}
         for pool, blueprint in self.blueprints.items():
             kind = "insert" if blueprint.single else "bulkInsert"
-            for way in blueprint.machine.placements:
-                start = request_ids.prefix(self.api.owner, self._purpose(pool, way))
+            for placement in blueprint.machine.placements:
+                start = request_ids.prefix(self.api.owner, self._purpose(pool, placement))
                 ours = [op for op in operations if op["clientOperationId"].startswith(start)]
-                ours = [op for op in ours if op["operationType"] == kind and last(op["zone"]) == way.zone]
+                ours = [op for op in ours if op["operationType"] == kind and last(op["zone"]) == placement.zone]
                 if not ours:
                     continue
                 batches = tuple(self._batch(blueprint, op) for op in ours)
                 members = (self.describe(vm) for vm in found if vm["labels"][self.label] == pool)
                 older = [vm for vm in resize.usable(blueprint.machine, members) if not vm.name.startswith(batches)]
-                total = sum(vm.placement == way for vm in older)
+                total = sum(vm.placement == placement for vm in older)
                 total += sum(request_ids.count(op["clientOperationId"]) for op in ours)
                 handle = _handle(op["selfLink"] for op in ours)
-                requests.setdefault(pool, []).append(Request(way, total, handle, time.time()))
+                requests.setdefault(pool, []).append(Request(placement, total, handle, time.time()))
         return requests
 
     def _batch(self, blueprint: Blueprint, operation: Json) -> str:

@@ -104,7 +104,7 @@ class Route:
         self._known_hosts = state_dir / "known_hosts"
         self._sockets = Path(C.config.get_config_value("ANSIBLE_HOME")).expanduser() / "cp"
         self._jump = ["-o", f"ProxyJump={ssh.jump_host}"] if ssh.jump_host else []
-        self._way_to_workers = shlex.join(self._through(head) if head else self._jump)
+        self._proxy_for_workers = shlex.join(self._through(head) if head else self._jump)
 
     def _socket(self, vm: Vm) -> str:
         return "rf" + hashlib.sha256(f"{vm.identity} {self._ssh.user} {self._known_hosts}".encode()).hexdigest()[:12]
@@ -126,12 +126,12 @@ class Route:
         return ["-o", f"ProxyCommand={command} -W %h:%p {shlex.quote(head.public_address or head.address)}"]
 
     def variables(self, vm: Vm) -> dict[str, Any]:
-        way = shlex.join(self._jump) if vm is self._head else self._way_to_workers
+        proxy = shlex.join(self._jump) if vm is self._head else self._proxy_for_workers
         return {
             "ansible_host": vm.public_address or vm.address,
             "ansible_user": self._ssh.user,
             "ansible_ssh_private_key_file": str(self._key),
-            "ansible_ssh_common_args": f"{shlex.join(self._checking(vm))} {way}".rstrip(),
+            "ansible_ssh_common_args": f"{shlex.join(self._checking(vm))} {proxy}".rstrip(),
             "ansible_ssh_host_key_checking": True,
             "ansible_control_path_dir": str(self._sockets),
             "ansible_control_path": f"%(directory)s/{self._socket(vm)}",

@@ -67,13 +67,15 @@ class AksNodes(Nodes):
         }
         self.steps: dict[str, Step] | None = None
 
-    def _wish(self, pool: str, group: Group) -> bodies.Wish:
+    def _wish(self, pool: str, group: Group) -> bodies.DesiredPool:
         _, first, high = (1, 1, 1) if pool == HEAD else self.cluster.pools[pool].bounds
         name, tagged = pool_name(self.owner, pool), tags.make(self.owner, self.aks.tags, pool)
         spot, taints = self.cluster.is_spot(pool), (f"{TAINT_KEY}={name}:NoSchedule",)
         # Pods keep their own nodes. A minimum would only keep empty ones, after a job has ended or while it is queued.
         bounds = (0, first, high)
-        return bodies.Wish(name, path_of(pool), group, spot, bounds, tagged, _pod(group, pool == HEAD), taints=taints)
+        return bodies.DesiredPool(
+            name, path_of(pool), group, spot, bounds, tagged, _pod(group, pool == HEAD), taints=taints
+        )
 
     @cached_property
     def client(self) -> Client:
@@ -106,7 +108,7 @@ class AksNodes(Nodes):
         switch = "ray_allow_replace=true"
         self.steps = {name: self.pools.plan(wish, consent, switch) for name, wish in self.wishes.items()}
         for name, step in self.steps.items():
-            if not step.shape and not (step.wish.pod and step.wish.pod.cpu and step.wish.pod.memory):
+            if not step.shape and not (step.desired.pod and step.desired.pod.cpu and step.desired.pod.memory):
                 raise InputError(
                     f"{path_of(name)} needs cpu and memory, and gpus if it has any, since you may not read Azure's"
                     " list of VM sizes. Set them, or ask for the role Reader on the subscription."
@@ -156,7 +158,7 @@ class AksNodes(Nodes):
                 tolerations = [workloads.toleration(taint) for taint in self._taints(pool)]
                 found[pool] = {"node_selector": {bodies.POOL_LABEL: name}, "tolerations": tolerations}
         for pool, step in (self.steps or {}).items():
-            if step.shape and (pod := step.wish.pod):
+            if step.shape and (pod := step.desired.pod):
                 share, cores = step.shape.share(pod), max(step.shape.cpu // step.shape.holds(pod), 1)
                 found[pool].update(cpu=f"{min(share.cpu, cores) * 1000:.0f}m", memory=f"{share.memory // MIB:.0f}Mi")
                 found[pool].update(gpus=share.gpus, cpu_limit=f"{cores:.0f}")
@@ -204,8 +206,8 @@ class AksNodes(Nodes):
     def create(self, api: Api) -> None:
         steps = list((self.steps or {}).values())
         for step in steps:
-            if step.replaces and (why := self._in_use(api, step.wish.name)):
-                raise InputError(f"The node pool {step.wish.name} of {step.wish.path} cannot be replaced: {why}.")
+            if step.replaces and (why := self._in_use(api, step.desired.name)):
+                raise InputError(f"The node pool {step.desired.name} of {step.desired.path} cannot be replaced: {why}.")
         # First, so that a missing right shows before anything is paid for.
         self._apply_plugins(api)
         for change in (change for step in steps for change in step.changes):
@@ -215,7 +217,9 @@ class AksNodes(Nodes):
             # A size that was fallen back on may have GPUs where the first had none.
             self._apply_plugins(api)
         verb = "would get" if self.changes.check else "got"
-        self.notices += [f"{s.wish.path} {verb} the node pool {s.wish.name}: {s.summary}." for s in steps if s.anew]
+        self.notices += [
+            f"{s.desired.path} {verb} the node pool {s.desired.name}: {s.summary}." for s in steps if s.anew
+        ]
 
     def _apply_plugins(self, api: Api) -> None:
         wanted = self._plugins()

@@ -52,7 +52,7 @@ def test_a_share_of_a_node_is_within_its_limit_and_all_shares_fit_the_node(nodes
     for pool, asked in made.defaults().items():
         step, request = made.steps[pool], int(asked["cpu"].removesuffix("m")) / 1000
         assert 0 < request <= int(asked["cpu_limit"])
-        assert request * step.shape.holds(step.wish.pod) <= step.shape.room.cpu
+        assert request * step.shape.holds(step.desired.pod) <= step.shape.room.cpu
 
 
 def test_only_nvidia_gpus_count():

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.arm import Arm
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import CloudError, NoRights
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from cloud_driver import JOIN_KEY, OTHER_KEY, PUBLIC_KEY, as_head, fill, use
@@ -46,6 +47,16 @@ def subnet(azure):
 @pytest.fixture
 def connect(azure):
     return lambda run: as_head(azure, run)
+
+
+def test_a_head_needs_no_sdk_but_that_of_compute(azure, fleet, connect, monkeypatch):
+    run = fleet.up(settings=LIMIT)
+    monkeypatch.setattr(Arm, "libraries", {"compute": Arm.libraries["compute"]})
+    head = connect(run)
+    fill(head, "cpu", 3)
+    assert len({vm.address for vm in head.vms()} - {""}) == 4
+    head.remove()
+    assert azure.resources() == []
 
 
 def test_a_head_scales_with_one_role_and_a_rerun_changes_nothing(azure, fleet, connect):
