@@ -90,7 +90,9 @@ def check_restart(
     """Return whether the running node is up to date, and whether these settings restart it. Fail if that ends work."""
     need, writes = node.preview(settings, address, variables, index_url)
     wanted = (found["lock"] or {}).get("id", "")
-    restarts = need == "restart" or (not settings["env_path"] and found["installed"] != wanted)
+    # Only the head stores the lock. The controller compares each worker's environment with it.
+    has_lock = settings["role"] == "head" and not settings["env_path"]
+    restarts = need == "restart" or (has_lock and found["installed"] != wanted)
     if restarts:
         busy.refuse_restart(layout, settings)
     return not need and not writes, restarts

@@ -10,10 +10,11 @@ from ...module_utils._system.records import Probe
 
 
 def of_hosts(
-    head: str | None, address: str, probes: Mapping[str, Probe], new_token: bool
+    head: str | None, address: str, probes: Mapping[str, Probe], new_token: bool, lock_id: str | None
 ) -> tuple[Disruption, str] | None:
     """The disruption, and the host that can tell what it would end. `address` is that of the head after the run.
 
+    `lock_id` is that of the head's lock: empty if it has none yet, and None if rayfleet builds no environment.
     A head whose own settings restart it has asked the guard in its probe.
     """
     running = {host: probe["node"] for host, probe in probes.items() if probe["running"] and probe["node"]}
@@ -24,6 +25,9 @@ def of_hosts(
         return None
     if new_token:
         return Disruption(guard.RESTART), head
-    if restarting := [node["address"] for host, node in running.items() if probes[host]["restarts"]]:
+    changing = [
+        host for host in running if probes[host]["restarts"] or lock_id not in (None, probes[host]["installed"])
+    ]
+    if restarting := [running[host]["address"] for host in changing]:
         return Disruption("This change restarts workers", restarting, drains=True), head
     return None
