@@ -1,17 +1,16 @@
-"""Kubernetes' API as plain dicts, on the `kubernetes` library's login and transport.
+"""Kubernetes' API as plain dicts, through the `kubernetes` library's dynamic client.
 
 The library's typed clients are left out: they take seconds to import, and know nothing of KubeRay's kinds.
 """
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import shutil
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any
-from urllib.parse import urlencode
 
 from .._core.values import InputError, nearest, refuse
 
@@ -23,9 +22,10 @@ _VERSIONS = {
     **dict.fromkeys(("Deployment", "DaemonSet"), "apps/v1"),
     "PriorityClass": "scheduling.k8s.io/v1",
     "CustomResourceDefinition": "apiextensions.k8s.io/v1",
+    "SelfSubjectAccessReview": "authorization.k8s.io/v1",
+    "SelfSubjectReview": "authentication.k8s.io/v1",
 }
 _NAMES_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
-_PAUSES = (0.5, 1, 2, 4)
 # Every supported Kubernetes speaks this version. It cannot close standard input, as the next one can.
 _STREAMS = {"sec-websocket-protocol": "v4.channel.k8s.io"}
 _STDIN, _STDOUT, _STDERR, _STATUS = (bytes([channel]) for channel in range(4))
@@ -50,9 +50,18 @@ def title(item: Mapping[str, Any]) -> str:
     return f"{item['kind']} {'/'.join(filter(None, (meta.get('namespace'), meta['name'])))}"
 
 
-def _path(kind: str, name: str | None = None, namespace: str | None = None) -> str:
-    root = f"/apis/{_VERSIONS[kind]}" if kind in _VERSIONS else "/api/v1"
-    return "/".join(filter(None, (root, namespace and f"namespaces/{namespace}", plural(kind), name)))
+def _plain(_: Any, answer: Any) -> Any:
+    """The dynamic client would otherwise wrap each answer in objects of its own."""
+    return answer
+
+
+@contextlib.contextmanager
+def _ignoring(*statuses: int) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in statuses:
+            raise
 
 
 def _require_login_program(where: str, content: Any, user: str | None) -> None:
@@ -108,46 +117,30 @@ class Api:
         self.kubeconfig, self.private = kubeconfig, private
         self._configuration, current = _log_in(kubeconfig, context, private)
         self.context, self.namespace = current["name"], current["context"].get("namespace") or "default"
-        from kubernetes.client.rest import RESTClientObject
+        from .client import Client
 
-        self._pool = RESTClientObject(self._configuration).pool_manager
+        self._client = Client(self._configuration, MANAGER, self._error)
 
     def _authorization(self) -> dict[str, str]:
         bearer = self._configuration.auth_settings().get("BearerToken")
         return {"authorization": bearer["value"]} if bearer else {}
 
-    def send(
-        self, method: str, path: str, body: Any = None, accept: str = "application/json, */*", **query: Any
-    ) -> Any:
-        """The answer's bytes. Every call of ours can safely be repeated."""
-        from urllib3.exceptions import HTTPError
+    def _resource(self, kind: str, namespace: str | None) -> Any:
+        """It takes no discovery, so it also works for KubeRay's kinds before their CRDs exist."""
+        return self._client.resource(_VERSIONS.get(kind, "v1"), kind, plural(kind), bool(namespace))
 
-        host, given = self._configuration.host, {key: value for key, value in query.items() if value is not None}
-        kind = "application/apply-patch+yaml" if method == "PATCH" else "application/json"
-        data = None if body is None else json.dumps(body, ensure_ascii=False).encode()
-        for pause in (*_PAUSES, None):
-            headers = {"Accept": accept, "Content-Type": kind, "User-Agent": MANAGER, **self._authorization()}
-            try:
-                url = f"{host}{path}?{urlencode(given)}"
-                answer = self._pool.request(method, url, body=data, headers=headers, timeout=30, retries=False)
-            except HTTPError as error:
-                if pause is None or "timed out" in str(error) or "CERTIFICATE" in str(error):
-                    raise ApiError(f"Kubernetes does not answer at {host} (context {self.context}): {error}") from None
-            else:
-                if answer.status < 300:
-                    return answer.data
-                # An unknown field, and a log that cannot be had, are answered with 500 too.
-                lasting = b"typed patch" in answer.data or path.endswith("/log")
-                if pause is None or lasting or answer.status not in (429, 500, 502, 503, 504):
-                    break
-            time.sleep(pause or 0)
-        raise self._refusal(answer.status, answer.data)
+    def _pod_path(self, pod: Object) -> str:
+        meta = pod["metadata"]
+        return str(self._resource("Pod", meta["namespace"]).path(meta["name"], meta["namespace"]))
 
-    def _refusal(self, status: int, data: bytes) -> ApiError:
+    def _error(self, status: int, text: str) -> ApiError:
+        if not status:
+            host = self._configuration.host
+            return ApiError(f"Kubernetes does not answer at {host} (context {self.context}): {text}")
         try:
-            message = json.loads(data)["message"]
+            message = json.loads(text)["message"]
         except (ValueError, KeyError, TypeError):
-            message = data.decode(errors="replace").strip()[:300]
+            message = text.strip()[:300]
         if status == 401:
             return ApiError(f"Kubernetes refuses the login of the context {self.context}. Log in again.", status)
         if status == 403 and " cannot " in message:
@@ -155,15 +148,17 @@ class Api:
         return ApiError(f"Kubernetes answers {status}: {message}", status)
 
     def read(self, path: str, **options: Any) -> Object | None:
-        try:
-            return dict(json.loads(self.send("GET", path, **options)))
-        except ApiError as error:
-            if error.status != 404:
-                raise
+        with _ignoring(404):
+            return dict(self._client.request("GET", path, serializer=_plain, **options))
         return None
 
     def get(self, kind: str, name: str, namespace: str | None = None) -> Object | None:
-        return self.read(_path(kind, name, namespace))
+        return self.read(self._resource(kind, namespace).path(name, namespace))
+
+    def _items(self, resource: Any, namespace: str | None, names_only: bool, **selectors: str | None) -> list[Object]:
+        headers = {"Accept": _NAMES_ONLY} if names_only else {}
+        found = self.read(resource.path(namespace=namespace), header_params=headers, **selectors)
+        return [{**item, "kind": resource.kind} for item in (found or {}).get("items") or ()]
 
     def list(
         self,
@@ -174,65 +169,60 @@ class Api:
         names_only: bool = False,
     ) -> list[Object]:
         """Empty for a kind that the server does not know. With `names_only`, each has only its metadata."""
-        accept = _NAMES_ONLY if names_only else "application/json"
-        found = self.read(_path(kind, None, namespace), accept=accept, labelSelector=labels, fieldSelector=fields)
-        return [{**item, "kind": kind} for item in (found or {}).get("items") or ()]
+        resource = self._resource(kind, namespace)
+        return self._items(resource, namespace, names_only, label_selector=labels, field_selector=fields)
 
     def apply(self, manifest: Object, dry_run: bool = False) -> Object:
         """Server-side, and strict about unknown fields."""
-        path = _path(manifest["kind"], manifest["metadata"]["name"], manifest["metadata"].get("namespace"))
-        query = {"fieldManager": MANAGER, "force": "true", "fieldValidation": "Strict"}
+        name, namespace = manifest["metadata"]["name"], manifest["metadata"].get("namespace")
+        # The server reads this as YAML, which refuses the escapes that the library would write for an emoji.
+        body = json.dumps(manifest, ensure_ascii=False).encode()
+        query = [("fieldValidation", "Strict"), *([("dryRun", "All")] if dry_run else [])]
+        options = {"field_manager": MANAGER, "force_conflicts": True, "query_params": query, "serializer": _plain}
         try:
-            return dict(json.loads(self.send("PATCH", path, manifest, dryRun="All" if dry_run else None, **query)))
+            return dict(self._resource(manifest["kind"], namespace).server_side_apply(body, name, namespace, **options))
         except ApiError as error:
             raise type(error)(f"{title(manifest)} cannot be applied. {error}", error.status) from None
 
     def delete(self, item: Mapping[str, Any]) -> None:
         """With its uid, nothing that has taken its name since is deleted."""
-        meta = item["metadata"]
+        meta, namespace = item["metadata"], item["metadata"].get("namespace")
         options = {"propagationPolicy": "Background", "preconditions": {"uid": meta.get("uid")}}
-        try:
-            self.send("DELETE", _path(item["kind"], meta["name"], meta.get("namespace")), options)
-        except ApiError as error:
-            if error.status not in (404, 409):
-                raise
+        with _ignoring(404, 409):
+            self._resource(item["kind"], namespace).delete(meta["name"], namespace, options, serializer=_plain)
+
+    def _review(self, kind: str, body: Object) -> Object:
+        manifest = {"apiVersion": _VERSIONS[kind], "kind": kind, **body}
+        return dict(self._resource(kind, None).create(manifest, serializer=_plain)["status"])
 
     def may(self, verb: str, kind: str, namespace: str | None = None, subresource: str = "") -> bool:
         group = _VERSIONS.get(kind, "").partition("/")[0]
         asked = {"verb": verb, "group": group, "resource": plural(kind), "subresource": subresource}
         review = {"spec": {"resourceAttributes": {**asked, "namespace": namespace}}}
-        answer = self.send("POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)
-        return bool(json.loads(answer)["status"]["allowed"])
+        return bool(self._review("SelfSubjectAccessReview", review)["allowed"])
 
     def user(self) -> str:
         """Who the server takes the caller for. Empty before Kubernetes 1.28, and where it will not tell."""
-        try:
-            answer = self.send("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
-        except ApiError as error:
-            if error.status not in (403, 404):
-                raise
-            return ""
-        return str(json.loads(answer)["status"]["userInfo"].get("username", ""))
+        with _ignoring(403, 404):
+            return str(self._review("SelfSubjectReview", {})["userInfo"].get("username", ""))
+        return ""
 
     def log(self, pod: Object, container: str, **query: Any) -> bytes:
-        path = _path("Pod", pod["metadata"]["name"], pod["metadata"]["namespace"])
-        return bytes(self.send("GET", f"{path}/log", container=container, **query))
+        given = [(key, value) for key, value in {"container": container, **query}.items() if value is not None]
+        return bytes(self._client.request("GET", f"{self._pod_path(pod)}/log", query_params=given, serialize=False))
 
     def contents(self, namespace: str) -> Iterator[Object]:
         """The metadata of everything in a namespace, of whatever kind."""
-        groups = (self.read("/apis") or {}).get("groups", ())
-        for root in ("/api/v1", *(f"/apis/{group['preferredVersion']['groupVersion']}" for group in groups)):
-            for resource in (self.read(root) or {}).get("resources", ()):
-                if resource["namespaced"] and {"list", "delete"} <= set(resource["verbs"]):
-                    found = self.read(f"{root}/namespaces/{namespace}/{resource['name']}", accept=_NAMES_ONLY)
-                    yield from ({**item, "kind": resource["kind"]} for item in (found or {}).get("items") or ())
+        for resource in self._client.discover(os.path.join(self.private, "discovery.json")):
+            if resource.namespaced and {"list", "delete"} <= set(resource.verbs):
+                yield from self._items(resource, namespace, names_only=True)
 
     def forward(self, pod: Object, port: int) -> Any:
         """One connection to a pod's port, as the library's PortForward."""
         from kubernetes.client.exceptions import ApiException
         from kubernetes.stream import ws_client
 
-        url = self._configuration.host + _path("Pod", pod["metadata"]["name"], pod["metadata"]["namespace"])
+        url = self._configuration.host + self._pod_path(pod)
         headers = {**self._authorization(), **_STREAMS}
         try:
             return ws_client.portforward_call(
@@ -241,10 +231,10 @@ class Api:
         except ApiException as error:
             raise _no_stream(pod, "portforward", str(error.reason)) from None
 
-    def execute(self, pod: Object, command: Sequence[str], given: bytes, output: IO[bytes], patience: float) -> None:
+    def execute(self, pod: Object, command: Sequence[str], given: bytes, output: IO[bytes], timeout: float) -> None:
         """Run a command in the pod's first container, and write its standard output to `output` as it comes.
 
-        The command must read `given`, its standard input, before it writes much. It may be silent for `patience`
+        The command must read `given`, its standard input, before it writes much. It may be silent for `timeout`
         seconds. The server logs the command's words, so secrets belong in `given`.
         """
         from kubernetes.stream import ws_client
@@ -252,7 +242,7 @@ class Api:
         words = ["sh", "-c", f'head -c {len(given)} | "$@"', "sh", *command]
         query = [("container", pod["spec"]["containers"][0]["name"]), ("command", words)]
         query += [(stream, "true") for stream in ("stdin", "stdout", "stderr")]
-        url = self._configuration.host + _path("Pod", pod["metadata"]["name"], pod["metadata"]["namespace"])
+        url = self._configuration.host + self._pod_path(pod)
         try:
             link = ws_client.create_websocket(
                 self._configuration,
@@ -262,17 +252,17 @@ class Api:
         except Exception as error:
             raise _no_stream(pod, "exec", str(error)) from None
         try:
-            link.settimeout(patience)
-            status, errors = _converse(link, given, output)
+            link.settimeout(timeout)
+            status, errors = _exchange(link, given, output)
         finally:
             link.shutdown()
         if status.get("status") != "Success":
-            told = errors.decode(errors="replace").strip() if status.get("reason") == "NonZeroExitCode" else ""
+            stderr = errors.decode(errors="replace").strip() if status.get("reason") == "NonZeroExitCode" else ""
             why = status.get("message") or "The connection broke off."
-            raise ApiError(told or f"A command in {title(pod)} failed. {why}")
+            raise ApiError(stderr or f"A command in {title(pod)} failed. {why}")
 
 
-def _converse(link: Any, given: bytes, output: IO[bytes]) -> tuple[Object, bytes]:
+def _exchange(link: Any, given: bytes, output: IO[bytes]) -> tuple[Object, bytes]:
     """The command's Status, which is missing if the connection broke, and the end of its standard error.
 
     The library's own client would hold in memory whatever arrives faster than it is read.
