@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import shlex
-from collections.abc import Mapping
 from pathlib import Path
-from types import ModuleType
 
 from .._core import providers
 from .._core.settings import Settings
@@ -20,11 +18,13 @@ from .._system.system import HostError
 from .._system.units import Unit
 
 _MODULES = (main, hooks, metadata, notice, raylets, watcher, config, gcs, processes, proxies, watch)
+# These are imported with this file, because a worker's bundle holds only what the head has imported.
+_CLOUDS = providers.each("eviction")
 
 
-def _source(clouds: Mapping[str, ModuleType]) -> str:
+def _source() -> str:
     """The cloud that the firmware names. No metadata address is called to find out."""
-    for cloud, reader in clouds.items():
+    for cloud, reader in _CLOUDS.items():
         name, start = reader.FIRMWARE
         with contextlib.suppress(OSError):
             if Path("/sys/class/dmi/id", name).read_text().startswith(start):
@@ -49,9 +49,8 @@ def install(settings: Settings, changes: Changes) -> None:
         raise HostError(
             f"ray_eviction_unit is {foreign_unit!r}, and this host has no such unit. Name the one that runs Ray."
         )
-    clouds = providers.each("eviction")
     content = {
-        "source": settings["eviction_source"] or _source(clouds),
+        "source": settings["eviction_source"] or _source(),
         "url": settings["eviction_metadata_url"],
         "notice_seconds": settings["eviction_notice_seconds"] or 30,
         "hooks": settings["eviction_hooks"],
@@ -64,7 +63,7 @@ def install(settings: Settings, changes: Changes) -> None:
     }
     path, program = layout.config / "eviction.json", layout.software / "eviction"
     command = shlex.join([base_python(), "-IBS", str(program), str(path)])
-    stale = programs.install(program, (*_MODULES, *clouds.values()), changes)
+    stale = programs.install(program, (*_MODULES, *_CLOUDS.values()), changes)
     stale |= changes.write(path, to_json(content), 0o600, show=False)
     changes.write(layout.software / "evict", f'#!/bin/sh\n{SIGNATURE}\nexec {command} evict "$@"\n', 0o755)
     units.keep_running(layout.side_unit("eviction"), _unit(layout, command), stale, changes)

@@ -45,16 +45,26 @@ def test_the_cloud_has_its_inventory_plugin_role_and_requirements(provider):
         assert (ROOT / path.format(provider)).is_file()
 
 
-def test_loading_every_provider_imports_no_library():
-    code = """
+def run_alone(code):
+    """The words that this prints in a Python that has our host code and no site-packages."""
+    start = """
 import sys, types
 sys.modules["rayfleet"] = package = types.ModuleType("rayfleet")
 package.__path__ = [sys.argv[1]]
-from rayfleet._core import providers
-print(*(module.PROVIDER.name for module in providers.each("provider").values()))
 """
-    without_site_packages = [sys.executable, "-IS", "-c", code, ROOT / "plugins/module_utils"]
-    assert subprocess.check_output(without_site_packages, text=True).split() == list(providers.TITLES)
+    command = [sys.executable, "-IS", "-c", start + code, ROOT / "plugins/module_utils"]
+    return subprocess.check_output(command, text=True).split()
+
+
+def test_loading_every_provider_imports_no_library():
+    code = "from rayfleet._core import providers as p; print(*(m.PROVIDER.name for m in p.each('provider').values()))"
+    assert run_alone(code) == list(providers.TITLES)
+
+
+def test_a_workers_bundle_has_each_clouds_eviction_notices():
+    code = "from rayfleet._bootstrap import bundle; import io, zipfile"
+    files = run_alone(f"{code}; print(*zipfile.ZipFile(io.BytesIO(bundle.build())).namelist())")
+    assert {f"rayfleet/_{name}/eviction.py" for name in providers.TITLES} < set(files)
 
 
 def test_a_head_is_sent_its_own_cloud_only_and_a_node_each_clouds_eviction_notices(provider):
