@@ -54,8 +54,8 @@ SUITES = {
     "daily": tests("--hosts 3 --baked", "e2e/hosts/test_daily.py"),
     **{f"{name}-contract": contract(name) for name in TARGETS},
     "guard": tests("--hosts 3 --baked", "e2e/hosts/test_guard.py"),
-    "upgrade": tests("--hosts 3 --baked", "upgrade"),
-    "gcp-upgrade": tests("--cloud gcp --baked", "upgrade"),
+    "upgrade": tests("--hosts 2 --baked", "upgrade/test_on_hosts.py"),
+    "gcp-upgrade": tests("--cloud gcp --baked", "upgrade/test_on_a_cloud.py"),
 }
 # `make test-full` adds these, and the tests that are marked `full`.
 MORE = {
@@ -78,7 +78,7 @@ MORE = {
     },
     **{f"{cloud}-daily": tests(f"--cloud {cloud} --baked", "e2e/cloud/test_daily.py") for cloud in CLOUDS},
     **{f"{cloud}-guard": tests(f"--cloud {cloud} --baked", "e2e/cloud/test_guard.py") for cloud in CLOUDS},
-    "azure-upgrade": tests("--cloud azure --baked", "upgrade"),
+    "azure-upgrade": tests("--cloud azure --baked", "upgrade/test_on_a_cloud.py"),
     "versions": [*PYTEST, "tests/versions"],
     "slurm-slices": tests("--slurm --baked", "e2e/slurm/test_slices.py"),
     "rootless": tests("--hosts 2 --baked", "e2e/hosts/sharing/test_rootless.py"),

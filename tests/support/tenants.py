@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from lab import api
-from ssh_cluster import SHARED, Cluster, run, sh
+from ssh_cluster import SHARED, Cluster, sh
 
 HOSTS = ("head", "worker1")
 # Each node runs a task, which stays until every job of `party` has come this far.
@@ -88,10 +88,3 @@ def add_user(name, home, linger=True):
         sh(host, f"cp -r ~lab/.ssh '{home}'; chown -R {name}: '{home}'")
         if linger:
             sh(host, f"loginctl enable-linger {name}")
-
-
-def release(folder):
-    run(["git", "archive", "--output", folder / "old.tar", "ba0120e"])
-    (folder / "old").mkdir()
-    run(["tar", "-xf", "../old.tar"], cwd=folder / "old")
-    return folder / "old"

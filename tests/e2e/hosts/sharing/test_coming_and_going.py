@@ -1,12 +1,12 @@
-"""A tenant beside a cluster of release 0.1.0, inside `tests/lab/run --hosts 2 --baked`. This needs the git history."""
+"""A tenant beside a cluster that has no claim, inside `tests/lab/run --hosts 2 --baked`."""
 
 import signal
 import subprocess
 
 import pytest
 from lab import api
-from ssh_cluster import BUILT, ROOT, address, can_connect, close_connections, run, sh, until
-from tenants import HOSTS, Tenant, raylets, release, traces
+from ssh_cluster import BUILT, ROOT, address, can_connect, close_connections, sh, until
+from tenants import HOSTS, Tenant, raylets, traces
 
 pytestmark = pytest.mark.full
 
@@ -15,11 +15,12 @@ pytestmark = pytest.mark.full
 def pair(tmp_path_factory):
     folder = tmp_path_factory.mktemp("generations")
     old = Tenant(folder, "elder", ["head"])
-    run(old.command("up"), cwd=release(folder))
+    old.up()
+    sh("head", "rm /etc/rayfleet/elder/claim.json")
     return old, Tenant(folder, "young", ["head"], ray_redis=True, ray_firewall=True, ray_memory_limit="3GiB", **BUILT)
 
 
-def test_a_stopped_cluster_of_the_last_release_keeps_its_ports(pair):
+def test_a_stopped_cluster_without_a_claim_keeps_its_ports(pair):
     old, new = pair
     sh("head", "systemctl stop ray-elder")
     assert "ray_port is 6379, and another cluster holds port 6379" in new.up(ok=False, ray_port=6379).text
