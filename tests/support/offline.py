@@ -1,6 +1,8 @@
 """Runs a command with no network and none of the caller's cloud accounts. It needs neither root nor the lab."""
 
 import os
+import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -26,14 +28,21 @@ def namespace():
         return None
 
 
+def _without_namespace(env, folder):
+    """Variables that stop HTTP and SSH, which the product would send to the addresses that a stand-in makes up."""
+    print("This system allows no network namespace, so HTTP and SSH are kept on loopback by settings.", flush=True)
+    if ssh := shutil.which("ssh", path=env["PATH"]):
+        (folder / "ssh").write_text(f'#!/bin/sh\nexec {shlex.quote(ssh)} -4 -b 127.0.0.1 "$@"\n')
+        (folder / "ssh").chmod(0o755)
+    proxies = dict.fromkeys(("http_proxy", "https_proxy"), f"http://{_CLOSED}")
+    return {**proxies, "no_proxy": "localhost,127.0.0.1", "PATH": f"{folder}{os.pathsep}{env['PATH']}"}
+
+
 def call(command, **options):
     """Return the command's exit status."""
-    env = environment.without_accounts(os.environ, _CLOSED)
-    env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env.get('PATH', os.defpath)}"
-    if not (prefix := namespace()):
-        print(
-            "This system allows no network namespace, so HTTP to other machines is sent to a closed port.", flush=True
-        )
-        env.update(dict.fromkeys(("http_proxy", "https_proxy"), f"http://{_CLOSED}"), no_proxy="localhost,127.0.0.1")
     with tempfile.TemporaryDirectory(prefix="home-") as home:
-        return subprocess.call([*(prefix or ()), *command], env={**env, "HOME": home}, **options)
+        env = {**environment.without_accounts(os.environ, _CLOSED), "HOME": home}
+        env["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{env.get('PATH', os.defpath)}"
+        if not (prefix := namespace()):
+            env.update(_without_namespace(env, Path(home)))
+        return subprocess.call([*(prefix or ()), *command], env=env, **options)
