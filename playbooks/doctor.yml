@@ -4,62 +4,57 @@
   vars:
     __ray_command: doctor
 
-- name: Examine a cloud
-  hosts: "{{ 'localhost' if 'rayfleet_cloud' in groups else '!all' }}"
+- name: Examine a cloud's quota
+  hosts: localhost
   gather_facts: false
   tasks:
-    - name: Look at the quota
+    - name: Check the quota
       ansible.builtin.include_tasks: tasks/quota.yml
+      when: rayfleet_cloud is defined
 
-- name: Leave Slurm or Kubernetes to its role
-  hosts: rayfleet_gateway:!ray_head
+- name: Examine each host
+  hosts: ray_head:ray_workers
   gather_facts: false
+  # The head goes first, since a cloud's workers are reached over its connection.
+  serial: [1, 100%]
+  any_errors_fatal: true
   tasks:
-    - name: Do it the scheduler's way
-      ansible.builtin.include_role:
-        name: rayfleet.cluster.ray_{{ rayfleet_scheduler }}
-        tasks_from: doctor
-        rolespec_validate: false
+    - name: Read the settings
+      ansible.builtin.import_tasks: tasks/settings.yml
 
-- name: Examine the cluster
+    - name: Measure the host
+      rayfleet.cluster.ray_node_info:
+        gather: checkup
+        settings: "{{ __ray.settings }}"
+      become: "{{ __ray.become }}"
+      register: __ray_checkup
+
+- name: Try the ports between the hosts
   hosts: ray_head:ray_workers
   gather_facts: false
   tasks:
-    - name: Read the settings
-      rayfleet.cluster.ray_settings:
-      register: __ray
-      any_errors_fatal: true
-
-    # The head goes first, since a cloud's workers are reached over its connection.
-    - name: Look at the head
-      rayfleet.cluster.ray_doctor:
-        settings: "{{ __ray.settings }}"
-      become: "{{ __ray.become }}"
-      register: __ray_head_look
-      when: __ray.settings.role == 'head'
-
-    - name: Look at the workers
-      rayfleet.cluster.ray_doctor:
-        settings: "{{ __ray.settings }}"
-      become: "{{ __ray.become }}"
-      register: __ray_worker_look
-      when: __ray.settings.role == 'worker'
-
-    - name: Choose whose ports each host tries
-      rayfleet.cluster.ray_doctor:
-        step: pairs
+    - name: Choose the ports that each host tries
+      rayfleet.cluster.ray_port_plan:
+        checkups: __ray_checkup
       run_once: true
-      register: __ray_pairs
+      register: __ray_port_plan
 
-    - name: Try the ports between the hosts
-      rayfleet.cluster.ray_doctor:
-        step: ports
-        peers: "{{ __ray_pairs.pairs[inventory_hostname] }}"
-      register: __ray_ports
-      when: __ray_pairs.pairs.get(inventory_hostname, []) | length > 0
+    - name: Connect to those ports
+      rayfleet.cluster.ray_node_info:
+        gather: ports
+        ports: "{{ __ray_port_plan.ports[inventory_hostname] }}"
+      register: __ray_port_check
+      when: inventory_hostname in __ray_port_plan.ports
 
-    - name: Explain what is wrong
+- name: Report what is wrong
+  # localhost reports for a cloud that has no VMs yet.
+  hosts: ray_head:ray_workers:rayfleet_gateway:localhost
+  gather_facts: false
+  tasks:
+    - name: List the findings
       rayfleet.cluster.ray_doctor:
-        step: report
-        quota: "{{ hostvars.localhost.__ray_quota | default({}) }}"
+        settings: "{{ __ray.settings | default(omit) }}"
+        checkups: __ray_checkup
+        port_checks: __ray_port_check
+        quota: __ray_quota
       run_once: true

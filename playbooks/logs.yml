@@ -4,42 +4,30 @@
   vars:
     __ray_command: logs
 
-- name: Leave Slurm or Kubernetes to its role
-  hosts: rayfleet_gateway:!ray_head
-  gather_facts: false
-  tasks:
-    - name: Do it the scheduler's way
-      ansible.builtin.include_role:
-        name: rayfleet.cluster.ray_{{ rayfleet_scheduler }}
-        tasks_from: logs
-        rolespec_validate: false
-
-- name: Gather the logs
+- name: Gather each host's logs
   hosts: ray_head:ray_workers
   gather_facts: false
+  # The head goes first, since a cloud's workers are reached over its connection.
+  serial: [1, 100%]
   tasks:
     - name: Read the settings
-      rayfleet.cluster.ray_settings:
-      register: __ray
+      ansible.builtin.import_tasks: tasks/settings.yml
 
-    # The head goes first, since a cloud's workers are reached over its connection.
-    - name: Ask the head
-      rayfleet.cluster.ray_logs:
+    - name: Fetch the logs
+      rayfleet.cluster.ray_node_info:
+        gather: logs
         settings: "{{ __ray.settings }}"
       become: "{{ __ray.become }}"
-      any_errors_fatal: true
-      register: __ray_head_logs
-      when: __ray.settings.role == 'head'
+      register: __ray_logs
+      when: __ray.settings.logs_follow is none
 
-    - name: Ask the workers
+- name: Bundle or follow the logs
+  hosts: ray_head:ray_workers:rayfleet_gateway
+  gather_facts: false
+  tasks:
+    - name: Write one bundle without secrets, or show ray_logs_follow
       rayfleet.cluster.ray_logs:
-        settings: "{{ __ray.settings }}"
-      become: "{{ __ray.become }}"
-      register: __ray_worker_logs
-      when: __ray.settings.role == 'worker'
-
-    - name: Write one bundle, without secrets
-      rayfleet.cluster.ray_logs:
-        settings: "{{ __ray.settings }}"
-        gathered: [__ray_head_logs, __ray_worker_logs]
+        settings: "{{ __ray.settings | default(omit) }}"
+        node_logs: __ray_logs
+      become: "{{ __ray.become | default(omit) }}"
       run_once: true

@@ -4,44 +4,39 @@
   vars:
     __ray_command: status
 
-- name: Leave Slurm or Kubernetes to its role
-  hosts: rayfleet_gateway:!ray_head
-  gather_facts: false
-  tasks:
-    - name: Do it the scheduler's way
-      ansible.builtin.include_role:
-        name: rayfleet.cluster.ray_{{ rayfleet_scheduler }}
-        tasks_from: status
-        rolespec_validate: false
-
-- name: Show every cluster on the hosts
-  hosts: "{{ 'ray_head:ray_workers' if hostvars.localhost.ray_all_clusters | default(false, true) | bool else '!all' }}"
+- name: Show the cluster's nodes
+  hosts: ray_head:rayfleet_gateway
   gather_facts: false
   tasks:
     - name: Read the settings
-      rayfleet.cluster.ray_settings:
-      register: __ray
+      ansible.builtin.import_tasks: tasks/settings.yml
 
-    - name: Ask each host
-      rayfleet.cluster.ray_clusters:
+    - name: List the nodes
+      rayfleet.cluster.ray_status:
+        settings: "{{ __ray.settings | default(omit) }}"
+        workers: "{{ groups.ray_workers | default([]) }}"
+      become: "{{ __ray.become | default(omit) }}"
+      when: not ray_all_clusters | default(false, true) | bool
+
+- name: Show every cluster on the hosts
+  hosts: ray_head:ray_workers
+  gather_facts: false
+  tasks:
+    - name: Stop here unless ray_all_clusters is set
+      ansible.builtin.meta: end_play
+      when: not ray_all_clusters | default(false, true) | bool
+
+    - name: Read the settings
+      ansible.builtin.import_tasks: tasks/settings.yml
+
+    - name: Gather each host's clusters
+      rayfleet.cluster.ray_node_info:
+        gather: clusters
       become: "{{ __ray.become }}"
       register: __ray_clusters
 
-    - name: List them
-      rayfleet.cluster.ray_clusters:
-        gathered: __ray_clusters
-      run_once: true
-
-- name: Show the cluster's nodes
-  hosts: "{{ '!all' if hostvars.localhost.ray_all_clusters | default(false, true) | bool else 'ray_head' }}"
-  gather_facts: false
-  tasks:
-    - name: Read the settings
-      rayfleet.cluster.ray_settings:
-      register: __ray
-
-    - name: Ask the head
+    - name: List the clusters
       rayfleet.cluster.ray_status:
         settings: "{{ __ray.settings }}"
-        workers: "{{ groups.ray_workers | default([]) }}"
-      become: "{{ __ray.become }}"
+        clusters: __ray_clusters
+      run_once: true

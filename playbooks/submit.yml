@@ -4,28 +4,17 @@
   vars:
     __ray_command: submit
 
-- name: Leave Slurm or Kubernetes to its role
-  hosts: rayfleet_gateway:!ray_head
-  gather_facts: false
-  tasks:
-    - name: Do it the scheduler's way
-      ansible.builtin.include_role:
-        name: rayfleet.cluster.ray_{{ rayfleet_scheduler }}
-        tasks_from: submit
-        rolespec_validate: false
-
 - name: Run, list or stop jobs
-  hosts: ray_head
+  hosts: ray_head:rayfleet_gateway
   gather_facts: false
   tasks:
     - name: Read the settings
-      rayfleet.cluster.ray_settings:
-      register: __ray
+      ansible.builtin.import_tasks: tasks/settings.yml
 
-    - name: Ask the head
+    - name: Call the Jobs API
       rayfleet.cluster.ray_job:
-        settings: "{{ __ray.settings }}"
-        entrypoint: "{{ ray_entrypoint | default(none) }}"
-        runtime_env: "{{ ray_runtime_env | default(none) }}"
+        settings: "{{ __ray.settings | default(omit) }}"
+        entrypoint: "{{ ray_entrypoint | default(omit) }}"
+        runtime_env: "{{ ray_runtime_env | default(omit) }}"
         stream: true
-      become: "{{ __ray.become }}"
+      become: "{{ __ray.become | default(omit) }}"

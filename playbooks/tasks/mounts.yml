@@ -10,10 +10,9 @@
 - name: Probe the hosts
   ansible.builtin.import_role:
     name: rayfleet.cluster.ray_host
-    rolespec_validate: false
+    tasks_from: preflight
 
 - name: Update the code on each node
   ansible.builtin.import_role:
     name: rayfleet.cluster.ray_env
     tasks_from: code
-    rolespec_validate: false

@@ -6,17 +6,29 @@ DOCUMENTATION = """
 module: ray_connect
 short_description: Connect this machine to a cluster
 description:
-  - Runs on the head. Writes C(env), C(ssh_config), C(shell) and the tokens to C(ray_state_dir), and opens a tunnel.
+  - Opens a tunnel, and writes C(env), the tokens and what a shell on the head needs to C(ray_state_dir).
   - With the setting C(ray_disconnect), only closes the tunnel.
 author:
   - The rayfleet maintainers
 extends_documentation_fragment:
   - rayfleet.cluster.host
-  - rayfleet.cluster.host.settings
+  - rayfleet.cluster.command
 """
 
 EXAMPLES = """
-- name: Connect this machine to a cluster
+- name: Read the settings
+  rayfleet.cluster.ray_settings:
+  register: node
+
+- name: Open the tunnel
   rayfleet.cluster.ray_connect:
-    settings: "{{ __ray.settings }}"
+    settings: "{{ node.settings }}"
+  become: "{{ node.become }}"
+"""
+
+RETURN = """
+dashboard:
+  description: The dashboard's URL on the controller.
+  returned: when a tunnel is open
+  type: str
 """

@@ -4,34 +4,42 @@ from __future__ import annotations
 
 DOCUMENTATION = """
 module: ray_doctor
-short_description: Look for what is wrong with a cluster
+short_description: Report what is wrong with a cluster
 description:
-  - Changes nothing. Each step registers what the next ones read; see the playbook C(doctor).
+  - Run it once. It changes nothing, and fails if it finds a problem.
 author:
   - The rayfleet maintainers
 options:
-  step:
+  checkups:
     description:
-      - V(look) at a host, choose V(pairs) of hosts, try a host's way to the V(ports) of its peers, or V(report).
+      - For V(hosts), the variable in which each has registered the V(checkup) of M(rayfleet.cluster.ray_node_info).
     type: str
-    choices: [look, pairs, ports, report]
-    default: look
-  settings:
-    description: For V(look), the host's settings, as M(rayfleet.cluster.ray_settings) returns them.
-    type: dict
-  peers:
-    description: For V(ports), the hosts to try.
-    type: list
-    elements: str
+  port_checks:
+    description: For V(hosts), the variable in which each has registered that module's V(ports).
+    type: str
   quota:
-    description: For V(report), the result of a cloud's look at its quota.
-    type: dict
+    description: On a cloud, the variable in which localhost has registered the check of the quota.
+    type: str
 extends_documentation_fragment:
   - rayfleet.cluster.host
+  - rayfleet.cluster.command
 """
 
 EXAMPLES = """
-- name: Look for what is wrong with a cluster
+- name: Read the settings
+  rayfleet.cluster.ray_settings:
+  register: node
+
+- name: Examine each host
+  rayfleet.cluster.ray_node_info:
+    gather: checkup
+    settings: "{{ node.settings }}"
+  become: "{{ node.become }}"
+  register: examined
+
+- name: Report the findings
   rayfleet.cluster.ray_doctor:
-    settings: "{{ __ray.settings }}"
+    settings: "{{ node.settings }}"
+    checkups: examined
+  run_once: true
 """

@@ -6,8 +6,9 @@ DOCUMENTATION = """
 module: ray_guard
 short_description: Fail if a run would end running work or delete results
 description:
-  - Run it on the head, before the change. It names the jobs, and with C(ray_force) it does not fail.
+  - Run it before the change. It names the jobs, and with C(ray_force) it does not fail.
   - If the change deletes the head's disk, it first fetches what jobs wrote to C(ray_outputs_dir).
+  - On a cloud, O(settings) may be left out.
 author:
   - The rayfleet maintainers
 options:
@@ -17,22 +18,24 @@ options:
       - C(change) says it in words. C(nodes) lists the workers that go, if the head stays.
     type: dict
     required: true
-  settings:
-    description: The result of M(rayfleet.cluster.ray_settings). A cloud's cluster needs none.
-    type: dict
 extends_documentation_fragment:
   - rayfleet.cluster.host
+  - rayfleet.cluster.command
 """
 
 EXAMPLES = """
+- name: Read the settings
+  rayfleet.cluster.ray_settings:
+  register: node
+
 - name: Leave a busy cluster alone
   rayfleet.cluster.ray_guard:
-    settings: "{{ __ray.settings }}"
+    settings: "{{ node.settings }}"
     disruption:
       change: This run reboots the hosts
   delegate_to: "{{ groups.ray_head[0] }}"
   run_once: true
-  become: true
+  become: "{{ node.become }}"
 """
 
 RETURN = """

@@ -23,14 +23,19 @@ options:
     default: false
 extends_documentation_fragment:
   - rayfleet.cluster.host
-  - rayfleet.cluster.host.settings
+  - rayfleet.cluster.command
 """
 
 EXAMPLES = """
+- name: Read the settings
+  rayfleet.cluster.ray_settings:
+  register: node
+
 - name: Run a job and show its output
   rayfleet.cluster.ray_job:
-    settings: "{{ __ray.settings }}"
-    entrypoint: "python train.py"
+    settings: "{{ node.settings }}"
+    entrypoint: python --version
+  become: "{{ node.become }}"
 """
 
 RETURN = """

@@ -6,23 +6,33 @@ DOCUMENTATION = """
 module: ray_status
 short_description: List a cluster's nodes
 description:
-  - Runs on the head and talks to no other host. Prints a table, and writes status.json on the controller.
+  - Prints a table, and writes status.json on the controller. It logs in to no worker.
   - Also shows recent evictions, lost nodes and scaling decisions, with their reasons.
 author:
   - The rayfleet maintainers
 options:
   workers:
-    description: The inventory's workers. Those that Ray does not know are listed as missing.
+    description: For V(hosts), the inventory's workers. Those that Ray does not know are listed as missing.
     type: list
     elements: str
     default: []
+  clusters:
+    description:
+      - The variable in which each host has registered the V(clusters) of M(rayfleet.cluster.ray_node_info).
+      - With it, those clusters are listed in place of the nodes, and written to clusters.json.
+    type: str
 extends_documentation_fragment:
   - rayfleet.cluster.host
-  - rayfleet.cluster.host.settings
+  - rayfleet.cluster.command
 """
 
 EXAMPLES = """
-- name: List a cluster's nodes
+- name: Read the settings
+  rayfleet.cluster.ray_settings:
+  register: node
+
+- name: List the nodes
   rayfleet.cluster.ray_status:
-    settings: "{{ __ray.settings }}"
+    settings: "{{ node.settings }}"
+  become: "{{ node.become }}"
 """

@@ -11,11 +11,19 @@ author:
   - The rayfleet maintainers
 extends_documentation_fragment:
   - rayfleet.cluster.host
-  - rayfleet.cluster.host.settings
+  - rayfleet.cluster.command
 """
 
 EXAMPLES = """
-- name: Push files to a node, or pull them
+- name: Read the settings
+  rayfleet.cluster.ray_settings:
+  register: node
+  vars:
+    ray_pull: "~/"
+    ray_sync_dest: ~/from-the-head/
+
+- name: Fetch the home of Ray's user
   rayfleet.cluster.ray_sync:
-    settings: "{{ __ray.settings }}"
+    settings: "{{ node.settings }}"
+  become: "{{ node.become }}"
 """

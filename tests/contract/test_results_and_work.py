@@ -1,11 +1,12 @@
 """A job's results are kept, and running work is not ended unasked. The tests run in order, on one cluster."""
 
+import json
 import re
 import shutil
 import time
 
 import pytest
-from ssh_cluster import ROOT
+from ssh_cluster import ROOT, run
 
 # After this long, Ray's task list has written off the method of an actor whose caller has gone.
 WRITTEN_OFF_SECONDS = 65
@@ -60,6 +61,18 @@ def test_running_work_stops_down_and_a_restart_and_is_named(cluster):
         assert "would end these jobs: long." in done.text and "ray_force=true" in done.text
         assert not done.changed
     assert cluster.jobs()["long"] == "RUNNING"
+
+
+def test_the_guard_serves_a_playbook_of_the_user_s_own(cluster, tmp_path):
+    guard = {"settings": "{{ __ray.settings | default(omit) }}", "disruption": {"change": "This play reboots it"}}
+    tasks = [
+        {"ansible.builtin.import_tasks": str(ROOT / "playbooks/tasks/settings.yml")},
+        {"rayfleet.cluster.ray_guard": guard, "become": "{{ __ray.become | default(omit) }}"},
+    ]
+    play = tmp_path / "own.yml"
+    play.write_text(json.dumps([{"hosts": "ray_head:rayfleet_gateway", "gather_facts": False, "tasks": tasks}]))
+    refused = run(["ansible-playbook", play, "-i", cluster.inventory()], ok=False)
+    assert "This play reboots it, which would end these jobs: long." in refused.text
 
 
 def test_status_shows_the_folders_and_clear_deletes_only_those_that_it_may(cluster):

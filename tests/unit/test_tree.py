@@ -21,7 +21,7 @@ LAYERS = [
     *("_core", "_launcher", "_eviction", "_jobs"),
     *("_system", "_env", "_ray", "_sharing", "_node"),
     *("_code", "_image", "_driver", "_jupyter", "_monitoring", "_bootstrap", "_removal"),
-    *("_cloud", "_autoscaler", "_diagnostics", "_slurm", "_calls"),
+    *("_cloud", "_autoscaler", "_diagnostics", "_slurm"),
     *("_azure", "_gcp", "_aks", "_kubernetes"),
 ]
 # What a package may import besides the standard library of Python 3.9.

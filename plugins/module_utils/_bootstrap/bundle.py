@@ -15,6 +15,6 @@ def build() -> bytes:
     sources = {"rayfleet": "", "rayfleet_join": f"from rayfleet.{worker.__name__.removeprefix(root)} import main\n"}
     for name, module in list(sys.modules.items()):
         package, _, leaf = name.removeprefix(root).partition(".")
-        if name.startswith(root) and package != "_calls" and leaf:
+        if name.startswith(root) and leaf:
             sources.update({f"rayfleet.{package}": "", f"rayfleet.{package}.{leaf}": programs.source(module)})
     return programs.archive(sources, f"rayfleet.{server.__name__.removeprefix(root)}")

@@ -1,4 +1,4 @@
-"""What a controller needs to use a node directly: its ports and secrets, and a way to be Ray's user."""
+"""What `connect` needs from the head: its ports, its secrets, and a shell as Ray's user."""
 
 from __future__ import annotations
 
@@ -12,31 +12,15 @@ from .._core.settings import Settings
 from .._env.env import base_python
 from .._launcher import shell, trees
 from .._launcher.config import NodeFile
+from .._ray.dashboard import Dashboard
 from .._system.changes import Changes
 from .._system.layout import SIGNATURE, Layout
 from .._system.programs import source
-from .._system.system import HostError, install_package, run, which
+from .._system.system import HostError, run, which
+from . import ray_user
 
 _START = "import sys; sys.path.insert(0, sys.argv.pop(1)); from node.shell import main; main()"
 _SFTP = ("/usr/lib/openssh/sftp-server", "/usr/libexec/openssh/sftp-server", "/usr/libexec/ssh/sftp-server")
-
-
-def _node(layout: Layout) -> NodeFile:
-    if not (node := layout.node()):
-        raise HostError(f"This host is no node of a cluster named {layout.name}. Run site.yml first.")
-    return node
-
-
-def _as(user: str | None) -> str:
-    """Lines of sh that run "$@" as that user, whoever has logged in."""
-    if not user:
-        return 'exec "$@"\n'
-    name = shlex.quote(user)
-    return (
-        f'[ "$(id -un)" = {name} ] && exec "$@"\n'
-        f'[ "$(id -u)" = 0 ] && exec {which("runuser") or "runuser"} -u {name} -- "$@"\n'
-        f'exec sudo -H -u {name} -- "$@"\n'
-    )
 
 
 def _install_shell(layout: Layout, node: NodeFile, changes: Changes) -> str:
@@ -45,7 +29,9 @@ def _install_shell(layout: Layout, node: NodeFile, changes: Changes) -> str:
     words = shlex.join(map(str, [layout.software / "exec", "-e", "TERM", *start] if contained else start))
     script = f'#!/bin/sh\n{SIGNATURE}\nset -- {words} "${{1-$SSH_ORIGINAL_COMMAND}}"\n'
     changes.write(layout.launcher / "node" / "shell.py", source(shell), show=False)
-    changes.write(layout.launcher / "shell", script + _as("root" if contained else node["user"]), 0o755, show=False)
+    changes.write(
+        layout.launcher / "shell", script + ray_user.exec_as("root" if contained else node["user"]), 0o755, show=False
+    )
     return str(layout.launcher / "shell")
 
 
@@ -79,12 +65,21 @@ def _sshd(layout: Layout, uid: int, script: str, changes: Changes) -> dict[str, 
     }
 
 
-def head(layout: Layout, login_uid: int | None, changes: Changes) -> dict[str, Any]:
-    """The head as it runs, whatever the inventory says today. Without `login_uid`, nobody comes by SSH."""
-    node = _node(layout)
+def prepare(settings: Settings, login_uid: int | None, changes: Changes) -> dict[str, Any]:
+    """Describe the head as it runs, whatever the inventory says today. `login_uid` is None for a local connection."""
+    layout = Layout(settings)
+    dashboard, problem = Dashboard(layout), ""
+    try:
+        dashboard.request("GET", "/api/version")
+    except HostError as error:
+        # A shell is most useful on a head whose Ray is down.
+        problem = str(error)
+    node = dashboard.node.settings
     script = _install_shell(layout, node, changes)
     jupyter = layout.read("jupyter.json")
     return {
+        "problem": problem,
+        "dashboard": "{}:{}".format(*dashboard.address),
         "settings": {
             "auth_mode": node["environment"]["RAY_AUTH_MODE"],
             "dashboard_host": str(node["dashboard_host"]).replace("0.0.0.0", "127.0.0.1"),
@@ -97,36 +92,3 @@ def head(layout: Layout, login_uid: int | None, changes: Changes) -> dict[str, A
         "shell": script,
         "sshd": None if login_uid is None else _sshd(layout, login_uid, script, changes),
     }
-
-
-def mounts_in_dest(settings: Settings, home: str) -> list[str]:
-    """Where ray_sync_delete must not delete."""
-    dest = settings["sync_dest"] or ""
-    path = os.path.join(home, home + dest[1:] if dest.partition("/")[0] == "~" else dest)
-    return trees.mounts_in(os.path.normpath(path)) if settings["sync_delete"] else []
-
-
-def _user(layout: Layout) -> str | None:
-    """After `down`, what was kept is root's or the login's."""
-    user: str | None = layout.node().get("user")
-    return user or ("root" if layout.systemd else None)
-
-
-def as_ray(layout: Layout) -> list[str]:
-    """The words that run a command as Ray's user."""
-    return ["sh", "-c", _as(_user(layout)), "sh"]
-
-
-def for_rsync(layout: Layout, changes: Changes) -> dict[str, Any]:
-    """The `home` of Ray's user, and the `words` that run a command as that user."""
-    # The results that `down` has kept can still be fetched.
-    if not layout.jobs.exists():
-        _node(layout)
-    user = _user(layout)
-    if missing := not which("rsync"):
-        if os.geteuid() != 0:
-            raise HostError("sync needs rsync, and this host has none. Install it.")
-        if changes.note("install rsync"):
-            install_package("rsync")
-    home = pwd.getpwnam(user).pw_dir if user else os.path.expanduser("~")
-    return {"home": home, "words": as_ray(layout), "ready": not (missing and changes.check)}

@@ -105,7 +105,7 @@ def _token_problem(layout: Layout, node: Mapping[str, Any], settings: Settings, 
     return auth.explain(found, "Anybody who reaches it can run code.") if found else ""
 
 
-def look(settings: Settings, ssh_address: str | None) -> dict[str, Any]:
+def measure(settings: Settings, ssh_address: str | None) -> dict[str, Any]:
     began = time.time()
     layout = Layout(settings)
     node = layout.node()

@@ -14,6 +14,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from .._core.settings import Settings
 from .._launcher.config import read_json
 from .._ray.dashboard import Dashboard
 from .._system import tail
@@ -106,9 +107,13 @@ def gather(layout: Layout, budget: int) -> dict[str, Any]:
     return {"archive": base64.b64encode(packed.getvalue()).decode(), "secrets": _secrets(layout, jobs)}
 
 
-def follow(layout: Layout, name: str, position: int) -> dict[str, Any]:
+def of_this_node(settings: Settings) -> dict[str, Any]:
+    return gather(Layout(settings), settings["logs_size"])
+
+
+def follow(settings: Settings, name: str, position: int) -> dict[str, Any]:
     """The next lines of one of Ray's logs. At position 0, its last few."""
-    folder = layout.data / "tmp/session_latest/logs"
+    folder = Layout(settings).data / "tmp/session_latest/logs"
     path = folder / _ALIASES.get(name, name)
     if not position:
         if not path.is_file():

@@ -36,7 +36,7 @@ def losses(records: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     return found[-_KEPT:]
 
 
-def look(settings: Settings) -> dict[str, Any]:
+def read(settings: Settings) -> dict[str, Any]:
     layout = Layout(settings)
     dashboard, scaling = Dashboard(layout), report.look(layout)
     stored = expiry.stored(layout)

@@ -1,4 +1,4 @@
-"""Ray's HTTP API, as seen from the head itself."""
+"""A client of Ray's HTTP API."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import contextlib
 import http.client
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from .._launcher.config import Node
@@ -28,29 +29,27 @@ def records(request: Request, kind: str, state: str = "") -> list[dict[str, Any]
     return list(request("GET", f"/api/v0/{kind}?limit=10000&detail=1{only}")["data"]["result"]["result"])
 
 
-class Dashboard:
-    def __init__(self, layout: Layout) -> None:
-        if layout.node().get("role") != "head":
-            raise HostError(f"This host is not the head of a cluster named {layout.name}. Run site.yml first.")
-        self.layout = layout
-        self.node = Node(str(layout.config))
+class DashboardClient:
+    """`logs` is Ray's log folder, if this machine has it."""
+
+    def __init__(self, address: tuple[str, int], gcs: tuple[str, int], token: str, logs: Path | None = None) -> None:
+        self.address, self.gcs, self.token, self.logs = address, gcs, token, logs
+        self.headers = {"Authorization": f"Bearer {token}"} if token else {}
+
+    def why_unreachable(self) -> str:
+        """What else is known when the dashboard does not answer."""
+        return ""
 
     def request(self, method: str, path: str, body: Any = None) -> Any:
-        settings = self.node.settings
-        host = "127.0.0.1" if settings["dashboard_host"] == "0.0.0.0" else str(settings["dashboard_host"])
-        headers = {"Authorization": f"Bearer {self.node.token}"} if self.node.token else {}
         data = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         try:
-            with contextlib.closing(
-                http.client.HTTPConnection(host, settings["ports"]["dashboard"], timeout=60)
-            ) as link:
-                link.request(method, path, data, headers)
+            with contextlib.closing(http.client.HTTPConnection(*self.address, timeout=60)) as link:
+                link.request(method, path, data, self.headers)
                 answer = link.getresponse()
                 text = answer.read().decode(errors="replace")
         except (OSError, http.client.HTTPException) as error:
-            state = self.layout.launcher_state()
-            detail = f"Its launcher last reported: {state.get('state', 'nothing')}. {state.get('error', '')}"
-            raise HostError(f"The head's dashboard does not answer ({error}). {detail}") from None
+            message = f"The head's dashboard does not answer ({error}). {self.why_unreachable()}"
+            raise HostError(message.strip()) from None
         if answer.status >= 300:
             kind = NotFound if answer.status == 404 else HostError
             raise kind(f"Ray answers {answer.status} to {method} {path}: {text.strip().splitlines()[-1:]}")
@@ -60,9 +59,9 @@ class Dashboard:
         return records(self.request, kind, state)
 
     def _draining(self) -> bytes:
-        """The GCS's answer, in which the draining nodes' ids stand. The HTTP API does not tell."""
-        with contextlib.suppress(OSError), contextlib.closing(Connection(*self.node.settings["head"])) as gcs:
-            return gcs.call("NodeResourceInfoGcsService/GetDrainingNodes", self.node.token)
+        """The GCS's raw answer, which contains the ids of the draining nodes. The HTTP API does not list them."""
+        with contextlib.suppress(OSError), contextlib.closing(Connection(*self.gcs)) as gcs:
+            return gcs.call("NodeResourceInfoGcsService/GetDrainingNodes", self.token)
         return b""
 
     def nodes(self, listed: list[dict[str, Any]] | None = None) -> list[dict[str, Any]]:
@@ -84,3 +83,20 @@ class Dashboard:
                 "error": node.get("state_message") or "",
             }
         return list(latest.values())
+
+
+class Dashboard(DashboardClient):
+    """The dashboard of the head that this host is."""
+
+    def __init__(self, layout: Layout) -> None:
+        if layout.node().get("role") != "head":
+            raise HostError(f"This host is not the head of a cluster named {layout.name}. Run site.yml first.")
+        self.layout, self.node = layout, Node(str(layout.config))
+        settings = self.node.settings
+        host = "127.0.0.1" if settings["dashboard_host"] == "0.0.0.0" else str(settings["dashboard_host"])
+        logs = Path(settings["temp"], "session_latest/logs")
+        super().__init__((host, settings["ports"]["dashboard"]), tuple(settings["head"]), self.node.token, logs)
+
+    def why_unreachable(self) -> str:
+        state = self.layout.launcher_state()
+        return f"Its launcher last reported: {state.get('state', 'nothing')}. {state.get('error', '')}"

@@ -1,4 +1,4 @@
-"""Runs, follows, lists and stops jobs through Ray's Jobs API."""
+"""Runs, follows, lists, stops and clears jobs through Ray's Jobs API, on the head of any target."""
 
 from __future__ import annotations
 
@@ -6,31 +6,89 @@ import contextlib
 import secrets
 import shlex
 import time
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from .._core.settings import Settings
 from .._jobs.runner import OWN_PACKAGE
 from .._jobs.store import RUNNER
 from .._launcher import gcs
 from .._launcher.watch import Connection
 from .._system import tail
 from .._system.changes import Changes
+from .._system.layout import Layout
 from .._system.system import HostError
-from .dashboard import Dashboard, NotFound
-from .job_folders import JobFolders
+from .dashboard import Dashboard, DashboardClient, NotFound
+from .job_folders import JobFolders, on_this_host
 
 ACTIVE = ("PENDING", "RUNNING")
 SUPERVISOR = "_ray_internal_job_actor_"
 _STOP_SECONDS = 120
 
 
+class Head(ABC):
+    """A head's HTTP API and its job folders. Each is reached only when it is first used."""
+
+    changes: Changes
+
+    @property
+    @abstractmethod
+    def dashboard(self) -> DashboardClient: ...
+
+    @property
+    @abstractmethod
+    def folders(self) -> JobFolders: ...
+
+    def running_jobs(self) -> list[str]:
+        try:
+            return _running(self)
+        except HostError:
+            # A full disk may be why Ray does not answer. The head's processes still show which folders are in use.
+            return []
+
+
+class LocalHead(Head):
+    """The head as a host sees it: the head itself, or a login node. `unlisted` are jobs that Ray may not list yet."""
+
+    def __init__(self, layout: Layout, changes: Changes, unlisted: Sequence[str] = ()) -> None:
+        self._layout, self.changes, self._unlisted = layout, changes, unlisted
+
+    @cached_property
+    def dashboard(self) -> Dashboard:
+        return Dashboard(self._layout)
+
+    @cached_property
+    def folders(self) -> JobFolders:
+        return on_this_host(self._layout)
+
+    def running_jobs(self) -> list[str]:
+        if not self._layout.node():
+            return list(self._unlisted)
+        # A login node has no launcher and cannot see the head's processes, so there Ray must answer.
+        return [*(super().running_jobs() if self._layout.launcher_state() else _running(self)), *self._unlisted]
+
+
+def call_here(
+    settings: Settings,
+    unlisted: Sequence[str],
+    changes: Changes,
+    name: str,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+) -> dict[str, Any]:
+    """Call a function of this module with this host's view of the head."""
+    return dict(globals()[name](LocalHead(Layout(settings), changes, unlisted), *args, **kwargs))
+
+
 def _route(job_id: str) -> str:
     return f"/api/jobs/{quote(job_id, safe='')}"
 
 
-def _find(dashboard: Dashboard, job_id: str) -> dict[str, Any]:
+def _find(dashboard: DashboardClient, job_id: str) -> dict[str, Any]:
     try:
         job: dict[str, Any] = dashboard.request("GET", _route(job_id))
     except NotFound:
@@ -66,10 +124,9 @@ def _summary(job: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def submit(
-    dashboard: Dashboard, folders: JobFolders, request: Mapping[str, Any], archive: str | None, key: str = ""
-) -> dict[str, str]:
+def submit(head: Head, request: Mapping[str, Any], archive: str | None, key: str = "") -> dict[str, str]:
     """`archive` is a zip file of the job's working directory. Jobs with the same `key` use the same folder."""
+    dashboard, folders = head.dashboard, head.folders
     job_id = (
         request.get("submission_id") or f"job-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
     )
@@ -90,30 +147,39 @@ def submit(
     except HostError:
         folders.cancel(folder.name)
         raise
+    head.changes.note(f"submit the job {job_id}")
     return {"id": job_id, "folder": folder.path if has_folder or not given else given.removeprefix("local://")}
 
 
-def running(dashboard: Dashboard) -> list[str]:
-    return [job["id"] for job in listing(dashboard) if job["status"] in ACTIVE]
-
-
-def listing(dashboard: Dashboard) -> list[dict[str, Any]]:
+def listing(head: Head) -> dict[str, Any]:
     """Every job, and the other drivers that still run."""
-    jobs = map(_summary, dashboard.request("GET", "/api/jobs/"))
-    return sorted((job for job in jobs if job["submitted"] or job["status"] in ACTIVE), key=lambda job: job["started"])
+    found = map(_summary, head.dashboard.request("GET", "/api/jobs/"))
+    jobs = [job for job in found if job["submitted"] or job["status"] in ACTIVE]
+    return {"jobs": sorted(jobs, key=lambda job: job["started"])}
 
 
-def _output(dashboard: Dashboard, job_id: str, position: int) -> tuple[str, int]:
+def _running(head: Head) -> list[str]:
+    return [job["id"] for job in listing(head)["jobs"] if job["status"] in ACTIVE]
+
+
+def clear(head: Head, job_id: str | None) -> dict[str, Any]:
+    """Delete the folder of one job that has ended, or those of all."""
+    done = head.folders.clear(job_id, head.running_jobs(), head.changes.check)
+    if done.cleared:
+        head.changes.note(f"delete the folders of {', '.join(done.cleared)}")
+    return done._asdict()
+
+
+def _output(dashboard: DashboardClient, job_id: str, position: int) -> tuple[str, int]:
     """The API sends the whole log each time, so it serves only for a driver that runs on a worker."""
-    path = Path(dashboard.node.settings["temp"], "session_latest/logs", f"job-driver-{job_id}.log")
-    if path.is_file():
+    if dashboard.logs and (path := dashboard.logs / f"job-driver-{job_id}.log").is_file():
         return tail.read(path, position)
     return tail.decode(dashboard.request("GET", f"{_route(job_id)}/logs")["logs"].encode()[position:], position)
 
 
-def follow(dashboard: Dashboard, job_id: str, position: int) -> dict[str, Any]:
+def follow(head: Head, job_id: str, position: int) -> dict[str, Any]:
     """The job's next output, as soon as there is some. It is `done` once the job has ended and none is left."""
-    deadline, pause = time.monotonic() + tail.WAIT_SECONDS, 0.1
+    dashboard, deadline, pause = head.dashboard, time.monotonic() + tail.WAIT_SECONDS, 0.1
     while True:
         job = _find(dashboard, job_id)
         ended = job["status"] not in ACTIVE
@@ -125,18 +191,19 @@ def follow(dashboard: Dashboard, job_id: str, position: int) -> dict[str, Any]:
         pause = min(pause * 1.2, 1)
 
 
-def _end_unplaced(dashboard: Dashboard, job_id: str) -> None:
+def _end_unplaced(dashboard: DashboardClient, job_id: str) -> None:
     """Ray passes a stop to the job's supervisor, which never hears it while it waits for a node."""
     for actor in dashboard.listed("actors", "PENDING_CREATION"):
         if actor["name"] == SUPERVISOR + job_id:
-            with contextlib.closing(Connection(*dashboard.node.settings["head"])) as connection:
+            with contextlib.closing(Connection(*dashboard.gcs)) as connection:
                 request = gcs.encode(bytes.fromhex(actor["actor_id"]), True, True)
-                connection.call("ActorInfoGcsService/KillActorViaGcs", dashboard.node.token, request)
+                connection.call("ActorInfoGcsService/KillActorViaGcs", dashboard.token, request)
 
 
-def stop(dashboard: Dashboard, job_id: str, changes: Changes) -> dict[str, Any]:
+def stop(head: Head, job_id: str) -> dict[str, Any]:
+    dashboard = head.dashboard
     job = _find(dashboard, job_id)
-    if job["status"] in ACTIVE and changes.note(f"stop the job {job_id}"):
+    if job["status"] in ACTIVE and head.changes.note(f"stop the job {job_id}"):
         dashboard.request("POST", f"{_route(job_id)}/stop")
         deadline = time.monotonic() + _STOP_SECONDS
         while (job := _find(dashboard, job_id))["status"] in ACTIVE:

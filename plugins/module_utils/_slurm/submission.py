@@ -1,4 +1,4 @@
-"""On the login node: checks a request, builds the environment, submits the job, and takes it all away."""
+"""On the login node: checks a request, builds the environment, submits the job, and removes it."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def _require_plain(what: str, path: Path | str) -> None:
         raise HostError(f"{what} is {str(path)!r}, which Ray or Slurm would misread. Use no spaces, quotes, $ or %.")
 
 
-def _beyond(partition: commands.Partition, settings: Settings) -> str:
+def _exceeded_limit(partition: commands.Partition, settings: Settings) -> str:
     time, nodes, allows = settings["slurm_time"], settings["slurm_nodes"], f"the partition {partition.name} allows"
     if (commands.seconds_of(time or "") or 0) > (commands.seconds_of(partition.time) or math.inf):
         return (
@@ -60,7 +60,7 @@ def _ask_slurm(settings: Settings) -> None:
         raise HostError(f"Slurm refuses `{shlex.join(script.request(settings))}`:\n{tail(done.stderr)}\n{hint}")
     # Most sites accept such a job and never start it. A QOS may lift the limits.
     chosen = [each for each in known if (each.name in asked if asked else each.is_default)]
-    problems = [_beyond(partition, settings) for partition in chosen]
+    problems = [_exceeded_limit(partition, settings) for partition in chosen]
     if problems and all(problems) and not settings["slurm_qos"]:
         raise HostError(f"{problems[0]}, or name a qos that lifts the limit.")
 
@@ -70,7 +70,7 @@ def _protect(settings: Settings, change: str) -> list[str]:
     return guard.decide(disruption, view.running_work(settings, disruption), settings["force"])
 
 
-def _standing(store: Store, wanted: Data, settings: Settings) -> bool:
+def _is_current(store: Store, wanted: Data, settings: Settings) -> bool:
     """Whether the latest job is what is wanted: queued, running, or done with its entrypoint."""
     run, force = store.latest(), settings["force"]
     job = run and commands.find(str(run.folder))
@@ -92,13 +92,19 @@ def _standing(store: Store, wanted: Data, settings: Settings) -> bool:
 
 def check(settings: Settings, wanted: Data, always: bool = False) -> dict[str, Any]:
     """Changes nothing. `wanted` has a fingerprint of each setting that shapes the job."""
+    commands.locate()
     store = Store(settings)
     _require_plain("The cluster's folder", store.root)
     store.require_free()
-    if not always and _standing(store, wanted, settings):
-        return {"standing": True}
+    if not always and _is_current(store, wanted, settings):
+        return {"is_current": True}
     _ask_slurm(settings)
-    found: dict[str, Any] = {"standing": False, "host": env.this_host(), "lock": None, "has_job": bool(store.latest())}
+    found: dict[str, Any] = {
+        "is_current": False,
+        "host": env.this_host(),
+        "lock": None,
+        "has_job": bool(store.latest()),
+    }
     found["has_wheels"] = os.path.isabs(wheels := settings["wheel_dir"] or "") and os.path.isdir(wheels)
     if settings["env_path"]:
         _require_plain(existing_env.setting_of(settings), env.python_of(Layout(settings), settings) or "")
@@ -116,6 +122,7 @@ def prepare(
     conda_channel: str | None,
 ) -> dict[str, Any]:
     """`archive` holds the controller's wheel folder."""
+    commands.locate()
     store = Store(settings)
     if not store.record():
         if not changes.check:
@@ -133,7 +140,7 @@ def prepare(
     return {"python": python}
 
 
-def cancel(run: Run | None, changes: Changes) -> str | None:
+def _cancel(run: Run | None, changes: Changes) -> str | None:
     """Return the job's number once it is gone, if it was there."""
     job = run and commands.find(str(run.folder))
     if not job or not job.active:
@@ -151,7 +158,12 @@ def cancel(run: Run | None, changes: Changes) -> str | None:
     return job.id
 
 
-def _fill(run: Run, request: Data, variables: Data, token: str, program: Data, archive: str | None) -> None:
+def cancel(settings: Settings, changes: Changes) -> None:
+    commands.locate()
+    _cancel(Store(settings).latest(), changes)
+
+
+def _write_run(run: Run, request: Data, variables: Data, token: str, program: Data, archive: str | None) -> None:
     files = {name.replace(".", "/") + (".py" if text else "/__init__.py"): text for name, text in program.items()}
     files["__main__.py"] = "from rayfleet._slurm.program import main\n\nmain()\n"
     files["rayfleet/_launcher/ray_bootstrap_config.yaml"] = "{}\n"
@@ -169,15 +181,25 @@ def _fill(run: Run, request: Data, variables: Data, token: str, program: Data, a
 
 
 def submit(
-    settings: Settings, changes: Changes, wanted: Data, python: str, variables: Data, token: str | None, **more: Any
+    settings: Settings,
+    changes: Changes,
+    wanted: Data,
+    python: str,
+    variables: Data,
+    token: str | None,
+    program: Data,
+    index_url: str | None,
+    entry: Data | None,
+    archive: str | None,
 ) -> dict[str, Any]:
-    """`more` has the `program`'s sources, and the `entry` for Ray's Jobs API with its working directory's `archive`."""
+    """`program` has the job's sources, `entry` is for Ray's Jobs API, and `archive` holds its working directory."""
+    commands.locate()
     store = Store(settings)
     with changes.lock(store.root, 0o700):
         # Another run may have submitted it while this one built the environment.
-        if _standing(store, wanted, settings):
+        if _is_current(store, wanted, settings):
             return {}
-        cancel(store.latest(), changes)
+        _cancel(store.latest(), changes)
         run = Run(store.runs / f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(3)}")
         words = ["sbatch", "--parsable", f"--chdir={run.folder}", f"--output={run.log('%j')}", "--open-mode=append"]
         words += [f"--error={run.log('%j')}", *script.options(settings)]
@@ -190,8 +212,8 @@ def submit(
         request = {"settings": {**settings, "storage_path": storage}, "python": python, "wanted": wanted}
         variables = {**activation.variables(settings, python), **variables}
         token = token or secrets.token_hex(32)
-        _fill(run, {**request, "entry": more["entry"]}, variables, token, more["program"], more["archive"])
-        files = job_packages.texts(Layout(settings), settings, more.get("index_url"))
+        _write_run(run, {**request, "entry": entry}, variables, token, program, archive)
+        files = job_packages.texts(Layout(settings), settings, index_url)
         job_packages.write_settings(run.config, files, None, Changes())
         # Before sbatch, so that the job is found even if its answer never arrives.
         store.note(changes, run=run.folder.name)
@@ -205,12 +227,13 @@ def submit(
 
 def remove(settings: Settings, changes: Changes) -> dict[str, Any]:
     """Only what we made goes, by its name. The jobs' output, their results and the checkpoints stay."""
+    commands.locate()
     store, layout = Store(settings), Layout(settings)
     if not store.record():
         return {"cancelled": None, "kept": [], "notes": [], "found": False}
     with changes.lock(store.root, 0o700, if_full=True):
         notes = _protect(settings, guard.REMOVAL)
-        cancelled = cancel(store.latest(), changes)
+        cancelled = _cancel(store.latest(), changes)
         if not changes.check:
             processes.kill_all(str(layout.envs))
         has_results = job_folders.close(layout, changes)

@@ -14,10 +14,11 @@ from typing import Any
 from .._core.settings import Settings
 from .._launcher.config import read_json
 from .._node import auth
-from .._ray import auth_check, busy, guard
+from .._ray import auth_check, busy, guard, job_folders
 from .._ray.dashboard import Dashboard
 from .._ray.guard import Disruption, RunningWork
 from .._system import tail
+from .._system.layout import Layout
 from .._system.system import HostError
 from . import commands
 from .store import ENTRY_ID, Run, Store, layout_at
@@ -27,6 +28,7 @@ _SERVING = ("ready", "notice")
 
 
 def _latest(settings: Settings) -> tuple[Run, str]:
+    commands.locate()
     store = Store(settings)
     run = store.latest()
     if not run:
@@ -68,15 +70,17 @@ def _describe(run: Run, job_id: str, job: commands.Job | None) -> dict[str, Any]
     }
 
 
-def look(settings: Settings, known: list[Any] | None = None, seconds: float = 0) -> dict[str, Any]:
-    """Waits up to `seconds` for the `gist` to differ from `known`. Slurm is asked less often than the job's file."""
+def read(
+    settings: Settings, known: list[Any] | None = None, seconds: float = 0, with_folders: bool = False
+) -> dict[str, Any]:
+    """Waits up to `seconds` for `progress` to differ from `known`. It polls Slurm less than the state file."""
     run, job_id = _latest(settings)
     began = time.monotonic()
     while True:
         state, job = run.state(), commands.find(str(run.folder))
         found = _describe(run, job_id, job)
-        found["gist"] = [found["phase"], job and job.reason if found["phase"] == "queued" else None]
-        if found["gist"] != known or time.monotonic() - began >= seconds:
+        found["progress"] = [found["phase"], job and job.reason if found["phase"] == "queued" else None]
+        if found["progress"] != known or time.monotonic() - began >= seconds:
             break
         again = time.monotonic() + min(1 + (time.monotonic() - began) / 2, 10)
         while time.monotonic() < again and run.state() == state:
@@ -88,6 +92,8 @@ def look(settings: Settings, known: list[Any] | None = None, seconds: float = 0)
             found["nodes"] = Dashboard(layout_at(settings, run.folder)).nodes()
         except HostError as error:
             found["problem"] = str(error)
+    if with_folders:
+        found["folders"] = job_folders.on_this_host(Layout(settings)).measure()
     return found
 
 
@@ -108,25 +114,32 @@ def running_work(settings: Settings, disruption: Disruption) -> RunningWork:
     return seen
 
 
-def token_failures(settings: Settings) -> list[auth_check.Answer]:
-    """The running job's ports that do not refuse the login node's calls without the token.
+def head_state(settings: Settings, disruption: Data) -> dict[str, Any]:
+    commands.locate()
+    return {"running": running_work(settings, Disruption(**disruption))}
 
-    It follows `look`, after which the dashboard proxy passes such a call on to the dashboard.
+
+def check_token(settings: Settings) -> dict[str, Any]:
+    """Whether the running job refuses the login node's calls without the token.
+
+    It follows `read`, after which the dashboard proxy passes such a call on to the dashboard.
     """
     run, _ = _latest(settings)
     found = auth.failures(layout_at(settings, run.folder))
     # A site may close ports to its login nodes. The job has checked them on the head.
-    return [each for each in found if each.verdict == auth_check.OPEN or not run.state().get("token_checked")]
+    found = [each for each in found if each.verdict == auth_check.OPEN or not run.state().get("token_checked")]
+    return {"problem": auth.explain(found) if found else "", "open": auth_check.is_open(found)}
 
 
 def users_of_folders(settings: Settings) -> dict[str, Any]:
-    """For `clear`: the `node_dir` at which Ray can be asked for its jobs, and the jobs that Ray may not list."""
+    """For `clear`: the `folder` through which Ray can be asked for its jobs, and the jobs that Ray may not list."""
+    commands.locate()
     run = Store(settings).latest()
     job = run and commands.find(str(run.folder))
     if not run or not job or (found := _describe(run, job.id, job))["phase"] == "ended":
-        return {}
-    asked = {"node_dir": str(run.folder)} if found["phase"] in _SERVING else {}
-    return {**asked, "waiting_jobs": [ENTRY_ID] if found["has_entry"] else []}
+        return {"folder": settings["node_dir"], "unlisted": []}
+    folder = str(run.folder) if found["phase"] in _SERVING else settings["node_dir"]
+    return {"folder": folder, "unlisted": [ENTRY_ID] if found["has_entry"] else []}
 
 
 def follow(settings: Settings, position: int) -> dict[str, Any]:
@@ -147,7 +160,7 @@ def follow(settings: Settings, position: int) -> dict[str, Any]:
 
 
 def logs(settings: Settings) -> dict[str, Any]:
-    """By node, what _diagnostics.logs.gather gives: of a running job as it is now, and else as it was at the end."""
+    """The job's output, and each node's logs: as they are now while the job runs, and else as they were at its end."""
     run, job_id = _latest(settings)
     found = _describe(run, job_id, commands.find(str(run.folder)))
     errors = ""
@@ -165,4 +178,4 @@ def logs(settings: Settings) -> dict[str, Any]:
         if found["slurm"]:
             archive.writestr("scontrol.txt", commands.call(["scontrol", "show", "job", found["id"]]).stdout)
     secrets = [found["token"], *(secret for host in hosts.values() for secret in host["secrets"])]
-    return {"hosts": {**hosts, "slurm": {"archive": base64.b64encode(packed.getvalue()).decode(), "secrets": secrets}}}
+    return {"nodes": hosts, "job": {"archive": base64.b64encode(packed.getvalue()).decode(), "secrets": secrets}}

@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._node import auth, proof
-from .._ray import job_folders, jobs
-from .._ray.dashboard import Dashboard, NotFound
+from .._ray import jobs
+from .._ray.dashboard import NotFound
+from .._system.changes import Changes
 from .._system.layout import Layout
 from .._system.system import HostError
 from .store import ENTRY_ID, Run
@@ -30,24 +31,24 @@ def prove(layout: Layout, nodes: Mapping[str, Any]) -> dict[str, Any]:
 def start_entry(layout: Layout, run: Run, entry: dict[str, Any]) -> None:
     archive = str(run.archive) if run.archive.exists() else None
     # Each slice of a long run goes on in the folder of the one before.
-    request, folders = {**entry, "submission_id": ENTRY_ID}, job_folders.on_this_host(layout)
-    folder = jobs.submit(Dashboard(layout), folders, request, archive, key=run.folder.name)["folder"]
+    request = {**entry, "submission_id": ENTRY_ID}
+    folder = jobs.submit(jobs.LocalHead(layout, Changes()), request, archive, key=run.folder.name)["folder"]
     print(f"The entrypoint runs in {folder}", flush=True)
 
 
 def await_entry(layout: Layout) -> int | None:
     """Copy its output to the job's log, and return its exit code; None if it was lost with a node."""
-    dashboard, position, heard = Dashboard(layout), 0, time.monotonic()
-    while time.monotonic() - heard < _SILENT_SECONDS:
+    head, position, answered = jobs.LocalHead(layout, Changes()), 0, time.monotonic()
+    while time.monotonic() - answered < _SILENT_SECONDS:
         try:
-            job = jobs.follow(dashboard, ENTRY_ID, position)
-            position, heard = job["position"], time.monotonic()
+            job = jobs.follow(head, ENTRY_ID, position)
+            position, answered = job["position"], time.monotonic()
             sys.stdout.buffer.write(job["text"].encode())
             sys.stdout.flush()
             if job["done"]:
-                code = dashboard.request("GET", f"/api/jobs/{ENTRY_ID}").get("driver_exit_code")
+                code = head.dashboard.request("GET", f"/api/jobs/{ENTRY_ID}").get("driver_exit_code")
                 # Slurm takes minutes to notice a dead node, and by then the job would have ended as a failure.
-                if job["status"] == "FAILED" and any(node["state"] == "dead" for node in dashboard.nodes()):
+                if job["status"] == "FAILED" and any(node["state"] == "dead" for node in head.dashboard.nodes()):
                     return None
                 if not code and job["status"] != "SUCCEEDED":
                     print(f"The entrypoint is {job['status']}: {job['message']}", flush=True)

@@ -1,6 +1,6 @@
 """How this machine reaches a node without Ansible: for ports, a shell and rsync.
 
-What is asked of a node goes over Ansible's connection (_asking). A new kind of target adds a `Transport` here.
+Calls to a node go over Ansible's own connection; see _ansible/remote_action.py.
 """
 
 from __future__ import annotations
@@ -26,7 +26,6 @@ from .._ansible.action import Action
 from .._settings.checks import state_dir_for_ssh
 from .cache import Cache
 from .ssh import Login, literal, quoted
-from .tunnel import LOOPBACK
 
 _LOGIN = "head-login"
 _BEGINS = "rayfleet-output-begins"
@@ -38,10 +37,10 @@ line=$(printf '%s\n' "$*" | sed "s/'/'\\\\''/g")
 
 class Transport(Protocol):
     def login_uid(self) -> int | None:
-        """The account on the node that SSH logs in to, if SSH is the way."""
+        """The account on the node that SSH logs in to, if the connection is SSH."""
 
-    def shell(self, cache: Cache, head: Mapping[str, Any]) -> list[str]:
-        """Write the script `shell`, given what the head has said of itself. Return the commands that open a shell."""
+    def shell(self, cache: Cache, script: str, sshd: Mapping[str, Any] | None) -> list[str]:
+        """Write `shell`, which runs `script` on the head. Return the commands that open a shell there."""
 
     def forward(self, cache: Cache, targets: Mapping[str, str]) -> dict[str, str]:
         """For each `HOST:PORT` of the head, the one that serves it here."""
@@ -66,8 +65,8 @@ class Local:
     def login_uid(self) -> int | None:
         return None
 
-    def shell(self, cache: Cache, head: Mapping[str, Any]) -> list[str]:
-        return [_write_script(cache, f'exec {shlex.quote(head["shell"])} "$*"')]
+    def shell(self, cache: Cache, script: str, sshd: Mapping[str, Any] | None) -> list[str]:
+        return [_write_script(cache, f'exec {shlex.quote(script)} "$*"')]
 
     def forward(self, cache: Cache, targets: Mapping[str, str]) -> dict[str, str]:
         return dict(targets)
@@ -112,9 +111,9 @@ class Ssh:
             "serveraliveinterval 15",
         ]
 
-    def shell(self, cache: Cache, head: Mapping[str, Any]) -> list[str]:
+    def shell(self, cache: Cache, script: str, sshd: Mapping[str, Any] | None) -> list[str]:
         state_dir_for_ssh(str(cache.folder))
-        ssh, enter = self._ssh(cache), shlex.quote(head["shell"])
+        ssh, enter = self._ssh(cache), shlex.quote(script)
         names = [
             name for name in self._vars["groups"].get("ray_workers", []) if name != self._vars["inventory_hostname"]
         ]
@@ -127,47 +126,42 @@ class Ssh:
             blocks = [f"\nHost {name}\n" + "".join(f"  {line}\n" for line in lines) for name, lines in hosts]
             _write_signed(cache, "ssh_config", f"{SIGNATURE}\n" + "".join(blocks), 0o600)
 
-        if head["sshd"]:
-            write_config(self._through_sshd(cache, head["sshd"]))
+        if sshd:
+            write_config(self._through_sshd(cache, sshd))
         # 255 is ssh's own failure. A sudo that wants a password gives 1, and will ask on a terminal.
         trial = [*ssh, "-n", "head", "true"]
-        if not head["sshd"] or (
-            not cache.changes.check and subprocess.run(trial, capture_output=True).returncode == 255
-        ):
+        if not sshd or (not cache.changes.check and subprocess.run(trial, capture_output=True).returncode == 255):
             write_config([*login, "requesttty yes", f"remotecommand {literal(enter)}"])
-        script = _write_script(
+        local = _write_script(
             cache, f"{_QUOTE}exec {shlex.join(ssh)} $terminal {_LOGIN} {shlex.quote(enter)} \"'$line'\""
         )
-        return [script, shlex.join([*ssh, "head"])]
+        return [local, shlex.join([*ssh, "head"])]
 
     def forward(self, cache: Cache, targets: Mapping[str, str]) -> dict[str, str]:
-        way = fingerprint(self._login.config())
-        tunnel = cache.tunnel
-        ports = (
-            tunnel.ports() if tunnel.serves(way, targets) else tunnel.open([*self._ssh(cache), _LOGIN], way, targets)
-        )
-        return {name: f"{LOOPBACK}:{port}" for name, port in ports.items()}
+        return cache.tunnel.ensure([*self._ssh(cache), _LOGIN], fingerprint(self._login.config()), targets)
 
     def remote_shell(self) -> str:
-        """Ansible's own command line, so that rsync rides on the connection that is open."""
+        """Ansible's own command line, so that rsync reuses the connection that is open."""
         command = self._connection._build_command(self._login.program, "ssh", self._login.host)
         words = list(map(os.fsdecode, command))
         return f'exec {shlex.join(words[words.index(self._login.program) :])} "$@"'
 
 
 def transport_to(action: Action) -> Transport:
-    """To the host of this task."""
+    """The transport to the host of this task."""
     transport = action._connection.transport
     if transport == "local":
         return Local()
     if transport == "ssh":
         return Ssh(action)
-    raise InputError(f"ansible_connection is {transport!r}, which gives no way for ports and shells. Use ssh or local.")
+    raise InputError(
+        f"ansible_connection is {transport!r}, which cannot forward ports or open shells. Use ssh or local."
+    )
 
 
-def run_there(way: Transport, words: Sequence[str], line: bytes, out: IO[bytes]) -> None:
+def run_there(transport: Transport, words: Sequence[str], line: bytes, out: IO[bytes]) -> None:
     """Run a command on the node with `line` as its input. What the login's start-up files print is left out."""
-    command = ["sh", "-c", way.remote_shell(), "sh", f"echo; echo {_BEGINS}; exec {shlex.join(words)}"]
+    command = ["sh", "-c", transport.remote_shell(), "sh", f"echo; echo {_BEGINS}; exec {shlex.join(words)}"]
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as errors:
         given.write(line)
         given.seek(0)

@@ -63,37 +63,45 @@ class Tunnel:
         """Where each of the head's ports was last brought, by name."""
         return dict(self._read().get("ports", {}))
 
-    def serves(self, way: str, targets: Mapping[str, str]) -> bool:
-        record = self._read()
-        return (record.get("way"), record.get("targets")) == (way, targets) and self._control("check")
+    def ensure(self, command: list[str], route: str, targets: Mapping[str, str]) -> dict[str, str]:
+        """Return the local `HOST:PORT` for each of the `targets`. `route` is a fingerprint of how the head is reached.
 
-    def open(self, ssh: list[str], way: str, targets: Mapping[str, str]) -> dict[str, int]:
-        """Forward each `HOST:PORT`, in place of an earlier tunnel. `ssh` ends with the host; `way` names its login."""
+        A running tunnel with the same route and targets is kept. Any other is replaced by running `command`.
+        """
+        record = self._read()
+        is_current = (record.get("way"), record.get("targets")) == (route, targets) and self._control("check")
+        ports = self.ports() if is_current else self._open(command, route, targets)
+        return {name: f"{LOOPBACK}:{port}" for name, port in ports.items()}
+
+    def _open(self, command: list[str], route: str, targets: Mapping[str, str]) -> dict[str, int]:
         before = self.ports()
         self.close()
         changing = self._changes.note("open the tunnel")
+        if changing:
+            self._folder.mkdir(0o700, parents=True, exist_ok=True)
         for _ in range(_ATTEMPTS):
             ports: dict[str, int] = {}
             for name, target in targets.items():
                 ports[name] = free_port(before.get(name) or int(target.rpartition(":")[2]), ports.values())
-            problem = (
-                self._start(ssh, [f"{LOOPBACK}:{ports[name]}:{targets[name]}" for name in targets]) if changing else ""
-            )
+            problem = self._start(command, {ports[name]: targets[name] for name in targets}) if changing else ""
             if not problem:
-                record = {"program": ssh[0], "way": way, "targets": targets, "ports": ports}
+                record = {"program": command[0], "way": route, "targets": targets, "ports": ports}
                 self._changes.write(self._record, to_json(record), 0o600, show=False)
                 return ports
             if "Address already in use" not in problem:
                 break
         raise InputError(f"ssh cannot open the tunnel: {problem}\nIt needs a login that asks for no password.")
 
-    def _start(self, ssh: list[str], forwards: list[str]) -> str:
+    def _start(self, command: list[str], forwards: Mapping[int, str]) -> str:
+        """Return why the tunnel could not be opened, or nothing."""
         options = ("BatchMode=yes", "ExitOnForwardFailure=yes", "ServerAliveInterval=15", "ServerAliveCountMax=4")
-        words = [f"-o{option}" for option in options] + [f"-L{forward}" for forward in forwards]
+        words = [f"-o{option}" for option in options] + [
+            f"-L{LOOPBACK}:{port}:{target}" for port, target in forwards.items()
+        ]
         # A pipe would stay open as long as the tunnel.
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             code = subprocess.call(
-                [ssh[0], "-fNM", "-S", SOCKET, *words, *ssh[1:]],
+                [command[0], "-fNM", "-S", SOCKET, *words, *command[1:]],
                 cwd=self._folder,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -106,11 +114,11 @@ class Tunnel:
     def close(self) -> None:
         if self._control("check") and self._changes.note("close the tunnel"):
             # ssh answers before it ends; a second client's connection lasts until it has let go of its ports.
-            with contextlib.suppress(OSError), contextlib.chdir(self._folder), socket.socket(socket.AF_UNIX) as witness:
-                witness.settimeout(10)
-                witness.connect(SOCKET)
+            with contextlib.suppress(OSError), contextlib.chdir(self._folder), socket.socket(socket.AF_UNIX) as client:
+                client.settimeout(10)
+                client.connect(SOCKET)
                 self._control("exit")
-                while witness.recv(64):
+                while client.recv(64):
                     pass
         if (self._folder / SOCKET).is_socket():
             self._changes.remove(self._folder / SOCKET)

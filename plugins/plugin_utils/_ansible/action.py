@@ -7,7 +7,6 @@ import inspect
 import json
 import zlib
 from collections.abc import Callable, Mapping
-from importlib import import_module
 from typing import Any, ParamSpec
 
 from ansible import constants
@@ -73,12 +72,8 @@ class Action(ActionBase):
         """Stands, in the arguments of `call`, for the host's record of what the call changes."""
         return Changes(bool(self._task.check_mode))
 
-    def call(self, function: HostFunction[P] | str, *args: P.args, **kwargs: P.kwargs) -> dict[str, Any]:
+    def call(self, function: HostFunction[P], *args: P.args, **kwargs: P.kwargs) -> dict[str, Any]:
         """Run a function of module_utils on the task's host. Its arguments travel as JSON, and are never logged."""
-        if isinstance(function, str):
-            run = import_module(f"...module_utils._calls.{function}", __package__).run
-            given = {next(iter(inspect.signature(run).parameters)): self.changes, **kwargs}
-            return self._run_on_host(run, given)
         return self._run_on_host(function, inspect.signature(function).bind(*args, **kwargs).arguments)
 
     def _run_on_host(self, function: HostFunction[...], given: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,14 +8,18 @@ import threading
 import time
 
 
+def playbook_is_running() -> bool:
+    playbook = multiprocessing.parent_process()
+    return playbook is None or os.getppid() == playbook.pid
+
+
 def end_with_playbook() -> None:
     """For an action that calls a cloud: left to itself, it would go on making VMs behind the next `down`."""
-    playbook = multiprocessing.parent_process()
-    if playbook is None:
+    if multiprocessing.parent_process() is None:
         return
 
     def watch() -> None:
-        while os.getppid() == playbook.pid:
+        while playbook_is_running():
             time.sleep(0.1)
         os._exit(1)
 

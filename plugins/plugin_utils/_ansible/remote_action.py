@@ -1,12 +1,11 @@
-"""Calls that the daily playbooks make to a node, over whatever connection the inventory gives it."""
+"""The base of an action whose calls to a host may return secrets, or go on for a long time."""
 
 from __future__ import annotations
 
 import io
-import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ansible import constants
@@ -14,6 +13,7 @@ from ansible.errors import AnsibleConnectionFailure
 from ansible.utils.display import Display
 
 from ...module_utils._core.values import InputError
+from . import parent_watch
 from .action import Action, HostFunction, P
 
 _RECONNECT_SECONDS = 120
@@ -30,14 +30,14 @@ def read_by_a_program() -> bool:
 
 
 class RemoteAction(Action):
-    def ask(self, function: HostFunction[P] | str, *args: P.args, **kwargs: P.kwargs) -> dict[str, Any]:
+    def ask(self, function: HostFunction[P], *args: P.args, **kwargs: P.kwargs) -> dict[str, Any]:
         """A call whose failure is the task's. Its answer may hold secrets, so -vvv does not show it."""
         context = self._connection._play_context
         before, context.no_log = context.no_log, True
         try:
             result = self.call(function, *args, **kwargs)
         except AnsibleConnectionFailure:
-            # no_log has hidden the reason too.
+            # no_log has hidden the reason too, so a harmless command shows it.
             context.no_log = before
             self._low_level_execute_command("true", sudoable=False)
             raise
@@ -47,32 +47,36 @@ class RemoteAction(Action):
             raise InputError("\n".join(filter(None, (result.get("msg"), result.get("module_stderr")))).strip())
         return result
 
-    def try_ask(self, module: str, **args: Any) -> dict[str, Any]:
-        """For work that goes on without a host: its `error` in place of an answer."""
+    def try_ask(self, function: HostFunction[P], *args: P.args, **kwargs: P.kwargs) -> dict[str, Any]:
+        """Like `ask`, but a host that fails or is unreachable gives an `error`, and the task succeeds."""
         try:
-            return self.ask(module, **args)
+            return self.ask(function, *args, **kwargs)
         except (InputError, AnsibleConnectionFailure) as error:
             return {"error": str(error).strip()}
+
+    def gathered(self, name: str | None) -> dict[str, Any]:
+        """The `info` of ray_node_info, from each host of the play that has registered one under `name`."""
+        hostvars = self.vars["hostvars"]
+        results = {host: hostvars[host].get(name, {}) for host in self.vars["ansible_play_hosts"]} if name else {}
+        return {host: result["info"] for host, result in results.items() if "info" in result}
 
     def say(self, text: str) -> None:
         """Print now, as it is. A task's result would be printed only at its end."""
         if text and not self._task.no_log:
             Display().display(text, newline=False, stderr=read_by_a_program())
 
-    def follow(self, show: Callable[[str], object], module: str, **args: Any) -> dict[str, Any]:
-        """Repeat a call that returns `text` and the next `position`, until it is `done`."""
-        position, open_line, pause, heard = 0, False, 0.1, time.monotonic()
-        # A worker has a session of its own, and would go on asking after Ansible was killed.
-        parent = os.getppid()
-        while os.getppid() == parent:
+    def follow(self, show: Callable[[str], object], poll: Callable[[int], Mapping[str, Any]]) -> Mapping[str, Any]:
+        """Repeat `poll`, which returns the `text` and the next `position`, until it is `done`."""
+        position, open_line, pause, answered = 0, False, 0.1, time.monotonic()
+        while parent_watch.playbook_is_running():
             try:
-                result = self.ask(module, **args, position=position)
+                result = poll(position)
             except AnsibleConnectionFailure:
-                if time.monotonic() - heard > _RECONNECT_SECONDS:
+                if time.monotonic() - answered > _RECONNECT_SECONDS:
                     raise
                 time.sleep(2)
                 continue
-            position, text, heard = result["position"], result["text"], time.monotonic()
+            position, text, answered = result["position"], result["text"], time.monotonic()
             open_line = not text.endswith("\n") if text else open_line
             show(text + "\n" * (open_line and result["done"]))
             if result["done"]:

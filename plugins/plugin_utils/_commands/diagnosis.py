@@ -1,31 +1,26 @@
-"""Judges what `doctor` has measured, and says what to do."""
+"""Turns what `doctor` has measured on a cluster's hosts into findings, each with its fix."""
 
 from __future__ import annotations
 
-import textwrap
+import contextlib
+import importlib.metadata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...module_utils._core.values import listed
 from .._planning import fit
+from .target import Checks, Finding
 
 Data = Mapping[str, Any]
 Hosts = Mapping[str, Data]
 
-# An eviction's deadline leaves this much room.
+# An eviction's deadline allows for this many seconds between two clocks.
 MAX_SKEW = 2
 _MAX_CONTROLLER_SKEW = 60
 _PEERS = 8
 # Ray's own numbers: its default share of memory, the cap on that, and the largest store that it puts on a disk.
 _STORE_SHARE, _MAX_STORE, _SLOW_STORE = 0.3, 200e9, 10e9
 _MIN_FREE = 100 * 2**20
-_WHOLE_WORDS: Data = {"break_long_words": False, "break_on_hyphens": False}
-
-
-class Finding(NamedTuple):
-    text: str
-    hosts: tuple[str, ...] = ()
-    serious: bool = True
 
 
 def _size(amount: float) -> str:
@@ -68,7 +63,7 @@ def versions(hosts: Hosts, head_name: str, controller_ray: str | None) -> Iterat
         for key in (key for key in differing if key in ("ray", "python")):
             yield Finding(
                 f"{key.title()} is {own[key]}, and {theirs[key]} on {head_name}. A node with another version cannot "
-                "join, now or at its next start. Run site.yml, or mend the environment that you brought.",
+                "join, now or at its next start. Run site.yml, or fix the environment that you brought.",
                 (name,),
             )
         if others := [f"{key} {own[key]} against {theirs[key]}" for key in differing if key not in ("ray", "python")]:
@@ -83,7 +78,7 @@ def versions(hosts: Hosts, head_name: str, controller_ray: str | None) -> Iterat
 
 
 def pairs(hosts: Hosts) -> dict[str, list[str]]:
-    """Whom each host tries: the head all, and a worker the head and the next few of each pool."""
+    """The peers whose ports each host tries. The head tries all, and a worker the head and a few of each pool."""
     pools: dict[tuple[str, str], list[str]] = {}
     known = {name: host for name, host in hosts.items() if host["address"]}
     for name, host in known.items():
@@ -94,6 +89,13 @@ def pairs(hosts: Hosts) -> dict[str, list[str]]:
         peers = [peer for pool in turned for peer in (pool if host["role"] == "head" else pool[:_PEERS])]
         plan[name] = [peer for peer in peers if peer != name]
     return plan
+
+
+def ports_to_try(checkups: Hosts) -> dict[str, list[list[Any]]]:
+    """For each host that has peers, their [address, port, whether something listens there]."""
+    hosts = _answered(checkups)
+    ports = {name: [[host["address"], *port[1:]] for port in host["ports"]] for name, host in hosts.items()}
+    return {name: [port for peer in peers for port in ports[peer]] for name, peers in pairs(hosts).items() if peers}
 
 
 def ports(hosts: Hosts, tried: Hosts) -> Iterator[Finding]:
@@ -188,19 +190,39 @@ def jobs(cluster: Data) -> Iterator[Finding]:
     return map(Finding, fit.unplaceable(cluster))
 
 
-def report(checks: Mapping[str, Iterable[Finding] | None]) -> tuple[str, int]:
-    """The text, and the number of problems. None stands for a check that could not be made."""
-    lines, problems, warnings = [], 0, 0
-    for title, findings in checks.items():
-        merged: dict[tuple[str, bool], list[str]] = {}
-        for finding in findings or ():
-            merged.setdefault((" ".join(finding.text.split()), finding.serious), []).extend(finding.hosts)
-        serious = sum(serious for _, serious in merged)
-        problems, warnings = problems + serious, warnings + len(merged) - serious
-        verdict = "not checked" if findings is None else "PROBLEM" if serious else "warning" if merged else "ok"
-        lines.append(f"{title:<14} {verdict}")
-        for (text, _), names in merged.items():
-            whole = f"{listed(names)}: {text}" if names else text
-            lines += textwrap.wrap(whole, 110, initial_indent="  ", subsequent_indent="    ", **_WHOLE_WORDS)
-    counts = [f"{count} {word}{'s' * (count != 1)}" for count, word in ((problems, "problem"), (warnings, "warning"))]
-    return "\n".join([*lines, f"{counts[0]}, {counts[1]}."]), problems
+def _own_ray() -> str | None:
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        return importlib.metadata.version("ray")
+    return None
+
+
+def _answered(results: Hosts) -> Hosts:
+    return {name: result for name, result in results.items() if "error" not in result}
+
+
+def checks(checkups: Hosts, port_checks: Hosts) -> Checks:
+    """Each argument has, by host, what ray_node_info has gathered or an `error`."""
+    if not checkups:
+        return {"Nodes": [Finding("The cluster has no head yet. site.yml makes it.", serious=False)]}
+    hosts, tried = _answered(checkups), _answered(port_checks)
+    errors = {name: result["error"] for name, result in (*checkups.items(), *port_checks.items()) if "error" in result}
+    offsets = {name: offset(each[name]["clock"] for each in (hosts, tried) if name in each) for name in hosts}
+    # Without the head, the workers are compared with one of themselves.
+    first = min(hosts, key=lambda name: hosts[name]["role"] != "head", default="")
+    head = hosts[first] if first and hosts[first]["role"] == "head" else {}
+    cluster = head.get("cluster") or {}
+    installed = any("versions" in host for host in hosts.values())
+    on_hosts = {
+        "Token": token(hosts),
+        "Versions": versions(hosts, first, _own_ray()) if installed else None,
+        "Ports": ports(hosts, tried),
+        "Clocks": clocks(offsets, first),
+        "/dev/shm": shared_memory(hosts),
+        "Disks": disks(hosts),
+        "GPU drivers": drivers(hosts),
+    }
+    return {
+        "Nodes": nodes(hosts, errors, head),
+        **(on_hosts if hosts else dict.fromkeys(on_hosts)),
+        "Pending jobs": jobs(cluster) if "waiting" in cluster else None,
+    }

@@ -9,6 +9,7 @@ from typing import Any
 
 from ansible.utils.display import Display
 
+from ...module_utils._core.settings import Settings
 from ...module_utils._core.values import InputError, listed, refuse
 from .._settings import checks
 from .._transfer import archive as transfer_archive
@@ -48,17 +49,18 @@ def _pack(given: str, runtime_env: dict[str, Any], archive: str) -> None:
         raise transfer_archive.too_big(folder, names)
 
 
-def build(args: Mapping[str, Any], variables: Mapping[str, Any], archive: str) -> tuple[dict[str, Any], bool]:
+def build(
+    settings: Settings, entrypoint: str | None, runtime_env: Any, variables: Mapping[str, Any], archive: str
+) -> tuple[dict[str, Any], bool]:
     """The request, and whether its working directory was packed into `archive`."""
     # Ansible splits `-e ray_entrypoint="python job.py"` at the space, and a bare `python` would succeed.
-    if not args.get("entrypoint") or "_raw_params" in variables:
+    if not entrypoint or "_raw_params" in variables:
         raise InputError(
             """ray_entrypoint is unset or cut at a space. Quote it twice: -e 'ray_entrypoint="python job.py"'."""
         )
-    settings = args["settings"]
-    runtime_env = _portable(checks.runtime_env("ray_runtime_env", args.get("runtime_env") or {}))
-    job = {"entrypoint": args["entrypoint"], "runtime_env": runtime_env}
-    if name := settings.get("job_id"):
+    runtime_env = _portable(checks.runtime_env("ray_runtime_env", runtime_env or {}))
+    job = {"entrypoint": entrypoint, "runtime_env": runtime_env}
+    if name := settings["job_id"]:
         job["submission_id"] = checks.label("ray_job_id", name)
     folder = settings["working_dir"] or runtime_env.get("working_dir")
     if folder and "://" not in folder:

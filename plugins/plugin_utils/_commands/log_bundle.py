@@ -7,14 +7,22 @@ import io
 import json
 import os
 import tarfile
+import tempfile
 import time
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
+from typing import Any
+
+from ansible import constants
 
 from ...module_utils._core.values import refuse
+from ...module_utils._diagnostics import secrets
 from ...module_utils._launcher import trees
+from .._settings import registry
 from .masking import Masker
+
+_SECRET_SETTINGS = {name for name, setting in registry.SETTINGS.items() if setting.secret}
 
 
 def destination(given: str | None, cluster: str) -> Path:
@@ -29,6 +37,18 @@ def destination(given: str | None, cluster: str) -> Path:
     return path
 
 
+def spool(answer: Mapping[str, Any], given: Mapping[str, Any] | None = None) -> Path:
+    """Keep one node's `secrets`, and its `archive` or `error`, on disk until every node's secrets are known.
+
+    `given` has the node's `ray_*` variables, whose secrets are added.
+    """
+    own = {name: value for name, value in (given or {}).items() if name in _SECRET_SETTINGS}
+    # Ansible's folder for this run is private, and is deleted when the run ends.
+    with tempfile.NamedTemporaryFile("w", dir=vars(constants)["DEFAULT_LOCAL_TMP"], delete=False) as file:
+        json.dump({**answer, "secrets": [*answer.get("secrets", ()), *secrets.within(own)]}, file)
+    return Path(file.name)
+
+
 def _add(bundle: tarfile.TarFile, name: PurePosixPath, data: bytes) -> None:
     entry = tarfile.TarInfo("/".join(part for part in name.parts if part not in ("..", "/")))
     entry.size, entry.mtime, entry.mode = len(data), int(time.time()), 0o600
@@ -36,16 +56,16 @@ def _add(bundle: tarfile.TarFile, name: PurePosixPath, data: bytes) -> None:
 
 
 def write(path: Path, gathered: Mapping[str, Path]) -> dict[str, str]:
-    """`gathered` has a JSON file for each host: its `secrets`, and an `archive` or an `error`. Return the errors."""
-    secrets, errors = set(), {}
+    """`gathered` has the file that `spool` wrote for each host. Return the errors of those that gave no logs."""
+    known, errors = set(), {}
     for host, file in gathered.items():
         answer = json.loads(file.read_text())
-        secrets.update(answer["secrets"])
+        known.update(answer["secrets"])
         if "error" in answer:
             errors[host] = answer["error"]
     if len(errors) == len(gathered):
         return errors
-    mask, top = Masker(secrets), PurePosixPath(path.name.removesuffix(".tgz").removesuffix(".tar.gz"))
+    mask, top = Masker(known), PurePosixPath(path.name.removesuffix(".tgz").removesuffix(".tar.gz"))
     path.parent.mkdir(parents=True, exist_ok=True)
     with trees.temporary(path.parent, prefix=".") as folder:
         draft = Path(folder, path.name)

@@ -1,4 +1,4 @@
-"""The jobs' results on a head: what is said about them, and their way to `ray_outputs_dir`."""
+"""The jobs' results on a head: the lines that describe them, and their download to `ray_outputs_dir`."""
 
 from __future__ import annotations
 

@@ -62,13 +62,13 @@ def _when(seconds: float) -> str:
 
 
 def events(losses: Sequence[Mapping[str, Any]], names: Mapping[str, str], scaling: Mapping[str, Any]) -> list[str]:
-    """The lines under the table. What the autoscaler tells of, with its VM's name, is not told twice."""
-    told = [event for event in scaling.get("events", ()) if event["kind"] in ("eviction", "lost")]
+    """The lines under the table. A loss that the autoscaler also reports, with its VM's name, is shown once."""
+    reported = [event for event in scaling.get("events", ()) if event["kind"] in ("eviction", "lost")]
     lines = [
         f"  {_when(loss['time'])} UTC  {names.get(loss['address'], loss['address'])} ({loss['pool']}): {loss['text']}"
         for loss in losses
         if not any(
-            event["pool"] == loss["pool"] and abs(event["time"] - loss["time"]) < _LONGEST_NOTICE for event in told
+            event["pool"] == loss["pool"] and abs(event["time"] - loss["time"]) < _LONGEST_NOTICE for event in reported
         )
     ]
     heading = ["Recent evictions and lost nodes:"] if lines else []

@@ -6,8 +6,8 @@ argument_specs:
     description:
       - Runs on the controller. Installs KubeRay's operator if there is none, applies a RayCluster or
         a RayJob, and waits.
-      - The task files C(down), C(status), C(doctor), C(connect), C(submit), C(sync) and C(logs) do what
-        those playbooks do.
+      - The task files C(down), C(status), C(doctor), C(connect), C(submit) and C(logs) do what those
+        playbooks do. C(remove) is the same as C(down).
       - C(docs/kubernetes.md) says what each variable becomes.
     options:
       rayfleet_kubernetes:

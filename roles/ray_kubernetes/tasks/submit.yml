@@ -1,5 +1,5 @@
 ---
-- name: Ask the head
+- name: Run, list or stop jobs
   rayfleet.cluster.kuberay_job:
     cluster: "{{ rayfleet_kubernetes }}"
     stream: true

@@ -1,4 +1,4 @@
 ---
 - name: Examine the request and the job
-  rayfleet.cluster.ray_slurm:
-    step: doctor
+  rayfleet.cluster.ray_doctor:
+    target: slurm

@@ -1,4 +1,4 @@
 ---
 - name: Gather the logs, or follow the job's output
-  rayfleet.cluster.ray_slurm:
-    step: logs
+  rayfleet.cluster.ray_logs:
+    target: slurm

@@ -1,4 +1,4 @@
 ---
 - name: Cancel the job, and remove all but its output and checkpoints
   rayfleet.cluster.ray_slurm:
-    step: down
+    state: absent

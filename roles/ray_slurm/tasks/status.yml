@@ -1,4 +1,4 @@
 ---
 - name: Ask Slurm and the head
-  rayfleet.cluster.ray_slurm:
-    step: status
+  rayfleet.cluster.ray_status:
+    target: slurm

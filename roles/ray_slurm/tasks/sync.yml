@@ -1,4 +1,4 @@
 ---
 - name: Sync with the login node
-  rayfleet.cluster.ray_slurm:
-    step: sync
+  rayfleet.cluster.ray_sync:
+    target: slurm

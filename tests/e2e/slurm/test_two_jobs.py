@@ -122,6 +122,18 @@ def test_a_rerun_finds_the_job_and_changes_nothing(both):
     assert api.execute("head", "squeue -h -t all -n ray-high -o %i").stdout.split() == [high.job]
 
 
+def test_the_role_runs_the_commands(both, tmp_path):
+    tasks = [
+        {"ansible.builtin.import_role": {"name": "rayfleet.cluster.ray_slurm", "tasks_from": name}}
+        for name in ("status", "doctor", "logs")
+    ]
+    play = tmp_path / "own.yml"
+    play.write_text(json.dumps([{"hosts": "login", "gather_facts": False, "tasks": tasks}]))
+    said = " ".join(both[0].play(play, ray_logs_dest=str(tmp_path / "logs.tgz")).split())
+    for words in ("is RUNNING", "Token ok", "0 problems", "2 of 2 nodes, and the job's output"):
+        assert words in said
+
+
 def test_connect_brings_the_dashboard_and_a_shell_through_the_login_node(both):
     high, _ = both
     high.play("connect")

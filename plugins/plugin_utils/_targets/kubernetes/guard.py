@@ -11,9 +11,9 @@ from ....module_utils._ray import busy, guard, jobs
 from ....module_utils._ray.guard import Disruption, RunningWork
 from ....module_utils._ray.job_folders import Home
 from ....module_utils._system.system import HostError
-from ..._commands import work_guard
+from ..._commands import guard as work_guard
 from ..._commands.outputs import OutputFetch
-from ..._commands.work_guard import HeadState
+from ..._commands.target import HeadState
 from .folders import EndingFolders
 from .head import PodDashboard
 from .session import Session
@@ -30,7 +30,7 @@ def _home(dashboard: PodDashboard, job: Object | None) -> Home:
     return Home(since)
 
 
-def _look(session: Session, disruption: Disruption, job: Object | None, cluster: Object, pod: Object) -> HeadState:
+def _query(session: Session, disruption: Disruption, job: Object | None, cluster: Object, pod: Object) -> HeadState:
     folders = EndingFolders(session, cluster, pod)
     try:
         dashboard = PodDashboard(session, cluster, pod)
@@ -44,23 +44,26 @@ def _look(session: Session, disruption: Disruption, job: Object | None, cluster:
     return HeadState(running, folders, _home(dashboard, job) if disruption.erases and not running.error else Home(None))
 
 
-def protect(session: Session, disruption: Disruption, job: Object | None, cluster: Object | None) -> None:
-    """Raise InputError unless the run may go on. If the head's pod is to go, the jobs' results are fetched first."""
+def head_state(session: Session, disruption: Disruption, job: Object | None, cluster: Object | None) -> HeadState:
     pods = session.pods(cluster)
     if cluster and (pod := readiness.head(pods)):
-        if session.settings["force"] and not disruption.erases:
-            return
-        head = _look(session, disruption, job, cluster, pod)
-    elif disruption.erases and (pod := readiness.restarting_head(pods)):
-        disruption = disruption._replace(head=guard.STOPPED)
-        head = HeadState(RunningWork(error=f"Ray's container does not run. {readiness.unready_reason(pod)}".strip()))
-    else:
+        return _query(session, disruption, job, cluster, pod)
+    if disruption.erases and (pod := readiness.restarting_head(pods)):
+        error = f"Ray's container does not run. {readiness.unready_reason(pod)}".strip()
+        return HeadState(RunningWork(error=error), stopped=True)
+    return HeadState(RunningWork())
+
+
+def protect(session: Session, disruption: Disruption, job: Object | None, cluster: Object | None) -> None:
+    """Raise InputError unless the run may go on. If the head's pod is to go, the jobs' results are fetched first."""
+    if session.settings["force"] and not disruption.erases:
         return
+    head = head_state(session, disruption, job, cluster)
     try:
         approval = work_guard.protect(disruption, head, session.settings, session.changes.check)
     except InputError:
         # The pod of a job that has ended may go while it is asked.
-        if job and not readiness.head(session.pods(cluster)) and disruption.head != guard.STOPPED:
+        if job and not readiness.head(session.pods(cluster)) and not head.stopped:
             return
         raise
     session.lines += [line for line in approval.lines if line not in session.lines]

@@ -60,7 +60,7 @@ class Relay:
             link.close()
 
 
-def _obey(name: str, callers: list[socket.socket]) -> None:
+def _serve_control_socket(name: str, callers: list[socket.socket]) -> None:
     """Until told to exit, or until the socket is deleted. A caller that gives no order stays in `callers`."""
     with socket.socket(socket.AF_UNIX) as control:
         control.bind(name)
@@ -81,9 +81,9 @@ def _obey(name: str, callers: list[socket.socket]) -> None:
 
 
 def main() -> None:
-    """Its orders come on standard input. It closes standard output when it listens, or says there why it cannot."""
+    """Its configuration comes on standard input. It closes standard output once it listens, or prints an error."""
     given = json.load(sys.stdin)
-    witnesses: list[socket.socket] = []
+    waiting: list[socket.socket] = []
 
     def head() -> Object:
         labels = f"ray.io/cluster={given['name']},ray.io/node-type=head"
@@ -99,8 +99,8 @@ def main() -> None:
         except (InputError, OSError) as error:
             print(error)
             return
-        _obey(given["socket"], witnesses)
-    # Only now may they hear of the end, which tells them that the ports are free.
+        _serve_control_socket(given["socket"], waiting)
+    # Exiting closes the waiting callers' connections, which tells them that the ports are free.
     os._exit(0)
 
 

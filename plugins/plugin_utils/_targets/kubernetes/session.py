@@ -4,31 +4,22 @@ from __future__ import annotations
 
 import base64
 import tempfile
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 from ansible import constants
-from ansible.utils.vars import load_extra_vars
 
-from ....module_utils._cloud.model import CloudError
 from ....module_utils._core.settings import Settings, SettingsWithSecrets
-from ....module_utils._core.values import InputError, mapping, refuse
+from ....module_utils._core.values import InputError
 from ....module_utils._diagnostics import secrets
 from ....module_utils._kubernetes import readiness
 from ....module_utils._kubernetes.api import Api, Forbidden, Object
 from ....module_utils._kubernetes.spec import KubernetesCluster
 from ....module_utils._kubernetes.standing import standing
 from ....module_utils._system.changes import Changes
-from ....module_utils._system.system import HostError
 from ..._access import state_dirs
 from ..._access.cache import Cache
-from ..._ansible import parent_watch
-from ..._ansible.action import shown
-from ..._ansible.remote_action import RemoteAction
 from ..._commands.masking import Masker
-from ..._settings import resolve
-from . import variables
 from .identity import identity_of
 from .nodes import Nodes
 from .tunnel import PodTunnel
@@ -115,11 +106,10 @@ class Session:
         self.secrets.append(token)
         return token
 
-    def write_env(self, cluster: Object, dashboard: str | None = None) -> None:
+    def write_env(self, cluster: Object) -> None:
         if token := self.token(cluster):
             self.cache.write("token", token)
-        head = {"auth_mode": "token" if token else "disabled", "embedded": False, "network": None}
-        self.cache.write_env({**head, "dashboard_port": dashboard_port(cluster)}, "", dashboard)
+        self.cache.write_env(env_settings(cluster, token), "")
 
     def head(self) -> tuple[Object, Object]:
         """The RayCluster, and its head's pod, in which Ray's container must run."""
@@ -139,33 +129,7 @@ def dashboard_port(cluster: Object) -> int:
     return head_port(cluster, "dashboard-port", 8265)
 
 
-class KubeAction(RemoteAction):
-    """Subclasses implement `act`. It all runs on the controller, in one process."""
-
-    _requires_connection = False
-    fresh = False
-    session: Session
-
-    def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        parent_watch.end_with_playbook()
-        raw, named = mapping("rayfleet_kubernetes", args.get("cluster")), resolve.read(self.vars, self._templar)
-        name = named.get("ray_cluster_name") or None
-        cluster = KubernetesCluster.parse({"name": name, **raw}, also_known=["plugin"])
-        forced = load_extra_vars(self._loader)
-        if "ray_cluster_name" in forced and name != cluster.name:
-            raise refuse("ray_cluster_name", name, "Remove it: the file's key name sets it")
-        session = Session(cluster, variables.read(cluster, named, forced), self._task.check_mode, self.fresh)
-        self.session = session
-        try:
-            result = dict(self.act(session, args))
-        except (InputError, CloudError, HostError) as error:
-            session.lines.append(str(error))
-            result = {"failed": True}
-        if lines := [*session.nodes.notices, *session.lines]:
-            text = session.mask("\n".join(lines))
-            result.update({"msg": text} if result.get("failed") else shown(text))
-        diff = session.changes.diff
-        return {"changed": bool(diff), **({"diff": diff} if diff and self._task.diff else {}), **result}
-
-    def act(self, session: Session, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        raise NotImplementedError
+def env_settings(cluster: Object, token: str) -> dict[str, Any]:
+    """What Cache.write_env needs to know of a head."""
+    mode = "token" if token else "disabled"
+    return {"auth_mode": mode, "embedded": False, "network": None, "dashboard_port": dashboard_port(cluster)}

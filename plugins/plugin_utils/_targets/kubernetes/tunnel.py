@@ -13,22 +13,36 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from ....module_utils._core.values import InputError
+from ....module_utils._core.versions import fingerprint
+from ....module_utils._kubernetes.api import Api, Object
 from ..._access.tunnel import SOCKET, Tunnel
 
-# The program that the tunnel's record names, in the place of ssh.
-_RELAY = "false"
+
+def _absolute(kubeconfig: str | dict[str, Any] | None) -> Any:
+    """The relay runs in another folder, where a relative path would be wrong."""
+    files = kubeconfig or os.environ.get("KUBECONFIG")
+    if isinstance(files, str):
+        return os.pathsep.join(os.path.abspath(os.path.expanduser(each)) for each in files.split(os.pathsep) if each)
+    return files
 
 
 class PodTunnel(Tunnel):
-    _orders: Mapping[str, Any] = {}
+    _config: Mapping[str, Any] = {}
 
-    def ensure(self, orders: Mapping[str, Any], way: str, targets: Mapping[str, int]) -> dict[str, int]:
-        self._orders, named = orders, {name: f"head:{port}" for name, port in targets.items()}
-        return self.ports() if self.serves(way, named) else self.open([_RELAY], way, named)
+    def to_head(self, api: Api, cluster: Object, targets: Mapping[str, str]) -> dict[str, str]:
+        metadata = cluster["metadata"]
+        self._config = {
+            "kubeconfig": _absolute(api.kubeconfig),
+            "context": api.context,
+            "namespace": metadata["namespace"],
+            "name": metadata["name"],
+        }
+        command = [sys.executable, "-m", f"{__package__}.relay"]
+        # A port-forward ends in the pod, so only the port of each target counts.
+        ports = {name: f"head:{target.rpartition(':')[2]}" for name, target in targets.items()}
+        return self.ensure(command, fingerprint([self._config, metadata["uid"]]), ports)
 
     def _control(self, order: str) -> bool:
-        if self._read().get("program", _RELAY) != _RELAY:
-            return super()._control(order)
         with contextlib.suppress(OSError), contextlib.chdir(self._folder), socket.socket(socket.AF_UNIX) as link:
             link.settimeout(10)
             link.connect(SOCKET)
@@ -36,11 +50,11 @@ class PodTunnel(Tunnel):
             return link.recv(2) == b"ok"
         return False
 
-    def _start(self, ssh: list[str], forwards: list[str]) -> str:
-        ports = [[int(each.split(":")[1]), int(each.split(":")[3])] for each in forwards]
+    def _start(self, command: list[str], forwards: Mapping[int, str]) -> str:
+        ports = [[port, int(target.rpartition(":")[2])] for port, target in forwards.items()]
         collections = Path(__file__).parents[len(str(__package__).split("."))]
         relay = subprocess.Popen(
-            [sys.executable, "-m", f"{__package__}.relay"],
+            command,
             cwd=self._folder,
             env={**os.environ, "PYTHONPATH": os.pathsep.join([str(collections), *filter(None, sys.path)])},
             stdin=subprocess.PIPE,
@@ -48,8 +62,8 @@ class PodTunnel(Tunnel):
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-        with cast(IO[bytes], relay.stdin) as orders:
-            orders.write(json.dumps({**self._orders, "ports": ports, "socket": SOCKET}).encode())
+        with cast(IO[bytes], relay.stdin) as stdin:
+            stdin.write(json.dumps({**self._config, "ports": ports, "socket": SOCKET}).encode())
         problem = cast(IO[bytes], relay.stdout).read().decode(errors="replace").strip()
         if "Address already in use" in problem or self._control("check"):
             return problem

@@ -13,7 +13,7 @@ from ....module_utils._kubernetes.standing import ENDS, standing
 from ....module_utils._ray import auth_check, jobs
 from ....module_utils._system.system import HostError
 from . import guard, token_check
-from .head import PodDashboard
+from .head import PodHead
 from .operator import Operator
 from .session import Session
 
@@ -55,8 +55,8 @@ class Wait:
     ) -> None:
         self._session, self._say, self._heard, self._restart = session, say, heard, restart
         self._limit, self._said, self._unstuck = session.settings["join_timeout"], "", 0.0
-        # By head: the way to it, and how much of the job's output has been shown.
-        self._read: dict[str, tuple[PodDashboard | None, int]] = {}
+        # By head: its connection, and how much of the job's output has been shown.
+        self._read: dict[str, tuple[PodHead | None, int]] = {}
         self._unread = ""
         # By pod. Those that had failed before this run, or had the old settings, do not count.
         self._failed: dict[str, str] = {}
@@ -188,15 +188,15 @@ class Wait:
         head = readiness.head(pods)
         if not (cluster and head and job["status"].get("jobStatus")):
             return False
-        dashboard, position = self._read.get(head["metadata"]["uid"], (None, 0))
+        reader, position = self._read.get(head["metadata"]["uid"], (None, 0))
         try:
-            dashboard = dashboard or PodDashboard(self._session, cluster, head)
-            self._read[head["metadata"]["uid"]] = dashboard, position
-            news = jobs.follow(dashboard, job["status"]["jobId"], position)
+            reader = reader or PodHead(self._session, cluster, head)
+            self._read[head["metadata"]["uid"]] = reader, position
+            news = jobs.follow(reader, job["status"]["jobId"], position)
         except (HostError, ApiError) as error:
             self._unread = f"The job's output cannot be read. {error}"
             return False
-        self._read[head["metadata"]["uid"]], self._unread = (dashboard, news["position"]), ""
+        self._read[head["metadata"]["uid"]], self._unread = (reader, news["position"]), ""
         self._say(self._session.mask(news["text"]))
         return bool(news["text"]) and not news["done"]
 

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..._commands import report
+from ..._commands.status import describe as describe_status
+from ..._commands.target import Status
 
 Data = Mapping[str, Any]
 _REASONS = {
@@ -63,14 +65,22 @@ def nodes(job: Data) -> list[dict[str, Any]]:
     return report.merge(job["nodes"], expected)
 
 
-def account(job: Data) -> list[str]:
-    lines = [summary(job), *([report.table(nodes(job))] if job["members"] else []), *filter(None, [job["problem"]])]
-    lines += [f"  {_when(each['time'])}  slice {n}: {each['outcome']}" for n, each in enumerate(job["slices"], 1)]
-    if has_failed(job) and job["last_lines"] is not None:
-        return [*lines, f"The end of {job['log']}:", *job["last_lines"].expandtabs().splitlines()[-20:]]
-    if has_failed(job):
-        return [
-            *lines,
-            f"It wrote no {job['log']}. If it did start, the compute nodes do not share that folder: set dir.",
-        ]
-    return [*lines, f"Its output is in {job['log']}."]
+def _notes(job: Data) -> list[str]:
+    lines = [f"  {_when(each['time'])}  slice {n}: {each['outcome']}" for n, each in enumerate(job["slices"], 1)]
+    if not has_failed(job):
+        return [*lines, f"Its output is in {job['log']}."]
+    if job["last_lines"] is None:
+        advice = "If it did start, the compute nodes do not share that folder: set dir."
+        return [*lines, f"It wrote no {job['log']}. {advice}"]
+    return [*lines, f"The end of {job['log']}:", *job["last_lines"].expandtabs().splitlines()[-20:]]
+
+
+def status(job: Data) -> Status:
+    facts = {key: job[key] for key in ("id", "phase", "outcome", "exit_code", "log")}
+    facts.update({key: (job["slurm"] or {}).get(key) for key in ("state", "reason", "restarts")})
+    problems = [job["problem"]] if job["problem"] else []
+    return Status(nodes(job), {"job": facts}, summary(job), problems, _notes(job), failed=bool(problems))
+
+
+def describe(job: Data) -> list[str]:
+    return describe_status(status(job))

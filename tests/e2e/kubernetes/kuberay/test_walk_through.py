@@ -100,6 +100,19 @@ def test_status_has_rays_nodes_under_their_pods_names(walk, client):
     assert nodes[1]["resources"]["a licence"] == 2
 
 
+def test_the_role_runs_the_commands_with_no_inventory(walk, tmp_path):
+    role = "rayfleet.cluster.ray_kubernetes"
+    tasks = [
+        {"ansible.builtin.import_role": {"name": role, "tasks_from": name}}
+        for name in ("status", "doctor", "submit", "connect", "logs")
+    ]
+    given = {"ray_job_action": "list", "ray_disconnect": True, "ray_logs_dest": str(tmp_path / "logs.tgz")}
+    play = {"hosts": "localhost", "gather_facts": False, "vars": {"rayfleet_kubernetes": FILE, **given}, "tasks": tasks}
+    said = walk.run("ansible-playbook", walk.write("own.yml", [play])).stdout
+    for words in ("alive", "0 problems", "python job.py", "No tunnel was open.", "2 of 2 pods, and the events"):
+        assert words in " ".join(said.split())
+
+
 def test_connect_brings_the_dashboard_to_loopback_alone_and_it_wants_the_token(walk):
     with socket.create_server(("127.0.0.1", 8265)):
         assert "Dashboard: http://127.0.0.1:8266" in walk("connect")
@@ -133,7 +146,7 @@ def test_a_running_job_holds_up_a_change_that_restarts_the_head_until_it_is_stop
 
 @pytest.mark.full
 def test_doctor_is_content_and_sync_says_what_to_do_instead(walk):
-    assert "No problem was found." in walk("doctor")
+    assert "0 problems, 0 warnings." in walk("doctor")
     assert "ray_working_dir" in walk("sync", ray_push="README.md", ok=False)
 
 

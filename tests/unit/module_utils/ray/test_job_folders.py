@@ -17,7 +17,9 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._ray.guard import
 from ansible_collections.rayfleet.cluster.plugins.module_utils._ray.job_folders import Home, JobFolders, run_program
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._access.transport import run_there
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._commands import outputs, work_guard
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._commands import outputs
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._commands.guard import protect
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._commands.target import HeadState
 
 CODE = {"train.py": "code", "conf/a.yml": "lr: 1", "conf/b.yml": "lr: 2"}
 REMOVAL = Disruption(guard.REMOVAL, erases=True, billed="2 VMs")
@@ -27,7 +29,7 @@ def files(folder):
     return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
 
 
-class HeadState:
+class Head:
     def __init__(self, top):
         self.top, self.root, self.home, self.outputs = top, top / "the jobs", top / "home", top / "outputs"
         self.folders = JobFolders(str(self.root), run_program, sys.executable, sys.executable)
@@ -53,14 +55,12 @@ class HeadState:
 
     def protect(self, running=(), force=False, limit=2**30, check=False):
         settings = {"force": force, "outputs_limit": limit, "outputs_dir": str(self.outputs), "cluster_name": "ray"}
-        return work_guard.protect(
-            REMOVAL, work_guard.HeadState(RunningWork(*running), self.folders), settings, check
-        ).lines
+        return protect(REMOVAL, HeadState(RunningWork(*running), self.folders), settings, check).lines
 
 
 @pytest.fixture
 def head(tmp_path, monkeypatch):
-    made = HeadState(tmp_path)
+    made = Head(tmp_path)
     made.home.mkdir()
     monkeypatch.setenv("HOME", str(made.home))
     return made

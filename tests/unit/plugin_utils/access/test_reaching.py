@@ -59,7 +59,7 @@ def test_the_users_own_files_in_the_folder_are_neither_overwritten_nor_removed(t
         (tmp_path / name).write_text("mine")
     cache = Cache({"state_dir": tmp_path})
     with pytest.raises(InputError, match="did not write it"):
-        transport.Local().shell(cache, {"shell": "/bin/true"})
+        transport.Local().shell(cache, "/bin/true", None)
     cache.forget()
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"] * 3
 

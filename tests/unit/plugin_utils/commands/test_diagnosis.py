@@ -1,7 +1,7 @@
 """What `doctor` makes of its measurements."""
 
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._commands import diagnosis
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._commands import diagnosis, doctor
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._planning import fit
 
 GIB = 2**30
@@ -116,6 +116,6 @@ def test_a_disk_is_full_where_ray_stops_spilling(free, no_inodes, serious):
 def test_hosts_with_one_fault_share_a_line_and_what_was_not_checked_is_not_called_ok():
     broken = {"driver": "nvidia-smi shows 0 of 1 GPUs: Driver/library version mismatch"}
     drivers = diagnosis.drivers({"a": broken, "b": broken, "c": {"driver": ""}})
-    text, problems = diagnosis.report({"GPU drivers": drivers, "Disks": [], "Pending jobs": None})
+    text, problems = doctor.report({"GPU drivers": drivers, "Disks": [], "Pending jobs": None})
     assert problems == 1 and "a, b: nvidia-smi shows 0 of 1 GPUs" in text and "reboot" in text
     assert " ".join(text.split()).endswith("Disks ok Pending jobs not checked 1 problem, 0 warnings.")

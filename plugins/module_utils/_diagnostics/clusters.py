@@ -1,13 +1,13 @@
-"""What the module ray_clusters does on a host."""
+"""Every cluster on this host, for ray_all_clusters."""
 
 from __future__ import annotations
 
+from typing import Any
+
 from .._sharing import tenants
-from .._system.changes import Changes
-from .dispatch import Data
 
 
-def run(_: Changes) -> Data:
+def read() -> dict[str, Any]:
     nodes = tenants.running()
     found = [{**holder, "running": holder["folder"] in nodes} for holder in tenants.everyone()]
     return {"clusters": found, "capacity": tenants.capacity()}

@@ -1,4 +1,4 @@
-"""On the controller: has the guard decide, and fetches the jobs' results before the head's disk is deleted."""
+"""The guard: refuses a run that would end work, and fetches the jobs' results before the head's disk is deleted."""
 
 from __future__ import annotations
 
@@ -8,17 +8,9 @@ from ...module_utils._core.settings import Settings
 from ...module_utils._core.values import InputError
 from ...module_utils._ray import guard
 from ...module_utils._ray.guard import Disruption, RunningWork
-from ...module_utils._ray.job_folders import Home, JobFolders
 from ...module_utils._system.system import HostError
 from .outputs import OutputFetch
-
-
-class HeadState(NamedTuple):
-    """What a target has found out. `folders` is None where the head's files cannot be reached."""
-
-    running: RunningWork
-    folders: JobFolders | None = None
-    home: Home = Home(None)
+from .target import HeadState, Outcome, Target
 
 
 class Approval(NamedTuple):
@@ -28,7 +20,9 @@ class Approval(NamedTuple):
 
 def protect(disruption: Disruption, head: HeadState, settings: Settings, check: bool) -> Approval:
     """Raise InputError unless the run may go on. Nothing stops `ray_force`, so that a bill can always be ended."""
-    # Whatever goes wrong with the results is for the guard to weigh, so no kind of error passes it by.
+    if head.stopped:
+        disruption = disruption._replace(head=guard.STOPPED)
+    # Every kind of error with the results is caught, so that ray_force can overrule it.
     running, force, outputs = head.running, settings["force"], None
     if disruption.erases and head.folders:
         try:
@@ -46,3 +40,11 @@ def protect(disruption: Disruption, head: HeadState, settings: Settings, check: 
             return Approval([*lines, *guard.decide(disruption, RunningWork(), force, failure), failure], False)
     except HostError as error:
         raise InputError(str(error)) from None
+
+
+def run(target: Target, disruption: Disruption) -> Outcome:
+    head = target.head_state(disruption)
+    approval = protect(disruption, head, target.settings, target.check)
+    if approval.fetched:
+        target.changes.note("fetch the jobs' results")
+    return Outcome(approval.lines, values={"heads": head.addresses})

@@ -1,9 +1,11 @@
-"""What the module ray_guard does on a host."""
+"""On the head: the work that a run would end, and where the results are if it deletes the disk."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 from .._core.settings import Settings
-from .._diagnostics import access
 from .._env.env import base_python
 from .._launcher.config import FIRST_START
 from .._node import owner, service
@@ -11,12 +13,11 @@ from .._ray import busy
 from .._ray.dashboard import Dashboard
 from .._ray.guard import Disruption, RunningWork
 from .._system import code_paths
-from .._system.changes import Changes
 from .._system.layout import Layout
-from .dispatch import Data
+from . import ray_user
 
 
-def run(_: Changes, settings: Settings, disruption: Data) -> Data:
+def read(settings: Settings, disruption: Mapping[str, Any]) -> dict[str, Any]:
     layout, planned = Layout(settings), Disruption(**disruption)
     if problem := owner.conflict(layout, settings):
         return {"foreign": problem}
@@ -25,7 +26,7 @@ def run(_: Changes, settings: Settings, disruption: Data) -> Data:
     found = {"running": running, "heads": owner.head_addresses(layout)}
     if not planned.erases or not layout.data.exists():
         return found
-    files = {"root": str(layout.jobs), "python": base_python(), "words": access.as_ray(layout)}
+    files = {"root": str(layout.jobs), "python": base_python(), "as_user": ray_user.prefix(layout)}
     answers = node.get("role") == "head" and not running.error
     mark = layout.data / FIRST_START
     starts = (answers and busy.first_start(Dashboard(layout).request), mark.exists() and mark.stat().st_mtime)

@@ -1,0 +1,48 @@
+"""What `sync` needs to know of the host at the far end."""
+
+from __future__ import annotations
+
+import os
+import pwd
+from typing import Any
+
+from .._core.settings import Settings
+from .._launcher import trees
+from .._ray import job_folders
+from .._system.changes import Changes
+from .._system.layout import Layout
+from .._system.system import HostError, install_package, which
+from . import ray_user
+
+
+def _paths(settings: Settings, home: str, path: str | None) -> dict[str, Any]:
+    """The job's folder that holds `path`, and the mounts in which ray_sync_delete must not delete."""
+    given = settings["sync_dest"] or ""
+    dest = os.path.join(home, home + given[1:] if given.partition("/")[0] == "~" else given)
+    return {
+        "home": home,
+        "job_folder": job_folders.on_this_host(Layout(settings)).locate(path, settings["job_id"]) if path else None,
+        "mounts": trees.mounts_in(os.path.normpath(dest)) if settings["sync_delete"] else [],
+    }
+
+
+def prepare_node(settings: Settings, path: str | None, changes: Changes) -> dict[str, Any]:
+    """Install rsync if it is missing. In check mode the node is then not `ready`."""
+    layout = Layout(settings)
+    # The results that `down` has kept can still be fetched.
+    if not layout.jobs.exists() and not layout.node():
+        raise HostError(f"This host is no node of a cluster named {layout.name}. Run site.yml first.")
+    user = ray_user.name(layout)
+    home = pwd.getpwnam(user).pw_dir if user else os.path.expanduser("~")
+    found = _paths(settings, home, path if settings["role"] == "head" else None)
+    if missing := not which("rsync"):
+        if os.geteuid() != 0:
+            raise HostError("sync needs rsync, and this host has none. Install it.")
+        if changes.note("install rsync"):
+            install_package("rsync")
+    return {**found, "as_user": ray_user.prefix(layout), "ready": not (missing and changes.check)}
+
+
+def on_login_node(settings: Settings, path: str | None) -> dict[str, Any]:
+    """On Slurm, Ray runs as the user who logs in."""
+    return {**_paths(settings, os.path.expanduser("~"), path), "as_user": []}

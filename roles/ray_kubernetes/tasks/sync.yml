@@ -1,4 +1,0 @@
----
-- name: Fetch files from the head
-  rayfleet.cluster.kuberay_sync:
-    cluster: "{{ rayfleet_kubernetes }}"
