@@ -38,7 +38,8 @@ class ActionModule(Action):
             settings["state_dir"] = str(folder)
         settings = resolve.place(settings, is_head=is_head, embedded=alone and is_head and self.is_local)
         # Only the head's tasks, and those that run once, write to the controller's folder.
-        if (is_head or self.vars["inventory_hostname"] == play_hosts[0]) and self._is_known():
+        is_first = self.vars["inventory_hostname"] == self.vars["ansible_play_batch"][0]
+        if (is_head or is_first) and self._is_known():
             settings["identity"] = identify()._asdict()
         if "rayfleet_cloud" not in self.vars:
             # A cloud's VMs are one cluster's, and its firewall names the usual ports.
@@ -52,21 +53,18 @@ class ActionModule(Action):
         if not for_node and head not in play_hosts:
             head = None
         phases = tags.selected(self.vars, self._task.tags)
+        starts = for_node and "ray_start" in phases
+        others = host_limit.hosts_to_probe(self.vars, head, settings["workers_group"]) if starts and is_first else []
         return {
             "settings": settings,
             "head": head,
             "for_node": for_node,
             "phases": phases,
-            "probe_scope": "node" if for_node and "ray_start" in phases else "host",
-            "other_hosts": self._other_hosts(head, settings) if for_node and "ray_start" in phases else [],
+            "probe_scope": "node" if starts else "host",
+            "other_hosts": others,
             "become": settings["service"] == "systemd",
             "id": fingerprint([settings, for_node, phases, self._task.get_play()._uuid]),
         }
-
-    def _other_hosts(self, head: str | None, settings: Settings) -> list[str]:
-        """Only the batch's first host needs them, since that one runs the tasks that run once."""
-        is_first = self.vars["inventory_hostname"] == self.vars["ansible_play_batch"][0]
-        return host_limit.hosts_to_probe(self.vars, head, settings["workers_group"]) if is_first else []
 
     def _require_linear(self) -> None:
         strategy = str(self._task.get_play().strategy)
