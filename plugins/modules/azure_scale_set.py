@@ -43,6 +43,7 @@ EXAMPLES = """
     spot: true
     count: 4
     public_keys: ["{{ lookup('ansible.builtin.file', '~/.ssh/id_ed25519.pub') }}"]
+  register: workers
 """
 
 RETURN = """

@@ -132,11 +132,11 @@ class Ansible:
         path.write_text(content if isinstance(content, str) else yaml.safe_dump(content))
         return path
 
-    def run(self, program, *arguments, ok=True):
+    def run(self, program, *arguments, ok=True, cwd=ROOT):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("ANSIBLE_")}
         done = subprocess.run(
             [Path(sys.executable).with_name(program), *map(str, arguments)],
-            cwd=ROOT,
+            cwd=cwd,
             env={**inherited, "HOME": str(self.home), "ANSIBLE_CONFIG": str(ROOT / "ansible.cfg")},
             stdin=subprocess.DEVNULL,
             capture_output=True,
