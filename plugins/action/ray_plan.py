@@ -7,7 +7,7 @@ from typing import Any
 
 from ansible import context
 
-from ..module_utils._core.settings import Settings
+from ..module_utils._core.settings import ClusterSettings, Settings
 from ..module_utils._core.values import InputError, listed, refuse
 from ..module_utils._core.versions import fingerprint
 from ..module_utils._system.records import Cluster, Probe
@@ -65,7 +65,7 @@ class ActionModule(Action):
     def _has_lock(self, probe: Mapping[str, Any]) -> bool:
         return bool(probe["lock"] or next(iter(self.settings.values()))["env_path"])
 
-    def _require_workers(self, workers: Sequence[str], settings: Settings) -> None:
+    def _require_workers(self, workers: Sequence[str], settings: ClusterSettings) -> None:
         # An image's builder needs none of the others.
         fewest = 0 if "rayfleet_builders" in self.vars["group_names"] else settings["min_workers"]
         if problem := cluster_plan.shortfall(self.head, len(workers), self.lost(), fewest):

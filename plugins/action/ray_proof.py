@@ -9,7 +9,7 @@ from typing import Any
 
 from ..module_utils._autoscaler.resume import prove_and_resume
 from ..module_utils._core import shares
-from ..module_utils._core.settings import Settings
+from ..module_utils._core.settings import NodeSettings
 from ..module_utils._core.values import InputError
 from ..module_utils._node import proof
 from ..plugin_utils._access.cache import Cache
@@ -78,7 +78,7 @@ class ActionModule(Action):
             for host, own in self.registered(args["settings_var"], hosts).items()
         }
 
-    def _how_to_connect(self, settings: Settings) -> list[str]:
+    def _how_to_connect(self, settings: NodeSettings) -> list[str]:
         folder = settings["state_dir"]
         playbook = "playbooks/connect.yml" if os.path.exists("playbooks/connect.yml") else "rayfleet.cluster.connect"
         sources = [word for source in self.vars["ansible_inventory_sources"] for word in ("-i", _short(source))]

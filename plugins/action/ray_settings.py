@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from functools import cache, partial
 from typing import Any
 
-from ..module_utils._core.settings import Settings
+from ..module_utils._core.settings import ClusterSettings
 from ..module_utils._core.values import InputError
 from ..module_utils._core.versions import fingerprint
 from ..plugin_utils._access import state_dirs
@@ -78,7 +78,7 @@ class ActionModule(Action):
         """A cloud's role may be given a description that no inventory plugin has completed."""
         return "rayfleet_cloud" not in self.vars or "place" in self.vars["rayfleet_cloud"]
 
-    def _identity(self, settings: Settings, head: str | None, inventory: str) -> Identity:
+    def _identity(self, settings: ClusterSettings, head: str | None, inventory: str) -> Identity:
         if cloud := self.vars.get("rayfleet_cloud"):
             return Identity(cloud["provider"], cloud["place"])
         workers = self.vars["groups"].get(settings["workers_group"]) or self.vars["ansible_play_hosts_all"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from .._core.settings import Settings
+from .._core.settings import NodeSettings
 from .._node import proof
 from .._node.join_reports import Progress
 from .._system.layout import Layout
@@ -13,7 +13,7 @@ from .paths import Places
 
 
 def prove_and_resume(
-    settings: Settings, nodes: Mapping[str, Mapping[str, Any]], previous: Progress | None, run_id: str
+    settings: NodeSettings, nodes: Mapping[str, Mapping[str, Any]], previous: Progress | None, run_id: str
 ) -> Mapping[str, Any]:
     found = proof.prove(settings, nodes, previous)
     if "progress" not in found:

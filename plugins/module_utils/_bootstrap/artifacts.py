@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from .._code import origin, place
-from .._core.settings import Settings
+from .._core.settings import LayoutSettings
 from .._system.changes import Changes
 from .._system.layout import Layout
 from .._system.system import HostError
@@ -30,13 +30,15 @@ def stored(layout: Layout) -> list[str]:
     return sorted(path.name for path in _folder(layout).glob("[0-9a-f]*"))
 
 
-def pin_commits(settings: Settings, repos: Sequence[Data], logins: Data, keep: Sequence[str], changes: Changes) -> Data:
+def pin_commits(
+    settings: LayoutSettings, repos: Sequence[Data], logins: Data, keep: Sequence[str], changes: Changes
+) -> Data:
     """Resolve the commits, and list the artifacts that the head has already."""
     return {**place.pin_commits(settings, repos, logins, keep, changes), "stored": stored(Layout(settings))}
 
 
 def store(
-    settings: Settings,
+    settings: LayoutSettings,
     repos: Sequence[Data],
     archives: Mapping[str, str],
     needed: Collection[str],

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from .._core.boot_script import JOIN_PORT
-from .._core.settings import Settings
+from .._core.settings import LayoutSettings
 from .._core.versions import fingerprint
 from .._env.env import base_python
 from .._node import join_reports
@@ -93,7 +93,7 @@ def _to_repair(layout: Layout, pools: Mapping[str, Any], known: Mapping[str, str
 
 
 def publish(
-    settings: Settings, offer: Mapping[str, Any], key: str, known: Mapping[str, str], changes: Changes
+    settings: LayoutSettings, offer: Mapping[str, Any], key: str, known: Mapping[str, str], changes: Changes
 ) -> dict[str, Any]:
     """`offer` has the `network`, the `pools`' plans and what is `common` to them. `known` is {address: pool}."""
     layout = Layout(settings)

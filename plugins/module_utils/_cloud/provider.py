@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from .._core import providers, values
+from .._core.settings import Settings
 from .data import Json
 from .head import Head
 from .model import Bucket, Capacity, Observed, Vm, VmSource
@@ -123,7 +124,7 @@ class Provider(Generic[C, S]):
     def connect(
         self,
         cluster: C,
-        settings: Mapping[str, Any] | None = None,
+        settings: Settings | None = None,
         recipes: Recipes | None = None,
         jupyter: Json | None = None,
     ) -> Cloud:

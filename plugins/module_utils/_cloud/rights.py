@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from .._core.settings import Settings
 from .._core.values import InputError
 from .model import Bucket, Change
 from .spec import Cluster, path_of
@@ -37,7 +38,7 @@ class RequiredAccess(NamedTuple):
     allow_replace: bool = False
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any], find_bucket: Callable[[str], Bucket | None]) -> RequiredAccess:
+    def of(cls, settings: Settings, find_bucket: Callable[[str], Bucket | None]) -> RequiredAccess:
         """From those of the head's settings that the task was given."""
         limit = next((f"ray_{name}" for name in ("idle_minutes", "max_hours") if settings.get(name)), "")
         path = settings.get("storage_path") or ""

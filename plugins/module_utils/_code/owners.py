@@ -9,7 +9,7 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from .._core.settings import Settings
+from .._core.settings import ClusterSettings
 from .._launcher import trees
 from .._system import account
 from .._system.changes import Changes
@@ -23,7 +23,7 @@ def group_of(user: int) -> int:
         return user
 
 
-def ray_user(settings: Settings, changes: Changes) -> int | None:
+def ray_user(settings: ClusterSettings, changes: Changes) -> int | None:
     """Create Ray's account if needed, and return its id. None for a node without root, or in check mode before that."""
     layout = Layout(settings)
     name = account.check(layout, settings)

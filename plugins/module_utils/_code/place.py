@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
-from .._core.settings import Settings
+from .._core.settings import ClusterSettings, CodeSettings, LayoutSettings
 from .._core.values import listed
 from .._system import code_paths
 from .._system.changes import Changes, to_json
@@ -68,7 +68,7 @@ def _record(layout: Layout, changes: Changes) -> Iterator[dict[str, Any]]:
 
 
 def resolve(
-    settings: Settings, repos: Sequence[Data], logins: Data, keep: Sequence[str], changes: Changes
+    settings: LayoutSettings, repos: Sequence[Data], logins: Data, keep: Sequence[str], changes: Changes
 ) -> dict[str, str]:
     """The commit of each repository, by pin_name. Those named in `keep` stay as this host has resolved them."""
     layout = Layout(settings)
@@ -84,7 +84,9 @@ def resolve(
         return pins
 
 
-def _place_repos(settings: Settings, repos: Sequence[Data], source: Source, record: Data, changes: Changes) -> None:
+def _place_repos(
+    settings: ClusterSettings, repos: Sequence[Data], source: Source, record: Data, changes: Changes
+) -> None:
     user = owners.ray_user(settings, changes)
     for repo in sorted(repos, key=lambda repo: repo["dest"]):
         path = code_paths.path_of(settings, repo["dest"])
@@ -102,7 +104,7 @@ def _place_repos(settings: Settings, repos: Sequence[Data], source: Source, reco
 
 
 def _place_mount(
-    settings: Settings, mount: Data, source: Source, record: Data, changes: Changes, others: Neighbours
+    settings: ClusterSettings, mount: Data, source: Source, record: Data, changes: Changes, others: Neighbours
 ) -> list[str]:
     path = code_paths.path_of(settings, mount["dest"])
     work = Mount(str(path), record["mounts"], owners.ray_user(settings, changes), changes, others)
@@ -121,7 +123,7 @@ def lacking(wanted: Data, current: Data | None) -> dict[str, list[Data]]:
     }
 
 
-def apply(settings: Settings, wanted: Data, source: Source, changes: Changes) -> list[str]:
+def apply(settings: CodeSettings, wanted: Data, source: Source, changes: Changes) -> list[str]:
     """Install what is wanted, and return the new names of the files that had to be moved out of the way."""
     kept, others = [], Neighbours(Layout(settings))
     with _record(Layout(settings), changes) as record:
@@ -160,11 +162,13 @@ def remove(layout: Layout, changes: Changes) -> None:
     changes.left[:] = [left for left in changes.left if os.path.lexists(left.path)]
 
 
-def pin_commits(settings: Settings, repos: Sequence[Data], logins: Data, keep: Sequence[str], changes: Changes) -> Data:
+def pin_commits(
+    settings: LayoutSettings, repos: Sequence[Data], logins: Data, keep: Sequence[str], changes: Changes
+) -> Data:
     return {"pins": resolve(settings, repos, logins, keep, changes)}
 
 
-def apply_from_controller(settings: Settings, wanted: Data, archives: Data, logins: Data, changes: Changes) -> Data:
+def apply_from_controller(settings: CodeSettings, wanted: Data, archives: Data, logins: Data, changes: Changes) -> Data:
     kept = apply(settings, wanted, FromController(Layout(settings), archives, logins), changes)
     warning = f"ray_file_mounts replaced files that it had not written. They were kept: {listed(kept, 5)}"
     return {"warnings": [warning] if kept else []}

@@ -6,7 +6,7 @@ import hashlib
 import json
 from typing import Any
 
-from .settings import Settings
+from .settings import EnvSettings
 
 RAY = "2.61.0"
 OLDEST_RAY = "2.52.0"  # the first with tokens
@@ -29,6 +29,6 @@ def fingerprint(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def lock_inputs(settings: Settings) -> dict[str, Any]:
+def lock_inputs(settings: EnvSettings) -> dict[str, Any]:
     """What the user asked for. A lock is resolved once for each distinct set of these, and then kept."""
     return {"ray": settings["version"], "python": settings["python_version"], "pip": sorted(settings["pip_packages"])}

@@ -8,7 +8,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from .._core.settings import Settings
+from .._core.settings import LayoutSettings
 from .._env.env import base_python
 from .._launcher import shell, trees
 from .._launcher.config import NodeFile
@@ -65,7 +65,7 @@ def _sshd(layout: Layout, uid: int, script: str, changes: Changes) -> dict[str, 
     }
 
 
-def prepare(settings: Settings, login_uid: int | None, changes: Changes) -> dict[str, Any]:
+def prepare(settings: LayoutSettings, login_uid: int | None, changes: Changes) -> dict[str, Any]:
     """Describe the head as it runs, whatever the inventory says today. `login_uid` is None for a local connection."""
     layout = Layout(settings)
     dashboard, problem = Dashboard(layout), ""

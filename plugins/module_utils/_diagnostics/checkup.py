@@ -12,7 +12,7 @@ from typing import Any
 
 from .._autoscaler import report
 from .._core import ports
-from .._core.settings import Settings
+from .._core.settings import ClusterSettings, NodeSettings, Settings
 from .._core.versions import fingerprint
 from .._launcher import gpus
 from .._node import auth, container, service
@@ -75,7 +75,7 @@ def _disks(layout: Layout) -> list[dict[str, Any]]:
     return list(disks.values())
 
 
-def _shared_memory(settings: Settings) -> dict[str, Any] | None:
+def _shared_memory(settings: NodeSettings) -> dict[str, Any] | None:
     if not os.path.isdir("/dev/shm") or "plasma-directory" in settings["start_params"]:
         return None
     shm = os.statvfs("/dev/shm")
@@ -96,7 +96,7 @@ def _cluster(layout: Layout) -> dict[str, Any]:
     return found
 
 
-def _token_problem(layout: Layout, node: Mapping[str, Any], settings: Settings, state: str) -> str | None:
+def _token_problem(layout: Layout, node: Mapping[str, Any], settings: ClusterSettings, state: str) -> str | None:
     """Empty if calls without the token are refused, and None where that is not checked."""
     asks = node.get("role") == "head" or settings["head_address"]
     if not asks or state != "running" or node["environment"]["RAY_AUTH_MODE"] == "disabled":

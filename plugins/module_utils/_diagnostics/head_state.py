@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from .._core.settings import Settings
+from .._core.settings import ClusterSettings
 from .._env.env import base_python
 from .._launcher.config import FIRST_START
 from .._node import owner, service
@@ -17,7 +17,7 @@ from .._system.layout import Layout
 from . import ray_user
 
 
-def read(settings: Settings, disruption: Mapping[str, Any]) -> dict[str, Any]:
+def read(settings: ClusterSettings, disruption: Mapping[str, Any]) -> dict[str, Any]:
     layout, planned = Layout(settings), Disruption(**disruption)
     if problem := owner.conflict(layout, settings):
         return {"foreign": problem}

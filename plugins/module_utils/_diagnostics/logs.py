@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from .._core.settings import Settings
+from .._core.settings import LayoutSettings, RunSettings
 from .._launcher.config import read_json
 from .._ray.dashboard import Dashboard
 from .._system import tail
@@ -107,11 +107,11 @@ def gather(layout: Layout, budget: int) -> dict[str, Any]:
     return {"archive": base64.b64encode(packed.getvalue()).decode(), "secrets": _secrets(layout, jobs)}
 
 
-def of_this_node(settings: Settings) -> dict[str, Any]:
+def of_this_node(settings: RunSettings) -> dict[str, Any]:
     return gather(Layout(settings), settings["logs_size"])
 
 
-def follow(settings: Settings, name: str, position: int) -> dict[str, Any]:
+def follow(settings: LayoutSettings, name: str, position: int) -> dict[str, Any]:
     """The next lines of one of Ray's logs. At position 0, its last few."""
     folder = Layout(settings).data / "tmp/session_latest/logs"
     path = folder / _ALIASES.get(name, name)

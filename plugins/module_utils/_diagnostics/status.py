@@ -7,7 +7,7 @@ from typing import Any
 
 from .._autoscaler import report
 from .._core import shares
-from .._core.settings import Settings
+from .._core.settings import LayoutSettings
 from .._node import join_reports
 from .._ray import job_folders
 from .._ray.command import POOL_LABEL
@@ -36,7 +36,7 @@ def losses(records: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     return found[-_KEPT:]
 
 
-def read(settings: Settings) -> dict[str, Any]:
+def read(settings: LayoutSettings) -> dict[str, Any]:
     layout = Layout(settings)
     dashboard, scaling = Dashboard(layout), report.look(layout)
     stored = expiry.stored(layout)

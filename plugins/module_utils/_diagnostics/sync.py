@@ -6,7 +6,7 @@ import os
 import pwd
 from typing import Any
 
-from .._core.settings import Settings
+from .._core.settings import RunSettings
 from .._launcher import trees
 from .._ray import job_folders
 from .._system.changes import Changes
@@ -15,7 +15,7 @@ from .._system.system import HostError, install_package, which
 from . import ray_user
 
 
-def _paths(settings: Settings, home: str, path: str | None) -> dict[str, Any]:
+def _paths(settings: RunSettings, home: str, path: str | None) -> dict[str, Any]:
     """The job's folder that holds `path`, and the mounts in which ray_sync_delete must not delete."""
     given = settings["sync_dest"] or ""
     dest = os.path.join(home, home + given[1:] if given.partition("/")[0] == "~" else given)
@@ -26,7 +26,7 @@ def _paths(settings: Settings, home: str, path: str | None) -> dict[str, Any]:
     }
 
 
-def prepare_node(settings: Settings, path: str | None, changes: Changes) -> dict[str, Any]:
+def prepare_node(settings: RunSettings, path: str | None, changes: Changes) -> dict[str, Any]:
     """Install rsync if it is missing. In check mode the node is then not `ready`."""
     layout = Layout(settings)
     # The results that `down` has kept can still be fetched.
@@ -43,6 +43,6 @@ def prepare_node(settings: Settings, path: str | None, changes: Changes) -> dict
     return {**found, "as_user": ray_user.prefix(layout), "ready": not (missing and changes.check)}
 
 
-def on_login_node(settings: Settings, path: str | None) -> dict[str, Any]:
+def on_login_node(settings: RunSettings, path: str | None) -> dict[str, Any]:
     """On Slurm, Ray runs as the user who logs in."""
     return {**_paths(settings, os.path.expanduser("~"), path), "as_user": []}

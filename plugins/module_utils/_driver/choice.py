@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .._core.settings import Settings
+from .._core.settings import DriverSettings
 from .._launcher.gpus import BLACKWELL, TURING
 from .._system.system import HostError
 
@@ -82,7 +82,7 @@ def _modules(host: Host, given: str | None) -> str:
     return given if given in ("open", "proprietary") else "proprietary" if old else "open"
 
 
-def choose(host: Host, settings: Settings) -> Choice:
+def choose(host: Host, settings: DriverSettings) -> Choice:
     _require_known(host)
     given, branch = settings["driver_modules"], settings["driver_version"]
     virtual = [_GRID_GPUS[gpu] for gpu in host.gpus if host.azure and gpu in _GRID_GPUS]

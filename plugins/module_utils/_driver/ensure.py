@@ -9,7 +9,7 @@ import os
 import time
 from typing import Any
 
-from .._core.settings import Settings
+from .._core.settings import DriverSettings, Settings
 from .._launcher import gpus
 from .._ray import busy
 from .._system import gpu
@@ -49,7 +49,7 @@ def _must_install(problem: str) -> bool:
     return bool(problem and record.get("installed") and not record.get("step") and not facts.has_module())
 
 
-def _install(settings: Settings, policy: gpus.Policy, changes: Changes) -> None:
+def _install(settings: DriverSettings, policy: gpus.Policy, changes: Changes) -> None:
     host, record = facts.host(policy.mode), gpu.record()
     kept = record.get("installed") if gpu.has_driver() else None
     chosen = choice.Choice(*kept) if kept else choice.choose(host, settings)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from .._core.settings import Settings
+from .._core.settings import DriverSettings
 from .._launcher import gpus, trees
 from .._system import gpu
 from .._system.changes import Changes
@@ -77,7 +77,7 @@ def fabric_manager(host: Host, chosen: Choice, package: str, changes: Changes) -
     run(["systemctl", "--root=/", "enable", gpus.FABRIC_UNIT], "Cannot enable the fabric manager")
 
 
-def driver(host: Host, chosen: Choice, settings: Settings, changes: Changes) -> str:
+def driver(host: Host, chosen: Choice, settings: DriverSettings, changes: Changes) -> str:
     """Return the package that has the driver's version, if it came as one."""
     if host.rpm:
         # DKMS is in EPEL.

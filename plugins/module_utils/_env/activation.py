@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from .._core.settings import Settings
+from .._core.settings import EnvSettings
 from .._core.values import nearest
 from .._launcher.config import read_json
 from .._system.system import HostError, run
@@ -83,7 +83,7 @@ def of_prefix(prefix: Path) -> dict[str, str]:
     return {name: value for name, value in after.items() if name not in own and name.isidentifier()}
 
 
-def variables(settings: Settings, python: str) -> dict[str, str]:
+def variables(settings: EnvSettings, python: str) -> dict[str, str]:
     """The variables that activation sets, or none for a node that does not use conda."""
     if not python or not any(settings.get(name) for name in ("conda_env", "conda_packages", "conda_file")):
         return {}

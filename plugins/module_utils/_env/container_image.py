@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._core import versions
-from .._core.settings import Settings
+from .._core.settings import EnvSettings
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
 from .._system.records import Lock
@@ -20,7 +20,7 @@ from .uv import Uv
 Data = Mapping[str, Any]
 
 
-def _engine(layout: Layout, settings: Settings, login: Any) -> Engine:
+def _engine(layout: Layout, settings: EnvSettings, login: Any) -> Engine:
     return Engine(engines.choose(layout, settings), engines.logins(login, settings["container_image"] or ""))
 
 
@@ -37,7 +37,7 @@ def _inspect(engine: Engine, image: str, image_id: str, interpreter: str | None,
     )
 
 
-def require_versions(image: str, found: Data, settings: Settings, cluster: Data | None) -> None:
+def require_versions(image: str, found: Data, settings: EnvSettings, cluster: Data | None) -> None:
     has = f"The image {image} has Python {found['python']}" + (f" and Ray {found['ray']}" if found["ray"] else "")
     for name, own, least in (("Python", "python", versions.PYTHONS[0]), ("Ray", "ray", versions.OLDEST_RAY)):
         if found[own] and versions.numbers(found[own])[:2] < versions.numbers(least)[:2]:
@@ -69,7 +69,7 @@ def _fetch(engine: Engine, image: str, policy: str) -> dict[str, Any]:
 
 
 def _pin_image(
-    engine: Engine, settings: Settings, kind: Data, known: Data, cluster: Data | None, index_url: str | None
+    engine: Engine, settings: EnvSettings, kind: Data, known: Data, cluster: Data | None, index_url: str | None
 ) -> Any:
     """The lock's entry for one image. `known` is its previous entry."""
     image, layout = kind["image"], Layout(settings)
@@ -89,7 +89,7 @@ def _pin_image(
 
 
 def resolve(
-    settings: Settings, kinds: Sequence[Data], changes: Changes, index_url: str | None = None, login: Any = None
+    settings: EnvSettings, kinds: Sequence[Data], changes: Changes, index_url: str | None = None, login: Any = None
 ) -> Lock:
     """The lock, with an entry for each kind's `image`. All entries have the Python and Ray of the one that `leads`."""
     layout, path = Layout(settings), lock.file_name(settings)
@@ -135,11 +135,11 @@ def _local_image(engine: Engine, image: str, entry: Data, policy: str) -> str:
     return str((same_name or _fetch(engine, image, "never"))["id"])
 
 
-def _requested(settings: Settings) -> list[Any]:
+def _requested(settings: EnvSettings) -> list[Any]:
     return [settings["container_image"], settings["container_python"]]
 
 
-def installed(layout: Layout, settings: Settings) -> str | None:
+def installed(layout: Layout, settings: EnvSettings) -> str | None:
     """The id of the lock whose image is ready here. Pruning the engine's images undoes that."""
     record, engine = layout.read("env.json"), Engine(engines.choose(layout, settings))
     image = record.get("image", {})
@@ -147,7 +147,9 @@ def installed(layout: Layout, settings: Settings) -> str | None:
     return record["lock"]["id"] if same and not engine.call("image", "inspect", image["name"]).returncode else None
 
 
-def install(settings: Settings, pinned: Lock, changes: Changes, index_url: str | None = None, login: Any = None) -> str:
+def install(
+    settings: EnvSettings, pinned: Lock, changes: Changes, index_url: str | None = None, login: Any = None
+) -> str:
     """Make the lock's image this node's, and return the interpreter in it."""
     layout, image = Layout(settings), settings["container_image"] or ""
     with changes.lock(layout.software, layout.mode):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .._core import versions
-from .._core.settings import Settings
+from .._core.settings import EnvSettings
 from .._launcher import outside, trees
 from .._system.changes import Changes
 from .._system.layout import Layout
@@ -42,7 +42,7 @@ def logins(login: Any, image: str) -> dict[str, Any]:
     return found
 
 
-def choose(layout: Layout, settings: Settings) -> str:
+def choose(layout: Layout, settings: EnvSettings) -> str:
     """The engine to use. Docker is detected by dockerd, since `docker` may be Podman under another name."""
     in_use = layout.read("env.json").get("image", {}).get("engine")
     return str(settings["container_engine"] or in_use or ("docker" if which("dockerd") else "podman"))

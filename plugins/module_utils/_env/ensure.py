@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from .._core.settings import Settings
+from .._core.settings import EnvSettings, Settings
 from .._system.changes import Changes
 from .._system.records import Lock
 from . import container_image, env, existing_env
@@ -38,7 +38,7 @@ def resolve(
 
 
 def install(
-    settings: Settings,
+    settings: EnvSettings,
     lock: Lock,
     ray_version: str,
     changes: Changes,

@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from .._core import versions
-from .._core.settings import Settings
+from .._core.settings import EnvSettings
 from .._launcher import trees
 from .._launcher.config import MARKER
 from .._system.changes import Changes, to_json
@@ -100,7 +100,7 @@ def installed(layout: Layout) -> str | None:
     return lock["id"] if lock and _is_usable(_folder(layout, lock)) else None
 
 
-def python_of(layout: Layout, settings: Settings) -> str | None:
+def python_of(layout: Layout, settings: EnvSettings) -> str | None:
     """The interpreter that Ray is to run with."""
     if name := settings.get("conda_env"):
         return str(activation.find(name, settings["user"]) / "bin" / "python")
@@ -162,7 +162,7 @@ def _remove_old(layout: Layout, current: Path, changes: Changes) -> None:
 
 
 def install(
-    settings: Settings,
+    settings: EnvSettings,
     lock: Lock,
     changes: Changes,
     index_url: str | None = None,

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from .._core.settings import Settings
+from .._core.settings import EnvSettings
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
 from .._system.records import ExistingEnv
@@ -49,7 +49,7 @@ json.dump({"python": sys.version.split()[0], "have": have, "missing": missing, *
 _DASHBOARD = ("aiohttp", "aiohttp-cors", "grpcio", "opencensus", "prometheus-client")
 
 
-def setting_of(settings: Settings) -> str:
+def setting_of(settings: EnvSettings) -> str:
     """The variable that names the environment."""
     return "ray_conda_env" if settings.get("conda_env") else "ray_env_path"
 
@@ -61,7 +61,7 @@ def parse_inspection(output: str) -> dict[str, Any]:
     return found
 
 
-def _interpreter(settings: Settings) -> tuple[str, int]:
+def _interpreter(settings: EnvSettings) -> tuple[str, int]:
     """The environment's Python and its owner. It runs as that owner, since root must not run what a user can edit."""
     python = python_of(Layout(settings), settings) or ""
     if not os.path.exists(python):
@@ -71,7 +71,7 @@ def _interpreter(settings: Settings) -> tuple[str, int]:
     return python, Path(python).parent.stat().st_uid
 
 
-def inspect(settings: Settings) -> dict[str, Any]:
+def inspect(settings: EnvSettings) -> dict[str, Any]:
     """Its `python` version, what packages it does `have`, its `ray` version, and whether it is `complete`."""
     python, owner = _interpreter(settings)
     # Whether a URL has been installed cannot be read from a version, so it is recorded.
@@ -81,12 +81,12 @@ def inspect(settings: Settings) -> dict[str, Any]:
     return parse_inspection(run([python, "-IB", "-c", INSPECT], failure, stdin=json.dumps(asked), user=owner).stdout)
 
 
-def summary(settings: Settings) -> ExistingEnv:
+def summary(settings: EnvSettings) -> ExistingEnv:
     found = inspect(settings)
     return {"python": found["python"], "ray": found["ray"], "complete": found["complete"]}
 
 
-def complete(settings: Settings, ray_version: str, changes: Changes, index_url: str | None = None) -> str:
+def complete(settings: EnvSettings, ray_version: str, changes: Changes, index_url: str | None = None) -> str:
     """Install Ray and the packages that the environment lacks, and return its interpreter."""
     layout = Layout(settings)
     python, owner = _interpreter(settings)

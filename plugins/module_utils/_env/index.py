@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from .._core.settings import Settings
+from .._core.settings import EnvSettings
 from .._system.layout import Layout
 
 PYPI = "https://pypi.org/simple"
@@ -88,7 +88,7 @@ def _present(places: str) -> list[str]:
     return [path for path in paths if "://" in path or os.path.exists(path)]
 
 
-def wheel_folder(layout: Layout, settings: Settings) -> Path:
+def wheel_folder(layout: Layout, settings: EnvSettings) -> Path:
     """The host's own `ray_wheel_dir`, or the copy of the controller's."""
     own = Path(settings["wheel_dir"] or "")
     return own if own.is_absolute() and own.is_dir() else layout.wheels
@@ -124,7 +124,7 @@ def host_sources() -> Sources:
     return found
 
 
-def sources(layout: Layout, settings: Settings, index_url: str | None) -> Sources:
+def sources(layout: Layout, settings: EnvSettings, index_url: str | None) -> Sources:
     if not (index_url or settings["wheel_dir"]):
         return host_sources()
     found = _connection(pip_settings())

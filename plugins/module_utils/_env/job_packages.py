@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from .._core.settings import Settings
+from .._core.settings import EnvSettings
 from .._core.versions import UV
 from .._launcher.config import PIP_CONFIG, PROGRAMS, UV_CONFIG
 from .._system.changes import Changes
@@ -56,7 +56,7 @@ def _uv_text(found: Sources, connection: Mapping[str, str]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def texts(layout: Layout, settings: Settings, index_url: str | None) -> dict[str, str]:
+def texts(layout: Layout, settings: EnvSettings, index_url: str | None) -> dict[str, str]:
     """Each file's text. It is empty where the program's own settings already name the cluster's source."""
     connection = {name: value for name, value in index.pip_settings().items() if name in _CONNECTION}
     found = index.sources(layout, settings, index_url)

@@ -11,7 +11,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from .._core.settings import Settings
+from .._core.settings import CodeSettings
 from .._core.versions import fingerprint
 from .._system import code_paths
 from .._system.changes import Changes
@@ -49,7 +49,7 @@ def name(layout: Layout, parent: str, step: Any) -> str:
     return f"{_repository(layout)}:{fingerprint([parent, step])}"
 
 
-def chain(layout: Layout, settings: Settings, image: str) -> list[str]:
+def chain(layout: Layout, settings: CodeSettings, image: str) -> list[str]:
     """The image, and then the one after each setup command. The last is the node's."""
     names = [image]
     for command in settings["setup_commands"]:
@@ -108,14 +108,14 @@ def add_packages(engine: Engine, layout: Layout, uv: Uv, image: str, python: str
         _step(engine, image, python, step, "Cannot add the locked packages to the image", named, *mounts)
 
 
-def setup_pending(layout: Layout, settings: Settings) -> bool:
+def setup_pending(layout: Layout, settings: CodeSettings) -> bool:
     image = layout.read("env.json").get("image")
     if not image or not settings["setup_commands"]:
         return bool(settings["setup_commands"])
     return chain(layout, settings, image["name"])[-1] not in Engine(image["engine"]).tags(_repository(layout))
 
 
-def run_setup(settings: Settings, variables: Mapping[str, str], changes: Changes) -> None:
+def run_setup(settings: CodeSettings, variables: Mapping[str, str], changes: Changes) -> None:
     """Run the setup commands in the image, with the user's code and mounts at the paths that the node will have."""
     layout, shared = Layout(settings), code_paths.destinations(settings)
     record = layout.read("env.json")

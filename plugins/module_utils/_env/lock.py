@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from .._core import versions
-from .._core.settings import Settings
+from .._core.settings import EnvSettings, Settings
 from .._launcher import trees
 from .._system import gpu
 from .._system.changes import Changes, to_json
@@ -25,7 +25,7 @@ from .uv import Uv
 _MANYLINUX = (17, 28, *range(31, 41))
 
 
-def inputs_of(settings: Settings) -> dict[str, Any]:
+def inputs_of(settings: EnvSettings) -> dict[str, Any]:
     """The settings that the lock depends on. An unused feature adds no key, since a new key changes every lock's id."""
     inputs = versions.lock_inputs(settings)
     file = settings.get("conda_file") or {}
@@ -41,11 +41,11 @@ def inputs_of(settings: Settings) -> dict[str, Any]:
     return inputs
 
 
-def file_name(settings: Settings) -> str:
+def file_name(settings: EnvSettings) -> str:
     return f"locks/{versions.fingerprint(inputs_of(settings))}.json"
 
 
-def stored(layout: Layout, settings: Settings) -> Lock | None:
+def stored(layout: Layout, settings: EnvSettings) -> Lock | None:
     """This host's lock for these settings, if it has one."""
     return cast(Lock, layout.read(file_name(settings))) or None
 
@@ -60,7 +60,7 @@ def choose_python(asked: str | None, found: Sequence[str]) -> tuple[str, str]:
     return versions.minor(max(usable, key=versions.numbers, default=versions.DEFAULT_PYTHON)), "conda"
 
 
-def _new_lock(settings: Settings, hosts: Sequence[HostKind], current: Lock) -> Lock:
+def _new_lock(settings: EnvSettings, hosts: Sequence[HostKind], current: Lock) -> Lock:
     """A lock with no packages yet. It keeps the current lock's Ray and Python unless the user has changed those."""
     inputs = inputs_of(settings)
     lock: Lock = {"inputs": inputs, "ray": inputs["ray"] or versions.RAY, "platforms": {}}
@@ -167,7 +167,7 @@ def resolve(
 
 
 def extend(
-    settings: Settings,
+    settings: EnvSettings,
     lock: Lock,
     host: HostKind,
     index_url: str | None,

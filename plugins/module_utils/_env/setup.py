@@ -15,7 +15,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from .._core.settings import Settings
+from .._core.settings import CodeSettings, EnvSettings
 from .._core.versions import fingerprint
 from .._launcher import trees
 from .._system import account, code_paths
@@ -28,7 +28,7 @@ from .index import sources
 from .uv import Uv
 
 
-def _step_ids(settings: Settings, python: str | None) -> list[str]:
+def _step_ids(settings: CodeSettings, python: str | None) -> list[str]:
     commands = settings["setup_commands"]
     user = [settings["setup_user"]] if settings["setup_user"] else []
     return [fingerprint([python, commands[: index + 1], *user]) for index in range(len(commands))]
@@ -43,7 +43,7 @@ def _progress(layout: Layout) -> tuple[list[str], dict[str, Any]]:
     return record.get("done", [])[: min(undone, default=None)], edits
 
 
-def pending(layout: Layout, settings: Settings) -> bool:
+def pending(layout: Layout, settings: CodeSettings) -> bool:
     if settings["container_image"]:
         return layers.setup_pending(layout, settings)
     done, _ = _progress(layout)
@@ -84,7 +84,7 @@ def _run(command: str, env: Mapping[str, str], user: str | None) -> None:
         raise HostError(without_credentials(f"The setup command `{command}` exited with {code}:\n{output}"))
 
 
-def _restore_ray(settings: Settings, python: str, version: str, index_url: str | None) -> str:
+def _restore_ray(settings: EnvSettings, python: str, version: str, index_url: str | None) -> str:
     """Reinstall the Ray that a running node may depend on, and return a sentence on the outcome."""
     layout, owner = Layout(settings), os.stat(os.path.dirname(python)).st_uid
     words = ["pip", "install", "--python", python, "--no-deps", "--no-cache", "--compile-bytecode", f"ray=={version}"]
@@ -109,7 +109,7 @@ def _require_user(layout: Layout, user: str, changes: Changes) -> None:
         raise HostError(f"ray_setup_user is {user!r}, but a detached node has only the login user. Unset it.")
 
 
-def _variables(settings: Settings, python: str, given: Mapping[str, str]) -> dict[str, str]:
+def _variables(settings: CodeSettings, python: str, given: Mapping[str, str]) -> dict[str, str]:
     env = {**os.environ, **activation.variables(settings, python), "RAYFLEET_HOME": str(code_paths.home(settings))}
     # The checkouts are Ray's account's, and git refuses to work in another's unless it is told to.
     for repo in settings["git_repos"]:
@@ -122,7 +122,7 @@ def _variables(settings: Settings, python: str, given: Mapping[str, str]) -> dic
 
 
 def run_pending(
-    settings: Settings,
+    settings: CodeSettings,
     variables: Mapping[str, str],
     changes: Changes,
     python: str | None = None,

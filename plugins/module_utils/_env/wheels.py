@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import zipfile
 
-from .._core.settings import Settings
+from .._core.settings import LayoutSettings
 from .._launcher import trees
 from .._system.changes import Changes
 from .._system.layout import Layout
 
 
-def unpack(settings: Settings, archive: str, changes: Changes) -> None:
+def unpack(settings: LayoutSettings, archive: str, changes: Changes) -> None:
     layout = Layout(settings)
     folder = layout.wheels
     with changes.lock(layout.software, layout.mode), zipfile.ZipFile(archive) as wheels:

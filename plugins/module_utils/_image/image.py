@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from .._code import place
-from .._core.settings import Settings
+from .._core.settings import CodeSettings, EnvSettings
 from .._env import lock
 from .._launcher import processes
 from .._system import code_paths
@@ -19,18 +19,18 @@ from .._system.system import HostError, run, which
 from . import identity, leaks
 
 
-def read_lock(settings: Settings) -> dict[str, Lock | None]:
+def read_lock(settings: EnvSettings) -> dict[str, Lock | None]:
     """This host's `lock` for these settings, if it has one."""
     return {"lock": lock.stored(Layout(settings), settings)}
 
 
-def prepare(settings: Settings, controller: str, given: Lock | None, changes: Changes) -> None:
+def prepare(settings: EnvSettings, controller: str, given: Lock | None, changes: Changes) -> None:
     """Refuse a host that must not be wiped, and give any other the lock to install from."""
     identity.require_a_builder(controller)
     adopt(settings, given, changes)
 
 
-def adopt(settings: Settings, given: Lock | None, changes: Changes) -> None:
+def adopt(settings: EnvSettings, given: Lock | None, changes: Changes) -> None:
     """A host that has a lock for its settings resolves none."""
     if given:
         changes.write(Layout(settings).config / lock.file_name(settings), to_json(given), show=False)
@@ -48,7 +48,7 @@ def withdraw_mounts(layout: Layout, changes: Changes) -> None:
                 originals[0].rename(path)
 
 
-def _finish_environment(layout: Layout, settings: Settings, changes: Changes) -> None:
+def _finish_environment(layout: Layout, settings: EnvSettings, changes: Changes) -> None:
     installed, record = layout.read("env.json"), layout.read("image.json")
     # Only one builder has resolved the lock, and a head from any of the images must hand out that same one.
     if not settings["env_path"]:
@@ -67,7 +67,7 @@ def _drop_caches(layout: Layout, changes: Changes) -> None:
         run(["apt-get", "clean"])
 
 
-def seal(settings: Settings, controller: str, secrets: Mapping[str, str], changes: Changes) -> None:
+def seal(settings: CodeSettings, controller: str, secrets: Mapping[str, str], changes: Changes) -> None:
     """`secrets` has the name of each secret's setting, by the secret."""
     identity.require_a_builder(controller)
     layout = Layout(settings)

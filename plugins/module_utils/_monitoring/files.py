@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .._core.settings import Settings
+from .._core.settings import MonitoringSettings
 from .._launcher.config import read_json
 from .._system.changes import Changes, to_json
 from .._system.layout import SIGNATURE
@@ -22,7 +22,7 @@ _DEFAULT = Path("/etc/rayfleet-monitoring")
 _RECORD = ".rayfleet.json"
 
 
-def _folder(settings: Settings) -> Path:
+def _folder(settings: MonitoringSettings) -> Path:
     folder = Path(settings["monitoring_dir"] or _DEFAULT / settings["cluster_name"]).expanduser()
     if not os.access(next(path for path in (folder, *folder.parents) if os.path.exists(path)), os.W_OK):
         raise HostError(f"Cannot write to {folder}. Give the play `become: true`, or set ray_monitoring_dir.")
@@ -36,7 +36,7 @@ def _ours(folder: Path, name: str) -> list[str]:
     return list(record.get("files", []))
 
 
-def _reader(settings: Settings) -> int | None:
+def _reader(settings: MonitoringSettings) -> int | None:
     user = settings["monitoring_user"]
     with contextlib.suppress(KeyError):
         uid = pwd.getpwnam(user or "prometheus").pw_uid
@@ -50,7 +50,7 @@ def _reader(settings: Settings) -> int | None:
     return None
 
 
-def _dashboard_url(settings: Settings, head: Mapping[str, Any], on_head: bool) -> str:
+def _dashboard_url(settings: MonitoringSettings, head: Mapping[str, Any], on_head: bool) -> str:
     host = head["dashboard_host"]
     if not (settings["monitoring_url"] or on_head) and (host.startswith("127.") or host == "localhost"):
         raise HostError(
@@ -80,7 +80,7 @@ def _as_yaml(content: Mapping[str, Any]) -> str:
     return f"{SIGNATURE}\n{json.dumps(content, indent=2, ensure_ascii=False)}\n"
 
 
-def write(settings: Settings, head: Mapping[str, Any], on_head: bool, changes: Changes) -> dict[str, Any]:
+def write(settings: MonitoringSettings, head: Mapping[str, Any], on_head: bool, changes: Changes) -> dict[str, Any]:
     name, folder, reader = settings["cluster_name"], _folder(settings), _reader(settings)
     files: dict[str, str] = {}
     jobs = []
@@ -108,7 +108,7 @@ def write(settings: Settings, head: Mapping[str, Any], on_head: bool, changes: C
     return {"folder": str(folder), "scrape_configs": jobs}
 
 
-def remove(settings: Settings, changes: Changes) -> None:
+def remove(settings: MonitoringSettings, changes: Changes) -> None:
     folder = _folder(settings)
     for file in (*_ours(folder, settings["cluster_name"]), _RECORD):
         changes.remove(folder / file)

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from .._core.settings import Settings
+from .._core.settings import MonitoringSettings
 from .._ray.dashboard import Dashboard
 from .._system.layout import Layout
 from .._system.system import HostError
@@ -25,7 +25,7 @@ def _dashboards(folder: Path) -> dict[str, str]:
     return {}
 
 
-def look(settings: Settings, content: bool) -> dict[str, Any]:
+def look(settings: MonitoringSettings, content: bool) -> dict[str, Any]:
     dashboard = Dashboard(Layout(settings))
     node = dashboard.node
     dashboard.request("GET", DISCOVERY)

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._core.settings import Settings
+from .._core.settings import CodeSettings, JupyterSettings, Settings
 from .._core.versions import fingerprint
 from .._env import layers
 from .._env.engine import Engine
@@ -26,7 +26,7 @@ _FILE = "container.json"
 _FINDS_RAY = "import importlib.util, sys; importlib.util.find_spec('ray') or sys.exit('Ray cannot be read')"
 
 
-def _notebooks(settings: Settings) -> str | None:
+def _notebooks(settings: JupyterSettings) -> str | None:
     return settings["jupyter_dir"] if settings["jupyter"] and settings["role"] == "head" else None
 
 
@@ -95,7 +95,7 @@ def check(layout: Layout, settings: Settings, spec: Data, arguments: Sequence[st
         _trial_run(spec, [layout.launcher / "node/ray_start.py", "--check", *arguments], failure)
 
 
-def install(layout: Layout, settings: Settings, spec: Data, changes: Changes) -> None:
+def install(layout: Layout, settings: CodeSettings, spec: Data, changes: Changes) -> None:
     if not spec:
         # An earlier container may still run. Its record stays, so that `down` finds its layers.
         changes.remove(layout.software / "exec")

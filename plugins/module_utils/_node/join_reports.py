@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypedDict
 
-from .._core.settings import Settings
+from .._core.settings import NodeSettings
 from .._launcher.config import read_json
 from .._ray.dashboard import Dashboard
 from .._system import milestones, units
@@ -78,7 +78,7 @@ def clear_failures(layout: Layout, keep: Container[str]) -> None:
 
 
 def startup_progress(
-    layout: Layout, settings: Settings, nodes: Mapping[str, Mapping[str, Any]], previous: Progress
+    layout: Layout, settings: NodeSettings, nodes: Mapping[str, Mapping[str, Any]], previous: Progress
 ) -> Callable[[], Progress | None]:
     """A function to poll while the head starts, when workers report that they joined but no dashboard lists them."""
     due = time.monotonic() + _PROGRESS_SECONDS
@@ -114,7 +114,7 @@ def _evictions(
 
 def await_workers(
     layout: Layout,
-    settings: Settings,
+    settings: NodeSettings,
     nodes: Mapping[str, Mapping[str, Any]],
     previous: Progress | None = None,
 ) -> Outcome:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .._core.settings import Settings
+from .._core.settings import NodeSettings, Settings
 from .._core.versions import fingerprint
 from .._env import activation, job_packages
 from .._env.env import python_of
@@ -73,7 +73,7 @@ def _plain_path(layout: Layout, python: str, changes: Changes) -> str:
     return str(link / "bin" / "python")
 
 
-def _check_before_restart(layout: Layout, node: NodeFile, settings: Settings) -> None:
+def _check_before_restart(layout: Layout, node: NodeFile, settings: NodeSettings) -> None:
     """Check that Ray's account can run the environment, and that Ray accepts ray_start_params, before a restart."""
     before = layout.node()
     if (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._core.settings import Settings
+from .._core.settings import ClusterSettings
 from .._sharing import tenants
 from .._system import network
 from .._system.layout import Layout
@@ -12,7 +12,7 @@ from .._system.system import HostError
 from . import service
 
 
-def conflict(layout: Layout, settings: Settings) -> str:
+def conflict(layout: Layout, settings: ClusterSettings) -> str:
     """Why this run may not change the cluster, if it may not."""
     if not settings.get("shared") or settings.get("take_over"):
         return ""
@@ -26,7 +26,7 @@ def conflict(layout: Layout, settings: Settings) -> str:
     )
 
 
-def require_own(layout: Layout, settings: Settings) -> None:
+def require_own(layout: Layout, settings: ClusterSettings) -> None:
     if problem := conflict(layout, settings):
         raise HostError(problem)
 
@@ -41,7 +41,7 @@ def head_addresses(layout: Layout) -> list[str]:
         return []
 
 
-def require_member(layout: Layout, settings: Settings, heads: Sequence[str]) -> None:
+def require_member(layout: Layout, settings: ClusterSettings, heads: Sequence[str]) -> None:
     """Two inventories may list one host under one cluster name. A running node belongs to the head that it follows."""
     node = layout.node()
     if not heads or not node or node["head"][0] in heads or settings.get("take_over"):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from .._core import ports
-from .._core.settings import Settings
+from .._core.settings import EnvSettings, LayoutSettings, NodeSettings, Settings
 from .._core.versions import fingerprint
 from .._env import container_image, env, existing_env, lock, setup
 from .._launcher import processes
@@ -40,7 +40,7 @@ def _check_host(layout: Layout) -> None:
         raise HostError("ray_service is 'systemd', which needs root. Allow sudo, or set ray_service to user.")
 
 
-def _check_store(settings: Settings) -> None:
+def _check_store(settings: NodeSettings) -> None:
     """Ray would refuse such a size only at its start, after the running node has been stopped."""
     size = settings["object_store_memory"] or 0
     room, place = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), "memory"
@@ -50,7 +50,7 @@ def _check_store(settings: Settings) -> None:
         raise HostError(f"ray_object_store_memory is {size} bytes, and this host's {place} has {room}. Lower it.")
 
 
-def _check_node(layout: Layout, settings: Settings, address: str, active: bool, ssh_port: int | None) -> None:
+def _check_node(layout: Layout, settings: NodeSettings, address: str, active: bool, ssh_port: int | None) -> None:
     account.check(layout, settings)
     if layout.manager:
         if not layout.systemd:
@@ -73,7 +73,7 @@ def _check_node(layout: Layout, settings: Settings, address: str, active: bool, 
     network.require_free({name: port for name, port in wanted.items() if port not in ours}, address)
 
 
-def environment(layout: Layout, settings: Settings) -> Probe:
+def environment(layout: Layout, settings: EnvSettings) -> Probe:
     """The `lock` that this host has for these settings, and the id of the one that is `installed`."""
     installed = container_image.installed(layout, settings) if settings["container_image"] else env.installed(layout)
     return {"lock": lock.stored(layout, settings), "installed": installed}
@@ -112,7 +112,7 @@ def _look_for_node(
     found["ports"] = claims.chosen_ports(settings, claim)
     found["warnings"] += limits.warnings(layout, settings, claim)
     try:
-        _check_node(layout, {**settings, **found["ports"]}, found["address"], found["active"], ssh.get("port"))
+        _check_node(layout, settings | found["ports"], found["address"], found["active"], ssh.get("port"))
         settled = restarts = False
         if found["running"]:
             settled, restarts = check_restart(layout, settings, found["address"], variables, found, index_url)
@@ -123,7 +123,7 @@ def _look_for_node(
     found["settled"], found["restarts"] = settled and not found["driver_pending"], restarts
 
 
-def _current_state(layout: Layout, settings: Settings) -> Probe:
+def _current_state(layout: Layout, settings: EnvSettings) -> Probe:
     _check_host(layout)
     written = layout.node()
     active = bool(written) and service.is_active(layout)
@@ -169,7 +169,7 @@ def refuse_busy_restart(settings: Settings, variables: Mapping[str, str]) -> Non
         )
 
 
-def release(settings: Settings) -> None:
+def release(settings: LayoutSettings) -> None:
     """Give back the ports and the share of the host that `look` has reserved."""
     Layout(settings).end_reservation()
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from .._core.settings import Settings
+from .._core.settings import NodeSettings
 from .._launcher.config import Node
 from .._ray.dashboard import Dashboard
 from .._system import milestones, network
@@ -79,7 +79,7 @@ def _await_dashboard(layout: Layout, timeout: float) -> None:
 
 
 def prove(
-    settings: Settings, nodes: Mapping[str, Mapping[str, Any]], previous: join_reports.Progress | None = None
+    settings: NodeSettings, nodes: Mapping[str, Mapping[str, Any]], previous: join_reports.Progress | None = None
 ) -> dict[str, Any]:
     """`nodes` gives each name's `address`, and its `ports` as [port, whether something listens there].
 

@@ -9,7 +9,7 @@ import os
 from pathlib import Path
 
 from .._core import ports
-from .._core.settings import Settings
+from .._core.settings import NodeSettings, PortSettings
 from .._core.versions import fingerprint
 from .._launcher import trees
 from .._sharing import limits
@@ -30,7 +30,7 @@ gcs.cleanup_redis_storage(host, int(port), "", tls, os.environ["RAY_external_sto
 """
 
 
-def environment(layout: Layout, settings: Settings, token: str) -> dict[str, str]:
+def environment(layout: Layout, settings: NodeSettings, token: str) -> dict[str, str]:
     if not settings["redis"]:
         return {}
     env = {"RAY_gcs_rpc_server_reconnect_timeout_s": str(_ABSENCE_SECONDS)}
@@ -47,7 +47,7 @@ def environment(layout: Layout, settings: Settings, token: str) -> dict[str, str
     return env
 
 
-def check(settings: Settings) -> None:
+def check(settings: NodeSettings) -> None:
     if settings["role"] == "head" and settings["redis"] not in (None, PRIVATE):
         host, _, port = settings["redis"].partition("://")[2].rpartition(":")
         if error := connect_error(host, int(port)):
@@ -77,7 +77,7 @@ def _unit(layout: Layout, user: str) -> Unit:
     return unit.add("Install", WantedBy="multi-user.target")
 
 
-def install(layout: Layout, settings: Settings, user: str, owner: int | None, changes: Changes) -> None:
+def install(layout: Layout, settings: PortSettings, user: str, owner: int | None, changes: Changes) -> None:
     if not _server() and changes.note("install Redis"):
         install_package("redis-tools" if which("apt-get") else "redis")
     link, pem = layout.software / "redis-server", layout.config / "redis.pem"

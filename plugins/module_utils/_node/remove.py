@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from .._core.settings import Settings
+from .._core.settings import ClusterSettings
 from .._launcher import processes, trees
 from .._ray import job_folders
 from .._sharing import claims, expiry, limits, tenants
@@ -133,7 +133,7 @@ def _remains(layout: Layout, changes: Changes) -> list[trees.Left]:
 
 
 def remove(
-    settings: Settings, changes: Changes, features: Sequence[tuple[str, Step]] = (), expired: bool = False
+    settings: ClusterSettings, changes: Changes, features: Sequence[tuple[str, Step]] = (), expired: bool = False
 ) -> Removal:
     """Each of `features` is the name of something that another package installs, and the function that removes it."""
     layout, removed = Layout(settings), []

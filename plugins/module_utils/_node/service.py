@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from .._core.settings import Settings
+from .._core.settings import LayoutSettings, NodeSettings
 from .._env.env import base_python
 from .._launcher import processes
 from .._launcher.config import Node
@@ -146,7 +146,7 @@ def _require_head_reachable(head: str, ports: list[int]) -> None:
         raise HostError(f"This node cannot reach the head at {head} on port {listed}. Open Ray's ports to this host.")
 
 
-def drain(settings: Settings, changes: Changes) -> None:
+def drain(settings: LayoutSettings, changes: Changes) -> None:
     """Let running tasks end, and keep the node from rejoining."""
     layout = Layout(settings)
     if is_active(layout) and changes.note("drain and stop the node"):
@@ -161,7 +161,7 @@ def _await_first_report(layout: Layout) -> None:
 
 
 def start(
-    settings: Settings, changes: Changes, head_ports: list[int], together: bool = False, head_timeout: float = 0
+    settings: NodeSettings, changes: Changes, head_ports: list[int], together: bool = False, head_timeout: float = 0
 ) -> None:
     """Run the node with its current files. A head counts as started once workers can join it.
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from .._core.settings import Settings
+from .._core.settings import LayoutSettings
 from .._system.changes import Changes
 from .._system.layout import Layout
 
 
-def read_or_store(settings: Settings, token: str, changes: Changes) -> dict[str, str]:
+def read_or_store(settings: LayoutSettings, token: str, changes: Changes) -> dict[str, str]:
     """The first token stays, so that two runs at once, or one after a killed one, give every node the same token."""
     layout = Layout(settings)
     if not layout.token.exists():

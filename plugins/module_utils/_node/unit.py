@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from .._core.settings import Settings
+from .._core.settings import NodeSettings, Settings
 from .._core.versions import fingerprint
 from .._env.env import base_python
 from .._launcher import gpus, trees
@@ -52,7 +52,7 @@ def build(layout: Layout, settings: Settings, user: str | None, claim: Claim, en
     return unit.add("Install", WantedBy=layout.manager.target)
 
 
-def drop_in(settings: Settings) -> str:
+def drop_in(settings: NodeSettings) -> str:
     """ray_systemd_overrides as a file's text, if set. Cloud workers get the keys sorted, so all hosts sort them."""
     overrides = Unit()
     for section, directives in settings["systemd_overrides"].items():

@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from .._core.settings import Settings
+from .._core.settings import ClusterSettings, NodeSettings
 from .._launcher import gcs
 from .._launcher.config import Node
 from .._system.layout import Layout
@@ -182,18 +182,18 @@ def running_work(layout: Layout, disruption: Disruption, keeps_actors: bool = Fa
     return RunningWork()
 
 
-def _is_guarded_head(layout: Layout, settings: Settings) -> bool:
+def _is_guarded_head(layout: Layout, settings: ClusterSettings) -> bool:
     return settings["role"] == layout.node().get("role") == "head" and not settings["force"]
 
 
-def refuse_restart(layout: Layout, settings: Settings) -> None:
+def refuse_restart(layout: Layout, settings: NodeSettings) -> None:
     """Fail if this host is a head that has running work, or that cannot say whether it has."""
     if _is_guarded_head(layout, settings):
         disruption = Disruption(guard.RESTART)
         guard.decide(disruption, running_work(layout, disruption, bool(settings["redis"])), force=False)
 
 
-def recheck_restart(layout: Layout, settings: Settings) -> None:
+def recheck_restart(layout: Layout, settings: NodeSettings) -> None:
     """Check again just before the restart. No answer passes, since the new token or ports are already written."""
     if _is_guarded_head(layout, settings) and layout.launcher_state().get("state") == "running":
         disruption = Disruption(guard.RESTART)

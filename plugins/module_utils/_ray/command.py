@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from .._core import ports
-from .._core.settings import Settings
+from .._core.settings import NodeSettings, Settings
 from .._launcher.config import KEEPALIVE, NOTICE, TIMEOUTS, NodeFile
 from .._system.layout import Layout
 from .._system.network import LOOPBACK
@@ -47,7 +47,7 @@ def arguments(settings: Settings, address: str, head: tuple[str, int], temp: str
     return ["start", *(f"--{flag}" if value is True else f"--{flag}={value}" for flag, value in given.items())]
 
 
-def environment(settings: Settings, address: str, token_path: str) -> dict[str, str]:
+def environment(settings: NodeSettings, address: str, token_path: str) -> dict[str, str]:
     named = ports.named(settings)
     env = {
         "RAY_AUTH_MODE": settings["auth_mode"],

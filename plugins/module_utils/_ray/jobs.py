@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from .._core.settings import Settings
+from .._core.settings import LayoutSettings
 from .._jobs.runner import OWN_PACKAGE
 from .._jobs.store import RUNNER
 from .._launcher import gcs
@@ -73,7 +73,7 @@ class LocalHead(Head):
 
 
 def call_here(
-    settings: Settings,
+    settings: LayoutSettings,
     unlisted: Sequence[str],
     changes: Changes,
     name: str,

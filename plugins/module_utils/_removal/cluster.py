@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._code import place
-from .._core.settings import Settings
+from .._core.settings import ClusterSettings
 from .._jupyter import process as jupyter
 from .._node import owner, remove
 from .._system.changes import Changes
@@ -16,7 +16,7 @@ _FEATURES = (("JupyterLab", jupyter.remove), ("code and mounted files", place.re
 
 
 def remove_from_host(
-    settings: Settings, changes: Changes, heads: Sequence[str] = (), expired: bool = False
+    settings: ClusterSettings, changes: Changes, heads: Sequence[str] = (), expired: bool = False
 ) -> dict[str, Any]:
     """`heads` are the addresses of this cluster's head. A node that runs under another head is refused."""
     owner.require_member(Layout(settings), settings, heads)

@@ -6,7 +6,7 @@ import sys
 import time
 from typing import cast
 
-from .._core.settings import Settings
+from .._core.settings import ClusterSettings
 from .._launcher.config import read_json
 from .._node import service
 from .._system.changes import Changes
@@ -15,7 +15,8 @@ from .cluster import remove_from_host
 
 
 def main() -> None:
-    settings, changes = cast(Settings, read_json(sys.argv[1])), Changes()
+    # The file holds only what decides the folders. Without `shared`, removal skips the check of the owner.
+    settings, changes = cast(ClusterSettings, read_json(sys.argv[1])), Changes()
     layout = Layout(settings)
     with changes.lock(layout.software, layout.mode, if_full=True):
         # A run may have moved the end while this waited for it.

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Literal, cast
 
 from .._core import ports, shares
-from .._core.settings import PortSettings, Settings, by_name
+from .._core.settings import ClusterSettings, CodeSettings, NodeSettings, PortSettings, Settings, by_name
 from .._core.versions import fingerprint
 from .._launcher import gpus
 from .._system import code_paths, network
@@ -36,12 +36,12 @@ _AMOUNTS: Sequence[tuple[Literal["cpus", "memory", "store"], str, str]] = (
 )
 
 
-def chosen_ports(settings: Settings, claim: Claim) -> PortSettings:
+def chosen_ports(settings: ClusterSettings, claim: Claim) -> PortSettings:
     """The port settings: the user's, and the block's for those that are unset."""
     return cast(PortSettings, {**ports.block(claim["block"]), **_fixed_ports(settings)})
 
 
-def _fixed_ports(settings: Settings) -> dict[str, Any]:
+def _fixed_ports(settings: ClusterSettings) -> dict[str, Any]:
     return {name: by_name(settings)[name] for name in ports.block(0) if name not in settings["free_ports"]}
 
 
@@ -49,7 +49,7 @@ def _numbers(spans: Spans) -> set[int]:
     return {port for first, last in spans for port in range(max(first, 0), min(last, 65535) + 1)}
 
 
-def _block(settings: Settings, held: Claim, preferred: int | None, others: Sequence[Claim]) -> int:
+def _block(settings: NodeSettings, held: Claim, preferred: int | None, others: Sequence[Claim]) -> int:
     role = settings["role"]
     # Clusters from before there were claims may have ports in common, and they keep them.
     ours = _numbers(held.get("spans", ()))
@@ -234,7 +234,7 @@ def confirm(layout: Layout, settings: Settings, variables: Mapping[str, str], cl
     return claim
 
 
-def store(layout: Layout, settings: Settings, claim: Claim, changes: Changes) -> None:
+def store(layout: Layout, settings: CodeSettings, claim: Claim, changes: Changes) -> None:
     if not settings.get("shared"):
         return
     if places := code_paths.destinations(settings):

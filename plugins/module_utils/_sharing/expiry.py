@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from .._core.settings import Settings
+from .._core.settings import LayoutSettings
 from .._env.env import base_python
 from .._launcher import processes
 from .._launcher.config import MARKER
@@ -48,7 +48,9 @@ def is_enforced(layout: Layout) -> bool:
     return bool(processes.marked(_marker(layout)))
 
 
-def install(layout: Layout, settings: Settings, ends: int, sources: Mapping[str, str] | None, changes: Changes) -> None:
+def install(
+    layout: Layout, settings: LayoutSettings, ends: int, sources: Mapping[str, str] | None, changes: Changes
+) -> None:
     """`sources` is the code that removes the cluster. A preview passes none."""
     folder = layout.software / "expiry"
     if sources:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from .._core.settings import Settings
+from .._core.settings import NodeSettings, Settings
 from .._launcher import gpus
 from .._system import units
 from .._system.changes import Changes
@@ -24,7 +24,7 @@ _DEVICES = (
 )
 
 
-def _quotas(settings: Settings) -> dict[str, object]:
+def _quotas(settings: NodeSettings) -> dict[str, object]:
     """The directives for the limits that are set."""
     directives = {
         "CPUQuota": settings["cpu_limit"] and f"{round(settings['cpu_limit'] * 100)}%",

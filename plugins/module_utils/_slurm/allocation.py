@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from .._core.settings import Settings, by_name
+from .._core.settings import NodeSettings, by_name
 from .._system.system import HostError
 
 # Above the blocks of clusters on SSH hosts, and below the ports that Linux hands out by itself.
@@ -24,7 +24,7 @@ def _cpus(environ: Mapping[str, str]) -> int:
     return [int(count) for count, times in runs for _ in range(int(times or 1))][int(environ["SLURM_NODEID"])]
 
 
-def resources(environ: Mapping[str, str], settings: Settings, shared_memory: int) -> dict[str, int | None]:
+def resources(environ: Mapping[str, str], settings: NodeSettings, shared_memory: int) -> dict[str, int | None]:
     """The allocation, or less where a setting says so. Ray would see the whole machine."""
     cpus = _cpus(environ)
     gpus = int(environ.get("SLURM_GPUS_ON_NODE") or len(re.findall("[^,]+", environ.get("SLURM_STEP_GPUS", ""))))

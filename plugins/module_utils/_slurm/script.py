@@ -6,10 +6,10 @@ import math
 import shlex
 from collections.abc import Sequence
 
-from .._core.settings import Settings, by_name
+from .._core.settings import SlurmSettings, by_name
 
 
-def request(settings: Settings) -> list[str]:
+def request(settings: SlurmSettings) -> list[str]:
     """The options that say what the user wants."""
     memory, gpus = settings["slurm_memory"], settings["slurm_gpus"]
     named = {
@@ -26,18 +26,18 @@ def request(settings: Settings) -> list[str]:
     return [*(f"--{name}={value}" for name, value in named.items() if value), *extra]
 
 
-def options(settings: Settings) -> list[str]:
+def options(settings: SlurmSettings) -> list[str]:
     requeue = "--requeue" if settings["slurm_requeues"] else "--no-requeue"
     return [f"--job-name=ray-{settings['cluster_name']}", "--ntasks-per-node=1", requeue, *request(settings)]
 
 
-def with_modules(settings: Settings, command: Sequence[str]) -> str:
+def with_modules(settings: SlurmSettings, command: Sequence[str]) -> str:
     """Lines for a login shell, since that is where sites define `module`."""
     loads = [f"module load {shlex.join(line.split())} || exit\n" for line in settings["slurm_modules"]]
     return f"{''.join(loads)}exec {shlex.join(command)}\n"
 
 
-def text(settings: Settings, python: str, folder: str) -> str:
+def text(settings: SlurmSettings, python: str, folder: str) -> str:
     advice = (
         f"rayfleet: this node cannot run {python}. Put it on a shared file system, and if compute nodes lack the "
         "login node's Python, set ray_conda_packages."

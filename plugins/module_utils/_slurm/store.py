@@ -15,7 +15,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .._core.settings import Settings
+from .._core.settings import LayoutSettings, Settings
 from .._launcher.config import FORMAT, read_json
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
@@ -67,7 +67,7 @@ class Run:
 
 
 class Store:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: LayoutSettings) -> None:
         # Slurm is told the real path, which is the same in every session.
         self.root = Path(os.path.realpath(os.path.expanduser(settings["node_dir"])))
         self.mark = self.root / "cluster.json"

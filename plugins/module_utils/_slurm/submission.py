@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .._core.settings import Settings
+from .._core.settings import LayoutSettings, Settings, SlurmSettings
 from .._core.values import nearest
 from .._env import activation, ensure, env, existing_env, job_packages, setup, wheels
 from .._launcher import processes
@@ -33,7 +33,7 @@ def _require_plain(what: str, path: Path | str) -> None:
         raise HostError(f"{what} is {str(path)!r}, which Ray or Slurm would misread. Use no spaces, quotes, $ or %.")
 
 
-def _exceeded_limit(partition: commands.Partition, settings: Settings) -> str:
+def _exceeded_limit(partition: commands.Partition, settings: SlurmSettings) -> str:
     time, nodes, allows = settings["slurm_time"], settings["slurm_nodes"], f"the partition {partition.name} allows"
     if (commands.seconds_of(time or "") or 0) > (commands.seconds_of(partition.time) or math.inf):
         return (
@@ -45,7 +45,7 @@ def _exceeded_limit(partition: commands.Partition, settings: Settings) -> str:
     return ""
 
 
-def _ask_slurm(settings: Settings) -> None:
+def _ask_slurm(settings: SlurmSettings) -> None:
     """Slurm's verdict on the request, with no job queued."""
     done = commands.call(["sbatch", "--test-only", *script.options(settings)], stdin="#!/bin/sh\n")
     known = commands.partitions()
@@ -158,7 +158,7 @@ def _cancel(run: Run | None, changes: Changes) -> str | None:
     return job.id
 
 
-def cancel(settings: Settings, changes: Changes) -> None:
+def cancel(settings: LayoutSettings, changes: Changes) -> None:
     commands.locate()
     _cancel(Store(settings).latest(), changes)
 

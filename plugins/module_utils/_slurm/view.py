@@ -11,7 +11,7 @@ import zipfile
 from collections.abc import Mapping
 from typing import Any
 
-from .._core.settings import Settings
+from .._core.settings import LayoutSettings, RunSettings, Settings
 from .._launcher.config import read_json
 from .._node import auth
 from .._ray import auth_check, busy, guard, job_folders
@@ -27,7 +27,7 @@ Data = Mapping[str, Any]
 _SERVING = ("ready", "notice")
 
 
-def _latest(settings: Settings) -> tuple[Run, str]:
+def _latest(settings: LayoutSettings) -> tuple[Run, str]:
     commands.locate()
     store = Store(settings)
     run = store.latest()
@@ -131,7 +131,7 @@ def check_token(settings: Settings) -> dict[str, Any]:
     return {"problem": auth.explain(found) if found else "", "open": auth_check.is_open(found)}
 
 
-def users_of_folders(settings: Settings) -> dict[str, Any]:
+def users_of_folders(settings: LayoutSettings) -> dict[str, Any]:
     """For `clear`: the `folder` through which Ray can be asked for its jobs, and the jobs that Ray may not list."""
     commands.locate()
     run = Store(settings).latest()
@@ -142,7 +142,7 @@ def users_of_folders(settings: Settings) -> dict[str, Any]:
     return {"folder": folder, "unlisted": [ENTRY_ID] if found["has_entry"] else []}
 
 
-def follow(settings: Settings, position: int) -> dict[str, Any]:
+def follow(settings: LayoutSettings, position: int) -> dict[str, Any]:
     """The job's next output, through all its slices. Slurm is asked only when there is none."""
     run, job_id = _latest(settings)
     deadline, found = time.monotonic() + tail.WAIT_SECONDS, None
@@ -159,7 +159,7 @@ def follow(settings: Settings, position: int) -> dict[str, Any]:
             time.sleep(0.5)
 
 
-def logs(settings: Settings) -> dict[str, Any]:
+def logs(settings: RunSettings) -> dict[str, Any]:
     """The job's output, and each node's logs: as they are now while the job runs, and else as they were at its end."""
     run, job_id = _latest(settings)
     found = _describe(run, job_id, commands.find(str(run.folder)))

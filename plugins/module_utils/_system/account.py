@@ -8,7 +8,7 @@ import os
 import pwd
 import time
 
-from .._core.settings import Settings
+from .._core.settings import ClusterSettings, CodeSettings
 from .._launcher import processes, trees
 from .changes import Changes
 from .layout import Layout
@@ -27,7 +27,7 @@ def _comment(layout: Layout) -> str:
     return f"rayfleet cluster {layout.name}"
 
 
-def check(layout: Layout, settings: Settings) -> str | None:
+def check(layout: Layout, settings: ClusterSettings) -> str | None:
     """The name of Ray's user; None without root, where Ray runs as whoever logs in."""
     user: str | None = settings["user"]
     if user and not _entry(user) and user != layout.account:
@@ -72,7 +72,7 @@ def chown_data(layout: Layout, user: str) -> None:
         os.chown(layout.data, *owner)
 
 
-def restrict_packages(layout: Layout, settings: Settings, changes: Changes) -> None:
+def restrict_packages(layout: Layout, settings: CodeSettings, changes: Changes) -> None:
     """Hide the packages, which may be the user's own code, unless an account that we did not make needs them."""
     entry = _entry(layout.account)
     closed = settings["user"] in (None, layout.account) and settings["setup_user"] in (None, "root", layout.account)

@@ -11,14 +11,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .._core.settings import Settings
+from .._core.settings import ClusterSettings, CodeSettings
 from .changes import Changes, to_json
 from .layout import Layout
 
 RECORD = "code.json"
 
 
-def home(settings: Settings) -> Path:
+def home(settings: ClusterSettings) -> Path:
     """The home of Ray's account, even before the account exists."""
     layout = Layout(settings)
     try:
@@ -27,11 +27,11 @@ def home(settings: Settings) -> Path:
         return layout.data / "home"
 
 
-def path_of(settings: Settings, dest: str) -> Path:
+def path_of(settings: ClusterSettings, dest: str) -> Path:
     return home(settings) / dest[2:] if dest.startswith("~") else Path(dest)
 
 
-def destinations(settings: Settings) -> list[str]:
+def destinations(settings: CodeSettings) -> list[str]:
     dests = [*(repo["dest"] for repo in settings["git_repos"]), *settings["file_mounts"]]
     return [str(path_of(settings, dest)) for dest in dests]
 
@@ -75,7 +75,7 @@ def _head(path: Path) -> str:
         return ""
 
 
-def current(settings: Settings) -> dict[str, Any] | None:
+def current(settings: CodeSettings) -> dict[str, Any] | None:
     """By `dest`, the commits and mount ids that are unchanged since their install. None if there never was one."""
     record = Layout(settings).read(RECORD)
     if not record:

@@ -13,7 +13,7 @@ from typing import Any
 
 from .._core import ports
 from .._core.boot_script import JOIN_PORT
-from .._core.settings import Settings
+from .._core.settings import NodeSettings
 from . import units
 from .changes import Changes, to_json
 from .layout import SIGNATURE, Layout
@@ -159,7 +159,7 @@ def _resolved(member: str) -> str:
     return member if re.fullmatch(r"[0-9./]+", member) else socket.gethostbyname(member)
 
 
-def apply(layout: Layout, settings: Settings, members: Mapping[str, str], changes: Changes) -> None:
+def apply(layout: Layout, settings: NodeSettings, members: Mapping[str, str], changes: Changes) -> None:
     if not layout.systemd:
         return
     pairs = ports.ranges(settings, settings["role"]) + [[JOIN_PORT, JOIN_PORT]] * layout.bundle.exists()

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from .._core.settings import Settings
+from .._core.settings import EnvSettings, Settings
 from .._launcher import gpus
 from .._launcher.config import FORMAT, NodeFile, read_json
 from .layout import Layout
@@ -62,7 +62,7 @@ def lacks_toolkit(settings: Settings, policy: gpus.Policy) -> bool:
     return bool(wanted) and has_use and not which("nvidia-ctk")
 
 
-def _installer_in_setup(settings: Settings, policy: gpus.Policy) -> str:
+def _installer_in_setup(settings: EnvSettings, policy: gpus.Policy) -> str:
     """The part of a setup command that seems to install a driver, if any. Commands in an image cannot install one."""
     if policy.mode == "install" or settings.get("container_image"):
         return ""

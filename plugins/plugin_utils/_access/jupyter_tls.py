@@ -5,11 +5,11 @@ from __future__ import annotations
 import ssl
 from pathlib import Path
 
-from ...module_utils._core.settings import Settings, by_name
+from ...module_utils._core.settings import JupyterSettings, by_name
 from ...module_utils._core.values import InputError, refuse
 
 
-def for_jupyter(settings: Settings) -> dict[str, str]:
+def for_jupyter(settings: JupyterSettings) -> dict[str, str]:
     """The text of the `cert` and the `key`; nothing without TLS."""
     if not (settings["jupyter"] and settings["jupyter_tls_cert"]):
         return {}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ...module_utils._core.settings import Settings
+from ...module_utils._core.settings import RunSettings
 from ...module_utils._core.values import InputError
 from ...module_utils._ray import guard
 from ...module_utils._ray.guard import Disruption, RunningWork
@@ -18,7 +18,7 @@ class Approval(NamedTuple):
     fetched: bool
 
 
-def protect(disruption: Disruption, head: HeadState, settings: Settings, check: bool) -> Approval:
+def protect(disruption: Disruption, head: HeadState, settings: RunSettings, check: bool) -> Approval:
     """Raise InputError unless the run may go on. Nothing stops `ray_force`, so that a bill can always be ended."""
     if head.stopped:
         disruption = disruption._replace(head=guard.STOPPED)

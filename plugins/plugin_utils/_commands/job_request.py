@@ -9,7 +9,7 @@ from typing import Any
 
 from ansible.utils.display import Display
 
-from ...module_utils._core.settings import Settings
+from ...module_utils._core.settings import RunSettings
 from ...module_utils._core.values import InputError, listed, refuse
 from .._settings import checks
 from .._transfer import archive as transfer_archive
@@ -50,7 +50,7 @@ def _pack(given: str, runtime_env: dict[str, Any], archive: str) -> None:
 
 
 def build(
-    settings: Settings, entrypoint: str | None, runtime_env: Any, variables: Mapping[str, Any], archive: str
+    settings: RunSettings, entrypoint: str | None, runtime_env: Any, variables: Mapping[str, Any], archive: str
 ) -> tuple[dict[str, Any], bool]:
     """The request, and whether its working directory was packed into `archive`."""
     # Ansible splits `-e ray_entrypoint="python job.py"` at the space, and a bare `python` would succeed.

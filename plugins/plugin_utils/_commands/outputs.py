@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from ...module_utils._core.settings import Settings
+from ...module_utils._core.settings import RunSettings
 from ...module_utils._core.values import InputError, listed, refuse
 from ...module_utils._launcher import trees
 from ...module_utils._ray.job_folders import Cleared, Folder, Home, JobFolders
@@ -88,7 +88,7 @@ def _move_in(fetched: Path, dest: Path) -> Path:
 class OutputFetch:
     """The results on a head whose disk is about to be deleted. The latest that fit in the limit are fetched."""
 
-    def __init__(self, folders: JobFolders, home: Home, settings: Settings) -> None:
+    def __init__(self, folders: JobFolders, home: Home, settings: RunSettings) -> None:
         self._folders, self._home, self._limit = folders, home, settings["outputs_limit"]
         given = settings["outputs_dir"] or f"~/rayfleet-outputs/{settings['cluster_name']}"
         self.dest = Path(os.path.abspath(os.path.expanduser(given)))

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ...module_utils._core import ports, shares
-from ...module_utils._core.settings import Settings
+from ...module_utils._core.settings import NodeSettings
 
 _EVENTS = 12
 _LONGEST_NOTICE = 1000
@@ -109,7 +109,7 @@ def tenants(hosts: Mapping[str, Mapping[str, Any]]) -> str:
     return "\n".join(_columns(rows))
 
 
-def expected(settings: Settings, address: str) -> dict[str, Any]:
+def expected(settings: NodeSettings, address: str) -> dict[str, Any]:
     """A node that should be there. Its ports are those that others use, each with whether it must be open by now."""
     named = ports.named(settings)
     later = (named["agent_grpc"], named["agent_http"], settings["worker_ports"][0])

@@ -41,7 +41,7 @@ def _mounts_in_setup(settings: Settings) -> Any:
     """Mounted files are taken off the disk again, so only those that a setup command names can have left a mark."""
     commands = "\n".join(settings["setup_commands"])
     named = {dest: path for dest, path in settings["file_mounts"].items() if commands and Path(dest).name in commands}
-    return file_mounts.scan({**settings, "file_mounts": named})
+    return file_mounts.scan(settings | {"file_mounts": named})
 
 
 def name_of(cloud: Provider[Any, Any], cluster: Cluster, pool: str, settings: Settings, roles: Any) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ...module_utils._core.settings import Settings
+from ...module_utils._core.settings import NodeSettings, ScalingSettings
 from ...module_utils._core.values import refuse
 from .._settings import registry
 from .._settings.definition import Scope
@@ -14,7 +14,7 @@ from .._settings.definition import Scope
 _MEMORY_SHARE = 0.65
 
 
-def resources(shape: Mapping[str, Any], settings: Settings) -> dict[str, float]:
+def resources(shape: Mapping[str, Any], settings: NodeSettings) -> dict[str, float]:
     """The size's own, under what the user has set."""
     memory = int(shape["memory"] * _MEMORY_SHARE) if shape["memory"] else None
     found = {"CPU": shape["cpus"], "GPU": shape["gpus"], "memory": memory}
@@ -37,7 +37,7 @@ def describe(handover: Mapping[str, Any], plans: Mapping[str, Mapping[str, Any]]
     return {"handover": handover, "pools": pools, "settings": settings, "secret_index_url": head["index_url"]}
 
 
-def require_lasting_head(settings: Settings, cluster: Mapping[str, Any]) -> None:
+def require_lasting_head(settings: ScalingSettings, cluster: Mapping[str, Any]) -> None:
     for name in ("idle_minutes", "max_hours"):
         if settings[name] and cluster["head"].get("spot"):
             fix = "An evicted head would end nothing, and its workers would be billed: unset it, or remove head.spot"

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
 from ...module_utils._core import ports, versions
-from ...module_utils._core.settings import Settings
+from ...module_utils._core.settings import ClusterSettings, CodeSettings, EnvSettings, NodeSettings, Settings
 from ...module_utils._core.values import InputError, listed
 from ...module_utils._env.existing_env import setting_of
 from ...module_utils._env.lock import covers
@@ -35,7 +35,7 @@ def shortfall(head: str | None, workers: int, lost: Sequence[str], min_workers: 
     return None
 
 
-def _given_environments(settings: Settings, probes: Hosts) -> str:
+def _given_environments(settings: EnvSettings, probes: Hosts) -> str:
     """Check that existing environments fit together, and return their Ray version."""
     given = {host: probe["given_env"] for host, probe in probes.items()}
     pythons = {host: env["python"] for host, env in given.items()}
@@ -123,11 +123,11 @@ class Work(TypedDict):
     run_setup: bool
 
 
-def lacks_environment(settings: Settings, probe: Probe, lock: Lock) -> bool:
+def lacks_environment(settings: ClusterSettings, probe: Probe, lock: Lock) -> bool:
     return not probe["given_env"]["complete"] if settings["env_path"] else bool(probe["installed"] != lock["id"])
 
 
-def work(settings: Settings, probe: Probe, plan: Mapping[str, Any]) -> Work:
+def work(settings: CodeSettings, probe: Probe, plan: Mapping[str, Any]) -> Work:
     install = plan["resolve"] or lacks_environment(settings, probe, plan["lock"])
     lacks_wheels = settings["wheel_dir"] is not None and not probe["has_wheels"]
     return Work(
@@ -139,12 +139,12 @@ def work(settings: Settings, probe: Probe, plan: Mapping[str, Any]) -> Work:
     )
 
 
-def solves_for_driver(settings: Settings) -> bool:
+def solves_for_driver(settings: EnvSettings) -> bool:
     """Whether conda takes the version of CUDA from the driver of the host that resolves the lock."""
     return bool(settings["conda_packages"] or settings["conda_file"]) and not settings["conda_cuda"]
 
 
-def dashboard_url(head_address: str, settings: Settings, at_head: Probe) -> str:
+def dashboard_url(head_address: str, settings: NodeSettings, at_head: Probe) -> str:
     """Where the dashboard listens. By default that is the head's loopback. `at_head` is empty for a foreign head."""
     if "ports" in at_head:
         host, port = settings["dashboard_host"], at_head["ports"]["dashboard_port"]

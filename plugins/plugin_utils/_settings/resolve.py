@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 from ...module_utils._core import ports, providers, versions
-from ...module_utils._core.settings import Settings
+from ...module_utils._core.settings import ClusterSettings, EnvSettings, Settings
 from ...module_utils._core.values import InputError, listed
 from ...module_utils._node.redis import PRIVATE
 from . import registry
@@ -54,7 +54,7 @@ def parse(given: Mapping[str, Any]) -> Settings:
     return settings
 
 
-def find_head(settings: Settings, groups: Mapping[str, list[str]], required: bool) -> str | None:
+def find_head(settings: ClusterSettings, groups: Mapping[str, list[str]], required: bool) -> str | None:
     """The head's name in the inventory; None if the cluster joins an existing one."""
     if settings["head_address"]:
         return None
@@ -73,7 +73,7 @@ def find_head(settings: Settings, groups: Mapping[str, list[str]], required: boo
     return str(heads[0]) if heads else None
 
 
-def _own_environment(settings: Settings) -> str | None:
+def _own_environment(settings: EnvSettings) -> str | None:
     """The controller's own environment, where it already is what the settings ask for."""
     if settings["pip_packages"] or settings["python_version"] or sys.prefix == sys.base_prefix:
         return None

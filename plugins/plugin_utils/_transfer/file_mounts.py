@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from ansible.utils.display import Display
 
-from ...module_utils._core.settings import Settings
+from ...module_utils._core.settings import CodeSettings
 from ...module_utils._core.values import InputError, listed, refuse
 from .selection import Scope, Selection
 
@@ -48,7 +48,7 @@ class Source(NamedTuple):
         ]
 
 
-def sources(settings: Settings) -> dict[str, Source]:
+def sources(settings: CodeSettings) -> dict[str, Source]:
     """By `dest`."""
     found = {}
     for dest, given in settings["file_mounts"].items():
@@ -77,7 +77,7 @@ def _hash(source: Source) -> str:
     return total.hexdigest()
 
 
-def scan(settings: Settings) -> list[dict[str, str]]:
+def scan(settings: CodeSettings) -> list[dict[str, str]]:
     """The `id` follows from names, modes and contents, so it is the same on every controller."""
     return [{"dest": dest, "id": _hash(source)} for dest, source in sources(settings).items()]
 

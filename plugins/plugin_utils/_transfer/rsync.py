@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...module_utils._core.settings import Settings
+from ...module_utils._core.settings import RunSettings
 from ...module_utils._core.values import InputError, refuse
 from ...module_utils._launcher import trees
 from ...module_utils._system.system import tail
@@ -39,13 +39,13 @@ def _deleting(mounts: Sequence[str]) -> list[str]:
     return options
 
 
-def from_a_job(settings: Settings) -> str | None:
+def from_a_job(settings: RunSettings) -> str | None:
     """The path to pull, if it may be in a job's folder."""
     path: str | None = settings["pull"]
     return path if path and path.partition("/")[0] not in ("", "~") else None
 
 
-def check(settings: Settings) -> None:
+def check(settings: RunSettings) -> None:
     if settings["push"] and settings["pull"]:
         raise InputError("ray_push and ray_pull are both set. Give one in each run.")
     if settings["push"] and not os.path.lexists(_here(settings["push"])):
@@ -67,7 +67,7 @@ class Transfer:
 
     @classmethod
     def of(
-        cls, settings: Settings, home: str, node: str, mounts: Sequence[str] = (), start: str | None = None
+        cls, settings: RunSettings, home: str, node: str, mounts: Sequence[str] = (), start: str | None = None
     ) -> Transfer:
         """`mounts` are those below the destination on the node. A relative path to pull is in `start` or `home`."""
         push, given = bool(settings["push"]), settings["sync_dest"] or "./"

@@ -10,7 +10,7 @@ from ansible import constants
 
 from ...module_utils._bootstrap import artifacts
 from ...module_utils._code.place import pin_name
-from ...module_utils._core.settings import Settings
+from ...module_utils._core.settings import CodeSettings, Settings
 from ...module_utils._core.values import InputError
 from ...module_utils._system.changes import Changes
 from .._ansible.action import Action
@@ -45,14 +45,14 @@ def resolve(
     return _succeeded(action.call(pin, settings, list(repos.values()), logins(action), kept, action.changes))
 
 
-def wanted(settings: Settings, pins: Mapping[str, str]) -> dict[str, list[dict[str, str]]]:
+def wanted(settings: CodeSettings, pins: Mapping[str, str]) -> dict[str, list[dict[str, str]]]:
     repos = [
         {"repo": repo["repo"], "dest": repo["dest"], "commit": pins[pin_name(repo)]} for repo in settings["git_repos"]
     ]
     return {"repos": repos, "mounts": file_mounts.scan(settings)}
 
 
-def send(action: Action, settings: Settings, mounts: Iterable[Data]) -> dict[str, str]:
+def send(action: Action, settings: CodeSettings, mounts: Iterable[Data]) -> dict[str, str]:
     """Copy these mounts' archives into the task's temporary folder on the host. Return their paths there, by id."""
     sources, sent, shell = file_mounts.sources(settings), {}, action._connection._shell
     for name, source in {mount["id"]: sources[mount["dest"]] for mount in mounts}.items():

@@ -6,14 +6,14 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from ...module_utils._core.settings import Settings
+from ...module_utils._core.settings import EnvSettings
 from ...module_utils._core.values import InputError, refuse
 from ...module_utils._env import wheels
 from .._ansible.action import Action
 from . import archive
 
 
-def send(action: Action, settings: Settings) -> dict[str, Any]:
+def send(action: Action, settings: EnvSettings) -> dict[str, Any]:
     folder = Path(settings["wheel_dir"] or "").expanduser()
     if not folder.is_dir():
         fix = "Give a folder that exists on the hosts or on the controller"

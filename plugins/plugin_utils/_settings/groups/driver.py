@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ....module_utils._core.schema import Choice, Count, Data, Flag, Rule, Verbatim
-from ....module_utils._core.settings import Settings
+from ....module_utils._core.settings import DriverSettings
 from ....module_utils._core.values import InputError, refuse
 from .. import checks
 from ..definition import ON_MACHINES, Group, Scope, Setting
@@ -93,7 +93,7 @@ SETTINGS = (
 )
 
 
-def _refuse_conflicts(settings: Settings) -> None:
+def _refuse_conflicts(settings: DriverSettings) -> None:
     branch = settings["driver_version"]
     if settings["driver_modules"] == "open" and branch and branch < 515:
         raise refuse("ray_driver_version", branch, "Open modules need 515 or newer; or unset ray_driver_modules")

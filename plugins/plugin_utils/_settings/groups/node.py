@@ -6,7 +6,7 @@ from typing import Any
 
 from ....module_utils._core import ports, values
 from ....module_utils._core.schema import Choice, Count, Flag, Rule, Size, Texts, Verbatim
-from ....module_utils._core.settings import Settings
+from ....module_utils._core.settings import NodeSettings
 from ....module_utils._core.values import InputError, refuse
 from .. import checks
 from ..definition import BUILDING, COMMANDS, ON_MACHINES, TARGETS, Group, Scope, Setting
@@ -234,7 +234,7 @@ SETTINGS = (
 )
 
 
-def _refuse_overlap(settings: Settings) -> None:
+def _refuse_overlap(settings: NodeSettings) -> None:
     taken: dict[int, str] = {}
     first, last = settings["worker_ports"]
     # On a worker Ray counts its own defaults for the head's ports, though it opens neither.

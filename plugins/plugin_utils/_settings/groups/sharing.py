@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ....module_utils._core.schema import Count, Rule, Size, Verbatim
-from ....module_utils._core.settings import Settings, by_name
+from ....module_utils._core.settings import NodeSettings, by_name
 from ....module_utils._core.values import InputError, refuse
 from ..definition import COMMANDS, ON_MACHINES, Group, Scope, Setting
 
@@ -64,7 +64,7 @@ SETTINGS = (
 )
 
 
-def offers(settings: Settings) -> dict[str, int]:
+def offers(settings: NodeSettings) -> dict[str, int]:
     """What Ray is told where the user has set only a limit. By itself, Ray would count the whole host."""
     found = {}
     if settings["cpu_limit"]:
@@ -78,7 +78,7 @@ def offers(settings: Settings) -> dict[str, int]:
     return {name: amount for name, amount in found.items() if settings.get(name) is None}
 
 
-def _check(settings: Settings) -> None:
+def _check(settings: NodeSettings) -> None:
     told = by_name(settings) | offers(settings)
     if settings["gpu_limit"] is not None and told["num_gpus"] > settings["gpu_limit"]:
         raise refuse("ray_num_gpus", told["num_gpus"], f"ray_gpu_limit is {settings['gpu_limit']}; use no more")

@@ -14,6 +14,7 @@ from ....module_utils._cloud.model import CloudError
 from ....module_utils._cloud.ownership import Caller
 from ....module_utils._cloud.spec import HEAD, Cluster
 from ....module_utils._core import values
+from ....module_utils._core.settings import Settings
 from ....module_utils._core.values import InputError, listed
 from ..._ansible import parent_watch
 from ..._ansible.action import Action
@@ -75,11 +76,11 @@ class CloudAction(Action):
         return {"changed": bool(deleted), "deleted": deleted, "notices": notices, "summary": summary, "diff": diff}
 
 
-def _settings(options: Mapping[str, Any]) -> dict[str, Any] | None:
+def _settings(options: Mapping[str, Any]) -> Settings | None:
     if options["settings"] is None:
         return None
     path = options["settings"].get("storage_path")
-    return {**options["settings"], "storage_path": path and storage.parse("ray_storage_path", path)}
+    return options["settings"] | {"storage_path": path and storage.parse("ray_storage_path", path)}
 
 
 def _public_keys(cluster: Cluster, options: Mapping[str, Any], make: bool) -> list[str]:
