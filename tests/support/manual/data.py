@@ -107,7 +107,7 @@ def _module(name, given):
         spec[option] = {"type": "raw"} if _is_template(given.get(option)) else rules
     assert ArgumentSpecValidator(spec).validate(given).error_messages == []
     if isinstance(given.get("cluster"), dict):
-        _spec(name.rpartition("_")[0].replace("kuberay", "kubernetes")).parse(given["cluster"])
+        _spec(given.get("provider") or name.rpartition("_")[0].replace("kuberay", "kubernetes")).parse(given["cluster"])
 
 
 def task(content):
