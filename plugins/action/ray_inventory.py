@@ -18,32 +18,30 @@ from ..plugin_utils._ansible import command_line, host_limit, tags
 from ..plugin_utils._ansible.action import Action
 from ..plugin_utils._commands import report
 from ..plugin_utils._settings import registry, resolve, usage
+from ..plugin_utils._settings.commands import BY_NAME
 from ..plugin_utils._targets.cloud import head_state, pool_settings
-
-# The other commands also serve workers that join an existing head, and a cloud that has no VMs.
-_NEED_A_HEAD = ("status", "connect", "submit", "sync", "logs")
-_USE_THE_GATEWAY = (*_NEED_A_HEAD, "doctor")
-_NEED_NO_CLUSTER = ("bake", "convert")
 
 
 class ActionModule(Action):
     _requires_connection = False
 
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        command, groups = args["command"], self.vars["groups"]
+        command, groups = values.choice("command", args["command"], BY_NAME), self.vars["groups"]
+        has_cluster = BY_NAME[command].acts_on != "nothing"
         target = host_limit.target_of(groups)
         if args["target"] not in (None, target):
             raise InputError("The cluster file was added to the inventory during this run. Give it with -i instead.")
         tags.check(command, target, tags.selected(self.vars, self._task.tags), bool(command_line.commands()))
-        if command not in _NEED_NO_CLUSTER and target == "hosts" and (own := self._own_groups(command, groups)):
+        if has_cluster and target == "hosts" and (own := self._own_groups(command, groups)):
             return own
-        if command not in _NEED_NO_CLUSTER and target != "scheduler":
+        if has_cluster and target != "scheduler":
             self._require_nodes(command, groups)
         if limit := self.vars.get("ansible_limit"):
             all_clusters = values.flag("ray_all_clusters", self.variable("ray_all_clusters") or False)
             host_limit.check(command, limit, set(self.vars["ansible_play_hosts_all"]), groups, all_clusters)
         self._check_settings(command, groups)
-        heads = groups.get("ray_head", ()) if command in _USE_THE_GATEWAY else ()
+        # The plays of up and down, which name their target, need no gateway.
+        heads = groups.get("ray_head", ()) if has_cluster and not args["target"] else ()
         return {"head": heads[0]} if heads else {}
 
     def _own_groups(self, command: str, groups: Mapping[str, list[str]]) -> dict[str, Any] | None:
@@ -135,7 +133,7 @@ class ActionModule(Action):
                     for name, (address, pool) in pool_settings.workers(self._task).items()
                 }
                 cache.write_status([*head_state.head_node(vms), *report.merge([], workers)])
-        if command in _NEED_A_HEAD or (command == "doctor" and any(vms)):
+        if BY_NAME[command].needs_head or (command == "doctor" and any(vms)):
             raise InputError(head_state.explain(vms))
 
     def _require_nodes(self, command: str, groups: Mapping[str, list[str]]) -> None:
@@ -145,7 +143,7 @@ class ActionModule(Action):
             return
         if not groups["all"]:
             raise InputError("The inventory has no hosts, or could not be read. Check -i, and any warning above.")
-        if not groups.get("ray_head") and (command in _NEED_A_HEAD or not groups.get("ray_workers")):
+        if not groups.get("ray_head") and (BY_NAME[command].needs_head or not groups.get("ray_workers")):
             raise InputError(
                 "No head: the group ray_head is empty or missing. Put one host in it, the others in ray_workers."
             )

@@ -8,9 +8,8 @@ description:
 author: [The rayfleet maintainers]
 options:
   command:
-    description: The playbook that is about to run.
+    description: The name of the playbook that is about to run, such as V(up).
     type: str
-    choices: [up, down, status, connect, submit, sync, logs, doctor, bake, convert]
     required: true
   target:
     description: The target whose plays were imported when the run began.

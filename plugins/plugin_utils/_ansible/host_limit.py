@@ -1,4 +1,4 @@
-"""What `--limit` may select, for each command and target. Pure."""
+"""What `--limit` may select, for each command and target."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 
 from ...module_utils._core.settings import Settings
 from ...module_utils._core.values import InputError, listed
+from .._settings.commands import BY_NAME
 
 # The inventory plugins define these groups, and the playbooks choose their plays by them.
 CLOUD_GROUP = "rayfleet_cloud"
@@ -14,13 +15,7 @@ CLOUD_GROUP = "rayfleet_cloud"
 # common/check.yml adds.
 GATEWAY_GROUP = "rayfleet_gateway"
 
-_WHOLE_CLOUD = {
-    "up": "To add or remove workers, change the pool's count in the cluster file",
-    "down": "To remove only some workers, lower the pool's count in the cluster file and run up",
-    "bake": "To bake for only some pools, set ray_image_use to never for the others",
-}
 _WITNESSES = 5
-_ON_THE_HEAD = ("status", "connect", "submit")
 
 
 def target_of(groups: Mapping[str, Sequence[str]]) -> str:
@@ -35,16 +30,17 @@ def check(
 ) -> None:
     """Refuse a limit under which `command` would do nothing, or something other than what it says."""
     head, workers = groups.get("ray_head", ()), groups.get("ray_workers", ())
-    if command == "convert":
-        raise InputError(f"--limit is {limit!r}, but convert acts on no host. Run it without --limit.")
-    if command == "bake" or (command in _WHOLE_CLOUD and CLOUD_GROUP in groups):
+    acts_on, instead = BY_NAME[command].acts_on, BY_NAME[command].instead_of_limit
+    if instead and CLOUD_GROUP in groups:
         raise InputError(
             f"--limit is {limit!r}, but on a cloud {command} acts on the whole cluster. "
-            f"Run it without --limit. {_WHOLE_CLOUD[command]}."
+            f"Run it without --limit. {instead}."
         )
+    if acts_on == "nothing":
+        raise InputError(f"--limit is {limit!r}, but {command} acts on no host. Run it without --limit.")
     if target_of(groups) == "scheduler":
         needed, what = groups[GATEWAY_GROUP], "the host through which the whole cluster is reached"
-    elif command in _ON_THE_HEAD and not (command == "status" and all_clusters):
+    elif acts_on == "head" and not (command == "status" and all_clusters):
         needed, what = head, f"the head, which {command} asks"
     else:
         needed, what = [*head, *workers], "every node of the cluster"

@@ -1,4 +1,4 @@
-"""What the head must know to scale: each pool's bounds, and what one of its workers will offer Ray. Pure."""
+"""What the head must know to scale: each pool's bounds, and what one of its workers will offer Ray."""
 
 from __future__ import annotations
 

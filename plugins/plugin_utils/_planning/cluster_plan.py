@@ -1,4 +1,4 @@
-"""What follows for the cluster from its hosts' settings and probes. Pure."""
+"""What follows for the cluster from its hosts' settings and probes."""
 
 from __future__ import annotations
 

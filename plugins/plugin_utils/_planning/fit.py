@@ -1,4 +1,4 @@
-"""Whether any node, present or to come, can take a request. Pure."""
+"""Whether any node, present or to come, can take a request."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a run on SSH hosts would do to the running cluster, in the guard's terms. Pure."""
+"""What a run on SSH hosts would do to the running cluster, in the guard's terms."""
 
 from __future__ import annotations
 

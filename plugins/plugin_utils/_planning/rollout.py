@@ -1,4 +1,4 @@
-"""The order in which nodes start and restart. Pure."""
+"""The order in which nodes start and restart."""
 
 from __future__ import annotations
 

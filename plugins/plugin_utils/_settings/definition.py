@@ -9,8 +9,9 @@ from typing import Any
 
 from ...module_utils._core.schema import Kind
 from ...module_utils._core.settings import Settings
+from .commands import BY_NAME
 
-COMMANDS = ("up", "down", "status", "connect", "submit", "sync", "logs", "doctor", "bake", "convert")
+COMMANDS = tuple(BY_NAME)
 # The commands that read the description of the cluster to be made.
 BUILDING = ("up", "bake", "doctor")
 ON_MACHINES = ("hosts", "cloud")

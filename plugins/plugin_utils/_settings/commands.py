@@ -1,0 +1,32 @@
+"""The commands, each of which is a playbook, and the hosts that each needs."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+
+class Command(NamedTuple):
+    # What it acts on, and so what --limit must select: the head, any node, or no host at all.
+    acts_on: Literal["head", "nodes", "nothing"]
+    # Without this it also serves workers that join an existing head, and a cloud that has no VMs.
+    needs_head: bool = False
+    # For a command that acts on all of a cloud cluster, what to do in place of --limit.
+    instead_of_limit: str = ""
+
+
+BY_NAME = {
+    "up": Command("nodes", instead_of_limit="To add or remove workers, change the pool's count in the cluster file"),
+    "down": Command(
+        "nodes", instead_of_limit="To remove only some workers, lower the pool's count in the cluster file and run up"
+    ),
+    "status": Command("head", needs_head=True),
+    "connect": Command("head", needs_head=True),
+    "submit": Command("head", needs_head=True),
+    "sync": Command("nodes", needs_head=True),
+    "logs": Command("nodes", needs_head=True),
+    "doctor": Command("nodes"),
+    "bake": Command(
+        "nothing", instead_of_limit="To bake for only some pools, set ray_image_use to never for the others"
+    ),
+    "convert": Command("nothing"),
+}
