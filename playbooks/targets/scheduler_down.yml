@@ -12,4 +12,4 @@
     - name: Remove the cluster
       ansible.builtin.include_role:
         name: rayfleet.cluster.ray_{{ rayfleet_scheduler }}
-        tasks_from: remove
+        tasks_from: down

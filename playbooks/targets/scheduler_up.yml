@@ -12,3 +12,4 @@
     - name: Create or update the cluster
       ansible.builtin.include_role:
         name: rayfleet.cluster.ray_{{ rayfleet_scheduler }}
+        tasks_from: up

@@ -27,6 +27,7 @@
     - name: Install everything, and seal the disk
       ansible.builtin.import_role:
         name: rayfleet.cluster.ray_image
+        tasks_from: build
 
     - name: Record the success
       ansible.builtin.set_fact:

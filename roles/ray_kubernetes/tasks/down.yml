@@ -1,3 +1,5 @@
 ---
-- name: Remove the cluster
-  ansible.builtin.import_tasks: remove.yml
+- name: Remove the cluster, and what only it used
+  rayfleet.cluster.kuberay_cluster:
+    cluster: "{{ rayfleet_kubernetes }}"
+    state: absent

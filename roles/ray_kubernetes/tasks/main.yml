@@ -1,4 +1,3 @@
 ---
-- name: Apply the cluster, and wait for it
-  rayfleet.cluster.kuberay_cluster:
-    cluster: "{{ rayfleet_kubernetes }}"
+- name: Bring up the cluster
+  ansible.builtin.import_tasks: up.yml

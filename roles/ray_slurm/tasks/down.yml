@@ -1,3 +1,4 @@
 ---
-- name: Remove the cluster
-  ansible.builtin.import_tasks: remove.yml
+- name: Cancel the job, and remove all but its output and checkpoints
+  rayfleet.cluster.ray_slurm:
+    state: absent

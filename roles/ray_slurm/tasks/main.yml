@@ -1,4 +1,3 @@
 ---
-- name: Submit the job unless it is there, and wait until its nodes have run a task
-  rayfleet.cluster.ray_slurm:
-    state: present
+- name: Bring up the cluster
+  ansible.builtin.import_tasks: up.yml

@@ -1,5 +1,4 @@
 ---
-- name: Remove the cluster, and what only it used
+- name: Apply the cluster, and wait for it
   rayfleet.cluster.kuberay_cluster:
     cluster: "{{ rayfleet_kubernetes }}"
-    state: absent
