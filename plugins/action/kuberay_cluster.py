@@ -11,7 +11,7 @@ from ..module_utils._core.values import refuse
 from ..plugin_utils._ansible.remote_action import RemoteAction
 from ..plugin_utils._commands import job_request
 from ..plugin_utils._commands.target import Outcome
-from ..plugin_utils._targets.kubernetes import showing, variables
+from ..plugin_utils._targets.kubernetes import manifest_text, variables
 from ..plugin_utils._targets.kubernetes.down import Down
 from ..plugin_utils._targets.kubernetes.target import KubernetesTarget
 from ..plugin_utils._targets.kubernetes.up import Up
@@ -30,7 +30,7 @@ class ActionModule(RemoteAction):
         if present and session.settings["entrypoint"]:
             self._prepare_job(session.settings)
         if session.settings["manifests_dir"]:
-            showing.write(session, present)
+            manifest_text.write(session, present)
         elif present:
             return Outcome(values=Up(session, self.say).run())
         else:

@@ -94,7 +94,7 @@ def session(check=False, **file):
 
 def wish(**file):
     made = session(**file)
-    return manifests.Desired(made.cluster, made.groups, made.given_namespace)
+    return manifests.Desired(made.cluster, made.groups, made.cluster.given_namespace)
 
 
 def ray(**file):

@@ -51,14 +51,16 @@ class Desired:
         return filled({"name": name, "namespace": self.namespace, "labels": own})
 
 
+def namespace(name: str) -> Data:
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": dict(marks.OURS)}}
+
+
 def team(desired: Desired) -> list[Data]:
     """What the clusters of a namespace share."""
     given, labels = desired.cluster.team, dict(marks.OURS)
     made: list[Data] = []
     if desired.namespace and desired.namespace != "default":
-        made.append(
-            {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": desired.namespace, "labels": labels}}
-        )
+        made.append(namespace(desired.namespace))
     if given and given.quota:
         metadata = {"name": QUOTA, "namespace": desired.namespace, "labels": labels}
         hard = {QUOTA_KEYS.get(key, key): value for key, value in given.quota.items()}
@@ -82,11 +84,8 @@ def _secret_of(desired: Desired, group: str) -> str | None:
 
 def _token_secret(desired: Desired) -> str | None:
     """Without one, the operator makes a token."""
-    return (
-        f"{desired.cluster.name}-token"
-        if desired.shared["auth_token"] and desired.shared["auth_mode"] == "token"
-        else None
-    )
+    is_given = desired.shared["auth_token"] and desired.shared["auth_mode"] == "token"
+    return f"{desired.cluster.name}-token" if is_given else None
 
 
 def secrets(desired: Desired) -> list[Data]:
@@ -209,8 +208,7 @@ def ray(desired: Desired) -> Data:
 def first_format(live: Data) -> dict[str, str | None]:
     """For `Desired.first_format`. A newer format is refused, since an apply would remove its fields."""
     groups = rules.groups(live["spec"].get("rayClusterSpec", live["spec"]))
-    templates = {name: {"metadata": {}, **group["template"]} for name, group in groups.items()}
-    formats = {name: marks.annotation(template, marks.FORMAT) for name, template in templates.items()}
+    formats = {name: marks.annotation(group["template"], marks.FORMAT) for name, group in groups.items()}
     if set(formats.values()) - {None, additions.FORMAT}:
         raise InputError(f"A newer rayfleet made the cluster {live['metadata']['name']}. Upgrade this one.")
-    return {name: marks.annotation(templates[name], marks.TEMPLATE) for name in groups if not formats[name]}
+    return {name: marks.annotation(groups[name]["template"], marks.TEMPLATE) for name in groups if not formats[name]}

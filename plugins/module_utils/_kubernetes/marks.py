@@ -63,7 +63,7 @@ def label(item: Mapping[str, Any], key: str) -> str | None:
 
 
 def annotation(item: Mapping[str, Any], key: str) -> str | None:
-    return (item["metadata"].get("annotations") or {}).get(key)
+    return (item.get("metadata", {}).get("annotations") or {}).get(key)
 
 
 def is_ours(item: Mapping[str, Any], cluster: str | None = None) -> bool:

@@ -13,7 +13,8 @@ from .kinds import amount
 from .pods import SETUP_FAILED, Data
 
 INVALID = "InvalidRayClusterSpec"
-_STUCK = ("ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CrashLoopBackOff", "CreateContainerConfigError")
+_PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
+_STUCK = (*_PULL_FAILURES, "CrashLoopBackOff", "CreateContainerConfigError")
 _EVENTS = 12
 
 
@@ -74,13 +75,10 @@ def ended_sidecars(pod: Data) -> list[str]:
 
 def stale(cluster: Data, pods: Sequence[Data]) -> list[Data]:
     """KubeRay keeps a pod whose template has changed, or whose group is gone."""
-    wanted = {name: marks.annotation(group["template"], marks.TEMPLATE) for name, group in _templated(cluster).items()}
+    groups = rules.groups(cluster["spec"])
+    wanted = {name: marks.annotation(group["template"], marks.TEMPLATE) for name, group in groups.items()}
     own = (pod for pod in pods if marks.annotation(pod, marks.TEMPLATE) and not marks.is_terminating(pod))
     return [pod for pod in own if marks.annotation(pod, marks.TEMPLATE) != wanted.get(group_of(pod))]
-
-
-def _templated(cluster: Data) -> dict[str, Data]:
-    return {name: group for name, group in rules.groups(cluster["spec"]).items() if "metadata" in group["template"]}
 
 
 def replicas(cluster: Data) -> dict[str, int]:
@@ -132,7 +130,7 @@ def unready_reason(pod: Data) -> str:
     status = pod.get("status", {})
     for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
         waiting, ended = container["state"].get("waiting", {}), container["state"].get("terminated", {})
-        if waiting.get("reason") in (*_STUCK, "ErrImagePull"):
+        if waiting.get("reason") in _STUCK:
             return f"{waiting['reason']} {waiting.get('message', '')}".strip()
         if ended.get("exitCode") or container["name"] in ended_sidecars(pod):
             last = "".join(ended.get("message", "").strip().splitlines()[-1:])
@@ -170,7 +168,7 @@ def is_stuck(cluster: Data, pods: Sequence[Data]) -> bool:
     """Waiting for a node does not count: one may be on its way."""
     unready = [pod for pod in pods if not is_ready(pod) and not marks.is_terminating(pod)]
     return holds(cluster, "ReplicaFailure") or any(
-        unready_reason(pod).startswith((*_STUCK, "ErrImagePull")) or ended_sidecars(pod) for pod in unready
+        unready_reason(pod).startswith(_STUCK) or ended_sidecars(pod) for pod in unready
     )
 
 

@@ -15,7 +15,7 @@ from .spec import Job, KubernetesCluster
 
 _RESOURCE_FLAGS = ("num-cpus", "num-gpus", "memory", "resources")
 # What KubeRay gives the autoscaler's container.
-_AUTOSCALER = {"requests": {"cpu": "500m", "memory": "512Mi"}}
+AUTOSCALER_RESOURCES = {"requests": {"cpu": "500m", "memory": "512Mi"}}
 
 
 def groups(spec: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,7 +65,7 @@ def _check_quota(cluster: KubernetesCluster, spec: Mapping[str, Any]) -> None:
         for container in group["template"]["spec"]["containers"]
     ]
     if spec.get("enableInTreeAutoscaling"):
-        pods.append((1, spec["autoscalerOptions"].get("resources") or _AUTOSCALER))
+        pods.append((1, spec["autoscalerOptions"].get("resources") or AUTOSCALER_RESOURCES))
     for key, resource in (("cpu", "cpu"), ("memory", "memory"), ("gpus", marks.GPU)):
         if cluster.team and key in cluster.team.quota:
             asked = [(count, {**each.get("limits", {}), **each.get("requests", {})}) for count, each in pods]

@@ -197,6 +197,10 @@ class KubernetesCluster(Spec):
         return {HEAD: self.head, **self.pools}
 
     @property
+    def given_namespace(self) -> str | None:
+        return self.team.name if self.team else self.namespace
+
+    @property
     def known_platform(self) -> str | None:
         return "aks" if self.aks else self.platform
 

@@ -72,7 +72,7 @@ def _hash(source: Source) -> str:
                 with open(path, "rb") as file:
                     total.update(hashlib.file_digest(file, "sha256").digest())
     except (OSError, UnicodeError) as error:
-        fix = "Mend that, or leave it out with ray_file_mounts_exclude"
+        fix = "Fix that, or leave it out with ray_file_mounts_exclude"
         raise InputError(f"ray_file_mounts cannot read {source.path}: {error}. {fix}.") from None
     return total.hexdigest()
 

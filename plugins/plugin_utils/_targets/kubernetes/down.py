@@ -15,7 +15,7 @@ from .session import Session
 
 _FORCED_SECONDS = 120
 # What Kubernetes or an operator leaves in any namespace.
-_LITTER = ("Event", "Lease", "Endpoints", "ServiceAccount default", "ConfigMap kube-root-ca.crt")
+_AUTOMATIC = ("Event", "Lease", "Endpoints", "ServiceAccount default", "ConfigMap kube-root-ca.crt")
 
 
 class Down:
@@ -28,8 +28,8 @@ class Down:
     def _delete(self, item: Object) -> None:
         self._gone.add(item["metadata"]["uid"])
         self._removed.append(f"the {title(item)}")
-        if not marks.is_terminating(item) and self._session.changes.note(f"delete {title(item)}"):
-            self._api.delete(item)
+        if not marks.is_terminating(item):
+            self._session.delete(item)
 
     def _cluster(self) -> bool:
         """False if the name is somebody else's."""
@@ -54,13 +54,10 @@ class Down:
             self._delete(item)
 
         def left() -> list[Object]:
-            lists = (
-                self._api.list(kind, namespace, labels, names_only=True) for kind in ("RayJob", "RayCluster", "Pod")
-            )
             return [
                 item
-                for listed in lists
-                for item in listed
+                for kind in ("RayJob", "RayCluster", "Pod")
+                for item in self._api.list(kind, namespace, labels, names_only=True)
                 if marks.is_terminating(item) or "ownerReferences" in item["metadata"]
             ]
 
@@ -75,9 +72,8 @@ class Down:
                     session.nodes.destroy(self._api)
                 raise
         with contextlib.suppress(Forbidden):
-            for secret in self._api.list("Secret", namespace, labels, names_only=True):
-                if marks.is_ours(secret, name):
-                    self._delete(secret)
+            for secret in session.own_secrets():
+                self._delete(secret)
         return True
 
     def _ours(self, kind: str, name: str, namespace: str | None = None) -> Object | None:
@@ -91,11 +87,11 @@ class Down:
         return bool(users)
 
     def _holds(self, name: str, release: bool = False) -> list[Object]:
-        """What is in a namespace, besides litter and what goes with its owner."""
+        """What is in a namespace, besides what is there automatically and what goes with its owner."""
         return [
             each
             for each in self._api.contents(name)
-            if not {each["kind"], f"{each['kind']} {each['metadata']['name']}"} & set(_LITTER)
+            if not {each["kind"], f"{each['kind']} {each['metadata']['name']}"} & set(_AUTOMATIC)
             and "ownerReferences" not in each["metadata"]
             and not (release and self._session.changes.check and Operator.made(each))
         ]
@@ -113,10 +109,7 @@ class Down:
             users = others
             if item["kind"] == "PriorityClass" and not self._session.changes.check:
                 name = item["metadata"]["name"]
-                users = [
-                    *others,
-                    *(pod for pod in self._api.list("Pod") if pod["spec"].get("priorityClassName") == name),
-                ]
+                users = others + [pod for pod in self._api.list("Pod") if pod["spec"].get("priorityClassName") == name]
             if not self._stays(item, users):
                 self._delete(item)
 
@@ -135,12 +128,8 @@ class Down:
         session.nodes.destroy(self._api)
         removed = operator.remove(self._gone)
         self._removed += operator.removed
-        wanted = (
-            {operator.namespace: [{"kind": "Namespace", "metadata": {"name": operator.namespace}}]} if removed else {}
-        )
-        wanted[session.namespace] = manifests.team(
-            manifests.Desired(session.cluster, session.groups, session.namespace)
-        )
+        wanted = {operator.namespace: [manifests.namespace(operator.namespace)]} if removed else {}
+        wanted[session.namespace] = manifests.team(session.desired(session.namespace))
         for namespace, shared in wanted.items():
             try:
                 self._shared(namespace, shared, removed)

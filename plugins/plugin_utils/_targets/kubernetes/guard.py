@@ -14,8 +14,7 @@ from ....module_utils._system.system import HostError
 from ..._commands import guard as work_guard
 from ..._commands.outputs import OutputFetch
 from ..._commands.target import HeadState
-from .folders import EndingFolders
-from .head import PodDashboard
+from .head import EndingFolders, PodDashboard
 from .session import Session
 
 

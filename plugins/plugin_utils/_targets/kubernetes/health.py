@@ -5,13 +5,12 @@ from __future__ import annotations
 from ....module_utils._diagnostics.status import losses
 from ....module_utils._kubernetes import readiness
 from ....module_utils._kubernetes.api import Forbidden, Object
-from ....module_utils._kubernetes.standing import ending, standing
+from ....module_utils._kubernetes.summary import describe_end, describe_state
 from ....module_utils._system.system import HostError
 from ..._commands import report
 from ..._commands.target import Diagnosis, Finding, Status
 from . import token_check
-from .folders import PodFolders
-from .head import PodDashboard
+from .head import PodDashboard, PodFolders
 from .session import Session
 
 
@@ -56,7 +55,8 @@ class Health:
             problems += [f"Not ready: {each}." for each in readiness.unmet_conditions(cluster, pods, {})]
         if problems:
             notes += readiness.explain([each for each in (job, cluster) if each], pods, session.events())
-        notes += [*report.events(lost, {}, {}), *filter(None, [standing(job, cluster), ending(job, cluster)])]
+        notes += report.events(lost, {}, {})
+        notes += filter(None, [describe_state(job, cluster), describe_end(job, cluster)])
         return Status(nodes, {"events": lost}, "" if nodes else "No pod runs.", problems, notes, folders)
 
     def diagnose(self) -> Diagnosis:
@@ -68,7 +68,7 @@ class Health:
             failures = token_check.TokenCheck(self._session, cluster, head).failures()
             token = [Finding(str(token_check.refusal(failures)))] if failures else []
         checks = {
-            "Cluster": [Finding(standing(job, cluster))] if failed or self._suspended else [],
+            "Cluster": [Finding(describe_state(job, cluster))] if failed or self._suspended else [],
             "Pods": list(map(Finding, status.problems)),
             "Nodes": [Finding("Ray does not list it. `logs` gathers its logs and events.", missing)] if missing else [],
             "Token": token,

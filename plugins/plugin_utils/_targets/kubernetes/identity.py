@@ -35,5 +35,4 @@ def identity_of(cluster: KubernetesCluster) -> Identity:
         # A kubeconfig that cannot be used is reported when signing in, and writing manifests needs none.
         with contextlib.suppress(OSError, yaml.YAMLError, LookupError, TypeError, AttributeError, StopIteration):
             server, namespace = _context(cluster)
-    namespace = (cluster.team.name if cluster.team else cluster.namespace) or namespace or "default"
-    return Identity("kubernetes", f"{server}, namespace {namespace}")
+    return Identity("kubernetes", f"{server}, namespace {cluster.given_namespace or namespace or 'default'}")

@@ -15,7 +15,7 @@ from ....module_utils._kubernetes.api import ApiError, Object
 from ....module_utils._system.system import HostError
 from ..._commands import log_bundle
 from ..._commands.target import Logs
-from . import showing
+from . import manifest_text
 from .head import PodDashboard, PodHead
 from .session import Session
 
@@ -50,7 +50,9 @@ class PodLogs:
             for each in session.events()
             if each["involvedObject"].get("uid") in uids
         )
-        manifests = [(f"{each['kind'].lower()}.yaml", showing.veiled(session, each).encode()) for each in owners]
+        manifests = [
+            (f"{each['kind'].lower()}.yaml", manifest_text.redacted(session, each).encode()) for each in owners
+        ]
         records = {"kubernetes": self._spool([*manifests, ("events.txt", events.encode())])}
         with ThreadPoolExecutor(8) as pool:
             files = pool.map(self._spool, map(self._of_pod, pods))
@@ -70,7 +72,7 @@ class PodLogs:
     def _of_pod(self, pod: Object) -> Iterator[tuple[str, bytes]]:
         session, status = self._session, pod.get("status", {})
         lines = max(session.settings["logs_size"] // _LINE_BYTES // 8, 1)
-        yield "pod.yaml", showing.veiled(session, pod).encode()
+        yield "pod.yaml", manifest_text.redacted(session, pod).encode()
         for container in (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())):
             for previous in (None, "true") if container.get("restartCount") else (None,):
                 try:

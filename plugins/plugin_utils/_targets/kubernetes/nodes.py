@@ -28,8 +28,8 @@ class Nodes:
         """By pool: `cpu`, `memory` and `gpus` where the file has none, and more `node_selector` and `tolerations`."""
         return {}
 
-    def manifests(self, namespace: str) -> list[dict[str, Any]]:
-        """DaemonSets that the nodes need, in the cluster's namespace. They come and go with the cluster."""
+    def manifests(self) -> list[dict[str, Any]]:
+        """DaemonSets that the nodes need, for GitOps output."""
         return []
 
     def billed(self) -> str:

@@ -22,7 +22,7 @@ from ....module_utils._cloud.spec import HEAD, path_of
 from ....module_utils._core.settings import Settings
 from ....module_utils._core.values import InputError, refuse
 from ....module_utils._core.versions import fingerprint
-from ....module_utils._kubernetes import marks, objects
+from ....module_utils._kubernetes import marks, objects, rules
 from ....module_utils._kubernetes.api import Api, Forbidden, title
 from ....module_utils._kubernetes.kinds import amount
 from ....module_utils._kubernetes.spec import Group, KubernetesCluster
@@ -31,7 +31,6 @@ from .nodes import Nodes
 
 # Keeps other people's pods off a node pool, whose size leaves no room for them.
 TAINT_KEY = "rayfleet-pool"
-_AUTOSCALER = {"resources": {"requests": {"cpu": "500m", "memory": "512Mi"}}}
 
 
 def pool_name(owner: str, pool: str) -> str:
@@ -45,7 +44,7 @@ def _asked(container: Mapping[str, Any], resource: str) -> float:
 
 
 def _pod(group: Group, is_head: bool) -> Pod:
-    beside = [*group.sidecars, *([_AUTOSCALER] if is_head else [])]
+    beside = [*group.sidecars, *([{"resources": rules.AUTOSCALER_RESOURCES}] if is_head else [])]
     cpu, memory = (_asked(group.container, key) or float(amount(getattr(group, key)) or 0) for key in ("cpu", "memory"))
     unsaid = 0 if "resources" in group.container else None
     gpus = int(_asked(group.container, marks.GPU)) or (unsaid if group.gpus is None else group.gpus)
@@ -56,18 +55,18 @@ class AksNodes(Nodes):
     def __init__(self, cluster: KubernetesCluster, settings: Settings, changes: Changes, aks: Aks) -> None:
         super().__init__(cluster, settings, changes)
         self.aks = aks
-        self.namespace = cluster.namespace or (cluster.team.name if cluster.team else "default")
+        self.namespace = cluster.given_namespace or "default"
         self.owner = f"{self.namespace}/{cluster.name}"
         self.file = Path(settings["state_dir"]) / "kubeconfig"
         self._label = {"rayfleet/owner": fingerprint(self.owner)}
-        self.wishes = {
-            name: self._wish(name, group)
+        self.desired_pools = {
+            name: self._desired_pool(name, group)
             for name, group in cluster.groups.items()
             if not group.node_pool and (name != HEAD or group.node_keys)
         }
         self.steps: dict[str, Step] | None = None
 
-    def _wish(self, pool: str, group: Group) -> bodies.DesiredPool:
+    def _desired_pool(self, pool: str, group: Group) -> bodies.DesiredPool:
         _, first, high = (1, 1, 1) if pool == HEAD else self.cluster.pools[pool].bounds
         name, tagged = pool_name(self.owner, pool), tags.make(self.owner, self.aks.tags, pool)
         spot, taints = self.cluster.is_spot(pool), (f"{TAINT_KEY}={name}:NoSchedule",)
@@ -101,12 +100,12 @@ class AksNodes(Nodes):
     def look(self) -> None:
         for name, group in self.cluster.groups.items():
             if group.node_pool:
-                self._check_borrowed(name, group.node_pool)
+                self._check_existing(name, group.node_pool)
         if not self.changes.check:
             self.pools.settle(list(self.pools.owned()))
         consent = bool(self.settings.get("allow_replace"))
         switch = "ray_allow_replace=true"
-        self.steps = {name: self.pools.plan(wish, consent, switch) for name, wish in self.wishes.items()}
+        self.steps = {name: self.pools.plan(desired, consent, switch) for name, desired in self.desired_pools.items()}
         for name, step in self.steps.items():
             if not step.shape and not (step.desired.pod and step.desired.pod.cpu and step.desired.pod.memory):
                 raise InputError(
@@ -115,7 +114,7 @@ class AksNodes(Nodes):
                 )
         self._check_untainted()
 
-    def _check_borrowed(self, pool: str, name: str) -> None:
+    def _check_existing(self, pool: str, name: str) -> None:
         found, path = self.client.pools.get(name), f"{path_of(pool)}.node_pool"
         if not found:
             raise refuse(path, name, f"The node pools of {self.aks.cluster} are: {some(list(self.client.pools))}")
@@ -146,15 +145,15 @@ class AksNodes(Nodes):
             )
 
     def _taints(self, pool: str) -> list[str]:
-        if wish := self.wishes.get(pool):
-            return list(wish.taints or ())
+        if desired := self.desired_pools.get(pool):
+            return list(desired.taints or ())
         found = {} if self.steps is None else self.client.pools[self.cluster.groups[pool].node_pool or ""]
         return [taint for taint in found.get("nodeTaints") or [] if taint != bodies.SPOT_TAINT]
 
     def defaults(self) -> dict[str, dict[str, Any]]:
         found: dict[str, dict[str, Any]] = {}
         for pool, group in self.cluster.groups.items():
-            if name := group.node_pool or (pool in self.wishes and self.wishes[pool].name):
+            if name := group.node_pool or (pool in self.desired_pools and self.desired_pools[pool].name):
                 tolerations = [workloads.toleration(taint) for taint in self._taints(pool)]
                 found[pool] = {"node_selector": {bodies.POOL_LABEL: name}, "tolerations": tolerations}
         for pool, step in (self.steps or {}).items():
@@ -167,11 +166,11 @@ class AksNodes(Nodes):
     def _plugins(self) -> dict[str, Json]:
         """Those that are wanted, by name."""
         wanted = []
-        for pool, wish in self.wishes.items():
+        for pool, desired in self.desired_pools.items():
             shape = self.steps[pool].shape if self.steps else None
-            if self.aks.device_plugin and (shape.gpus if shape else wish.pod and wish.pod.gpus):
-                taints = [*self._taints(pool), *([bodies.SPOT_TAINT] if wish.spot else [])]
-                wanted.append(workloads.device_plugin(wish.name, self.aks.device_plugin_image, taints, self._label))
+            if self.aks.device_plugin and (shape.gpus if shape else desired.pod and desired.pod.gpus):
+                taints = [*self._taints(pool), *([bodies.SPOT_TAINT] if desired.spot else [])]
+                wanted.append(workloads.device_plugin(desired.name, self.aks.device_plugin_image, taints, self._label))
         return {plugin["metadata"]["name"]: objects.stamped(plugin) for plugin in wanted}
 
     def _live_plugins(self, api: Api) -> dict[str, Json]:
@@ -185,11 +184,11 @@ class AksNodes(Nodes):
                 raise
             return {}
 
-    def manifests(self, namespace: str) -> list[dict[str, Any]]:
+    def manifests(self) -> list[dict[str, Any]]:
         if self.steps is not None:
             return []
-        if self.wishes:
-            names = some([f"{wish.name} for {wish.path}" for wish in self.wishes.values()])
+        if self.desired_pools:
+            names = some([f"{desired.name} for {desired.path}" for desired in self.desired_pools.values()])
             self.notices.append(
                 f"The manifests select node pools that only `up` without ray_manifests_dir makes: {names}. To use your"
                 " own, set node_pool. No VM size was looked up, so give cpu, memory and gpus yourself."
@@ -197,7 +196,7 @@ class AksNodes(Nodes):
         return list(self._plugins().values())
 
     def billed(self) -> str:
-        names = [wish.name for wish in self.wishes.values()]
+        names = [desired.name for desired in self.desired_pools.values()]
         return f"the nodes of the node pool{'s' * (len(names) > 1)} {some(names)}" if names else super().billed()
 
     def replaced(self) -> set[str]:
@@ -229,9 +228,9 @@ class AksNodes(Nodes):
                 api.apply(plugin)
 
     def shrink(self, api: Api) -> None:
-        wanted = {wish.name for wish in self.wishes.values()}
-        borrowed = {group.node_pool for group in self.cluster.groups.values() if group.node_pool}
-        kept = borrowed | self._remove(api, set(self.pools.owned()) - wanted - borrowed)
+        wanted = {desired.name for desired in self.desired_pools.values()}
+        existing = {group.node_pool for group in self.cluster.groups.values() if group.node_pool}
+        kept = existing | self._remove(api, set(self.pools.owned()) - wanted - existing)
         self._remove_plugins(api, {*self._plugins(), *map(workloads.plugin_name, kept)})
 
     def destroy(self, api: Api) -> None:
@@ -261,9 +260,9 @@ class AksNodes(Nodes):
             )
         if self.changes.check:
             self.notices += [f"The node pool {name} would be deleted." for name in sorted(names - set(kept))]
-        doomed = [name for name in sorted(names - set(kept)) if self.changes.note(f"{bodies.subject(name)}: delete")]
-        calls.each(self.client.delete, doomed)
-        self.notices += [f"The node pool {name} is deleted." for name in doomed]
+        deleted = [name for name in sorted(names - set(kept)) if self.changes.note(f"{bodies.subject(name)}: delete")]
+        calls.each(self.client.delete, deleted)
+        self.notices += [f"The node pool {name} is deleted." for name in deleted]
         return set(kept)
 
     def _remove_plugins(self, api: Api, keep: set[str]) -> None:

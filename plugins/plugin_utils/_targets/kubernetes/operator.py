@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import os
 import re
+import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -13,9 +15,8 @@ import yaml
 from ....module_utils._core import versions
 from ....module_utils._core.values import InputError, refuse
 from ....module_utils._kubernetes import marks, pods
-from ....module_utils._kubernetes.api import RAY_KINDS, Forbidden, Object, title
+from ....module_utils._kubernetes.api import RAY_KINDS, Api, Forbidden, Object, title
 from ....module_utils._kubernetes.spec import KUBERAY, REPOSITORY
-from .helm import Helm
 from .session import Session
 
 RELEASE = "kuberay-operator"
@@ -23,6 +24,29 @@ CRD = "CustomResourceDefinition"
 # Labels of Helm's record of our release. With them, a rerun needs no Helm.
 _INPUTS, _VERSION = "rayfleet/inputs", "rayfleet/version"
 _OTHERS = (f"app.kubernetes.io/name={RELEASE}", f"app.kubernetes.io/component={RELEASE}")
+
+
+class Helm:
+    """The helm program, pointed at the same cluster as `api`."""
+
+    def __init__(self, api: Api, why: str) -> None:
+        if not shutil.which("helm"):
+            raise InputError(f"The program helm is not in PATH. Install Helm 3.13 or newer, which is needed to {why}.")
+        self._env = {**os.environ, "HELM_DRIVER": "secret", "HELM_KUBECONTEXT": api.context}
+        if isinstance(api.kubeconfig, dict):
+            path = Path(api.private, "kubeconfig")
+            path.touch(0o600)
+            path.write_text(json.dumps(api.kubeconfig))
+            self._env["KUBECONFIG"] = str(path)
+        elif api.kubeconfig:
+            self._env["KUBECONFIG"] = api.kubeconfig
+
+    def __call__(self, *words: str, given: str = "") -> str:
+        """Values are `given` on standard input, and so are on no command line."""
+        done = subprocess.run(["helm", *words], env=self._env, input=given, capture_output=True, encoding="utf-8")
+        if done.returncode:
+            raise InputError(f"`helm {words[0]}` failed: {done.stderr.strip()[-1500:]}")
+        return done.stdout
 
 
 class Operator:
@@ -57,9 +81,8 @@ class Operator:
         """Somebody else's operator, in words."""
         try:
             found = [each for labels in _OTHERS for each in self._api.list("Deployment", labels=labels)]
-            definitions = (
-                [] if found else self._api.list(CRD, fields="metadata.name=rayclusters.ray.io", names_only=True)
-            )
+            named = "metadata.name=rayclusters.ray.io"
+            definitions = [] if found else self._api.list(CRD, fields=named, names_only=True)
         except Forbidden:
             return "one that you may not see" if self.is_served() else None
         for deployment in found:
@@ -79,7 +102,7 @@ class Operator:
     def is_due(self) -> bool:
         """Whether to install or upgrade."""
         given = self._given
-        insists = bool(given.install or given.version or given.chart or given.repository or given.values)
+        is_asked_for = bool(given.install or given.version or given.chart or given.repository or given.values)
         release = None if given.install is False else self._release()
         if not release:
             other = "the one that is there" if given.install is False else self._other()
@@ -88,7 +111,7 @@ class Operator:
                     "Kubernetes does not serve ray.io/v1, so KubeRay is missing or too old. Have 1.6 or newer "
                     "installed, or leave operator.install unset where there is none."
                 )
-            if other and insists:
+            if other and is_asked_for:
                 raise InputError(
                     f"operator asks for an installation, and KubeRay's operator is not ours: {other}. "
                     "Remove those keys of operator to use it."
@@ -97,14 +120,14 @@ class Operator:
         self.namespace, self._upgrade, self.is_ours = release["metadata"]["namespace"], True, True
         installed = marks.label(release, _VERSION) or "0"
         if versions.numbers(installed) > versions.numbers(self._version):
-            if insists:
+            if is_asked_for:
                 fix = f"The operator is at {installed}, and other clusters may need that: ask for it or a newer one"
                 raise refuse("operator.version", self._version, fix)
             return False
         if marks.label(release, "status") != "deployed" or not self.deployments() or not self.is_served():
             return True
         # A file that says nothing of the operator does not undo what another one has set.
-        return marks.label(release, _INPUTS) != self._inputs if insists else installed != self._version
+        return marks.label(release, _INPUTS) != self._inputs if is_asked_for else installed != self._version
 
     def fetch(self) -> list[Object]:
         """Get the chart and try the values. Return the CRDs, which Helm would install and never upgrade."""
@@ -193,7 +216,6 @@ class Operator:
             self._session.lines.append("KubeRay's CRDs stay, for a new Ray object. Its next `up` brings an operator.")
             return True
         for definition in definitions:
-            if self._session.changes.note(f"delete {title(definition)}"):
-                self._api.delete(definition)
+            self._session.delete(definition)
         self.removed += ["KubeRay's CRDs"] * bool(definitions)
         return True

@@ -12,10 +12,11 @@ from ansible import constants
 from ....module_utils._core.settings import Settings, SettingsWithSecrets
 from ....module_utils._core.values import InputError
 from ....module_utils._diagnostics import secrets
-from ....module_utils._kubernetes import readiness
-from ....module_utils._kubernetes.api import Api, Forbidden, Object
+from ....module_utils._kubernetes import marks, readiness
+from ....module_utils._kubernetes.api import Api, Forbidden, Object, title
+from ....module_utils._kubernetes.manifests import Desired
 from ....module_utils._kubernetes.spec import KubernetesCluster
-from ....module_utils._kubernetes.standing import standing
+from ....module_utils._kubernetes.summary import describe_state
 from ....module_utils._system.changes import Changes
 from ..._access import state_dirs
 from ..._access.cache import Cache
@@ -58,12 +59,11 @@ class Session:
         return Api(self.nodes.kubeconfig(self._fresh), self.cluster.context, private)
 
     @property
-    def given_namespace(self) -> str | None:
-        return self.cluster.team.name if self.cluster.team else self.cluster.namespace
-
-    @property
     def namespace(self) -> str:
-        return self.given_namespace or self.api.namespace
+        return self.cluster.given_namespace or self.api.namespace
+
+    def desired(self, namespace: str | None) -> Desired:
+        return Desired(self.cluster, self.groups, namespace, self.nodes.defaults())
 
     def mask(self, text: str) -> str:
         return Masker(self.secrets)(text.encode()).decode(errors="replace")
@@ -91,6 +91,14 @@ class Session:
         own = {cluster["metadata"]["uid"]}
         return [pod for pod in found if {each["uid"] for each in pod["metadata"].get("ownerReferences", ())} <= own]
 
+    def own_secrets(self) -> list[Object]:
+        found = self.api.list("Secret", self.namespace, f"{marks.CLUSTER}={self.cluster.name}", names_only=True)
+        return [secret for secret in found if marks.is_ours(secret, self.cluster.name)]
+
+    def delete(self, item: Object) -> None:
+        if self.changes.note(f"delete {title(item)}"):
+            self.api.delete(item)
+
     def events(self, namespace: str | None = None) -> list[Object]:
         try:
             return self.api.list("Event", namespace or self.namespace)
@@ -116,7 +124,7 @@ class Session:
         job, cluster = self.require()
         pods = self.pods(cluster)
         if not (cluster and (head := readiness.head(pods))):
-            why = [standing(job, cluster), *readiness.explain([cluster] if cluster else [], pods, self.events())]
+            why = [describe_state(job, cluster), *readiness.explain([cluster] if cluster else [], pods, self.events())]
             raise InputError("\n".join([f"The cluster {self.cluster.name} has no head that runs.", *filter(None, why)]))
         return cluster, head
 

@@ -11,9 +11,9 @@ from typing import Any
 from ....module_utils._core.values import InputError, refuse
 from ....module_utils._kubernetes import manifests, marks, objects, readiness, restarts
 from ....module_utils._kubernetes.api import ApiError, Forbidden, Object, plural, title
-from ....module_utils._kubernetes.standing import standing
+from ....module_utils._kubernetes.summary import describe_state
 from ....module_utils._ray.guard import Disruption
-from . import guard, showing, waiting
+from . import guard, manifest_text, waiting
 from .operator import Operator
 from .owners import Caller
 from .session import Session
@@ -32,7 +32,7 @@ class Up:
         self._session, self._say, self._changes = session, say, session.changes
         self._limit = session.settings["join_timeout"]
         # What is wrong with the file is said before what is wrong with the kubeconfig.
-        manifests.ray(manifests.Desired(session.cluster, session.groups, None, session.nodes.defaults()))
+        manifests.ray(session.desired(None))
         self._api = session.api
         session.nodes.look()
         if session.settings["entrypoint"] and session.cluster.head.pod.get("restartPolicy", "Never") != "Never":
@@ -42,7 +42,7 @@ class Up:
                 "ray_min_workers is not used: KubeRay starts a RayJob only when all its workers are ready."
             )
         self._operator, self._caller, self._restart = Operator(session), Caller(session), restarts.Restart()
-        self._wish = manifests.Desired(session.cluster, session.groups, session.namespace, session.nodes.defaults())
+        self._desired = session.desired(session.namespace)
 
     def _live(self, manifest: Object) -> Object | None:
         """What is being deleted is waited for, and so counts as absent."""
@@ -52,14 +52,12 @@ class Up:
             return self._api.get(manifest["kind"], meta["name"], meta.get("namespace"))
 
         live = get()
-        if live and marks.is_terminating(live):
-            if not self._changes.check:
-                waiting.until(
-                    lambda: not marks.is_terminating(get() or manifest), self._limit, f"the end of {title(live)}"
-                )
-                return get()
+        if not (live and marks.is_terminating(live)):
+            return live
+        if self._changes.check:
             return None
-        return live
+        waiting.until(lambda: not marks.is_terminating(get() or manifest), self._limit, f"the end of {title(live)}")
+        return get()
 
     def _pair(self, manifest: Object, live: Object | None) -> list[Pair]:
         """The write that is due, if any."""
@@ -79,41 +77,40 @@ class Up:
         return [] if live and manifest["kind"] == "Namespace" else self._pair(manifest, live)
 
     def _secrets(self) -> list[Pair]:
-        found = {each["metadata"]["name"]: (each, self._live(each)) for each in manifests.secrets(self._wish)}
-        self._wish.revisions = {
+        found = {each["metadata"]["name"]: (each, self._live(each)) for each in manifests.secrets(self._desired)}
+        self._desired.revisions = {
             name: (objects.is_current(wanted, live) and marks.annotation(live or {}, marks.REVISION))
             or secrets.token_hex(8)
             for name, (wanted, live) in found.items()
         }
         return [
             due
-            for each in manifests.secrets(self._wish)
+            for each in manifests.secrets(self._desired)
             for due in self._pair(each, found[each["metadata"]["name"]][1])
         ]
 
     def _ray(self) -> tuple[list[Pair], Object | None]:
         """The write that is due, if any, and the object that is there."""
-        wish = self._wish
-        other = "RayCluster" if wish.kind == "RayJob" else "RayJob"
-        if twin := self._api.get(other, wish.cluster.name, wish.namespace):
-            why = (
-                "ray_entrypoint asks for a RayJob. To run a job on it, use `submit`"
-                if other != "RayJob"
-                else ("with no ray_entrypoint the file describes a RayCluster. Set that again")
-            )
-            raise InputError(f"{title(twin)} exists, and {why}; to replace it, run `down` first.")
-        live = self._live({"kind": wish.kind, "metadata": wish.metadata(wish.cluster.name)})
-        if live and marks.is_ours(live, wish.cluster.name):
+        desired = self._desired
+        other = "RayCluster" if desired.kind == "RayJob" else "RayJob"
+        if existing := self._api.get(other, desired.cluster.name, desired.namespace):
+            if desired.kind == "RayJob":
+                why = "ray_entrypoint asks for a RayJob. To run a job on it, use `submit`"
+            else:
+                why = "with no ray_entrypoint the file describes a RayCluster. Set that again"
+            raise InputError(f"{title(existing)} exists, and {why}; to replace it, run `down` first.")
+        live = self._live({"kind": desired.kind, "metadata": desired.metadata(desired.cluster.name)})
+        if live and marks.is_ours(live, desired.cluster.name):
             self._caller.require_own(live)
-            wish.version = live["spec"].get("rayClusterSpec", live["spec"]).get("rayVersion")
-            wish.first_format = manifests.first_format(live)
-        manifest = manifests.ray(wish)
+            desired.version = live["spec"].get("rayClusterSpec", live["spec"]).get("rayVersion")
+            desired.first_format = manifests.first_format(live)
+        manifest = manifests.ray(desired)
         due = self._pair(manifest, live)
-        if live and wish.kind == "RayJob":
+        if live and desired.kind == "RayJob":
             if due or live.get("status", {}).get("jobDeploymentStatus") == "Failed":
                 # It gets new pods in any case.
-                wish.first_format = {}
-                due = [(objects.stamped(manifests.ray(wish)), live)]
+                desired.first_format = {}
+                due = [(objects.stamped(manifests.ray(desired)), live)]
         elif live and self._caller.renames(live):
             due = [(objects.carried_over(objects.stamped(manifest), live), live)]
         return [(self._caller.marked(*pair), live) for pair in due], live
@@ -155,7 +152,7 @@ class Up:
             if not self._api.may(verb, kind, namespace)
         ]
         # The token is checked through a port-forward, and a RayJob's results are fetched through exec.
-        settings, namespace = self._wish.shared, self._wish.namespace
+        settings, namespace = self._desired.shared, self._desired.namespace
         streams = {
             "portforward": settings["auth_mode"] == "token",
             "exec": settings["entrypoint"] and not settings["detach"],
@@ -185,7 +182,7 @@ class Up:
                         raise InputError(told) from None
 
     def _write(self, manifest: Object, live: Object | None) -> None:
-        self._changes.diff.append(showing.diff(self._session, manifest, live))
+        self._changes.diff.append(manifest_text.diff(self._session, manifest, live))
         if self._changes.check:
             return
         if live and _is_replaced(manifest, live):
@@ -202,25 +199,19 @@ class Up:
             manifest = objects.carried_over(manifest, self._live(manifest))
 
     def _prune(self) -> None:
-        wish = self._wish
+        used = self._desired.revisions
         with contextlib.suppress(Forbidden):
-            for secret in self._api.list("Secret", wish.namespace, f"{marks.CLUSTER}={wish.cluster.name}", None, True):
-                unused = marks.annotation(secret, marks.REVISION) and secret["metadata"]["name"] not in wish.revisions
-                if (
-                    unused
-                    and marks.is_ours(secret, wish.cluster.name)
-                    and self._changes.note(f"delete {title(secret)}")
-                ):
-                    self._api.delete(secret)
+            for secret in self._session.own_secrets():
+                if marks.annotation(secret, marks.REVISION) and secret["metadata"]["name"] not in used:
+                    self._session.delete(secret)
 
     def _apply(self) -> set[tuple[str, int]] | None:
-        """Return the operator's earlier complaints, or None if the Ray object is left as it is."""
+        """Return the operator's earlier rejections, or None if the Ray object is left as it is."""
         session, operator = self._session, self._operator
         installing = operator.is_due()
-        shared = manifests.team(self._wish)
+        shared = manifests.team(self._desired)
         if installing and operator.namespace not in ("default", session.namespace):
-            namespace = {"name": operator.namespace, "labels": marks.OURS}
-            shared.append({"apiVersion": "v1", "kind": "Namespace", "metadata": namespace})
+            shared.append(manifests.namespace(operator.namespace))
         before = [*(due for each in shared for due in self._shared(each)), *self._secrets()]
         ray, there = self._ray()
         definitions = operator.fetch() if installing else []
@@ -242,8 +233,8 @@ class Up:
                 self._api.delete(definition)
             raise
         session.nodes.create(self._api)
-        if session.nodes.defaults() != self._wish.defaults:
-            self._wish.defaults = session.nodes.defaults()
+        if session.nodes.defaults() != self._desired.defaults:
+            self._desired.defaults = session.nodes.defaults()
             ray = self._ray()[0]
         if there and time.monotonic() - asked > _GUARD_SECONDS:
             self._refuse_to_end_work(ray, there)
@@ -251,27 +242,27 @@ class Up:
             self._write(*pair)
         if installing:
             operator.install()
-        heard = {key for _, live in ray if live for key in waiting.complaints(session, live)}
+        rejected = {key for _, live in ray if live for key in waiting.rejections(session, live)}
         for pair in ray:
             self._write(*pair)
-        return heard if ray else None
+        return rejected if ray else None
 
     def run(self) -> dict[str, Any]:
-        session, wish = self._session, self._wish
-        heard = self._apply()
-        result = {"kind": wish.kind, "name": wish.cluster.name, "namespace": wish.namespace, "ready": False}
-        named = f"{wish.kind} {wish.namespace}/{wish.cluster.name} (context {self._api.context})"
-        wait = waiting.Wait(session, self._say, heard, self._restart)
+        session, desired = self._session, self._desired
+        rejected = self._apply()
+        result = {"kind": desired.kind, "name": desired.cluster.name, "namespace": desired.namespace, "ready": False}
+        named = f"{desired.kind} {desired.namespace}/{desired.cluster.name} (context {self._api.context})"
+        wait = waiting.Wait(session, self._say, rejected, self._restart)
         if self._operator.is_ours and not self._changes.check:
             wait.for_operator(self._operator)
         if self._changes.check:
             if self._restart.what:
                 self._changes.note(f"this change {self._restart.what}")
-        elif wish.kind == "RayJob" and session.settings["detach"]:
+        elif desired.kind == "RayJob" and session.settings["detach"]:
             session.lines.append(f"{named} is applied. `status` tells how it goes.")
             session.lines += [_UNFETCHED] * (not session.cluster.job.keep_cluster)
             session.lines += [_UNCHECKED] * (session.settings["auth_mode"] == "token")
-        elif wish.kind == "RayJob":
+        elif desired.kind == "RayJob":
             wait.for_job()
             result["ready"] = True
         else:
@@ -295,7 +286,7 @@ class Up:
             f"{named} is ready, with {workers} worker{'s' * (workers != 1)}.",
             "Playbooks: `connect` brings the dashboard to this machine, and `submit` runs a job.",
         ]
-        session.lines += [standing(None, cluster)] if readiness.is_suspended(cluster) else ready
+        session.lines += [describe_state(None, cluster)] if readiness.is_suspended(cluster) else ready
 
 
 def _is_replaced(manifest: Object, live: Object) -> bool:

@@ -9,7 +9,7 @@ from ....module_utils._core.values import InputError
 from ....module_utils._kubernetes import marks, readiness
 from ....module_utils._kubernetes.api import ApiError, Object, title
 from ....module_utils._kubernetes.restarts import Restart
-from ....module_utils._kubernetes.standing import ENDS, standing
+from ....module_utils._kubernetes.summary import ENDS, describe_state
 from ....module_utils._ray import auth_check, jobs
 from ....module_utils._system.system import HostError
 from . import guard, token_check
@@ -17,12 +17,13 @@ from .head import PodHead
 from .operator import Operator
 from .session import Session
 
-# How long pods may fail to be created, pulled or started. It often mends by itself, as when a quota frees up.
+# How long pods may fail to be created, pulled or started. That often passes by itself, as when a quota frees up.
 STUCK_SECONDS = 60
 # The operator writes no status for some changes, nor for one that it refuses.
 _SETTLE_SECONDS = 3
 # How long Kueue or KubeRay may take to begin deleting the pods of a changed cluster.
 _RESTART_SECONDS = 15
+_NO_CLUSTER = "the operator has made no RayCluster"
 
 
 def polls() -> Iterator[float]:
@@ -41,20 +42,20 @@ def until(done: Callable[[], object], seconds: float, what: str) -> None:
             raise InputError(f"Gave up after {seconds:g} s of waiting for {what}. Run again to go on waiting.")
 
 
-def complaints(session: Session, item: Object) -> dict[tuple[str, int], str]:
+def rejections(session: Session, item: Object) -> dict[tuple[str, int], str]:
     """The operator's refusals of an object's spec, each by its event and count."""
     events = (each for each in readiness.warnings(session.events(), [item]) if each.get("reason") == readiness.INVALID)
     return {(each["metadata"]["uid"], each.get("count", 0)): each["message"] for each in events}
 
 
 class Wait:
-    """`heard` has the operator's complaints from before this run's write, and is None if there was no write."""
+    """`rejected` has the operator's rejections from before this run's write, and is None if there was no write."""
 
     def __init__(
-        self, session: Session, say: Callable[[str], None], heard: set[tuple[str, int]] | None, restart: Restart
+        self, session: Session, say: Callable[[str], None], rejected: set[tuple[str, int]] | None, restart: Restart
     ) -> None:
-        self._session, self._say, self._heard, self._restart = session, say, heard, restart
-        self._limit, self._said, self._unstuck = session.settings["join_timeout"], "", 0.0
+        self._session, self._say, self._rejected, self._restart = session, say, rejected, restart
+        self._limit, self._said, self._last_healthy = session.settings["join_timeout"], "", 0.0
         # By head: its connection, and how much of the job's output has been shown.
         self._read: dict[str, tuple[PodHead | None, int]] = {}
         self._unread = ""
@@ -81,49 +82,50 @@ class Wait:
         session, owners = self._session, [each for each in (job, cluster) if each]
         pods, events = session.pods(cluster), session.events()
         if not any(each.get("status") for each in owners):
-            operators = Operator(session).pods()
             heading += " Is KubeRay's operator running, and does it watch this namespace?"
-            pods += operators
-        lines = [heading, standing(job, cluster), *readiness.explain(owners, pods, events)]
+            pods += Operator(session).pods()
+        lines = [heading, describe_state(job, cluster), *readiness.explain(owners, pods, events)]
         return InputError("\n".join(filter(None, lines)))
 
-    def _go_on(self, age: float, lacking: str, job: Object | None, cluster: Object | None, pods: list[Object]) -> None:
+    def _keep_waiting(
+        self, age: float, lacking: str, job: Object | None, cluster: Object | None, pods: list[Object]
+    ) -> None:
         if cluster:
             self._refuse_if_setup_fails(cluster, pods)
         if not (cluster and readiness.is_stuck(cluster, pods)):
-            self._unstuck = age
-        if age > self._limit or age - self._unstuck > STUCK_SECONDS:
+            self._last_healthy = age
+        if age > self._limit or age - self._last_healthy > STUCK_SECONDS:
             more = " ray_join_timeout sets how long to wait." if age > self._limit else ""
             name = self._session.cluster.name
             raise self._failure(f"The cluster {name} is not ready after {age:.0f} s: {lacking}.{more}", job, cluster)
-        self._tell(age, lacking)
+        self._show_progress(age, lacking)
 
-    def _tell(self, age: float, news: str) -> None:
-        if age > 5 and news != self._said:
-            self._said = news
-            self._say(self._session.mask(f"Waiting: {news}\n"))
+    def _show_progress(self, age: float, update: str) -> None:
+        if age > 5 and update != self._said:
+            self._said = update
+            self._say(self._session.mask(f"Waiting: {update}\n"))
 
     def _refuse_if_invalid(self, cluster: Object) -> None:
-        if self._heard is not None or not cluster.get("status"):
-            for key, message in complaints(self._session, cluster).items():
-                if key not in (self._heard or ()):
+        if self._rejected is not None or not cluster.get("status"):
+            for key, message in rejections(self._session, cluster).items():
+                if key not in (self._rejected or ()):
                     raise InputError(f"KubeRay's operator refuses {title(cluster)}. {readiness.INVALID}: {message}")
 
     def for_operator(self, operator: Operator) -> None:
         for age in polls():
             late = [each for each in operator.deployments() if not readiness.is_rolled_out(each)]
             if not late:
-                self._unstuck = 0
+                self._last_healthy = 0
                 return
             pods = operator.pods()
             if not readiness.is_stuck(late[0], pods):
-                self._unstuck = age
-            if age > self._limit or age - self._unstuck > STUCK_SECONDS:
+                self._last_healthy = age
+            if age > self._limit or age - self._last_healthy > STUCK_SECONDS:
                 why = readiness.explain(late, pods, self._session.events(operator.namespace))
                 raise InputError(
                     "\n".join([f"KubeRay's operator, {title(late[0])}, is not ready after {age:.0f} s.", *why])
                 )
-            self._tell(age, "KubeRay's operator is not ready")
+            self._show_progress(age, "KubeRay's operator is not ready")
 
     def for_cluster(self) -> tuple[Object, list[Object]]:
         session, settings = self._session, self._session.settings
@@ -136,17 +138,18 @@ class Wait:
             if readiness.is_suspended(cluster):
                 if not queued or settings["detach"]:
                     return cluster, pods
-                self._go_on(age, "it is queued, and keeps its place", None, cluster, [])
+                self._keep_waiting(age, "it is queued, and keeps its place", None, cluster, [])
                 continue
             self._refuse_if_invalid(cluster)
-            seen = cluster.get("status", {}).get("observedGeneration") == cluster["metadata"]["generation"]
-            if self._heard is not None and not seen and age < _SETTLE_SECONDS and cluster["metadata"]["generation"] > 1:
+            generation = cluster["metadata"]["generation"]
+            unseen = generation > 1 and cluster.get("status", {}).get("observedGeneration") != generation
+            if self._rejected is not None and unseen and age < _SETTLE_SECONDS:
                 continue
-            doomed = self._restart.among(pods)
-            if self._restart.by_operator and doomed and age < _RESTART_SECONDS:
+            ending = self._restart.among(pods)
+            if self._restart.by_operator and ending and age < _RESTART_SECONDS:
                 continue
             stale = readiness.stale(cluster, pods)
-            for pod in (*stale, *(pod for pod in doomed if readiness.ended_sidecars(pod) and pod not in stale)):
+            for pod in (*stale, *(pod for pod in ending if readiness.ended_sidecars(pod) and pod not in stale)):
                 session.changes.note(f"replace {title(pod)}")
                 session.api.delete(pod)
                 self._replaced.add(pod["metadata"]["name"])
@@ -155,7 +158,7 @@ class Wait:
                 if missing := readiness.unmet_conditions(cluster, pods, first):
                     session.lines.append(f"Going on, as ray_min_workers allows, though {'; '.join(missing)}.")
                 return cluster, pods
-            self._go_on(age, "; ".join(lacking), None, cluster, pods)
+            self._keep_waiting(age, "; ".join(lacking), None, cluster, pods)
         raise InputError(f"RayCluster {session.cluster.name} was deleted by somebody else.")
 
     def for_token(self, cluster: Object, pods: list[Object]) -> None:
@@ -170,7 +173,7 @@ class Wait:
                 return
             if auth_check.is_open(failures) or age > min(self._limit, STUCK_SECONDS):
                 raise token_check.refusal(failures)
-            self._tell(age, "the head does not answer the check of its token")
+            self._show_progress(age, "the head does not answer the check of its token")
 
     def _check_jobs_token(self, cluster: Object | None, pods: list[Object]) -> None:
         """Once for each head. A head that goes meanwhile, as at the job's end, is open to nobody."""
@@ -192,24 +195,24 @@ class Wait:
         try:
             reader = reader or PodHead(self._session, cluster, head)
             self._read[head["metadata"]["uid"]] = reader, position
-            news = jobs.follow(reader, job["status"]["jobId"], position)
+            update = jobs.follow(reader, job["status"]["jobId"], position)
         except (HostError, ApiError) as error:
             self._unread = f"The job's output cannot be read. {error}"
             return False
-        self._read[head["metadata"]["uid"]], self._unread = (reader, news["position"]), ""
-        self._say(self._session.mask(news["text"]))
-        return bool(news["text"]) and not news["done"]
+        self._read[head["metadata"]["uid"]], self._unread = (reader, update["position"]), ""
+        self._say(self._session.mask(update["text"]))
+        return bool(update["text"]) and not update["done"]
 
-    def _end(self, job: Object, cluster: Object | None, head: Object | None, is_news: bool) -> None:
+    def _end(self, job: Object, cluster: Object | None, head: Object | None, is_new: bool) -> None:
         """The files of a job that failed are fetched too, since they may hold its last checkpoint."""
         session, status = self._session, job["status"]
         session.lines += filter(None, [self._unread])
         succeeded = (status["jobDeploymentStatus"], status.get("jobStatus")) == ("Complete", "SUCCEEDED")
-        session.lines += [standing(job, cluster)] * succeeded
+        session.lines += [describe_state(job, cluster)] * succeeded
         try:
-            if is_news and cluster and head:
+            if is_new and cluster and head:
                 guard.fetch_results(session, job, cluster, head)
-            elif is_news and status.get("jobStatus"):
+            elif is_new and status.get("jobStatus"):
                 session.lines.append("The head is gone, and with it any files that the job wrote there.")
         except InputError as error:
             if succeeded and not session.cluster.job.keep_cluster:
@@ -229,20 +232,16 @@ class Wait:
             stage = status.get("jobDeploymentStatus")
             self._check_jobs_token(cluster, pods)
             # A rerun does not show or fetch again what has ended before it.
-            is_news = stage not in ENDS or self._heard is not None or age > 0.1
-            while is_news and self._show_output(job, cluster, pods):
+            is_new = stage not in ENDS or self._rejected is not None or age > 0.1
+            while is_new and self._show_output(job, cluster, pods):
                 time.sleep(0.2)
             if stage in ENDS:
-                self._end(job, cluster, readiness.head(pods), is_news)
+                self._end(job, cluster, readiness.head(pods), is_new)
                 return
             if job["spec"].get("suspend") or status.get("jobStatus") or status.get("jobStatusCheckFailureStartTime"):
                 started = age
-                self._tell(age, f"{standing(job, cluster)} Ctrl-C leaves it so.")
+                self._show_progress(age, f"{describe_state(job, cluster)} Ctrl-C leaves it so.")
             else:
-                lacking = (
-                    readiness.unmet_conditions(cluster, pods, {})
-                    if cluster
-                    else ["the operator has made no RayCluster"]
-                )
-                self._go_on(age - started, "; ".join(lacking) or "the job has not started", job, cluster, pods)
+                lacking = readiness.unmet_conditions(cluster, pods, {}) if cluster else [_NO_CLUSTER]
+                self._keep_waiting(age - started, "; ".join(lacking) or "the job has not started", job, cluster, pods)
         raise InputError(f"RayJob {session.cluster.name} was deleted by somebody else.")

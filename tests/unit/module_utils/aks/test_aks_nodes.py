@@ -136,7 +136,7 @@ def test_a_pool_stays_if_it_cannot_be_told_who_uses_it(azure, nodes):
 def test_gitops_output_calls_nothing_and_says_which_node_pools_it_counts_on(azure, nodes):
     made = nodes(look=False, pools={"gpu": {"size": T4, "gpus": 1}})
     name = made.defaults()["gpu"]["node_selector"][POOL]
-    assert [each["metadata"]["name"] for each in made.manifests("default")] == [workloads.plugin_name(name)]
+    assert [each["metadata"]["name"] for each in made.manifests()] == [workloads.plugin_name(name)]
     assert f"{name} for pools.gpu" in made.notices[0] and azure.requests() == []
 
 

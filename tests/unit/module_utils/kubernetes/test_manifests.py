@@ -16,7 +16,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes impor
     restarts,
     rules,
 )
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes import showing
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes import manifest_text
 from cloud_driver import Ansible
 from kube_driver import FILES, SPOT, TOKEN, pod_specs, ray, session, wish
 
@@ -211,7 +211,7 @@ def test_readiness_follows_conditions_and_counts(replicas, true, desired, ready,
 
 def write(folder, present=True, check=False, **file):
     made = session(check, **{**file, "vars": {**file.get("vars", {}), "ray_manifests_dir": str(folder)}})
-    showing.write(made, present)
+    manifest_text.write(made, present)
     return made
 
 
@@ -248,7 +248,7 @@ def test_files_for_gitops_hold_no_secret_and_only_our_own_are_replaced_or_remove
 def test_what_looks_like_a_secret_is_neither_written_for_gitops_nor_shown_in_a_diff(tmp_path, file):
     with pytest.raises(InputError, match="Move it to ray_env_vars") as raised:
         write(tmp_path, **file)
-    assert "hunter22" not in str(raised.value) + str(showing.diff(session(**file), ray(**file), None))
+    assert "hunter22" not in str(raised.value) + str(manifest_text.diff(session(**file), ray(**file), None))
     assert not list(tmp_path.iterdir())
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import calendar
 import time
 
+from .._core.shares import moment
 from . import marks, readiness
 from .pods import Data
 
@@ -12,21 +13,17 @@ ENDS = ("Complete", "Failed", "ValidationFailed")
 
 
 def _later(stamp: str, seconds: int = 0) -> str:
-    moment = calendar.timegm(time.strptime(stamp, "%Y-%m-%dT%H:%M:%SZ")) + seconds
-    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(moment))
+    return moment(calendar.timegm(time.strptime(stamp, "%Y-%m-%dT%H:%M:%SZ")) + seconds)
 
 
-def standing(job: Data | None, cluster: Data | None) -> str:
+def describe_state(job: Data | None, cluster: Data | None) -> str:
     """The lines that `status` shows besides the pods."""
     item = job or cluster or {"spec": {}}
     if readiness.is_suspended(item):
-        queue = marks.label(item, marks.QUEUE)
-        why = (
-            f"Kueue has not admitted it from the queue {queue}"
-            if queue
-            else "set its spec.suspend to false to resume it"
-        )
-        return f"{item['kind']} {item['metadata']['name']} is suspended: {why}."
+        suspended = f"{item['kind']} {item['metadata']['name']} is suspended"
+        if queue := marks.label(item, marks.QUEUE):
+            return f"{suspended}: Kueue has not admitted it from the queue {queue}."
+        return f"{suspended}: set its spec.suspend to false to resume it."
     if not job:
         return ""
     status = job.get("status", {})
@@ -39,7 +36,7 @@ def standing(job: Data | None, cluster: Data | None) -> str:
     return f"{named}, and its job {status.get('jobStatus') or 'has not started'}. {told}".strip()
 
 
-def ending(job: Data | None, cluster: Data | None) -> str:
+def describe_end(job: Data | None, cluster: Data | None) -> str:
     """When the pods will be deleted."""
     if not cluster or readiness.is_suspended(job or cluster):
         return ""

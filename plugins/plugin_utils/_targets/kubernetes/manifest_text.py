@@ -34,7 +34,7 @@ def _variables(content: Any) -> Iterator[dict[str, Any]]:
             yield from _variables(item)
 
 
-def veiled(session: Session, manifest: Object) -> str:
+def redacted(session: Session, manifest: Object) -> str:
     manifest = copy.deepcopy(manifest)
     for key in (marks.APPLIED, "kubectl.kubernetes.io/last-applied-configuration"):
         manifest["metadata"].get("annotations", {}).pop(key, None)
@@ -50,13 +50,9 @@ def veiled(session: Session, manifest: Object) -> str:
 def diff(session: Session, manifest: Object, live: Object | None) -> dict[str, str]:
     if manifest["kind"] == "Secret":
         return {"prepared": f"{'change' if live else 'create'} {title(manifest)}\n"}
-    before = veiled(session, objects.outline(live, manifest)) if live else ""
-    return {
-        "before_header": title(manifest),
-        "after_header": title(manifest),
-        "before": before,
-        "after": veiled(session, manifest),
-    }
+    before = redacted(session, objects.outline(live, manifest)) if live else ""
+    after = redacted(session, manifest)
+    return {"before_header": title(manifest), "after_header": title(manifest), "before": before, "after": after}
 
 
 def _refuse_secrets(session: Session, ray: Object) -> None:
@@ -76,28 +72,24 @@ def _refuse_secrets(session: Session, ray: Object) -> None:
         )
 
 
-def _own_files(folder: Path, header: str) -> list[Path]:
-    return [path for path in sorted(folder.glob("*.yaml")) if path.read_bytes().startswith(header.encode())]
-
-
 def write(session: Session, present: bool) -> None:
     """Files are named so that `kubectl apply -f FOLDER` meets a namespace before what is in it."""
     folder = Path(session.settings["manifests_dir"] or "").expanduser().absolute()
     if not next(each for each in (folder, *folder.parents) if each.exists()).is_dir():
         raise refuse("ray_manifests_dir", str(folder), "That is a file, or lies in one. Give a folder")
-    own, files = _HEADER.format(f" for the cluster {session.given_namespace or ''}/{session.cluster.name}"), {}
+    own, files = _HEADER.format(f" for the cluster {session.cluster.given_namespace or ''}/{session.cluster.name}"), {}
     if present:
-        wish = manifests.Desired(session.cluster, session.groups, session.given_namespace, session.nodes.defaults())
-        ray = manifests.ray(wish)
+        desired = session.desired(session.cluster.given_namespace)
+        ray = manifests.ray(desired)
         _refuse_secrets(session, ray)
         # A namespace that is no team's may be anybody's, and must not be labelled as ours.
-        team = manifests.team(wish) if session.cluster.team else []
-        for each in (*team, *session.nodes.manifests(wish.namespace or "default"), ray):
+        team = manifests.team(desired) if session.cluster.team else []
+        for each in (*team, *session.nodes.manifests(), ray):
             rank = 0 if each["kind"] == "Namespace" else 2 if each is ray else 1
             name = re.sub("[ /]", "-", title(each).lower())
             files[folder / f"{rank}-{name}.yaml"] = (own if each is ray else _HEADER.format("")) + text(each)
         session.lines.append(f"The manifests are in {folder}. They need KubeRay's operator, 1.6 or newer.")
-        for secret in manifests.secrets(wish):
+        for secret in manifests.secrets(desired):
             session.lines.append(
                 f"No secret is written. Create {title(secret)} yourself, with: {', '.join(secret['data'])}."
             )
@@ -107,8 +99,8 @@ def write(session: Session, present: bool) -> None:
     try:
         for path, content in files.items():
             session.changes.write(path, content)
-        for path in _own_files(folder, own):
-            if path not in files:
+        for path in sorted(folder.glob("*.yaml")):
+            if path not in files and path.read_bytes().startswith(own.encode()):
                 session.changes.remove(path)
     except OSError as error:
         raise refuse(
