@@ -24,6 +24,7 @@
       ansible.builtin.add_host:
         name: "{{ __ray_inventory.head }}"
         groups: [ray_head, rayfleet_gateway]
+      when: __ray_inventory.head is not none
       changed_when: false
 
     - name: Go on unless the inventory has its own group names
@@ -34,7 +35,7 @@
       rayfleet.cluster.ray_probe:
         scope: peer
       become: "{{ __ray_inventory.become }}"
-      delegate_to: "{{ __ray_inventory.head }}"
+      delegate_to: "{{ __ray_inventory.head or inventory_hostname }}"
       register: __ray_members
       when: __ray_inventory.ask_head
 

@@ -14,7 +14,7 @@ from ..module_utils._core import values
 from ..module_utils._core.values import InputError
 from ..plugin_utils._access.cache import Cache
 from ..plugin_utils._access.state_dirs import Identity
-from ..plugin_utils._ansible import command_line, host_limit, tags
+from ..plugin_utils._ansible import command_line, host_limit, own_groups, tags
 from ..plugin_utils._ansible.action import Action
 from ..plugin_utils._commands import report
 from ..plugin_utils._settings import registry, resolve, usage
@@ -32,8 +32,8 @@ class ActionModule(Action):
         if args["target"] not in (None, target):
             raise InputError("The cluster file was added to the inventory during this run. Give it with -i instead.")
         tags.check(command, target, tags.selected(self.vars, self._task.tags), bool(command_line.commands()))
-        if has_cluster and target == "hosts" and (own := self._own_groups(command, groups)):
-            return own
+        if has_cluster and target == "hosts" and (own := own_groups.find(command, groups, self.vars["hostvars"])):
+            return own._asdict()
         if has_cluster and target != "scheduler":
             self._require_nodes(command, groups)
         if limit := self.vars.get("ansible_limit"):
@@ -43,48 +43,6 @@ class ActionModule(Action):
         # The plays of up and down, which name their target, need no gateway.
         heads = groups.get("ray_head", ()) if has_cluster and not args["target"] else ()
         return {"head": heads[0]} if heads else {}
-
-    def _own_groups(self, command: str, groups: Mapping[str, list[str]]) -> dict[str, Any] | None:
-        """The head and workers of an inventory with its own group names, unless they are in our groups already."""
-        variables = self._cluster_variables(groups)
-        head_group, workers_group = variables.get("ray_head_group"), variables.get("ray_workers_group")
-        if head_group in (None, "", "ray_head") and workers_group in (None, "", "ray_workers"):
-            return None
-        if len(heads := groups.get(head_group or "ray_head", [])) != 1:
-            raise values.refuse("ray_head_group", head_group, f"Name a group of one host; this one has {len(heads)}")
-        head = heads[0]
-        if workers_group and workers_group not in groups:
-            raise values.refuse("ray_workers_group", workers_group, "Name a group of the inventory")
-        workers = groups.get(workers_group or "ray_workers")
-        if strangers := [host for host in groups.get("ray_head", ()) if host != head]:
-            raise values.refuse("ray_head_group", head_group, f"Take {strangers[0]} out of the group ray_head")
-        if strangers := [host for host in groups.get("ray_workers", ()) if host not in (workers or ())]:
-            raise values.refuse("ray_workers_group", workers_group, f"Take {strangers[0]} out of the group ray_workers")
-        if groups.get("ray_head") and (workers is None or set(workers) <= set(groups.get("ray_workers", ()))):
-            return None
-        ask_head = workers is None and groups["all"] != [head]
-        if ask_head and command == "up":
-            raise InputError(f"ray_head_group is {head_group!r}. Name the workers' group too, in ray_workers_group.")
-        become = variables.get("ray_service") in (None, "", "systemd")
-        return {"head": head, "workers": workers or [], "ask_head": ask_head, "become": become}
-
-    def _cluster_variables(self, groups: Mapping[str, list[str]]) -> Mapping[str, Any]:
-        """The variables of one of the cluster's hosts. Without our groups, any host that names its head will do."""
-        hostvars = self.vars["hostvars"]
-        if groups.get("ray_head"):
-            return hostvars[groups["ray_head"][0]]
-        if self.variable("ray_head_group"):
-            given = {name: self.variable(name) for name in ("ray_head_group", "ray_workers_group")}
-            head = hostvars[(groups.get(given["ray_head_group"]) or ["localhost"])[0]]
-            return {name: given.get(name) or head.get(name) for name in (*given, "ray_service")}
-        named = {hostvars[host].get("ray_head_group"): hostvars[host] for host in groups["all"]}
-        named.pop(None, None)
-        if len(named) > 1:
-            raise InputError(
-                f"The inventory has {len(named)} clusters, whose heads are in {values.listed(sorted(named))}. "
-                "Give each an inventory of its own."
-            )
-        return next(iter(named.values()), {})
 
     def _check_settings(self, command: str, groups: Mapping[str, list[str]]) -> None:
         on_a_cloud = host_limit.CLOUD_GROUP in groups

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._bootstrap import publish
+from ..module_utils._core.values import InputError
 from ..plugin_utils._access.cache import Cache
 from ..plugin_utils._ansible.action import Action
 from ..plugin_utils._targets.cloud import pool_settings
@@ -26,7 +27,9 @@ class ActionModule(Action):
             "python": probe.get("given_env", {}).get("python"),
         }
         offer = {"network": plan["nodes"]["cluster"]["members"]["(network)"], "pools": pools, "common": common}
-        key = Cache(settings).read("join_key") or "check mode"
+        # Check mode writes no key. A real run must never go on with one that anybody knows.
+        if not (key := Cache(settings).read("join_key") or ("check mode" if self.changes.check else "")):
+            raise InputError("join_key in ray_state_dir cannot be read. Run again.")
         result = self.call(publish.publish, settings, offer, key, args["known"], self.changes)
         addresses = set(result.pop("repair", ()))
         workers = pool_settings.workers(self._task)

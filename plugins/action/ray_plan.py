@@ -10,7 +10,7 @@ from ansible import context
 from ..module_utils._core.settings import ClusterSettings, Settings
 from ..module_utils._core.values import InputError, listed, refuse
 from ..module_utils._core.versions import fingerprint
-from ..module_utils._system.records import Cluster, Probe
+from ..module_utils._system.records import Cluster, Lock, Probe
 from ..plugin_utils._access import jupyter_tls
 from ..plugin_utils._access.cache import Cache
 from ..plugin_utils._ansible import host_limit
@@ -22,27 +22,38 @@ from ..plugin_utils._transfer import file_mounts
 
 class ActionModule(Action):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
+        done, self.later = host_limit.split_at_batch(self.vars)
         results = self.registered(args["settings_var"])
         own = results[self.vars["inventory_hostname"]]
         self.head: str | None = own["head"]
+        if self.changes.check and self.head in done:
+            # In check mode, an earlier batch has not really set up the head.
+            results = {**self.registered(args["settings_var"], [self.head]), **results}
         self.token = (args["token"] or "").strip()
         self.settings = {host: result["settings"] for host, result in results.items()}
-        self.probes = self.registered(args["probe_var"])
+        self.probes = self.registered(args["probe_var"], list(results))
         self.peer = args["head_probe"] if self.head and self.head not in self.probes else None
-        done, self.later = host_limit.split_at_batch(self.vars)
         self.others = {look["item"]: look for look in args["other_probes"] if "address" in look}
-        workers = [host for host in self.vars["ansible_play_hosts_all"] if host != self.head]
+        on_a_cloud = "rayfleet_cloud" in self.vars
+        # A cloud's plays hold only some of its workers, and ray_min_workers counts them all.
+        hosts = {
+            *self.vars["ansible_play_hosts_all"],
+            *(self.vars["groups"].get("ray_workers", ()) if on_a_cloud else ()),
+        }
+        workers = list(hosts - {self.head})
         self._require_workers(workers, own["settings"])
         for each in self.settings.values() if "rayfleet.cluster.ray_env" in self.vars["ansible_role_names"] else ():
             file_mounts.sources(each)
         if self.peer and self.head in self.later and not (self.peer["node"] and self._has_lock(self.peer)):
             raise host_limit.head_comes_later(str(self.head))
-        on_a_cloud = "rayfleet_cloud" in self.vars
         images, network = (args["pool_images"], args["network"]) if on_a_cloud else ((), None)
         plan = cluster_plan.environment(self.head, self.settings, self.probes, self.peer, images)
+        if not self.head and done[0] not in self.probes:
+            # With no head to keep it, every batch takes the lock from the play's first host.
+            plan.update(leader=done[0], resolve=not own["settings"]["env_path"])
         at_head = self.peer or self.probes.get(self.head or "", {})
         work = {host: cluster_plan.work(self.settings[host], probe, plan) for host, probe in self.probes.items()}
-        self._require_earlier_phases(own, work)
+        self._require_earlier_phases(own, plan["lock"])
         if plan["resolve"] and plan["leader"] in work:
             # The leader needs its wheels for the lock, and so not again for the install.
             plan["send_wheels"], work[plan["leader"]]["send_wheels"] = work[plan["leader"]]["send_wheels"], False
@@ -74,11 +85,16 @@ class ActionModule(Action):
         if "rayfleet_cloud" not in self.vars and workers and (settings["min_workers"] or 0) > count:
             raise refuse("ray_min_workers", settings["min_workers"], f"The inventory has {count} workers; use no more")
 
-    def _require_earlier_phases(self, own: Mapping[str, Any], work: Mapping[str, cluster_plan.Work]) -> None:
+    def _require_earlier_phases(self, own: Mapping[str, Any], lock: Lock | None) -> None:
         """A phase that runs alone needs what the phases before it have left."""
         phases = own["phases"]
         uses_env = own["probe_scope"] == "node" or ("ray_code" in phases and own["settings"]["setup_commands"])
-        if uses_env and "ray_env" not in phases and (lacking := [host for host in work if work[host]["install"]]):
+        lacking = [
+            host
+            for host, probe in self.probes.items()
+            if cluster_plan.lacks_environment(self.settings[host], probe, lock)
+        ]
+        if uses_env and "ray_env" not in phases and lacking:
             raise InputError(
                 f"The environment for these settings is not installed on {listed(lacking)}, and --tags or --skip-tags "
                 "leaves out the phase that installs it. Include the tag ray_env."

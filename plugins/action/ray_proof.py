@@ -54,7 +54,8 @@ class ActionModule(Action):
             cache.write_status(report.merge(result["nodes"], nodes))
             cache.write_env(prover, result["python"])
         causes = [f"{name}: {error}" for name, error in errors.items()]
-        workers = len({*nodes, *errors} - {head})
+        later_batches = () if cloud else host_limit.split_at_batch(self.vars)[1]
+        workers = len({*nodes, *errors, *later_batches} - {head})
         if problem := cluster_plan.shortfall(head, workers, list(errors), prover["min_workers"]):
             raise InputError("\n".join([problem, *causes]))
         good = len(set(nodes) - set(errors))

@@ -18,6 +18,7 @@ from ..plugin_utils._settings import resolve
 
 # Enough to know the cluster again when its head is swapped; each costs the controller all its variables.
 _WORKERS_RECORDED = 4
+_PHASE_ROLES = {"ray_driver", "ray_conda", "ray_env", "ray_node"}
 
 
 class ActionModule(Action):
@@ -27,6 +28,7 @@ class ActionModule(Action):
         self._require_linear()
         settings = resolve.parse(resolve.read(self.vars, self._templar))
         groups, play_hosts = self.vars["groups"], self.vars["ansible_play_hosts_all"]
+        roles = {name.removeprefix("rayfleet.cluster.") for name in self.vars["ansible_role_names"]}
         for_node = "rayfleet.cluster.ray_node" in self.vars["ansible_role_names"]
         head = resolve.find_head(settings, groups, required=for_node)
         alone = len(play_hosts) == 1 and set(groups.get(settings["workers_group"], [])) <= {head}
@@ -49,10 +51,11 @@ class ActionModule(Action):
                 settings["run_pid"] = os.getppid()
         elif is_head:
             settings["autoscaler"] = args["autoscaler"]
-        # ray_env alone, as for an image, asks nothing of a head that is not in the run.
-        if not for_node and head not in play_hosts:
-            head = None
         phases = tags.selected(self.vars, self._task.tags)
+        only_driver = phases == ["ray_driver"] or roles & _PHASE_ROLES == {"ray_driver"}
+        # The driver needs nothing from the head, and ray_env alone needs nothing from one that is not in the run.
+        if only_driver or not (for_node or head in play_hosts):
+            head = None
         starts = for_node and "ray_start" in phases
         others = host_limit.hosts_to_probe(self.vars, head, settings["workers_group"]) if starts and is_first else []
         return {

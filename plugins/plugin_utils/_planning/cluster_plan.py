@@ -123,8 +123,10 @@ class Work(TypedDict):
     run_setup: bool
 
 
-def lacks_environment(settings: ClusterSettings, probe: Probe, lock: Lock) -> bool:
-    return not probe["given_env"]["complete"] if settings["env_path"] else bool(probe["installed"] != lock["id"])
+def lacks_environment(settings: ClusterSettings, probe: Probe, lock: Lock | None) -> bool:
+    if settings["env_path"]:
+        return not probe["given_env"]["complete"]
+    return not lock or probe["installed"] != lock["id"]
 
 
 def work(settings: CodeSettings, probe: Probe, plan: Mapping[str, Any]) -> Work:

@@ -34,7 +34,7 @@
       ignore_unreachable: true
       failed_when: false
       register: __ray_other_probes
-      when: item in ansible_play_hosts or hostvars[__ray.head].__ray_probe.node is none
+      when: item in ansible_play_hosts or hostvars[__ray.head].__ray_probe.node | default(true) is none
 
     - name: Plan the cluster
       block:

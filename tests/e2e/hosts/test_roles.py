@@ -24,6 +24,7 @@ class Theirs(Cluster):
         content["all"]["children"] = {
             "boss": groups["ray_head"],
             "crew": groups["ray_workers"],
+            "cluster": {"children": {"boss": {}, "crew": {}}},
             "databases": {"hosts": {"db.invalid": {}}},
         }
         self.path.write_text(yaml.safe_dump(content))
@@ -75,6 +76,11 @@ def test_the_users_own_tag_runs_none_of_ours(theirs):
     assert "ok=" in done.text and not has("/etc/rayfleet") and not has("/var/tmp/rayfleet-*-reserved.json")
 
 
+def test_serial_works_for_the_driver_alone_and_in_check_mode_before_the_head_has_a_lock(theirs):
+    assert not theirs.apply(roles=ROLES[:1], tasks=[], serial=2).changed
+    assert theirs.apply("--check", serial=2).changed == set(HOSTS) and not has("/etc/rayfleet")
+
+
 def test_the_phases_before_the_start_run_alone(theirs):
     assert not theirs.apply("--tags=ray_driver").changed
     assert theirs.apply("--tags=ray_env").changed == has("/opt/rayfleet/ray/envs") == set(HOSTS)
@@ -113,6 +119,9 @@ def test_the_playbook_runs_a_phase_and_refuses_a_tag_that_selects_none(theirs):
     done = theirs.up("--tags=ray_verify", ray_workers_group="crew")
     assert "3 of 3 nodes ran a task" in done.text and "no hosts matched" not in done.text
     assert "The phases are ray_driver" in theirs.up("--tags=ray_node", ray_workers_group="crew", ok=False).text
+    # A workers' group may hold the head too.
+    theirs.hosts = {host: {**own, "ray_workers_group": "cluster"} for host, own in theirs.hosts.items()}
+    assert "leave worker1, worker2 without one" in theirs.play("down", "--limit=boss", ok=False).text
     assert "down has no phases" in theirs.play("down", "--tags=ray_start", ok=False).text
 
 
