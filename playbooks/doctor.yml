@@ -34,8 +34,9 @@
   gather_facts: false
   tasks:
     - name: Choose the ports that each host tries
-      rayfleet.cluster.ray_port_plan:
+      rayfleet.cluster.ray_doctor:
         checkups: __ray_checkup
+        plan_ports: true
       run_once: true
       register: __ray_port_plan
 

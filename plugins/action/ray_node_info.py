@@ -8,7 +8,8 @@ from typing import Any
 
 from ..module_utils._core.settings import Settings
 from ..module_utils._core.values import InputError
-from ..module_utils._diagnostics import checkup, clusters, logs
+from ..module_utils._diagnostics import checkup, logs
+from ..module_utils._sharing import tenants
 from ..plugin_utils._ansible.remote_action import RemoteAction
 from ..plugin_utils._commands import log_bundle
 from ..plugin_utils._settings import resolve
@@ -17,7 +18,7 @@ from ..plugin_utils._settings import resolve
 class ActionModule(RemoteAction):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         if args["gather"] == "clusters":
-            return {"info": self.ask(clusters.read)}
+            return {"info": self.ask(tenants.overview)}
         if args["gather"] != "ports" and not args["settings"]:
             raise InputError(f"gather is {args['gather']!r}, and settings is unset. Give the result of ray_settings.")
         if args["gather"] == "logs":

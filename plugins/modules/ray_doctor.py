@@ -14,6 +14,12 @@ options:
     description:
       - For V(hosts), the variable in which each has registered the V(checkup) of M(rayfleet.cluster.ray_node_info).
     type: str
+  plan_ports:
+    description:
+      - Make no report, and only choose from O(checkups) the ports that each host is to try.
+      - The head tries every worker. A worker tries the head and a few workers of each pool.
+    type: bool
+    default: false
   port_checks:
     description: For V(hosts), the variable in which each has registered that module's V(ports).
     type: str
@@ -37,9 +43,22 @@ EXAMPLES = """
   become: "{{ node.become }}"
   register: examined
 
+- name: Choose the ports that each host is to try
+  rayfleet.cluster.ray_doctor:
+    checkups: examined
+    plan_ports: true
+  run_once: true
+
 - name: Report the findings
   rayfleet.cluster.ray_doctor:
     settings: "{{ node.settings }}"
     checkups: examined
   run_once: true
+"""
+
+RETURN = """
+ports:
+  description: For each host that has peers, the value for the option C(ports) of M(rayfleet.cluster.ray_node_info).
+  returned: with O(plan_ports)
+  type: dict
 """

@@ -23,7 +23,7 @@ options:
     description: For V(logs) and V(checkup), the host's settings, as M(rayfleet.cluster.ray_settings) returns them.
     type: dict
   ports:
-    description: For V(ports), the host's entry in the result of M(rayfleet.cluster.ray_port_plan).
+    description: For V(ports), the host's entry in the C(ports) that M(rayfleet.cluster.ray_doctor) returns.
     type: list
     elements: list
     default: []

@@ -201,6 +201,12 @@ def capacity() -> dict[str, Any]:
     }
 
 
+def overview() -> dict[str, Any]:
+    """Every cluster on this host, for ray_all_clusters."""
+    nodes = running()
+    return {"clusters": [{**each, "running": each["folder"] in nodes} for each in everyone()], "capacity": capacity()}
+
+
 def refusal(problem: str, others: Sequence[Claim]) -> HostError:
     lines = [f"  {describe(claim, capacity()['gpus'])}" for claim in others]
     return HostError("\n".join([problem, *(["This host is held by:", *lines] if lines else ())]))

@@ -78,14 +78,14 @@ class Agent:
         address = network.node_address(self.settings["network"], host)
         settings: Settings = self.settings | {
             **allocation.resources(os.environ, self.settings, shutil.disk_usage("/dev/shm").free),
-            **{"role": role, "pool": "head" if self.is_head else "workers", "dashboard_host": network.LOOPBACK},
+            "role": role,
+            "pool": "head" if self.is_head else "workers",
+            "dashboard_host": network.LOOPBACK,
+            "port": port,
+            "dashboard_port": port + _DASHBOARD,
+            "client_port": port + _CLIENT,
             # With 0, Linux gives each of Ray's worker processes a free port.
-            **{
-                "port": port,
-                "dashboard_port": port + _DASHBOARD,
-                "client_port": port + _CLIENT,
-                "worker_ports": [0, 0],
-            },
+            "worker_ports": [0, 0],
         }
         head: Any = (address, port)
         if not self.is_head and not (head := json.loads(sys.stdin.readline() or "{}").get("head")):
@@ -94,11 +94,9 @@ class Agent:
         node.update({"python": self.request["python"], "user": "", "pre_start": settings["pre_start_commands"]})
         node["environment"][config.NOTICE] = str(layout.software / "notice.json")
         Changes().write(layout.config / "node.json", to_json(node), 0o600, show=False)
-        for name in ("token", "variables.json"):
+        optional = [name for name in (config.PIP_CONFIG, config.UV_CONFIG) if (self.run.config / name).exists()]
+        for name in ("token", "variables.json", *optional):
             Changes().write(layout.config / name, (self.run.config / name).read_bytes(), 0o600, show=False)
-        for name in (config.PIP_CONFIG, config.UV_CONFIG):
-            if (self.run.config / name).exists():
-                Changes().write(layout.config / name, (self.run.config / name).read_bytes(), 0o600, show=False)
         job_packages.write_uv_command(layout, node["python"], Layout(self.settings).cache, Changes())
         layout.launcher.mkdir()
         (layout.launcher / "node").symlink_to(Path(config.__file__).parent)

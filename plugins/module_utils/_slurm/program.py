@@ -14,7 +14,7 @@ from .store import Run, layout_at
 def _enter(run: Run, line: str) -> None:
     """From the login node to a shell on the head."""
     commands.locate()
-    job, state = commands.find(str(run.folder)), run.state()
+    job, state = run.job(), run.state()
     if not job or job.state != "RUNNING" or state.get("phase") not in ("ready", "notice"):
         sys.exit("The cluster is not running. See the playbook status.")
     head = next(name for name, node in state["nodes"].items() if node["role"] == "head")

@@ -20,6 +20,7 @@ from .._launcher.config import FORMAT, read_json
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
 from .._system.system import HostError
+from . import commands
 
 # The id of the Ray job that runs ray_entrypoint.
 ENTRY_ID = "entrypoint"
@@ -55,6 +56,9 @@ class Run:
 
     def state(self) -> dict[str, Any]:
         return _read(self.folder / "state.json")
+
+    def job(self) -> commands.Job | None:
+        return commands.find(str(self.folder))
 
     def token(self) -> str:
         return (self.config / "token").read_text().strip()

@@ -73,9 +73,9 @@ def _protect(settings: Settings, change: str) -> list[str]:
 def _is_current(store: Store, wanted: Data, settings: Settings) -> bool:
     """Whether the latest job is what is wanted: queued, running, or done with its entrypoint."""
     run, force = store.latest(), settings["force"]
-    job = run and commands.find(str(run.folder))
     if not run:
         return False
+    job = run.job()
     before = run.request().get("wanted", {})
     differing = sorted(name for name, mark in wanted.items() if before.get(name, mark) != mark)
     state = run.state()
@@ -99,13 +99,14 @@ def check(settings: Settings, wanted: Data, always: bool = False) -> dict[str, A
     if not always and _is_current(store, wanted, settings):
         return {"is_current": True}
     _ask_slurm(settings)
+    wheel_dir = settings["wheel_dir"] or ""
     found: dict[str, Any] = {
         "is_current": False,
         "host": env.this_host(),
         "lock": None,
         "has_job": bool(store.latest()),
+        "has_wheels": os.path.isabs(wheel_dir) and os.path.isdir(wheel_dir),
     }
-    found["has_wheels"] = os.path.isabs(wheels := settings["wheel_dir"] or "") and os.path.isdir(wheels)
     if settings["env_path"]:
         _require_plain(existing_env.setting_of(settings), env.python_of(Layout(settings), settings) or "")
         found["given_env"] = existing_env.summary(settings)
@@ -142,7 +143,7 @@ def prepare(
 
 def _cancel(run: Run | None, changes: Changes) -> str | None:
     """Return the job's number once it is gone, if it was there."""
-    job = run and commands.find(str(run.folder))
+    job = run and run.job()
     if not job or not job.active:
         return None
     if changes.note(f"cancel job {job.id}"):

@@ -48,9 +48,8 @@ def notice_time(job: commands.Job | None, seconds: int | None) -> float:
     """When the notice of the time limit is due."""
     if not job or not job.start or not job.end:
         return math.inf
-    return job.end - (
-        seconds if seconds and seconds < job.end - job.start else min(NOTICE_SECONDS, (job.end - job.start) / 2)
-    )
+    limit = job.end - job.start
+    return job.end - (seconds if seconds and seconds < limit else min(NOTICE_SECONDS, limit / 2))
 
 
 class Supervisor:
@@ -80,7 +79,7 @@ class Supervisor:
 
     def job(self) -> commands.Job | None:
         try:
-            return commands.find(str(self.run.folder))
+            return self.run.job()
         except HostError as error:
             say(str(error))
             return None
@@ -109,11 +108,8 @@ class Supervisor:
             try:
                 work()
             except Exception as error:
-                self.post(
-                    "error",
-                    name=self.head,
-                    error=str(error) if isinstance(error, HostError) else traceback.format_exc(),
-                )
+                text = str(error) if isinstance(error, HostError) else traceback.format_exc()
+                self.post("error", name=self.head, error=text)
 
         threading.Thread(target=guarded, daemon=True).start()
 
@@ -176,9 +172,8 @@ class Supervisor:
         lines = [f"{name}: {r['state']} {r['error']}" for name, r in self.reports.items() if r["state"] != "running"]
         silent = self.size - len(self.reports)
         lines += [f"{silent} of {self.size} nodes have not reported."] * bool(silent)
-        return End(
-            "\n".join([f"Ray is not up after {self.settings['start_timeout']} s (ray_start_timeout).", *lines]), 1
-        )
+        heading = f"Ray is not up after {self.settings['start_timeout']} s (ray_start_timeout)."
+        return End("\n".join([heading, *lines]), 1)
 
     def on_error(self, name: str, error: str) -> End:
         return End(f"failed on {name}: {error}", 1)

@@ -77,7 +77,7 @@ def read(
     run, job_id = _latest(settings)
     began = time.monotonic()
     while True:
-        state, job = run.state(), commands.find(str(run.folder))
+        state, job = run.state(), run.job()
         found = _describe(run, job_id, job)
         found["progress"] = [found["phase"], job and job.reason if found["phase"] == "queued" else None]
         if found["progress"] != known or time.monotonic() - began >= seconds:
@@ -100,14 +100,13 @@ def read(
 def running_work(settings: Settings, disruption: Disruption) -> RunningWork:
     """The work that cancelling the Slurm job would end. One that has never started has none."""
     run = Store(settings).latest()
-    job = run and commands.find(str(run.folder))
+    job = run and run.job()
     if not run or not job:
         return RunningWork()
     found = _describe(run, job.id, job)
+    seen = RunningWork()
     if found["phase"] in _SERVING:
         seen = guard.query(lambda: busy.ended_by(disruption, Dashboard(layout_at(settings, run.folder)).request))
-    else:
-        seen = RunningWork()
     # The entrypoint is work also between two slices, and before Ray lists it.
     if found["has_entry"] and found["phase"] != "ended" and (found["phase"] != "queued" or job.restarts):
         return RunningWork(list(dict.fromkeys([ENTRY_ID, *seen.names])))
@@ -135,7 +134,7 @@ def users_of_folders(settings: LayoutSettings) -> dict[str, Any]:
     """For `clear`: the `folder` through which Ray can be asked for its jobs, and the jobs that Ray may not list."""
     commands.locate()
     run = Store(settings).latest()
-    job = run and commands.find(str(run.folder))
+    job = run and run.job()
     if not run or not job or (found := _describe(run, job.id, job))["phase"] == "ended":
         return {"folder": settings["node_dir"], "unlisted": []}
     folder = str(run.folder) if found["phase"] in _SERVING else settings["node_dir"]
@@ -154,7 +153,7 @@ def follow(settings: LayoutSettings, position: int) -> dict[str, Any]:
         if found:
             return {**found, "text": "", "position": position, "done": found["phase"] == "ended"}
         if time.monotonic() > deadline or run.state().get("phase") == "ended":
-            found = _describe(run, job_id, commands.find(str(run.folder)))
+            found = _describe(run, job_id, run.job())
         else:
             time.sleep(0.5)
 
@@ -162,7 +161,7 @@ def follow(settings: LayoutSettings, position: int) -> dict[str, Any]:
 def logs(settings: RunSettings) -> dict[str, Any]:
     """The job's output, and each node's logs: as they are now while the job runs, and else as they were at its end."""
     run, job_id = _latest(settings)
-    found = _describe(run, job_id, commands.find(str(run.folder)))
+    found = _describe(run, job_id, run.job())
     errors = ""
     if count := len(found["members"]):
         step = ["srun", "--overlap", f"--jobid={found['id']}", f"--nodes={count}", f"--ntasks={count}"]

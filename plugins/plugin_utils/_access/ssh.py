@@ -74,10 +74,8 @@ class Login:
         for text in (text for flag, text in flags if flag == "-o"):
             key, value = re.split(r"\s*=\s*|\s+", text.strip(), maxsplit=1)
             given.setdefault(key.lower(), value)
-        found, plain = (
-            _resolved(self.program, *self.arguments, self.host),
-            _resolved(self.program, "-F/dev/null", "any"),
-        )
+        found = _resolved(self.program, *self.arguments, self.host)
+        plain = _resolved(self.program, "-F/dev/null", "any")
         lines = []
         for key, settings in found.items():
             if _NOT_OF_THE_LOGIN.match(key) or (settings == plain.get(key) and key not in ("user", "port")):

@@ -14,7 +14,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import IO, Any, Protocol, cast
+from typing import IO, Any, cast
 
 from ansible import constants
 
@@ -35,20 +35,6 @@ line=$(printf '%s\n' "$*" | sed "s/'/'\\\\''/g")
 """
 
 
-class Transport(Protocol):
-    def login_uid(self) -> int | None:
-        """The account on the node that SSH logs in to, if the connection is SSH."""
-
-    def shell(self, cache: Cache, script: str, sshd: Mapping[str, Any] | None) -> list[str]:
-        """Write `shell`, which runs `script` on the head. Return the commands that open a shell there."""
-
-    def forward(self, cache: Cache, targets: Mapping[str, str]) -> dict[str, str]:
-        """For each `HOST:PORT` of the head, the one that serves it here."""
-
-    def remote_shell(self) -> str:
-        """For rsync: a line of sh that has a shell on the node run the words "$@"."""
-
-
 def _write_script(cache: Cache, body: str) -> str:
     text = f"#!/bin/sh\n{SIGNATURE}\n# Runs a command line, or else a shell, on the head as Ray's user.\n{body}\n"
     _write_signed(cache, "shell", text, 0o700)
@@ -62,6 +48,8 @@ def _write_signed(cache: Cache, name: str, text: str, mode: int) -> None:
 
 
 class Local:
+    """The methods of `Ssh`, for a node that is this machine."""
+
     def login_uid(self) -> int | None:
         return None
 
@@ -84,6 +72,7 @@ class Ssh:
         )
 
     def login_uid(self) -> int | None:
+        """The account on the node that SSH logs in to."""
         # The last word, since a shell's start-up files may print something.
         return int(self._action._low_level_execute_command("id -u", sudoable=False)["stdout"].split()[-1])
 
@@ -112,6 +101,7 @@ class Ssh:
         ]
 
     def shell(self, cache: Cache, script: str, sshd: Mapping[str, Any] | None) -> list[str]:
+        """Write `shell`, which runs `script` on the head. Return the commands that open a shell there."""
         state_dir_for_ssh(str(cache.folder))
         ssh, enter = self._ssh(cache), shlex.quote(script)
         names = [
@@ -138,13 +128,18 @@ class Ssh:
         return [local, shlex.join([*ssh, "head"])]
 
     def forward(self, cache: Cache, targets: Mapping[str, str]) -> dict[str, str]:
+        """For each `HOST:PORT` of the head, the one that serves it here."""
         return cache.tunnel.ensure([*self._ssh(cache), _LOGIN], fingerprint(self._login.config()), targets)
 
     def remote_shell(self) -> str:
-        """Ansible's own command line, so that rsync reuses the connection that is open."""
+        """For rsync: a line of sh that has a shell on the node run the words "$@"."""
+        # It is Ansible's own command line, so that rsync reuses the connection that is open.
         command = self._connection._build_command(self._login.program, "ssh", self._login.host)
         words = list(map(os.fsdecode, command))
         return f'exec {shlex.join(words[words.index(self._login.program) :])} "$@"'
+
+
+Transport = Local | Ssh
 
 
 def transport_to(action: Action) -> Transport:

@@ -168,11 +168,9 @@ def disks(hosts: Hosts) -> Iterator[Finding]:
             used = 1 - disk["free"] / disk["total"]
             full = used >= 0.95 or disk["free"] < _MIN_FREE or disk["no_inodes"]
             if full or used >= 0.9:
-                state = (
-                    "has no inodes left" if disk["no_inodes"] else f"has {_size(disk['free'])} free ({used:.0%} used)"
-                )
+                room = "no inodes left" if disk["no_inodes"] else f"{_size(disk['free'])} free ({used:.0%} used)"
                 yield Finding(
-                    f"The disk of {disk['path']} {state}. From 95% on, Ray spills no objects, and tasks that need "
+                    f"The disk of {disk['path']} has {room}. From 95% on, Ray spills no objects, and tasks that need "
                     "room fail. Free some space, or lower ray_log_size.",
                     (name,),
                     full,
@@ -184,10 +182,6 @@ def drivers(hosts: Hosts) -> Iterator[Finding]:
         if host["driver"]:
             fix = "After a driver's upgrade, reboot; after a kernel's, run site.yml."
             yield Finding(f"{host['driver'].rstrip('.')}. {fix}", (name,))
-
-
-def jobs(cluster: Data) -> Iterator[Finding]:
-    return map(Finding, fit.unplaceable(cluster))
 
 
 def _own_ray() -> str | None:
@@ -224,5 +218,5 @@ def checks(checkups: Hosts, port_checks: Hosts) -> Checks:
     return {
         "Nodes": nodes(hosts, errors, head),
         **(on_hosts if hosts else dict.fromkeys(on_hosts)),
-        "Pending jobs": jobs(cluster) if "waiting" in cluster else None,
+        "Pending jobs": map(Finding, fit.unplaceable(cluster)) if "waiting" in cluster else None,
     }

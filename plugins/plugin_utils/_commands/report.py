@@ -42,17 +42,9 @@ def _columns(rows: Sequence[Sequence[str]]) -> list[str]:
 
 def table(nodes: Sequence[Mapping[str, Any]]) -> str:
     rows = [("HOST", "ADDRESS", "ROLE", "POOL", "STATE", "RESOURCES")]
-    rows += [
-        (
-            node["name"] or "(not listed)",
-            node["address"],
-            node["role"],
-            node["pool"],
-            node["state"],
-            _resources(node["resources"]),
-        )
-        for node in nodes
-    ]
+    for node in nodes:
+        name, resources = node["name"] or "(not listed)", _resources(node["resources"])
+        rows.append((name, node["address"], node["role"], node["pool"], node["state"], resources))
     problems = [f"{node['name'] or node['address']}: {node['error']}" for node in nodes if node.get("error")]
     return "\n".join(_columns(rows) + problems)
 

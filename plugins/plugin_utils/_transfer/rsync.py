@@ -18,6 +18,11 @@ from ...module_utils._system.system import tail
 # Without --perms, a folder that exists keeps its mode. sshd refuses logins to a home that others may write to.
 _OPTIONS = ("--recursive", "--links", "--times", "--omit-dir-times", "--executability", "--compress", "--protect-args")
 _VANISHED = 24
+# By a word of rsync's error.
+_ADVICE = {
+    "sudo": "sync needs a sudo that asks for no password, or Ray's user as the login.",
+    "protect-args": "sync needs rsync 3 on this machine.",
+}
 
 
 def _absolute(path: str, home: str, current: str) -> str:
@@ -95,11 +100,8 @@ class Transfer:
         with tempfile.NamedTemporaryFile("w") as script:
             print(f"shift\n{remote_shell}", file=script, flush=True)
             command = ["rsync", *_OPTIONS, *self.options, "--out-format=%i %n", *(["--dry-run"] if check else [])]
-            command += [
-                f"--rsh=sh {shlex.quote(script.name)}",
-                f"--rsync-path={shlex.join([*as_user, *server])}",
-                *ends,
-            ]
+            command += [f"--rsh=sh {shlex.quote(script.name)}", f"--rsync-path={shlex.join([*as_user, *server])}"]
+            command += ends
             try:
                 done = subprocess.run(
                     command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
@@ -109,9 +111,6 @@ class Transfer:
         if check and self.push and done.returncode and f'"{parent}' in done.stderr and "No such file" in done.stderr:
             return [f"cd+++++++++ {self.dest}"]
         if done.returncode not in (0, _VANISHED):
-            hint = "\nsync needs a sudo that asks for no password, or Ray's user as the login." * (
-                "sudo" in done.stderr
-            )
-            hint += "\nsync needs rsync 3 on this machine." * ("protect-args" in done.stderr)
+            hint = "".join(f"\n{advice}" for word, advice in _ADVICE.items() if word in done.stderr)
             raise InputError(f"rsync could not copy {self.source} to {self.dest}:\n{tail(done.stderr, 10)}{hint}")
         return [line for line in done.stdout.splitlines() if not line.startswith("created directory")]

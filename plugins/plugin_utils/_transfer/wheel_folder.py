@@ -13,14 +13,18 @@ from .._ansible.action import Action
 from . import archive
 
 
-def send(action: Action, settings: EnvSettings) -> dict[str, Any]:
-    folder = Path(settings["wheel_dir"] or "").expanduser()
+def upload(action: Action, given: str | None, hosts: str) -> str:
+    """Return the path of the folder's archive on the host. `hosts` says where else the folder was looked for."""
+    folder = Path(given or "").expanduser()
     if not folder.is_dir():
-        fix = "Give a folder that exists on the hosts or on the controller"
-        raise refuse("ray_wheel_dir", settings["wheel_dir"], fix)
+        raise refuse("ray_wheel_dir", given, f"Give a folder that exists on {hosts} or on the controller")
     with tempfile.NamedTemporaryFile(suffix=".zip") as file:
         archive.pack(folder, (path.name for path in folder.iterdir() if path.is_file()), file.name, compress=False)
-        result = action.call(wheels.unpack, settings, action.send(file.name), action.changes)
+        return action.send(file.name)
+
+
+def send(action: Action, settings: EnvSettings) -> dict[str, Any]:
+    result = action.call(wheels.unpack, settings, upload(action, settings["wheel_dir"], "the hosts"), action.changes)
     if result.get("failed"):
         raise InputError(result["msg"])
     return result

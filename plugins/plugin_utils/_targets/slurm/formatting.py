@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping
 from typing import Any
 
+from ....module_utils._core.shares import moment
 from ..._commands import report
 from ..._commands.status import describe as describe_status
 from ..._commands.target import Status
@@ -23,10 +23,6 @@ _REASONS = {
 }
 
 
-def _when(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(seconds))
-
-
 def has_failed(job: Data) -> bool:
     return bool(job["phase"] == "ended" and job["exit_code"] != 0)
 
@@ -42,18 +38,17 @@ def summary(job: Data) -> str:
         meaning = f" ({_REASONS[slurm['reason']]})" if slurm["reason"] in _REASONS else ""
         reason = "" if slurm["reason"] == "None" else f" Slurm's reason: {slurm['reason']}{meaning}."
         expected = slurm["state"] == "PENDING" and slurm["start"] and not job["hopeless"]
-        return f"{start} is {slurm['state']}.{reason}" + (
-            f" It may start at {_when(slurm['start'])}." if expected else ""
-        )
+        estimate = f" It may start at {moment(slurm['start'])}." if expected else ""
+        return f"{start} is {slurm['state']}.{reason}{estimate}"
     if job["phase"] == "starting":
         return f"{start} is RUNNING on {slurm['nodes']}, and Ray is starting."
     if job["phase"] == "notice":
-        return f"{start} is RUNNING, and {job['notice']['reason']} ends it at {_when(job['notice']['deadline'])}."
+        return f"{start} is RUNNING, and {job['notice']['reason']} ends it at {moment(job['notice']['deadline'])}."
     if not slurm["end"]:
         return f"{start} is RUNNING on {slurm['nodes']}."
     then = "is requeued" if slurm["restarts"] < job["requeues"] else "ends"
     return (
-        f"{start} is RUNNING on {slurm['nodes']} until {_when(slurm['end'])}. Its workers stop taking tasks "
+        f"{start} is RUNNING on {slurm['nodes']} until {moment(slurm['end'])}. Its workers stop taking tasks "
         f"notice_seconds before that, and it then {then}."
     )
 
@@ -66,7 +61,7 @@ def nodes(job: Data) -> list[dict[str, Any]]:
 
 
 def _notes(job: Data) -> list[str]:
-    lines = [f"  {_when(each['time'])}  slice {n}: {each['outcome']}" for n, each in enumerate(job["slices"], 1)]
+    lines = [f"  {moment(each['time'])}  slice {n}: {each['outcome']}" for n, each in enumerate(job["slices"], 1)]
     if not has_failed(job):
         return [*lines, f"Its output is in {job['log']}."]
     if job["last_lines"] is None:

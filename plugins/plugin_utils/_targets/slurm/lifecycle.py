@@ -5,18 +5,17 @@ from __future__ import annotations
 import tempfile
 import time
 import zipfile
-from pathlib import Path
 from typing import Any, cast
 
 from ....module_utils._core import values
-from ....module_utils._core.values import InputError, refuse
+from ....module_utils._core.values import InputError
 from ....module_utils._slurm import submission, view
 from ....module_utils._system.records import Probe
 from ..._ansible import host_code, parent_watch
 from ..._commands import job_request
 from ..._commands.target import Outcome
 from ..._planning import cluster_plan
-from ..._transfer import archive as transfer_archive
+from ..._transfer import wheel_folder
 from . import formatting
 from . import settings as slurm_settings
 from .target import SlurmTarget
@@ -43,14 +42,7 @@ def _prepare(target: SlurmTarget, found: Probe, variables: dict[str, str]) -> st
     settings, sent = target.settings, None
     ray = cluster_plan.environment(None, {target.host: settings}, {target.host: found}, None)["ray"]
     if settings["wheel_dir"] and not found["has_wheels"]:
-        folder = Path(settings["wheel_dir"]).expanduser()
-        if not folder.is_dir():
-            raise refuse("ray_wheel_dir", str(folder), "Give a folder that exists on the login node or the controller")
-        with tempfile.NamedTemporaryFile(suffix=".zip") as archive:
-            transfer_archive.pack(
-                folder, (path.name for path in folder.iterdir() if path.is_file()), archive.name, False
-            )
-            sent = target.action.send(archive.name)
+        sent = wheel_folder.upload(target.action, settings["wheel_dir"], "the login node")
     if not settings["env_path"] and not target.check:
         target.action.say("Slurm accepts the request. Preparing the environment on the shared file system.\n")
     index_url, channel = (target.given.get(name) or None for name in ("ray_pip_index_url", "ray_conda_channel"))
@@ -68,9 +60,8 @@ def _submit(target: SlurmTarget) -> bool:
             entry, packed = job_request.build(
                 settings, given["ray_entrypoint"], given.get("ray_runtime_env"), target.action.vars, archive.name
             )
-        wanted = slurm_settings.wanted(
-            given, settings, _contents(archive.name) if packed else settings["working_dir"] if entry else None
-        )
+        files = _contents(archive.name) if packed else settings["working_dir"] if entry else None
+        wanted = slurm_settings.wanted(given, settings, files)
         found = target.ask(submission.check, settings, wanted)
         if found["is_current"]:
             return False
