@@ -105,15 +105,15 @@ def secrets(desired: Desired) -> list[Data]:
 
 def _version(desired: Desired) -> str:
     """Every pod needs the same Ray, which the tag of an official image tells."""
-    told = {"ray_version": desired.shared["version"]} if desired.shared["version"] else {}
+    stated = {"ray_version": desired.shared["version"]} if desired.shared["version"] else {}
     for name, group in desired.cluster.groups.items():
         image = group.container.get("image") or group.image or desired.settings[name]["container_image"]
         if tag := re.search(r"\brayproject/ray[\w-]*:([0-9]+\.[0-9]+\.[0-9]+)", str(image)):
-            told[f"the image of {path_of(name)}"] = tag[1]
-    if len(set(told.values())) > 1:
-        listed = ", ".join(f"{version} in {where}" for where, version in told.items())
+            stated[f"the image of {path_of(name)}"] = tag[1]
+    if len(set(stated.values())) > 1:
+        listed = ", ".join(f"{version} in {where}" for where, version in stated.items())
         raise InputError(f"The cluster has several versions of Ray: {listed}. Use one.")
-    return str(next(iter(told.values()), desired.version or versions.RAY))
+    return str(next(iter(stated.values()), desired.version or versions.RAY))
 
 
 def _autoscaling(desired: Desired) -> Data:

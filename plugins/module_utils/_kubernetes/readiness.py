@@ -142,10 +142,10 @@ def unready_reason(pod: Data) -> str:
 def failed_setups(cluster: Data, pods: Sequence[Data], events: Sequence[Data]) -> dict[str, str]:
     """The last output of each pod whose setup failed. For a deleted pod, it is in an event of the operator."""
     found = {}
-    told = rf"(?s)Deleted \w+ Pod [^/]+/(\S+);.*ExitCode:{SETUP_FAILED},.*?Message:(.*?)(,StartedAt:.*)?"
+    pattern = rf"(?s)Deleted \w+ Pod [^/]+/(\S+);.*ExitCode:{SETUP_FAILED},.*?Message:(.*?)(,StartedAt:.*)?"
     for event in events:
         about = event["involvedObject"].get("uid") == cluster["metadata"]["uid"]
-        if about and (parts := re.fullmatch(told, event.get("message", ""))):
+        if about and (parts := re.fullmatch(pattern, event.get("message", ""))):
             # Repeats of an event are only counted.
             repeats = (event.get("series") or event).get("count") or 1
             found.update({parts[1] + "+" * repeat: parts[2].strip() for repeat in range(min(repeats, 99))})
@@ -188,8 +188,8 @@ def explain(owners: Sequence[Data], pods: Sequence[Data], events: Sequence[Data]
     }
     causes.update({unready_reason(pod): pod for pod in unready if unready_reason(pod)})
     lines = [f"{item['kind']} {item['metadata']['name']}: {text}" for text, item in causes.items()]
-    told = {f"{each.get('reason')}: {each.get('message')}": each for each in warnings(events, [*owners, *unready])}
-    lines += [f"Event of {each['involvedObject'].get('name')}: {text}" for text, each in told.items()][-_EVENTS:]
+    by_text = {f"{each.get('reason')}: {each.get('message')}": each for each in warnings(events, [*owners, *unready])}
+    lines += [f"Event of {each['involvedObject'].get('name')}: {text}" for text, each in by_text.items()][-_EVENTS:]
     return lines
 
 

@@ -32,8 +32,8 @@ def describe_state(job: Data | None, cluster: Data | None) -> str:
         return f"{named}: its head died, did not answer or refused the job. KubeRay does not retry that, and `up` does."
     if (since := status.get("jobStatusCheckFailureStartTime")) and status.get("jobDeploymentStatus") not in ENDS:
         return f"{named}, and its head has not answered since {_later(since)}. KubeRay fails it after five minutes."
-    told = " ".join(filter(None, (status.get("reason"), status.get("message"))))
-    return f"{named}, and its job {status.get('jobStatus') or 'has not started'}. {told}".strip()
+    reason = " ".join(filter(None, (status.get("reason"), status.get("message"))))
+    return f"{named}, and its job {status.get('jobStatus') or 'has not started'}. {reason}".strip()
 
 
 def describe_end(job: Data | None, cluster: Data | None) -> str:

@@ -49,13 +49,13 @@ def _resolved(*command: str) -> dict[str, list[str]]:
 
 
 @dataclass(frozen=True)
-class Login:
+class SshLogin:
     program: str
     arguments: tuple[str, ...]
     host: str
 
     @classmethod
-    def of(cls, option: Callable[[str], Any], host: str) -> Login:
+    def of(cls, option: Callable[[str], Any], host: str) -> SshLogin:
         """From the options of Ansible's ssh plugin, in the plugin's order: ssh keeps the first value that it gets."""
         words = shlex.split(option("ssh_args") or "")
         if option("host_key_checking") is False:

@@ -77,7 +77,7 @@ def _owner(folder: Path) -> Identity | None:
     return Identity(*(record[key] for key in Identity._fields)) if set(Identity._fields) <= set(record) else None
 
 
-def _are_neighbours(one: str, other: str) -> bool:
+def _in_same_network(one: str, other: str) -> bool:
     try:
         return ipaddress.ip_address(one) in ipaddress.ip_network(f"{other}/16", strict=False)
     except ValueError:
@@ -103,10 +103,10 @@ def _fits_files(folder: Path, identity: Identity) -> bool:
     if set(addresses.values()) & set(nodes.values()):
         return True
     # Ray may use another network than SSH does, but another address in the same network is another host.
-    return any(name in nodes and not _are_neighbours(nodes[name], address) for name, address in addresses.items())
+    return any(name in nodes and not _in_same_network(nodes[name], address) for name, address in addresses.items())
 
 
-def _likeness(folder: Path, identity: Identity) -> int:
+def _match_score(folder: Path, identity: Identity) -> int:
     """How surely a folder that is taken is this cluster's; 0 if it is another's."""
     if identity.place == THIS_MACHINE and identity.target == "hosts" and (folder / "node/config/node.json").exists():
         return 4
@@ -123,7 +123,7 @@ def _likeness(folder: Path, identity: Identity) -> int:
 
 
 def require_own(folder: Path, identity: Identity) -> None:
-    if _is_taken(folder) and not _likeness(folder, identity):
+    if _is_taken(folder) and not _match_score(folder, identity):
         owner = _owner(folder)
         whose = f" ({owner.target}: {owner.place})" if owner else ""
         raise InputError(
@@ -154,8 +154,8 @@ def choose(name: str, given: Any, identify: Callable[[], Identity], inventory: s
         return Path(os.path.abspath(os.path.expanduser(str(given))))
     if taken:
         identity = identify()
-        best = max(taken, key=lambda folder: _likeness(folder, identity))
-        if _likeness(best, identity):
+        best = max(taken, key=lambda folder: _match_score(folder, identity))
+        if _match_score(best, identity):
             return best
     folders = (_home() / (name if number == 1 else f"{name}.{number}") for number in count(1))
     return next(folder for folder in folders if folder not in taken)

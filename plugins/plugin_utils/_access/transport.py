@@ -25,7 +25,7 @@ from ...module_utils._system.system import HostError, tail
 from .._ansible.action import Action
 from .._settings.checks import state_dir_for_ssh
 from .cache import Cache
-from .ssh import Login, literal, quoted
+from .ssh import SshLogin, literal, quoted
 
 _LOGIN = "head-login"
 _BEGINS = "rayfleet-output-begins"
@@ -67,7 +67,7 @@ class Ssh:
     def __init__(self, action: Action) -> None:
         self._action, self._vars = action, action.vars
         self._connection: Any = action._connection
-        self._login = Login.of(
+        self._login = SshLogin.of(
             self._connection.get_option, self._connection.get_option("host") or getattr(self._connection, "host", "")
         )
 
@@ -76,14 +76,14 @@ class Ssh:
         # The last word, since a shell's start-up files may print something.
         return int(self._action._low_level_execute_command("id -u", sudoable=False)["stdout"].split()[-1])
 
-    def _worker(self, name: str) -> Login:
+    def _worker(self, name: str) -> SshLogin:
         hostvars, plugin = self._vars["hostvars"][name], self._connection._load_name
         wanted = constants.config.get_plugin_vars("connection", plugin)
         known = {"inventory_hostname": name, **{key: hostvars[key] for key in wanted if key in hostvars}}
         option = partial(
             constants.config.get_config_value, plugin_type="connection", plugin_name=plugin, variables=known
         )
-        return Login.of(option, option("host"))
+        return SshLogin.of(option, option("host"))
 
     def _ssh(self, cache: Cache) -> list[str]:
         return [self._login.program, "-F", str(cache.folder / "ssh_config")]
@@ -108,7 +108,7 @@ class Ssh:
             name for name in self._vars["groups"].get("ray_workers", []) if name != self._vars["inventory_hostname"]
         ]
         with ThreadPoolExecutor() as pool:
-            login, *others = pool.map(Login.config, [self._login, *map(self._worker, names)])
+            login, *others = pool.map(SshLogin.config, [self._login, *map(self._worker, names)])
         aliases = " ".join(dict.fromkeys(("head", cache.settings["cluster_name"])))
 
         def write_config(as_user: Sequence[str]) -> None:

@@ -11,7 +11,7 @@ from ..._commands import report
 from ..._commands.target import Diagnosis, Finding, Status
 from . import token_check
 from .head import PodDashboard, PodFolders
-from .session import Session
+from .session import Session, has_token
 
 
 def _ended_sidecars(head: Object, of_a_job: bool) -> list[str]:
@@ -64,7 +64,7 @@ class Health:
         failed = job and job.get("status", {}).get("jobDeploymentStatus") in ("Failed", "ValidationFailed")
         missing = tuple(node["name"] for node in status.nodes if node["state"] == "missing")
         token = None
-        if cluster and head and token_check.is_due(cluster):
+        if cluster and head and has_token(cluster):
             failures = token_check.TokenCheck(self._session, cluster, head).failures()
             token = [Finding(str(token_check.refusal(failures)))] if failures else []
         checks = {

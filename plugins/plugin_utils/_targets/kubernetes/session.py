@@ -106,10 +106,10 @@ class Session:
             return []
 
     def token(self, cluster: Object) -> str:
-        auth = cluster["spec"].get("authOptions") or {}
-        if auth.get("mode") != "token":
+        if not has_token(cluster):
             return ""
-        secret = self.api.get("Secret", auth.get("secretName") or cluster["metadata"]["name"], self.namespace)
+        name = cluster["spec"]["authOptions"].get("secretName") or cluster["metadata"]["name"]
+        secret = self.api.get("Secret", name, self.namespace)
         token = base64.b64decode((secret or {}).get("data", {}).get("auth_token", "")).decode()
         self.secrets.append(token)
         return token
@@ -127,6 +127,10 @@ class Session:
             why = [describe_state(job, cluster), *readiness.explain([cluster] if cluster else [], pods, self.events())]
             raise InputError("\n".join([f"The cluster {self.cluster.name} has no head that runs.", *filter(None, why)]))
         return cluster, head
+
+
+def has_token(cluster: Object) -> bool:
+    return (cluster["spec"].get("authOptions") or {}).get("mode") == "token"
 
 
 def head_port(cluster: Object, flag: str, usual: int) -> int:

@@ -12,10 +12,6 @@ from .relay import LOOPBACK, Relay
 from .session import Session, dashboard_port, head_port
 
 
-def is_due(cluster: Object) -> bool:
-    return (cluster["spec"].get("authOptions") or {}).get("mode") == "token"
-
-
 def _uses_tls(session: Session, head: Object) -> bool:
     given = {each["name"]: each.get("value", "") for each in head["spec"]["containers"][0].get("env", ())}
     return {**session.groups["head"]["env_vars"], **given}.get("RAY_USE_TLS", "").lower() in ("1", "true")

@@ -178,8 +178,8 @@ class Up:
                 except ApiError as error:
                     # The stand-by name or place may be refused where the real one is not.
                     if error.status != 403 or metadata["name"] == manifest["metadata"]["name"]:
-                        told = str(error).replace(title({**manifest, "metadata": metadata}), title(manifest))
-                        raise InputError(told) from None
+                        message = str(error).replace(title({**manifest, "metadata": metadata}), title(manifest))
+                        raise InputError(message) from None
 
     def _write(self, manifest: Object, live: Object | None) -> None:
         self._changes.diff.append(manifest_text.diff(self._session, manifest, live))

@@ -15,7 +15,7 @@ from ....module_utils._system.system import HostError
 from . import guard, token_check
 from .head import PodHead
 from .operator import Operator
-from .session import Session
+from .session import Session, has_token
 
 # How long pods may fail to be created, pulled or started. That often passes by itself, as when a quota frees up.
 STUCK_SECONDS = 60
@@ -67,10 +67,10 @@ class Wait:
 
     def _refuse_if_setup_fails(self, cluster: Object, pods: list[Object]) -> None:
         """The operator replaces such a pod at once, for ever, and no container ever backs off."""
-        told = readiness.failed_setups(cluster, [], self._session.events())
+        in_events = readiness.failed_setups(cluster, [], self._session.events())
         if self._ignored is None:
-            self._ignored = set(told)
-        self._failed.update({**told, **readiness.failed_setups(cluster, pods, [])})
+            self._ignored = set(in_events)
+        self._failed.update({**in_events, **readiness.failed_setups(cluster, pods, [])})
         new = [text for name, text in self._failed.items() if name not in self._ignored | self._replaced]
         if len(new) >= 2:
             raise InputError(
@@ -163,7 +163,7 @@ class Wait:
 
     def for_token(self, cluster: Object, pods: list[Object]) -> None:
         """The dashboard and the Client server may open their ports a moment after the pod is ready."""
-        if not token_check.is_due(cluster):
+        if not has_token(cluster):
             return
         if not (head := readiness.head(pods)):
             raise InputError(f"The head of {title(cluster)} ended before its token could be checked. Run `up` again.")

@@ -7,7 +7,7 @@ import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._access import transport, tunnel
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._access.cache import Cache
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._access.ssh import Login
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._access.ssh import SshLogin
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import resolve
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._transfer import rsync
 
@@ -33,7 +33,7 @@ def test_ssh_reads_from_the_config_what_it_gets_from_ansibles_arguments(tmp_path
         "remote_user": "ops@example.com",
         "private_key_file": "/my keys/id",
     }
-    login = Login.of(options.get, "alias")
+    login = SshLogin.of(options.get, "alias")
     (tmp_path / "ours").write_text("\n".join(["Host head", *login.config(), ""]))
     ours = resolved("-F", tmp_path / "ours", "head")
     assert ours == resolved(*login.arguments, "alias")
@@ -43,7 +43,7 @@ def test_ssh_reads_from_the_config_what_it_gets_from_ansibles_arguments(tmp_path
 
 def test_relative_paths_hold_from_any_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    lines = Login.of({"ssh_common_args": "-o IdentityFile=keys/id -o UserKnownHostsFile=known"}.get, "near").config()
+    lines = SshLogin.of({"ssh_common_args": "-o IdentityFile=keys/id -o UserKnownHostsFile=known"}.get, "near").config()
     assert {f'identityfile "{tmp_path}/keys/id"', f'userknownhostsfile "{tmp_path}/known"'} <= set(lines)
 
 
