@@ -42,6 +42,12 @@ import json
 import types
 import zlib
 
+# This comes before any code that an older Python would fail on.
+if sys.version_info < (3, 9):  # noqa: UP036
+    problem = "rayfleet needs Python 3.9 or newer on a host. Install one, and set ansible_python_interpreter."
+    print(json.dumps({"failed": True, "msg": problem}))
+    sys.exit(1)
+
 ARGUMENTS = r"""<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>"""
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shutil
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, cast
@@ -30,10 +29,6 @@ _SLOW_STORE_BYTES = 10**10
 
 
 def _check_host(layout: Layout) -> None:
-    if sys.version_info < (3, 9):  # noqa: UP036
-        raise HostError(
-            "rayfleet needs Python 3.9 or newer on a host. Install one, and set ansible_python_interpreter."
-        )
     if layout.manager and not Path("/run/systemd/system").is_dir():
         raise HostError("This host does not run systemd. Set ray_service to detached to run Ray as the login user.")
     if layout.systemd and os.geteuid() != 0:
