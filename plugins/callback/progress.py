@@ -85,7 +85,7 @@ class CallbackModule(CallbackBase):
     def _reset(self) -> None:
         self._log = RunLog(self._say)
         self._began, self._date = time.monotonic(), time.gmtime()
-        self._forgotten = False
+        self._cache_cleared = False
         self._causes: dict[str, str] = {}
 
     def _now(self) -> float:
@@ -99,23 +99,23 @@ class CallbackModule(CallbackBase):
         with contextlib.suppress(OSError):
             sys.stdout.flush()
 
-    def _hear(self) -> None:
-        for news in self._listener.receive():
-            self._log.hear(news["time"] - self._began, news)
+    def _read_updates(self) -> None:
+        for update in self._listener.receive():
+            self._log.on_update(update["time"] - self._began, update)
 
     def _listen(self) -> None:
         while True:
             select.select([self._listener.read_end], [], [], 1)
             with self._lock:
-                self._hear()
+                self._read_updates()
                 self._log.tick(self._now())
 
     def _end(self, result: Any, failed: bool) -> None:
         host, step = result.host.get_name(), _step(result.task)
         node = result.task.delegate_to if step.module else None
         with self._lock:
-            self._hear()
-            self._forgotten |= step.module == "ray_removal"
+            self._read_updates()
+            self._cache_cleared |= step.module == "ray_removal"
             if failed:
                 self._causes.pop(host, None)
                 self._causes[host] = failures.message(result.result) if _is_ours(result.task) else ""
@@ -141,13 +141,13 @@ class CallbackModule(CallbackBase):
             self._log.skip(result.task._uuid, result.host.get_name())
 
     def v2_playbook_on_stats(self, stats: Any) -> None:
-        # A proof that holds has let go of the workers that failed before it, as ray_min_workers allows.
+        # If the proof passed, ray_min_workers has allowed for the workers that failed before it.
         lost = [host for host in stats.processed if stats.failures.get(host) or stats.dark.get(host)]
-        let_go = self._log.proved and all(host in self._log.nodes.keys() - self._log.joined for host in lost)
+        tolerated = self._log.proved and all(host in self._log.nodes.keys() - self._log.joined for host in lost)
         causes = failures.last_lines(
-            self._causes, () if let_go else lost, len(stats.processed.keys() - {"localhost"}) > 1
+            self._causes, () if tolerated else lost, len(stats.processed.keys() - {"localhost"}) > 1
         )
-        self._finish("failed" if lost and not let_go else "")
+        self._finish("failed" if lost and not tolerated else "")
         for line in causes:
             self._say(line, constants.config.get_config_value("COLOR_ERROR"))
 
@@ -164,7 +164,7 @@ class CallbackModule(CallbackBase):
 
     def _draw(self, total: float, ending: str) -> list[str]:
         log, given = self._log, self.get_option("timeline")
-        if not log.settings or given == "off" or (self._forgotten and not given):
+        if not log.settings or given == "off" or (self._cache_cleared and not given):
             return []
         page = timeline_page.render(
             name=log.settings["cluster_name"],

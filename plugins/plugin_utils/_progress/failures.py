@@ -1,4 +1,4 @@
-"""Why a run failed, for its last lines. Pure."""
+"""Why a run failed, for its last lines."""
 
 from __future__ import annotations
 

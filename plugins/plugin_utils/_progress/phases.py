@@ -1,4 +1,4 @@
-"""Which phase of bringing up a cluster a task belongs to. Pure."""
+"""Which phase of bringing up a cluster a task belongs to."""
 
 from __future__ import annotations
 

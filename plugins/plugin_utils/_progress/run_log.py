@@ -1,4 +1,4 @@
-"""Follows one run that brings up a cluster, and words its progress. Pure: the caller gives every time."""
+"""Follows one run that brings up a cluster, and reports its progress. It reads no clock: callers pass the time."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...module_utils._core.settings import Settings
+from ...module_utils._core.values import listed
 from . import timeline
 from .phases import MEANINGS, OTHER, PHASES
 from .timeline import CONTROLLER, Span, clock, duration
@@ -29,38 +30,34 @@ class Step:
     what: str
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-
-
 class RunLog:
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say = say
         self.spans: list[Span] = []
-        # Set once the run makes VMs, or probes hosts that are to be nodes. Other runs get no word from here.
+        # Set once the run makes VMs, or probes hosts that are to be nodes. For other runs nothing is shown.
         self.settings: Settings | None = None
         self.head: str | None = None
         self.nodes: dict[str, None] = {}
         self.joined: set[str] = set()
         self.proved = False
         self._running: dict[tuple[str, str], tuple[Step, float]] = {}
-        self._news: Mapping[str, Any] = {}
+        self._update: Mapping[str, Any] = {}
         self._on_cloud = False
-        self._phases_told = 0
-        self._read: Settings | None = None
+        self._phases_shown = 0
+        self._parsed: Settings | None = None
         self._count = ""
-        self._counted = self._spoke = -float(_COUNT_SECONDS)
+        self._counted = self._last_shown = -float(_COUNT_SECONDS)
 
     def say(self, now: float, text: str) -> None:
-        self._spoke = now
+        self._last_shown = now
         self._say(f"rayfleet {clock(now)}  {text}")
 
     def start(self, now: float, step: Step, host: str) -> None:
         self._running[step.id, host] = step, now
         if step.phase == "create" or (step.module == "ray_probe" and self.nodes):
-            self.settings = self._read
-        if self.settings and step.phase in PHASES[self._phases_told :]:
-            self._phases_told = PHASES.index(step.phase) + 1
+            self.settings = self._parsed
+        if self.settings and step.phase in PHASES[self._phases_shown :]:
+            self._phases_shown = PHASES.index(step.phase) + 1
             self.say(now, f"{step.phase}: {MEANINGS[step.phase]}")
 
     def skip(self, step_id: str, host: str) -> None:
@@ -72,46 +69,46 @@ class RunLog:
             return
         step, began = self._running.pop((step_id, host))
         span = Span(node, step.phase, began, now, step.what, failed)
-        if step.module == "ray_proof" and "marks" in self._news:
-            marks, self.proved = self._news["marks"], not failed
-            self.spans = timeline.with_proof(self.spans, span, marks, list(self._news["absent"]))
-            self._news = {}
+        if step.module == "ray_proof" and "marks" in self._update:
+            marks, self.proved = self._update["marks"], not failed
+            self.spans = timeline.with_proof(self.spans, span, marks, list(self._update["absent"]))
+            self._update = {}
             return
         self.spans.append(span)
         if not failed:
-            self._learn(step.module, host, result)
+            self._read_result(step.module, host, result)
         if step.phase == "start" and not self._on_cloud:
-            self._tell_count(now, at_once=not self._running)
+            self._show_count(now, at_once=not self._running)
 
-    def _learn(self, module: str, host: str, result: Mapping[str, Any]) -> None:
+    def _read_result(self, module: str, host: str, result: Mapping[str, Any]) -> None:
         if module == "ray_pools" and "settings" in result:
-            self._on_cloud, self._read = True, result["settings"]
+            self._on_cloud, self._parsed = True, result["settings"]
         elif module == "ray_settings" and result.get("for_node"):
-            self._read = self._read or result["settings"]
+            self._parsed = self._parsed or result["settings"]
             self.nodes[host], self.head = None, result["head"]
         elif module == "ray_probe" and result.get("running"):
             self.joined.add(host)
         elif module == "ray_node" and result.get("need"):
             self.joined.discard(host)
         elif module in ("ray_node", "ray_service") and host != self.head:
-            # A worker's start returns when it has joined. A head's returns at once, and is known by its workers.
+            # A worker's start returns when it has joined. A head's returns at once, so it counts once a worker has.
             self.joined |= {host, self.head or host}
 
-    def hear(self, now: float, news: Mapping[str, Any]) -> None:
+    def on_update(self, now: float, update: Mapping[str, Any]) -> None:
         """From the proof: all `nodes`, the state of each that is `absent` and, at its end, their `marks` as ages."""
-        self._news = dict(news)
-        if "marks" in news:
-            times = {node: {mark: now - age for mark, age in ages.items()} for node, ages in news["marks"].items()}
-            self._news = {**news, "marks": times}
-        self.nodes = dict.fromkeys(news["nodes"])
-        self.joined = set(self.nodes) - set(news["absent"])
-        self._tell_count(now, at_once=True)
+        self._update = dict(update)
+        if "marks" in update:
+            times = {node: {mark: now - age for mark, age in ages.items()} for node, ages in update["marks"].items()}
+            self._update = {**update, "marks": times}
+        self.nodes = dict.fromkeys(update["nodes"])
+        self.joined = set(self.nodes) - set(update["absent"])
+        self._show_count(now, at_once=True)
 
     def count(self) -> str:
         return f"{len(self.joined & set(self.nodes))} of {len(self.nodes)} joined"
 
-    def _tell_count(self, now: float, at_once: bool) -> None:
-        states = Counter(_STATES.get(state) for state in self._news.get("absent", {}).values())
+    def _show_count(self, now: float, at_once: bool) -> None:
+        states = Counter(_STATES.get(state) for state in self._update.get("absent", {}).values())
         text = self.count() + "".join(f", {states[state]} {state}" for state in _STATES.values() if states[state])
         if self.joined and text != self._count and (at_once or now - self._counted >= _COUNT_SECONDS):
             self._count, self._counted = text, now
@@ -123,10 +120,10 @@ class RunLog:
         if not self.settings or not running:
             return
         step, began, _ = running[0]
-        if now - max(self._spoke, began) >= QUIET_SECONDS:
-            absent = [name for name, state in self._news.get("absent", {}).items() if state != "failed"]
+        if now - max(self._last_shown, began) >= QUIET_SECONDS:
+            absent = [name for name, state in self._update.get("absent", {}).items() if state != "failed"]
             names = absent or [_AWAITED.get(step.phase, host) for _, _, host in running]
-            self.say(now, f"{step.phase}: waiting for {_some(names)}" + (f" ({self.count()})" if absent else ""))
+            self.say(now, f"{step.phase}: waiting for {listed(names, 3)}" + (f" ({self.count()})" if absent else ""))
 
     def close(self, now: float) -> None:
         """Tasks that an interrupt has cut short end here. What ran on localhost was the controller's own work."""
@@ -159,5 +156,5 @@ class RunLog:
         for span in sorted(path, key=lambda span: span.start - span.end)[:1]:
             lines.append(f"Longest   {span.phase} on {span.node}, {duration(span.end - span.start)}: {span.what}")
         if failed := {span.node: f"{span.node} ({span.phase})" for span in self.spans[::-1] if span.failed}:
-            lines.append(f"Failed    {_some(sorted(failed.values()))}")
+            lines.append(f"Failed    {listed(sorted(failed.values()), 3)}")
         return lines

@@ -1,4 +1,4 @@
-"""What each node did when, and the chain of steps that decided how long a run took. Pure.
+"""What each node did when, and the chain of steps that decided how long a run took.
 
 Times are seconds since the run began.
 """
@@ -28,7 +28,7 @@ class Span:
 
 
 def _of_worker(node: str, at: Mapping[str, float], asked: float, wait_ended: float, failed: bool) -> list[Span]:
-    """A cloud's worker, which has passed these marks. The gaps are its waits for the head."""
+    """The spans of a cloud's worker, from the times of its milestones. In the gaps it waited for the head."""
     gave_up = wait_ended if failed and at["reported"] <= at["called"] + _SLACK else at["reported"]
     installed = at.get("installed", gave_up)
     steps = [
@@ -49,7 +49,7 @@ def _of_worker(node: str, at: Mapping[str, float], asked: float, wait_ended: flo
 
 
 def _with_boot(spans: Sequence[Span], head: str, powered: float) -> list[Span]:
-    """A cloud may call the head created long after it was powered on."""
+    """Split the head's creation where it was powered on, since a cloud may report it as created much later."""
     found = []
     for span in spans:
         if span.phase == "create" and span.start < powered < span.end:

@@ -1,4 +1,4 @@
-"""A run's timeline as one HTML page, with no script and nothing to fetch. Pure."""
+"""A run's timeline as one HTML page, with no script and nothing to fetch."""
 
 from __future__ import annotations
 

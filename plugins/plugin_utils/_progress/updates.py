@@ -1,4 +1,4 @@
-"""Carries news from a task that is still running to the callback `progress`.
+"""Carries updates from a task that is still running to the callback `progress`.
 
 Ansible tells a callback nothing until a task ends. Tasks run in forks of the callback's process, and inherit its pipe.
 """
@@ -39,7 +39,7 @@ def is_watched() -> bool:
     return _write_end is not None
 
 
-def send(**news: Any) -> None:
+def send(**update: Any) -> None:
     if _write_end is not None:
         with open(_write_end, "w", closefd=False) as pipe:
-            pipe.write(json.dumps({**news, "time": time.monotonic()}) + "\n")
+            pipe.write(json.dumps({**update, "time": time.monotonic()}) + "\n")

@@ -25,7 +25,7 @@ class Run:
 
     def end_proof(self, step, now, times, absent=()):
         marks = {node: {mark: now - time for mark, time in at.items()} for node, at in times.items()}
-        self.log.hear(now, {"nodes": list(times), "absent": dict.fromkeys(absent, "failed"), "marks": marks})
+        self.log.on_update(now, {"nodes": list(times), "absent": dict.fromkeys(absent, "failed"), "marks": marks})
         self.log.end(now, step.id, "head", "head", False, {})
         self.log.close(now)
 
@@ -116,7 +116,7 @@ def test_a_run_that_makes_no_node_is_silent():
 def test_workers_that_configure_themselves_are_counted_during_the_proof(cloud):
     cloud.begin("ray_proof", 102, ["head"])
     absent = {"b": "configuring", "c": None, "d": "failed"}
-    cloud.log.hear(110, {"nodes": ["head", "a", *absent], "absent": absent})
+    cloud.log.on_update(110, {"nodes": ["head", "a", *absent], "absent": absent})
     cloud.log.tick(140)
     assert cloud.lines[-2:] == [
         "rayfleet 1:50  2 of 5 joined, 1 installing, 1 failed",
