@@ -7,6 +7,7 @@ from typing import Any
 
 from ..module_utils._core.values import InputError
 from ..module_utils._image import identity, image
+from ..module_utils._system.system import this_machine
 from ..plugin_utils._ansible.action import Action
 from ..plugin_utils._images import image_secrets, user_roles
 from ..plugin_utils._settings import resolve
@@ -21,7 +22,7 @@ class ActionModule(Action):
             raise InputError(identity.IS_CONTROLLER)
         if settings["service"] != "systemd":
             raise InputError(f"ray_service is {settings['service']!r}, and an image needs systemd. Unset it.")
-        controller = identity.of_this_machine()
+        controller = this_machine()
         if stage == "seal":
             secrets = image_secrets.find(resolve.read(self.vars, self._templar))
             return self.call(image.seal, settings, controller, secrets, self.changes)

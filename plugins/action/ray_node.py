@@ -56,7 +56,7 @@ class ActionModule(WithoutRoom):
             # Check mode has installed no environment for the host to find.
             python=args["environment"].get("python") if self.changes.check else None,
             # A cluster that is to end by itself gets the code that removes it.
-            remover=host_code.closure("_removal.expire") if cluster.get("expiry") else None,
+            remover=host_code.closure("_removal.cluster") if cluster.get("expiry") else None,
             index_url=args["index_url"],
             start=args["nodes"]["start_together"],
         )

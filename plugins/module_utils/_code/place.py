@@ -67,10 +67,10 @@ def _record(layout: Layout, changes: Changes) -> Iterator[dict[str, Any]]:
                     path.unlink()
 
 
-def resolve(
+def pin_commits(
     settings: LayoutSettings, repos: Sequence[Data], logins: Data, keep: Sequence[str], changes: Changes
-) -> dict[str, str]:
-    """The commit of each repository, by pin_name. Those named in `keep` stay as this host has resolved them."""
+) -> Data:
+    """Return the `pins`: each repository's commit, by pin_name. Those in `keep` stay as this host has resolved them."""
     layout = Layout(settings)
     with _record(layout, changes) as record:
         pins = {name: commit for name, commit in record["pins"].items() if name in keep}
@@ -81,7 +81,7 @@ def resolve(
                 pins[pin_name(repo)] = found or repo["version"]
         # A run on some of the hosts does not know the others' repositories.
         record["pins"].update(pins)
-        return pins
+        return {"pins": pins}
 
 
 def _place_repos(
@@ -160,12 +160,6 @@ def remove(layout: Layout, changes: Changes) -> None:
             (layout.config / code_paths.RECORD).unlink(missing_ok=True)
     changes.remove(layout.software / "git")
     changes.left[:] = [left for left in changes.left if os.path.lexists(left.path)]
-
-
-def pin_commits(
-    settings: LayoutSettings, repos: Sequence[Data], logins: Data, keep: Sequence[str], changes: Changes
-) -> Data:
-    return {"pins": resolve(settings, repos, logins, keep, changes)}
 
 
 def apply_from_controller(settings: CodeSettings, wanted: Data, archives: Data, logins: Data, changes: Changes) -> Data:

@@ -10,7 +10,7 @@ import dataclasses
 import ipaddress
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -328,16 +328,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, (list, tuple)):
         return [_plain(item) for item in value]
     return "".join(list(value)) if isinstance(value, str) else value
-
-
-def keys(settings: type[Spec], path: str = "") -> Iterator[str]:
-    """The dotted name of every key, with NAME where the user chooses one."""
-    for field in dataclasses.fields(settings):
-        kind, here = field.metadata["kind"], child(path, field.name)
-        yield here
-        if isinstance(kind, MapOf):
-            kind, here = kind.value, f"{here}.NAME"
-        if isinstance(kind, ListOf):
-            kind = kind.item
-        if isinstance(kind, Section):
-            yield from keys(kind.settings, here)

@@ -21,6 +21,10 @@ def numbers(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in version.split(".") if part.isdigit())
 
 
+def too_old(version: str, least: str = OLDEST_RAY) -> bool:
+    return numbers(version)[:2] < numbers(least)[:2]
+
+
 def minor(version: str) -> str:
     return ".".join(version.split(".")[:2])
 

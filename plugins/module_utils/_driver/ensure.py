@@ -15,7 +15,7 @@ from .._ray import busy
 from .._system import gpu
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
-from .._system.system import HostError, run, tail
+from .._system.system import HostError, run, tail, this_machine
 from . import choice, facts, install, packages
 
 _WORKAROUNDS = "To go on with fewer GPUs, set ray_num_gpus for this host; to skip the check, set ray_driver to ignore."
@@ -166,8 +166,13 @@ def _bring_up(settings: Settings, policy: gpus.Policy, changes: Changes, is_cont
     return ""
 
 
-def ensure(settings: Settings, changes: Changes, is_controller: bool = False, is_ours: bool = False) -> dict[str, Any]:
-    """If the result has a `reboot`, the caller reboots the host and calls again. `is_ours` is true on a VM we made."""
+def ensure(
+    settings: Settings, changes: Changes, is_local: bool = False, is_ours: bool = False, controller: str = ""
+) -> dict[str, Any]:
+    """If the result has a `reboot`, the caller reboots the host and calls again. `is_ours` is true on a VM we made.
+
+    `controller` identifies the machine that runs Ansible, which may be this one under any address.
+    """
     policy, layout = gpus.policy(settings), Layout(settings)
     if not gpu.pending(settings):
         return {"reboot": "", "warnings": []}
@@ -178,7 +183,7 @@ def ensure(settings: Settings, changes: Changes, is_controller: bool = False, is
     reboot, warnings = "", []
     with Changes(changes.check or not (installs or adds_toolkit)).lock(gpu.record_path().parent):
         if installs:
-            reboot = _bring_up(settings, policy, changes, is_controller, is_ours)
+            reboot = _bring_up(settings, policy, changes, is_local or controller == this_machine(), is_ours)
         elif not changes.check:
             _wait(policy, "")
         if runs_without and not reboot and not changes.check:

@@ -13,9 +13,7 @@ from .._launcher import gpus
 from .._system.changes import Changes
 from .._system.download import fetch
 from .._system.layout import SIGNATURE
-from .._system.system import APT_LOCKED, APT_WAIT_SECONDS, HostError, run, tail, which, without_credentials
-
-_ENV = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1", "LC_ALL": "C"}
+from .._system.system import APT_LOCKED, APT_WAIT_SECONDS, UNATTENDED, HostError, run, tail, which, without_credentials
 
 
 def uses_apt() -> bool:
@@ -25,8 +23,8 @@ def uses_apt() -> bool:
 def _apt(*arguments: str) -> subprocess.CompletedProcess[str]:
     deadline = time.monotonic() + APT_WAIT_SECONDS
     while True:
-        done = run(["apt-get", f"-oDPkg::Lock::Timeout={APT_WAIT_SECONDS}", *arguments], env=_ENV)
-        if "dpkg was interrupted" in done.stderr and not run(["dpkg", "--configure", "-a"], env=_ENV).returncode:
+        done = run(["apt-get", f"-oDPkg::Lock::Timeout={APT_WAIT_SECONDS}", *arguments], env=UNATTENDED)
+        if "dpkg was interrupted" in done.stderr and not run(["dpkg", "--configure", "-a"], env=UNATTENDED).returncode:
             continue
         if APT_LOCKED not in done.stderr or time.monotonic() > deadline:
             return done
@@ -63,7 +61,7 @@ def refresh() -> str:
 
 
 def dnf(*arguments: str) -> None:
-    run(["dnf", "-y", *arguments], f"`dnf {' '.join(arguments)}` fails", env=_ENV)
+    run(["dnf", "-y", *arguments], f"`dnf {' '.join(arguments)}` fails", env=UNATTENDED)
 
 
 def install(alternatives: Sequence[Sequence[str]], hint: str = "") -> Sequence[str]:
@@ -76,7 +74,7 @@ def install(alternatives: Sequence[Sequence[str]], hint: str = "") -> Sequence[s
             possible = not done.returncode
             done = _apt(*command, *names) if possible else done
         else:
-            possible, done = False, run(["dnf", "install", "-y", *names], env=_ENV)
+            possible, done = False, run(["dnf", "install", "-y", *names], env=UNATTENDED)
         if not done.returncode:
             return names
         said = tail(f"{tail(done.stdout, 15)}\n{done.stderr}", 25)

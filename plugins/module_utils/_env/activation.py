@@ -10,12 +10,11 @@ from pathlib import Path
 from .._core.settings import EnvSettings
 from .._core.values import nearest
 from .._launcher.config import read_json
-from .._system.system import HostError, run
+from .._system.system import SYSTEM_PATH, HostError, run
 
 # /anaconda is that of Azure's Data Science VM, and /opt/conda that of Google's Deep Learning VM.
 SYSTEM_ROOTS = ("/anaconda", "/opt/conda", "/opt/*conda*", "/opt/*forge*", "/opt/*mamba*", "/usr/local/*conda*")
 _HOME_ROOTS = ("*conda*", "*forge*", "*mamba*", ".conda", ".local/share/mamba")
-_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _SOURCE = 'for script in "$CONDA_PREFIX"/etc/conda/activate.d/*.sh; do . "$script" >&2; done; /usr/bin/env -0'
 _SHELLS_OWN = ("_", "PWD", "OLDPWD", "SHLVL", "HOME", "USER", "LOGNAME")
 
@@ -68,7 +67,7 @@ def of_prefix(prefix: Path) -> dict[str, str]:
     env = {name: str(value) for name, value in env.items() if value != "***unset***"}
     if not any(prefix.glob("etc/conda/activate.d/*.sh")):
         return env
-    path_before = f"{prefix}/bin:{_PATH}"
+    path_before = f"{prefix}/bin:{SYSTEM_PATH}"
     # The scripts run as the environment's owner, since root must not run what a user can edit.
     done = run(
         ["bash", "-c", _SOURCE],

@@ -20,10 +20,6 @@ from .uv import Uv
 Data = Mapping[str, Any]
 
 
-def _engine(layout: Layout, settings: EnvSettings, login: Any) -> Engine:
-    return Engine(engines.choose(layout, settings), engines.logins(login, settings["container_image"] or ""))
-
-
 def _inspect(engine: Engine, image: str, image_id: str, interpreter: str | None, packages: Any) -> dict[str, Any]:
     errors = []
     for python in [interpreter] if interpreter else ["python3", "python"]:
@@ -40,7 +36,7 @@ def _inspect(engine: Engine, image: str, image_id: str, interpreter: str | None,
 def require_versions(image: str, found: Data, settings: EnvSettings, cluster: Data | None) -> None:
     has = f"The image {image} has Python {found['python']}" + (f" and Ray {found['ray']}" if found["ray"] else "")
     for name, own, least in (("Python", "python", versions.PYTHONS[0]), ("Ray", "ray", versions.OLDEST_RAY)):
-        if found[own] and versions.numbers(found[own])[:2] < versions.numbers(least)[:2]:
+        if found[own] and versions.too_old(found[own], least):
             raise HostError(f"{has}. Set ray_container_image to one with {name} {least} or newer.")
     if settings["version"] and found["ray"] not in (None, settings["version"]):
         raise HostError(f"{has}, and ray_version is {settings['version']!r}. Unset that, or use another image.")
@@ -88,17 +84,14 @@ def _pin_image(
     return {**fetched, "python": found["python"], "ray": ray, "pip": pins}
 
 
-def resolve(
-    settings: EnvSettings, kinds: Sequence[Data], changes: Changes, index_url: str | None = None, login: Any = None
-) -> Lock:
+def resolve(settings: EnvSettings, kinds: Sequence[Data], changes: Changes, index_url: str | None, login: Any) -> Lock:
     """The lock, with an entry for each kind's `image`. All entries have the Python and Ray of the one that `leads`."""
     layout, path = Layout(settings), lock.file_name(settings)
     with changes.lock(layout.software, layout.mode):
         before = lock.stored(layout, settings) or {}
         images = dict(before.get("images", {}))
         cluster = {"python": before["python"], "ray": before["ray"]} if before else None
-        engine = _engine(layout, settings, login)
-        engines.ensure(engine.name, changes)
+        engine = engines.prepare(layout, settings, login, changes)
         if changes.check:
             if new := [kind["image"] for kind in kinds if kind["image"] not in images]:
                 changes.note(f"pin {', '.join(new)}")
@@ -147,17 +140,14 @@ def installed(layout: Layout, settings: EnvSettings) -> str | None:
     return record["lock"]["id"] if same and not engine.call("image", "inspect", image["name"]).returncode else None
 
 
-def install(
-    settings: EnvSettings, pinned: Lock, changes: Changes, index_url: str | None = None, login: Any = None
-) -> str:
+def install(settings: EnvSettings, pinned: Lock, changes: Changes, index_url: str | None, login: Any) -> str:
     """Make the lock's image this node's, and return the interpreter in it."""
     layout, image = Layout(settings), settings["container_image"] or ""
     with changes.lock(layout.software, layout.mode):
         record = layout.read("env.json")
         if installed(layout, settings) == pinned["id"]:
             return str(record["python"])
-        engine = _engine(layout, settings, login)
-        engines.ensure(engine.name, changes)
+        engine = engines.prepare(layout, settings, login, changes)
         if not changes.note(f"fetch the image {image}"):
             return str(record.get("python", "/usr/bin/python3"))
         if image not in pinned["images"]:

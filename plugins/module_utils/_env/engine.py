@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -46,17 +46,6 @@ def choose(layout: Layout, settings: EnvSettings) -> str:
     """The engine to use. Docker is detected by dockerd, since `docker` may be Podman under another name."""
     in_use = layout.read("env.json").get("image", {}).get("engine")
     return str(settings["container_engine"] or in_use or ("docker" if which("dockerd") else "podman"))
-
-
-def ensure(name: str, changes: Changes) -> bool:
-    """Install the engine if it is missing, and return whether it can be called."""
-    if which(name):
-        return True
-    if name == "docker" and not which("apt-get"):
-        raise HostError("ray_container_engine is 'docker', which this host lacks. Install it, or use podman.")
-    if changes.note(f"install {name}"):
-        install_package("docker.io" if name == "docker" else "podman")
-    return not changes.check
 
 
 class Engine:
@@ -103,6 +92,13 @@ class Engine:
         listed = self.call("images", "--format={{.Repository}}:{{.Tag}}").stdout.split()
         return [name for name in listed if name.startswith(f"{repository}:")]
 
-    def untag(self, names: Sequence[str]) -> None:
-        for name in names:
-            self.call("rmi", "--no-prune", name)
+
+def prepare(layout: Layout, settings: EnvSettings, login: Any, changes: Changes) -> Engine:
+    """The host's engine with the user's logins. It is installed if it is missing, except in check mode."""
+    name = choose(layout, settings)
+    if not which(name):
+        if name == "docker" and not which("apt-get"):
+            raise HostError("ray_container_engine is 'docker', which this host lacks. Install it, or use podman.")
+        if changes.note(f"install {name}"):
+            install_package("docker.io" if name == "docker" else "podman")
+    return Engine(name, logins(login, settings["container_image"] or ""))

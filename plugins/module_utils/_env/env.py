@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import platform
 import shutil
-import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from .._core import versions
@@ -17,7 +18,7 @@ from .._launcher.config import MARKER
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
 from .._system.records import HostKind, Lock
-from .._system.system import HostError, run
+from .._system.system import HostError, run, spawn
 from . import activation, ray_version
 from .conda import Conda, this_platform
 from .index import sources
@@ -25,7 +26,7 @@ from .lock import covers, needs_conda
 from .uv import Uv
 
 KEPT = 3
-_DONE = ".rayfleet-complete"
+DONE = ".rayfleet-complete"
 _NEEDED_BYTES = 2**30
 
 # With autogroups the kernel divides the CPU among sessions, so the session's niceness must be set as well.
@@ -80,6 +81,22 @@ def require_space(path: Path, needed: int, purpose: str) -> None:
         )
 
 
+@contextlib.contextmanager
+def building(layout: Layout, folder: Path, changes: Changes) -> Iterator[None]:
+    """The block fills `folder` from nothing. Afterwards it is marked as complete, or is gone if the block failed."""
+    trees.remove(folder)
+    changes.folder(folder.parent)
+    try:
+        yield
+        # Flush first, so that a power cut cannot leave an incomplete folder marked as complete.
+        if layout.systemd:
+            run(["sync", "--file-system", folder])
+        (folder / DONE).touch()
+    except BaseException:
+        trees.remove(folder)
+        raise
+
+
 def _variables(lock: Lock) -> dict[str, str]:
     return dict(sorted(lock["inputs"].get("conda", {}).get("variables", {}).items()))
 
@@ -91,7 +108,7 @@ def _folder(layout: Layout, lock: Lock) -> Path:
 
 
 def _is_usable(folder: Path) -> bool:
-    return (folder / _DONE).exists() and not ray_version.has_no_tokens(folder)
+    return (folder / DONE).exists() and not ray_version.has_no_tokens(folder)
 
 
 def installed(layout: Layout) -> str | None:
@@ -109,11 +126,11 @@ def python_of(layout: Layout, settings: EnvSettings) -> str | None:
     return layout.read("env.json").get("python")
 
 
-def _build(layout: Layout, folder: Path, lock: Lock, uv: Uv, conda_channel: str | None) -> None:
+def _build(layout: Layout, folder: Path, lock: Lock, uv: Uv, channel: str | None) -> None:
     entry = lock["platforms"][this_platform()]
     python = folder / "bin" / "python"
     if needs_conda(lock, platform.python_version()):
-        Conda(layout.cache, conda_channel).install(folder, entry["conda"])
+        Conda(layout.cache, channel).install(folder, entry["conda"])
         if variables := _variables(lock):
             (folder / "conda-meta/state").write_text(json.dumps({"env_vars": variables}))
     else:
@@ -122,32 +139,12 @@ def _build(layout: Layout, folder: Path, lock: Lock, uv: Uv, conda_channel: str 
     uv.run(install, "Cannot install the locked packages", stdin=entry["pip"])
     activated = activation.of_prefix(folder) if "conda" in lock["inputs"] else {}
     run([python, "-I", "-c", _WARM_UP], "Ray does not import in the new environment", env=activated)
-    # Flush first, so that a power cut cannot leave an incomplete environment marked as complete.
-    if layout.systemd:
-        run(["sync", "--file-system", folder])
-    (folder / _DONE).touch()
-    # Ray's account cannot write bytecode here. Compiling the rest takes longer than the install, so it runs in the
-    # background.
-    subprocess.Popen(
-        [
-            "nice",
-            "-n",
-            "19",
-            "sh",
-            "-c",
-            _COMPILE,
-            python,
-            _COMPILE_ALL,
-            folder / "lib",
-            layout.cache / f"{folder.name}.pyc",
-        ],
-        env={"PATH": os.defpath, MARKER: str(layout.envs)},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-        cwd="/",
-    )
+
+
+def _compile_in_background(layout: Layout, folder: Path) -> None:
+    """Ray's account cannot write bytecode here, and compiling all of it takes longer than the install."""
+    arguments = [folder / "bin" / "python", _COMPILE_ALL, folder / "lib", layout.cache / f"{folder.name}.pyc"]
+    spawn(["nice", "-n", "19", "sh", "-c", _COMPILE, *arguments], {"PATH": os.defpath, MARKER: str(layout.envs)})
 
 
 def _remove_old(layout: Layout, current: Path, changes: Changes) -> None:
@@ -161,13 +158,7 @@ def _remove_old(layout: Layout, current: Path, changes: Changes) -> None:
             changes.remove(layout.cache / "conda")
 
 
-def install(
-    settings: EnvSettings,
-    lock: Lock,
-    changes: Changes,
-    index_url: str | None = None,
-    conda_channel: str | None = None,
-) -> str:
+def install(settings: EnvSettings, lock: Lock, changes: Changes, index_url: str | None, channel: str | None) -> str:
     """Make the lock's environment this node's, and return its interpreter."""
     layout = Layout(settings)
     if not covers(lock, this_host()):
@@ -179,16 +170,12 @@ def install(
             require_space(folder, _NEEDED_BYTES, "a new environment")
             pins = lock["platforms"][this_platform()]["pip"]
             if changes.note(f"build {folder} with Python {lock['python']} and\n{pins}"):
-                trees.remove(folder)
-                changes.folder(layout.envs)
                 if layout.read("env.json").get("python") == python:
                     # What the setup commands installed has gone with the old folder.
                     changes.remove(layout.config / "setup.json")
-                try:
-                    _build(layout, folder, lock, Uv(layout.cache, sources(layout, settings, index_url)), conda_channel)
-                except BaseException:
-                    trees.remove(folder)
-                    raise
+                with building(layout, folder, changes):
+                    _build(layout, folder, lock, Uv(layout.cache, sources(layout, settings, index_url)), channel)
+                _compile_in_background(layout, folder)
         record = to_json({"python": python, "lock": lock})
         if changes.write(layout.config / "env.json", record, show=False) and not changes.check:
             os.utime(folder)

@@ -69,14 +69,6 @@ def texts(layout: Layout, settings: EnvSettings, index_url: str | None) -> dict[
     return {PIP_CONFIG: _pip_text(found, connection, layout.config), UV_CONFIG: uv_text}
 
 
-def write_settings(folder: Path, files: Mapping[str, str], owner: int | None, changes: Changes) -> None:
-    for name, text in files.items():
-        if text:
-            changes.write(folder / name, text, 0o600, owner, show=False)
-        else:
-            changes.remove(folder / name)
-
-
 def write_uv_command(layout: Layout, python: str, cache: Path, changes: Changes) -> None:
     """It runs the uv in `cache` or beside the host's Python, and else installs one from the cluster's source."""
     present = [*filter(Path.exists, [Path(sys.executable).with_name("uv")]), cache / "bin" / "uv"]

@@ -156,4 +156,5 @@ def remove_unused(engine: Engine, layout: Layout, changes: Changes, keep: Sequen
     """Remove our own layers. The images that they were built on stay."""
     old = [tag for tag in engine.tags(_repository(layout)) if tag not in keep]
     if old and changes.note(f"remove the images {', '.join(old)}"):
-        engine.untag(old)
+        for tag in old:
+            engine.call("rmi", "--no-prune", tag)

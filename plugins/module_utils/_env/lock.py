@@ -166,13 +166,7 @@ def resolve(
     return lock
 
 
-def extend(
-    settings: EnvSettings,
-    lock: Lock,
-    host: HostKind,
-    index_url: str | None,
-    channel: str | None,
-) -> Lock:
+def extend(settings: EnvSettings, lock: Lock, host: HostKind, index_url: str | None, channel: str | None) -> Lock:
     """The head's lock, for a worker whose image the head has not seen: the same Python and the same pins."""
     if not covers(lock, host):
         layout = Layout(settings)

@@ -7,7 +7,6 @@ import glob
 import os
 import pwd
 import re
-import socket
 import stat
 import time
 from collections.abc import Collection, Iterable, Iterator
@@ -16,7 +15,7 @@ from pathlib import Path
 from .._launcher import trees
 from .._system import units
 from .._system.changes import Changes
-from .._system.system import HostError, run, which
+from .._system.system import HostError, run, this_machine, which
 from .._system.units import Unit
 from . import leaks
 
@@ -48,14 +47,8 @@ _KEY_MAKERS = ("cloud-init", "google_guest_agent", "/usr/libexec/openssh/sshd-ke
 _MACHINE_ID = Path("/etc/machine-id")
 
 
-def of_this_machine() -> str:
-    """An id that all processes share if they run in the same boot and under the same root folder."""
-    boot, root = Path("/proc/sys/kernel/random/boot_id"), os.stat("/")
-    return f"{boot.read_text().strip() if boot.exists() else socket.gethostname()} {root.st_dev} {root.st_ino}"
-
-
 def require_a_builder(controller: str) -> None:
-    if controller in ("", of_this_machine()):
+    if controller in ("", this_machine()):
         raise HostError(IS_CONTROLLER)
     patterns = ["/etc/rayfleet/*/node.json", *_in_homes([".rayfleet/*/node/config/node.json"])]
     for path in (path for pattern in patterns for path in glob.glob(pattern)):

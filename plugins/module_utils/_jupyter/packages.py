@@ -7,16 +7,13 @@ from pathlib import Path
 
 from .._core.settings import Settings
 from .._core.versions import fingerprint
-from .._env.env import base_python, require_space
+from .._env.env import DONE, base_python, building, require_space
 from .._env.index import sources
 from .._env.uv import Uv
-from .._launcher import trees
 from .._system.changes import Changes
 from .._system.layout import Layout
-from .._system.system import run
 
 _WANTED = ("jupyterlab>=4,<5", "ipykernel")
-_DONE = ".rayfleet-complete"
 _NEEDED_BYTES = 400 * 2**20
 
 
@@ -24,29 +21,21 @@ def install(layout: Layout, settings: Settings, python: str, index_url: str | No
     """`python` is a version such as 3.12. The folder in use stays whole if this fails."""
     wanted = [*_WANTED, *settings["jupyter_packages"]]
     folder = layout.software / "jupyter" / f"packages-{fingerprint([python, wanted])}"
-    if (folder / _DONE).exists():
+    if (folder / DONE).exists():
         return folder
     require_space(folder, _NEEDED_BYTES, "JupyterLab")
     if changes.note(f"install {', '.join(wanted)} for Python {python} in {folder}"):
-        trees.remove(folder)
-        changes.folder(folder.parent)
         # Root does not run the node's Python, which a user may be able to edit. So it cannot build for it either.
         other = not platform.python_version().startswith(f"{python}.")
         options = ["--python", base_python(), "--python-version", python, *["--only-binary=:all:"] * other]
-        try:
+        with building(layout, folder, changes):
             Uv(layout.cache, sources(layout, settings, index_url)).run(
                 ["pip", "install", *options, "--target", folder, "--requirements", "-"],
                 f"Cannot install JupyterLab, with ray_jupyter_packages {settings['jupyter_packages']}",
                 stdin="\n".join(wanted),
             )
-        except BaseException:
-            trees.remove(folder)
-            raise
-        # uv leaves its lock writable by all.
-        (folder / ".lock").unlink(missing_ok=True)
-        if layout.systemd:
-            run(["sync", "--file-system", folder])
-        (folder / _DONE).touch()
+            # uv leaves its lock writable by all.
+            (folder / ".lock").unlink(missing_ok=True)
     return folder
 
 

@@ -7,7 +7,6 @@ import http.client
 import os
 import signal
 import ssl
-import subprocess
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,14 +18,14 @@ from .._sharing import limits
 from .._system import firewall, rootless, units
 from .._system.changes import Changes
 from .._system.layout import Layout, Manager
-from .._system.system import HostError, masked, run, tail
+from .._system.system import HostError, masked, run, spawn, tail
 from .._system.units import Unit
 
 FILES = ("jupyter.json", "jupyter_token", "jupyter_cert", "jupyter_key")
 
 
 def unit_name(layout: Layout) -> str:
-    return f"rayfleet-{layout.name}-jupyter.service"
+    return layout.side_unit("jupyter")
 
 
 def _mark(layout: Layout) -> str:
@@ -96,17 +95,8 @@ def stop(layout: Layout) -> None:
 def start(layout: Layout, node: Mapping[str, Any]) -> None:
     if layout.manager:
         layout.manager.ctl("start", unit_name(layout), failure="Cannot start JupyterLab")
-        return
-    with open(_log(layout), "w") as log:
-        subprocess.Popen(
-            command(layout, node, "lab"),
-            env={**os.environ, MARKER: _mark(layout)},
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-            cwd="/",
-        )
+    else:
+        spawn(command(layout, node, "lab"), {**os.environ, MARKER: _mark(layout)}, _log(layout))
 
 
 def wait(layout: Layout, own: Mapping[str, Any], token: str, timeout: float) -> None:

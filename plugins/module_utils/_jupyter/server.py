@@ -49,11 +49,7 @@ def _write(
     owner = pwd.getpwnam(node["user"]).pw_uid if node["user"] else None
     # New code takes effect at the next start. Restarting for it would end the users' kernels.
     changes.write(layout.software / "jupyter" / "entry.py", source(entry), show=False)
-    for name, text in private.items():
-        if text:
-            changes.write(layout.config / name, text, 0o600, owner, show=False)
-        else:
-            changes.remove(layout.config / name)
+    changes.write_private(layout.config, private, owner)
     changes.write(layout.config / "jupyter.json", to_json(own))
     if layout.manager:
         units.install(

@@ -42,23 +42,9 @@ NEEDRESTART = Path("/etc/needrestart/conf.d")
 
 def _install_launcher(layout: Layout, changes: Changes) -> None:
     """New code is used from the next start on, and is no reason to restart a node."""
-    modules = (
-        main,
-        config,
-        driver,
-        fetch_uv,
-        gcs,
-        gpus,
-        logs,
-        prepare,
-        processes,
-        proxies,
-        ray_start,
-        side_processes,
-        trees,
-        watch,
-    )
-    programs.install(layout.launcher, modules, changes, "node")
+    for_host_python = (main, config, gcs, gpus, logs, prepare, processes, proxies, trees, watch)
+    for_ray_python = (driver, fetch_uv, ray_start, side_processes)
+    programs.install(layout.launcher, (*for_host_python, *for_ray_python), changes, "node")
     changes.write(layout.launcher / "node" / "ray_bootstrap_config.yaml", "{}\n", show=False)
 
 
@@ -76,11 +62,8 @@ def _plain_path(layout: Layout, python: str, changes: Changes) -> str:
 def _check_before_restart(layout: Layout, node: NodeFile, settings: NodeSettings) -> None:
     """Check that Ray's account can run the environment, and that Ray accepts ray_start_params, before a restart."""
     before = layout.node()
-    if (
-        node["user"]
-        and settings["env_path"]
-        and [before.get(key) for key in ("python", "user")] != [node["python"], node["user"]]
-    ):
+    is_new = (before.get("python"), before.get("user")) != (node["python"], node["user"])
+    if node["user"] and settings["env_path"] and is_new:
         failure = f"The account {node['user']} cannot run {node['python']}. Set ray_user to the environment's owner"
         run([node["python"], "-IS", "-c", ""], failure, user=node["user"])
     if settings["start_params"] and before.get("arguments") != node["arguments"]:
@@ -192,7 +175,7 @@ def configure(
             changes.remove(layout.config / "members.json")
         if network := cluster["members"].get("(network)"):
             changes.write(layout.config / "network.json", to_json({"members": {"(network)": network}}))
-        job_packages.write_settings(layout.config, job_packages.texts(layout, settings, index_url), owner, changes)
+        changes.write_private(layout.config, job_packages.texts(layout, settings, index_url), owner)
         job_packages.write_uv_command(layout, python, layout.cache, changes)
         if layout.manager and node_unit:
             limits.install_slice(layout, settings, changes)

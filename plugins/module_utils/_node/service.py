@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import signal
-import subprocess
 import time
 from collections.abc import Callable
 from typing import TypeVar
@@ -17,7 +16,7 @@ from .._ray import busy
 from .._system import account, network, units
 from .._system.changes import Changes
 from .._system.layout import Layout
-from .._system.system import HostError, run
+from .._system.system import HostError, run, spawn
 from . import redis
 
 # The head's port is open before a worker is started, so a longer wait points to a firewall.
@@ -81,15 +80,7 @@ def _launch(layout: Layout) -> None:
     if layout.manager:
         layout.manager.ctl("start", layout.unit, failure=f"Cannot start {layout.unit}")
         return
-    with open(layout.data / "launcher.log", "w") as log:
-        launcher = subprocess.Popen(
-            [base_python(), "-IBS", layout.launcher, layout.config],
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-            cwd="/",
-        )
+    launcher = spawn([base_python(), "-IBS", layout.launcher, layout.config], log=layout.data / "launcher.log")
     # Until the launcher has reported its state, a second run would not find it and would start another.
     while not layout.launcher_state() and launcher.poll() is None:
         time.sleep(0.01)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-import subprocess
 import time
 from collections.abc import Mapping
-from typing import Any
 
 from .._core.settings import LayoutSettings
 from .._env.env import base_python
@@ -16,6 +14,7 @@ from .._system import programs, rootless, units
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
 from .._system.records import Expiry
+from .._system.system import spawn
 from .._system.units import Unit
 
 # A systemd timer would not fire if its time had already passed when it was started.
@@ -54,7 +53,7 @@ def install(
     """`sources` is the code that removes the cluster. A preview passes none."""
     folder = layout.software / "expiry"
     if sources:
-        changes.write(folder / "code.zip", programs.archive(sources, "rayfleet._removal.expire"), show=False)
+        changes.write(folder / "code.zip", programs.archive(sources, "rayfleet._removal.cluster"), show=False)
     own = {"cluster_name": layout.name, "service": settings["service"], "node_dir": str(layout.node_dir)}
     stale = changes.write(folder / "settings.json", to_json({**own, "ends": ends}), show=False)
     words = ["/bin/sh", "-c", _WAIT, str(ends), base_python(), "-IBS", folder / "code.zip", folder / "settings.json"]
@@ -65,9 +64,7 @@ def install(
         units.keep_running(layout.side_unit("expiry"), unit, False, changes, layout.manager)
     elif (stale or not processes.marked(_marker(layout))) and changes.note("wait for the cluster's end"):
         processes.kill_all(_marker(layout))
-        quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
-        env = {"PATH": os.defpath, "HOME": os.path.expanduser("~"), MARKER: _marker(layout)}
-        subprocess.Popen(list(map(str, words)), env=env, start_new_session=True, cwd="/", **quiet)
+        spawn(words, {"PATH": os.defpath, "HOME": os.path.expanduser("~"), MARKER: _marker(layout)})
 
 
 def remove(layout: Layout, changes: Changes, from_inside: bool = False) -> None:

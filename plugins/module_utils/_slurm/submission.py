@@ -215,7 +215,7 @@ def submit(
         token = token or secrets.token_hex(32)
         _write_run(run, {**request, "entry": entry}, variables, token, program, archive)
         files = job_packages.texts(Layout(settings), settings, index_url)
-        job_packages.write_settings(run.config, files, None, Changes())
+        Changes().write_private(run.config, files)
         # Before sbatch, so that the job is found even if its answer never arrives.
         store.note(changes, run=run.folder.name)
         for old in set(store.runs.iterdir()) - {run.folder}:

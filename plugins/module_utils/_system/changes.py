@@ -86,6 +86,14 @@ class Changes:
             draft.replace(path)
         return True
 
+    def write_private(self, folder: Path, files: Mapping[str, str], owner: int | None = None) -> None:
+        """Write files, by name, that only their owner can read and no diff shows. An empty text removes its file."""
+        for name, text in files.items():
+            if text:
+                self.write(folder / name, text, 0o600, owner, show=False)
+            else:
+                self.remove(folder / name)
+
     def remove(self, path: Path, keep: Collection[Path] = ()) -> bool:
         """Delete a file or a tree. The mounts in it and the paths in `keep` stay, and are added to `left`."""
         if not os.path.lexists(path):

@@ -25,10 +25,6 @@ def _table(layout: Layout) -> str:
     return "inet rayfleet_" + layout.name.replace("-", "_")
 
 
-def _unit(layout: Layout) -> str:
-    return f"rayfleet-{layout.name}-firewall.service"
-
-
 def ruleset(layout: Layout, pairs: list[list[int]], sources: Sequence[str]) -> str:
     """One transaction that replaces our table and touches no other."""
     listed = ", ".join(ports.spelled(pairs))
@@ -57,22 +53,22 @@ def _restrict(layout: Layout, pairs: list[list[int]], sources: Sequence[str], ch
     written = changes.write(rules, ruleset(layout, pairs, sources))
     # The rules have their own unit, so that a change of members restarts no node. It follows nftables.service, which
     # flushes all tables.
-    nftables, load = "nftables.service", f"{nft} -f {rules}"
+    name, nftables, load = layout.side_unit("firewall"), "nftables.service", f"{nft} -f {rules}"
     unit = Unit(Description=f"Ray's ports for the members of the cluster {layout.name} only")
     unit.add("Unit", After=nftables, PartOf=nftables, ReloadPropagatedFrom=nftables, Before=layout.unit)
     unit.add("Service", Type="oneshot", RemainAfterExit="yes", ExecStart=load, ExecReload=load)
-    units.install(_unit(layout), unit.add("Install", WantedBy=f"multi-user.target {nftables}"), changes)
+    units.install(name, unit.add("Install", WantedBy=f"multi-user.target {nftables}"), changes)
     absent = run([nft, "list", "table", *_table(layout).split()]).returncode
     stale = written or absent or layout.read("firewall.json").get("loaded") != [pairs, list(sources)]
     if stale and changes.note(f"load {rules}"):
         run([nft, "-f", rules], "nftables refuses the rules")
-        run(["systemctl", "start", _unit(layout)], f"Cannot start {_unit(layout)}")
+        run(["systemctl", "start", name], f"Cannot start {name}")
 
 
 def _unrestrict(layout: Layout, changes: Changes) -> None:
     rules = layout.config / "firewall.nft"
     if rules.exists():
-        units.remove(_unit(layout), changes)
+        units.remove(layout.side_unit("firewall"), changes)
         if not changes.check:
             run(["nft", "delete", "table", *_table(layout).split()])
         changes.remove(rules)

@@ -9,12 +9,14 @@ import shutil
 import subprocess
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 APT_WAIT_SECONDS = 600
 # apt's own timeout covers dpkg's lock, but not that of the package lists.
 APT_LOCKED = "Could not get lock"
-_SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+UNATTENDED = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1", "LC_ALL": "C"}
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 class HostError(Exception):
@@ -28,8 +30,14 @@ def login(uid: int) -> str:
         return str(uid)
 
 
+def this_machine() -> str:
+    """An id that all processes share if they run in the same boot and under the same root folder."""
+    boot, root = Path("/proc/sys/kernel/random/boot_id"), os.stat("/")
+    return f"{boot.read_text().strip() if boot.exists() else os.uname().nodename} {root.st_dev} {root.st_ino}"
+
+
 def which(program: str) -> str | None:
-    return shutil.which(program) or shutil.which(program, path=_SYSTEM_PATH)
+    return shutil.which(program) or shutil.which(program, path=SYSTEM_PATH)
 
 
 def without_credentials(text: str) -> str:
@@ -97,6 +105,17 @@ def run(
     return done
 
 
+def spawn(
+    command: Sequence[Any], env: Mapping[str, str] | None = None, log: Path | str = os.devnull
+) -> subprocess.Popen[bytes]:
+    """Start a program that outlives this call. `env` is all that it gets, if given."""
+    with open(log, "w") as output:
+        argv = [str(word) for word in command]
+        return subprocess.Popen(
+            argv, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True, cwd="/"
+        )
+
+
 def tail(text: str, lines: int = 30) -> str:
     return "\n".join(text.strip().splitlines()[-lines:])
 
@@ -107,9 +126,8 @@ def install_package(name: str) -> None:
     if not which("apt-get"):
         run(["dnf", "install", "-y", name], failure)
         return
-    env = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1", "LC_ALL": "C"}
     deadline = time.monotonic() + APT_WAIT_SECONDS
-    while APT_LOCKED in run(["apt-get", "update"], env=env).stderr and time.monotonic() < deadline:
+    while APT_LOCKED in run(["apt-get", "update"], env=UNATTENDED).stderr and time.monotonic() < deadline:
         time.sleep(2)
     wait = f"-oDPkg::Lock::Timeout={APT_WAIT_SECONDS}"
-    run(["apt-get", wait, "install", "-y", "--no-install-recommends", name], failure, env=env)
+    run(["apt-get", wait, "install", "-y", "--no-install-recommends", name], failure, env=UNATTENDED)

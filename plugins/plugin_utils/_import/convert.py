@@ -61,7 +61,7 @@ def _check(content: dict[str, Any], report: Report) -> None:
         try:
             resolve.parse(variables)
         except InputError as error:
-            report.warn(f"`up` will refuse this until it is mended: {error}")
+            report.warn(f"`up` will refuse this until it is fixed: {error}")
 
 
 def convert(text: str) -> Converted:

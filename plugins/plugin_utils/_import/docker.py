@@ -7,31 +7,18 @@ from typing import Any
 
 from ...module_utils._core import values, versions
 from ...module_utils._core.values import InputError
-from . import packages
+from .._settings.groups.container import OWN_OPTIONS
+from . import shell
 from .draft import checked
 from .report import Item
 
-_TAKE_A_VALUE = (
-    "--name",
-    "--restart",
-    "--network",
-    "--net",
-    "--publish",
-    "-p",
-    "--user",
-    "-u",
-    "--entrypoint",
-    "--pull",
-)
+# The options that rayfleet sets itself and that take no value.
+_SWITCHES = ("--rm", "--detach", "-d", "--tty", "-t", "-it")
 
 
 def _options(item: Item) -> list[str]:
-    try:
-        words = shlex.split(item.text())
-    except ValueError:
-        raise InputError(f"{item.path} has a quote that is not closed. Close it.") from None
     kept: list[str] = []
-    rest = iter(words)
+    rest = iter(shell.words_of(item.path, item.text()))
     for word in rest:
         flag = word.partition("=")[0]
         try:
@@ -40,7 +27,7 @@ def _options(item: Item) -> list[str]:
             kept.append(word)
         except InputError:
             item.dropped(f"rayfleet sets {flag} itself", warn=flag in ("--user", "-u", "--entrypoint"))
-            if word in _TAKE_A_VALUE:
+            if word in OWN_OPTIONS and word not in _SWITCHES:
                 next(rest, None)
     if any("$" in word or "`" in word for word in kept):
         item.dropped("No shell expands ray_container_options. Write the value out there", warn=True)
@@ -54,7 +41,7 @@ def _image(item: Item) -> str:
     image: str = item.take(lambda path, value: checked("ray_container_image", path, value), "ray_container_image")
     name, _, tag = image.rpartition(":")
     release = tag.partition("-")[0].split(".")[:2]
-    if "rayproject/ray" in name and len(release) == 2 and packages.too_old(".".join(release)) and tag[0].isdigit():
+    if "rayproject/ray" in name and len(release) == 2 and versions.too_old(".".join(release)) and tag[0].isdigit():
         item.warn(f"Ray {tag} is older than {versions.OLDEST_RAY}, the first with tokens. Use a newer image")
     return image
 

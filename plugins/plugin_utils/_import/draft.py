@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...module_utils._core import values
+from ...module_utils._core.schema import Count
 from ...module_utils._core.versions import fingerprint
 from .._settings.registry import SETTINGS
 from .report import Item
@@ -43,15 +44,18 @@ class Draft:
     head: Node = field(default_factory=Node)
     pools: dict[str, Node] = field(default_factory=dict)
 
+    @property
+    def nodes(self) -> list[Node]:
+        return [self.head, *self.pools.values()]
+
     def section(self, name: str) -> dict[str, Any]:
         found: dict[str, Any] = self.keys.setdefault(name, {})
         return found
 
     def hoist(self, keys: Collection[str] = ()) -> None:
         """Move to the cluster's level what every node has in common: all such variables, and those of `keys`."""
-        nodes = [self.head, *self.pools.values()]
         for part, names in (("vars", list(self.head.vars)), ("keys", keys)):
-            own = [getattr(node, part) for node in nodes]
+            own = [getattr(node, part) for node in self.nodes]
             for name in names:
                 if all(name in each and each[name] == own[0][name] for each in own):
                     getattr(self, part)[name] = own[0][name]
@@ -89,3 +93,19 @@ def bounds(low: int, first: int, high: int) -> dict[str, int]:
     if low == high:
         return {"count": low}
     return {"min": low, **({"initial": first} if first != low else {}), "max": high}
+
+
+def read_bounds(items: Sequence[Item], most: int, max_name: str, if_it_scales: str = "") -> dict[str, int]:
+    """A pool's bounds from its minimum, initial and maximum size. A default gives way to what the file states."""
+    low, first, high = (item.parse(Count(0, most).parse) for item in items)
+    if items[2].inherited:
+        high = max(high, first, low)
+    if items[0].inherited:
+        low = min(low, first, high)
+    if low > high:
+        raise values.refuse(items[0].path, low, f"That is above {max_name} ({high}): lower the one or raise the other")
+    start = min(max(first, low), high)
+    items[0].kept(f"min: {low}")
+    (items[1].kept if start == first else items[1].changed)(f"initial: {start}")
+    items[2].kept(f"max: {high}" + (if_it_scales if low < high else ""))
+    return bounds(low, start, high)

@@ -38,27 +38,23 @@ class _Type(NamedTuple):
     counts: Item
 
 
-def _count(path: str, value: Any) -> int:
-    return values.count(path, value, 0)
+def _types_without_a_list(file: Item, provider: Provider) -> tuple[_Type, list[_Type]]:
+    """Those of the old layout, or else Ray's defaults."""
+    nothing = Item(file.report, None)
+    file["head_node_type"].dropped("There are no available_node_types")
+    if file["head_node"] or file["worker_nodes"]:
+        head, worker = file["head_node"].otherwise(provider.head), file["worker_nodes"].otherwise(provider.worker)
+        return _Type("head", head, head, nothing), [_Type("workers", worker, worker, file)]
+    defaults = {"head": {"node_config": provider.head}, "worker": {"node_config": provider.worker}}
+    head, worker = (file["available_node_types"].otherwise(defaults)[name] for name in defaults)
+    counts = file if file["min_workers"] or file["initial_workers"] else worker
+    return _Type("head", head, head["node_config"], nothing), [_Type("workers", worker, worker["node_config"], counts)]
 
 
 def _types(file: Item, provider: Provider) -> tuple[_Type, list[_Type]]:
-    nothing = Item(file.report, None)
     listed = file["available_node_types"]
-    if not listed and (file["head_node"] or file["worker_nodes"]):
-        file["head_node_type"].dropped("There are no available_node_types")
-        head, worker = file["head_node"].otherwise(provider.head), file["worker_nodes"].otherwise(provider.worker)
-        return _Type("head", head, head, nothing), [_Type("workers", worker, worker, file)]
     if not listed:
-        file["head_node_type"].dropped("There are no available_node_types")
-        defaults = listed.otherwise(
-            {"head": {"node_config": provider.head}, "worker": {"node_config": provider.worker}}
-        )
-        head, worker = defaults["head"], defaults["worker"]
-        counts = file if file["min_workers"] or file["initial_workers"] else worker
-        return _Type("head", head, head["node_config"], nothing), [
-            _Type("workers", worker, worker["node_config"], counts)
-        ]
+        return _types_without_a_list(file, provider)
     why = "available_node_types takes its place"
     file.drop(("head_node", "worker_nodes", "min_workers", "initial_workers"), why, warn=True)
     types = {name: _Type(name, item, item["node_config"], item) for name, item in listed.pairs()}
@@ -72,10 +68,10 @@ def _types(file: Item, provider: Provider) -> tuple[_Type, list[_Type]]:
 
 
 def _bounds(file: Item, kind: _Type, is_head: bool) -> dict[str, int]:
-    overall = file["max_workers"].otherwise("2").parse(_count)
+    overall = file["max_workers"].otherwise("2").parse(values.count)
     least = kind.counts["min_workers"].otherwise("0")
     most = kind.entry["max_workers"].otherwise("0" if is_head else str(overall))
-    low, high = least.parse(_count), most.parse(_count)
+    low, high = least.parse(values.count), most.parse(values.count)
     if low > min(high, overall):
         limit = most.path if high < low and (is_head or not most.inherited) else "max_workers"
         raise refuse(least.path, low, f"That is above {limit} ({min(high, overall)}): lower the one or raise the other")
@@ -92,14 +88,14 @@ def _bounds(file: Item, kind: _Type, is_head: bool) -> dict[str, int]:
         most.kept(f"{'count' if low == capped else 'max'}: {capped}")
     first = low
     if kind.counts is file and file["initial_workers"]:
-        first = min(max(file["initial_workers"].parse(_count), low), capped)
+        first = min(max(file["initial_workers"].parse(values.count), low), capped)
         file["initial_workers"].kept(f"The pool starts with {first}")
     return bounds(low, first, capped)
 
 
 def _check_total(file: Item, draft: Draft) -> None:
     overall = file["max_workers"].otherwise("2")
-    limit = overall.parse(_count)
+    limit = overall.parse(values.count)
     low, high = (sum(p.keys.get(key, p.keys.get("count", 0)) for p in draft.pools.values()) for key in ("min", "max"))
     if low > limit:
         raise refuse(overall.path, limit, f"The node types' min_workers add up to {low}: raise it")
@@ -180,18 +176,12 @@ def convert(file: Item, draft: Draft, provider: Provider) -> dict[str, Any]:
         kind.entry["idle_timeout_s"].dropped("All pools share ray_worker_idle_minutes", warn=True)
         kind.entry["priority"].dropped("The autoscaler chooses among the pools by what fits", warn=True)
     _check_total(file, draft)
-    if (
-        not any("service_account" in node.keys for node in (draft.head, *draft.pools.values()))
-        and "identity" not in draft.keys
-    ):
+    if not any("service_account" in node.keys for node in draft.nodes) and "identity" not in draft.keys:
         why = "Ray would give every VM its autoscaler's identity. If jobs need one, name it yourself"
         section["(identity)"].otherwise("default").dropped(why)
     software.read(file, draft, user, software.Member(draft.head, head.entry), workers)
-    head.entry.drop(
-        ()
-        if any(member.type is head.entry for member in workers)
-        else ("initialization_commands", "worker_setup_commands", "docker"),
-        "It is for workers, and this is the head's type",
-    )
+    if not any(member.type is head.entry for member in workers):
+        keys = ("initialization_commands", "worker_setup_commands", "docker")
+        head.entry.drop(keys, "It is for workers, and this is the head's type")
     draft.hoist(provider.shared)
     return draft.cluster_file(provider.name)

@@ -79,7 +79,7 @@ def convert(file: Item, draft: Draft) -> dict[str, Any]:
     file.drop(("head_node", "worker_nodes", "available_node_types", "head_node_type"), "Hosts have no node types", True)
     nothing = Item(file.report, None)
     draft.pools = {"workers": Node()} if hosts else {}
-    members = [software.Member(node, nothing) for node in (draft.head, *draft.pools.values())]
+    members = [software.Member(node, nothing) for node in draft.nodes]
     software.read(file, draft, user, members[0], members[1:])
     draft.hoist()
 

@@ -51,10 +51,6 @@ def _pinned(word: str) -> Version | None:
     return version if len(version.release) in (2, 3) and str(version) == version.base_version else None
 
 
-def too_old(version: str) -> bool:
-    return versions.numbers(version)[:2] < versions.numbers(versions.OLDEST_RAY)[:2]
-
-
 def add(word: str, variables: dict[str, Any]) -> None:
     """A later requirement replaces an earlier one for its package, as a second `pip install` would."""
     listed = variables.setdefault("ray_pip_packages", [])
@@ -73,7 +69,7 @@ def add_ray(word: str, item: Item, variables: dict[str, Any]) -> None:
         add(f"ray[{','.join(extras)}]", variables)
         item.changed(f"ray_pip_packages: ray[{','.join(extras)}]")
     pin = _pinned(word)
-    if pin and not too_old(str(pin)):
+    if pin and not versions.too_old(str(pin)):
         variables["ray_version"] = f"{pin.major}.{pin.minor}.{pin.micro}"
         item.changed(f"ray_version: {variables['ray_version']}")
     elif pin:

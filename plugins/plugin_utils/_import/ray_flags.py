@@ -38,12 +38,6 @@ _MISSED = {
     "labels-file": "put the labels in ray_labels",
     **dict.fromkeys(("redis-password", "redis-username", "redis-shard-ports"), "the cluster has a token in its place"),
 }
-OWN_RESOURCES = {
-    "CPU": "ray_num_cpus",
-    "GPU": "ray_num_gpus",
-    "memory": "ray_memory",
-    "object_store_memory": "ray_object_store_memory",
-}
 
 
 def _flags(words: Sequence[str]) -> Iterator[tuple[str, str]]:

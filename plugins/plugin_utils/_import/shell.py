@@ -7,6 +7,8 @@ import shlex
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from ...module_utils._core.values import InputError
+
 _TOKEN = re.compile(
     r"""'[^']*'|"(?:[^"\\]|\\.)*+"|`[^`]*`|\\.|(?<![^\s;&|(])\#[^\n]*|&&|\|\||<<|[<>]&|&>|\$\{[^}]{0,200}\}|[\w./=-]+|.""",
     re.DOTALL,
@@ -74,6 +76,13 @@ def split(command: str) -> list[Piece]:
     return [*pieces, _piece(joint, tokens)] if last else pieces
 
 
+def words_of(path: str, text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError:
+        raise InputError(f"{path} has a quote that is not closed. Close it.") from None
+
+
 def join(pieces: Iterable[Piece]) -> str:
     joints = {"&&": " && ", ";": "; "}
     parts = [(joints.get(piece.joint, "\n"), piece.text) for piece in pieces]
@@ -89,17 +98,12 @@ def without(command: str, words: Collection[str]) -> str:
     return _WORD.sub(unless_listed, command).rstrip("\\\n ") if words else command
 
 
-def assignment(word: str) -> tuple[str, str] | None:
-    found = re.fullmatch(r"([A-Za-z_][A-Za-z0-9_]*)=(.*)", word, re.DOTALL)
-    return (found[1], found[2]) if found else None
-
-
 def command_of(words: tuple[str, ...]) -> tuple[dict[str, str], tuple[str, ...]]:
     """The variables set before a command, and the command without them or a wrapper such as nohup."""
     variables = {}
     for index, word in enumerate(words):
-        if found := assignment(word):
-            variables[found[0]] = found[1]
+        if found := re.fullmatch(r"([A-Za-z_][A-Za-z0-9_]*)=(.*)", word, re.DOTALL):
+            variables[found[1]] = found[2]
         elif word not in ("env", "exec", "nohup", "sudo", "-E", "time"):
             return variables, words[index:]
     return variables, ()

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from ...module_utils._core import values
 from ...module_utils._core.values import InputError
+from .._settings.checks import OWN_RESOURCES
 from . import docker
 from .commands import Commands
 from .draft import Draft, Node, checked
 from .environment import Env, Environment
-from .ray_flags import OWN_RESOURCES
 from .report import Item
 
 _DEFAULT_COMMANDS = {

@@ -38,17 +38,13 @@ _Dumper.add_representer(type(None), _Dumper.nothing)
 
 
 def inventory(content: dict[str, Any], title: str) -> str:
+    plain_keys_first = sorted(content.items(), key=lambda pair: pair[1] is None or isinstance(pair[1], dict))
     blocks = [
         ("\n" if index and isinstance(value, dict) else "")
         + yaml.dump({key: value}, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**20)
-        for index, (key, value) in enumerate(sorted(content.items(), key=lambda pair: _rank(*pair)))
+        for index, (key, value) in enumerate(plain_keys_first)
     ]
     return f"---\n# Converted from {title}.\n" + "".join(blocks)
-
-
-def _rank(key: str, value: Any) -> bool:
-    """Plain keys come before sections."""
-    return value is None or isinstance(value, dict)
 
 
 def masked(content: Any, hide: bool = False) -> Any:

@@ -16,6 +16,12 @@ HOST = Verbatim(r"[A-Za-z0-9][A-Za-z0-9_.-]*", "Give a host name or an IPv4 addr
 PORT = Count(1024, 65500)
 CIDR = Cidr(strict=False)
 
+OWN_RESOURCES = {
+    "CPU": "ray_num_cpus",
+    "GPU": "ray_num_gpus",
+    "memory": "ray_memory",
+    "object_store_memory": "ray_object_store_memory",
+}
 _LABEL = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
 _OWN_FLAGS = {
     **dict.fromkeys(PORT_FLAGS.values(), "ray_port, ray_dashboard_port or ray_client_port"),
@@ -32,7 +38,7 @@ def ray_version(setting: str, value: Any) -> str:
     version = Verbatim(r"[0-9]+\.[0-9]+\.[0-9]+\S*", f"Give a whole version, such as {versions.RAY}").parse(
         setting, value
     )
-    if versions.numbers(version)[:2] < versions.numbers(versions.OLDEST_RAY)[:2]:
+    if versions.too_old(version):
         raise refuse(setting, value, f"Use {versions.OLDEST_RAY} or newer: older releases have no tokens")
     return version
 
@@ -89,8 +95,7 @@ def packages(setting: str, value: Any) -> list[str]:
 
 def resources(setting: str, value: Any) -> dict[str, int]:
     found = values.mapping(setting, value)
-    own = {"CPU": "ray_num_cpus", "GPU": "ray_num_gpus", "memory": "ray_memory"}
-    for name, instead in {**own, "object_store_memory": "ray_object_store_memory"}.items():
+    for name, instead in OWN_RESOURCES.items():
         if name in found:
             raise refuse(f"{setting}.{name}", found[name], f"Use {instead}")
     return {name: values.count(f"{setting}.{name}", amount) for name, amount in found.items()}

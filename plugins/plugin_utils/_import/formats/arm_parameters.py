@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import shlex
 from typing import Any
 
 from ....module_utils._azure import spec
 from ....module_utils._cloud.spec import MAX_POOL, PUBLIC_KEY
 from ....module_utils._core import values
-from ....module_utils._core.schema import Count
 from ....module_utils._core.values import InputError, refuse
 from ..._settings import checks
-from .. import packages
-from ..draft import Draft, Format, Node, bounds, checked
+from .. import packages, shell
+from ..draft import Draft, Format, Node, checked, read_bounds
 from ..on_azure import is_spot
 from ..report import Item
 
@@ -58,19 +56,9 @@ def _parameters(file: Item) -> dict[str, Item]:
 
 def _pool(given: dict[str, Item]) -> Node:
     items = [given[f"worker{name}"] for name in ("Min", "Initial", "Max")]
-    low, first, high = (item.parse(Count(0, MAX_POOL).parse) for item in items)
-    if items[2].inherited:
-        high = max(high, first, low)
-    if items[0].inherited:
-        low = min(low, first, high)
-    if low > high:
-        raise refuse(items[0].path, low, f"That is above workerMax ({high}): lower the one or raise the other")
-    start = min(max(first, low), high)
-    items[0].kept(f"min: {low}")
-    (items[1].kept if start == first else items[1].changed)(f"initial: {start}")
-    items[2].kept(f"max: {high}" + (". The pool follows Ray's demand, not the CPU load" if low < high else ""))
+    counts = read_bounds(items, MAX_POOL, "workerMax", ". The pool follows Ray's demand, not the CPU load")
     size = given["workerNodeSize"].take(spec.SIZE.parse, "size")
-    return Node({"size": size, "spot": is_spot(given["workerNodePriority"]), **bounds(low, start, high)})
+    return Node({"size": size, "spot": is_spot(given["workerNodePriority"]), **counts})
 
 
 def _software(given: dict[str, Item], variables: dict[str, Any]) -> None:
@@ -78,10 +66,7 @@ def _software(given: dict[str, Item], variables: dict[str, Any]) -> None:
     variables["ray_conda_env"] = env.take(lambda path, text: checked("ray_conda_env", path, text), "ray_conda_env")
     packages.warn_of_old_python(env.text(), env)
     listed = given["PythonPackages"]
-    try:
-        words = shlex.split(" ".join(listed.text().split()))
-    except ValueError:
-        raise InputError(f"{listed.path} has a quote that is not closed. Close it.") from None
+    words = shell.words_of(listed.path, " ".join(listed.text().split()))
     if any(word.startswith("-") for word in words):
         raise InputError(f"{listed.path} holds an option of pip. Leave only packages, and set ray_pip_index_url later.")
     for word in checks.packages(listed.path, words):

@@ -7,10 +7,10 @@ from typing import Any
 
 from ....module_utils._core import values
 from ....module_utils._core.schema import Choice, Count
-from ....module_utils._core.values import InputError, refuse
+from ....module_utils._core.values import InputError
 from ....module_utils._kubernetes import kinds, spec
 from .. import polyaxon_params
-from ..draft import Draft, Format, Node, bounds, valid_name
+from ..draft import Draft, Format, Node, read_bounds, valid_name
 from ..manifests import camel, typed
 from ..report import Item
 
@@ -126,18 +126,7 @@ def _group(replica: Item) -> Node:
 def _counts(replica: Item) -> dict[str, int]:
     """Each is 1 by default, as far as the others allow."""
     items = [_at(replica, key).otherwise("1") for key in ("minReplicas", "replicas", "maxReplicas")]
-    low, first, high = (item.parse(_COUNT) for item in items)
-    if items[2].inherited:
-        high = max(high, first, low)
-    if items[0].inherited:
-        low = min(low, first, high)
-    if low > high:
-        raise refuse(items[0].path, low, f"That is above maxReplicas ({high}): lower the one or raise the other")
-    start = min(max(first, low), high)
-    items[0].kept(f"min: {low}")
-    (items[1].kept if start == first else items[1].changed)(f"initial: {start}")
-    items[2].kept(f"max: {high}")
-    return bounds(low, start, high)
+    return read_bounds(items, spec.MAX_POOL, "maxReplicas")
 
 
 def _pools(workers: Item) -> dict[str, Node]:
@@ -199,10 +188,7 @@ def _autoscaler(run: Item, termination: Item, draft: Draft) -> None:
     for key, kind in _AUTOSCALER_CHOICES.items():
         if item := _at(options, key):
             section.setdefault("options", {})[key] = item.take(kind.parse, f"autoscaler.options.{key}")
-    if any(
-        node.keys.get("pod", {}).get("restartPolicy", "Never") != "Never"
-        for node in (draft.head, *draft.pools.values())
-    ):
+    if any(node.keys.get("pod", {}).get("restartPolicy", "Never") != "Never" for node in draft.nodes):
         section.setdefault("options", {})["version"] = "v1"
         run.report.warn(
             "autoscaler.options.version is v1, since the newer autoscaler takes no restartPolicy but Never."

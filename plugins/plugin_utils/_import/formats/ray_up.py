@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -53,9 +54,7 @@ def _convert(file: Item) -> dict[str, Any]:
         file[key].dropped(why)
     file["upscaling_speed"].otherwise("1.0").dropped(_DROPPED["upscaling_speed"])
     if mode := file["auth_mode"]:
-        draft.vars["ray_auth_mode"] = mode.take(
-            lambda p, v: values.choice(p, v, ("token", "disabled")), "ray_auth_mode"
-        )
+        draft.vars["ray_auth_mode"] = mode.take(partial(values.choice, choices=("token", "disabled")), "ray_auth_mode")
     file["auth"]["ssh_proxy_use_node_id"].dropped("A proxy is given the node's address")
     return dict(PROVIDERS[kind.text().lower()](file, draft))
 

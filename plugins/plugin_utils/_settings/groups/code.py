@@ -7,6 +7,7 @@ import json
 import posixpath
 import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from ....module_utils._core import values
@@ -103,53 +104,41 @@ def _ssh_key(setting: str, value: Any) -> str:
     return value
 
 
+_git_setting = partial(Setting, instead=_INSTEAD_OF_GIT)
+_mount_setting = partial(Setting, scope=Scope.NONE, instead=_INSTEAD_OF_MOUNTS)
+
 SETTINGS = (
-    Setting(
+    _git_setting(
         "ray_git_repos",
         Rule(repos, "raw"),
         "Repositories to check out, each a URL or a map of `repo`, `dest` and `version`. "
         "Every node gets the commit that the head finds.",
         [],
-        instead=_INSTEAD_OF_GIT,
     ),
-    Setting(
+    _git_setting(
         "ray_git_tokens",
         Rule(tokens, "dict"),
         "For private repositories: `{HOST: TOKEN}` or `{HOST: 'USER:TOKEN'}`.",
         {},
         scope=Scope.SECRET,
-        instead=_INSTEAD_OF_GIT,
     ),
-    Setting(
-        "ray_git_ssh_key",
-        Rule(_ssh_key),
-        "For private repositories: the text of a deploy key.",
-        scope=Scope.SECRET,
-        instead=_INSTEAD_OF_GIT,
+    _git_setting(
+        "ray_git_ssh_key", Rule(_ssh_key), "For private repositories: the text of a deploy key.", scope=Scope.SECRET
     ),
-    Setting(
+    _mount_setting(
         "ray_file_mounts",
         Rule(mounts, "dict"),
         "Files and folders to copy, as `{path on the nodes: path on the controller}`.",
         {},
-        scope=Scope.NONE,
-        instead=_INSTEAD_OF_MOUNTS,
     ),
-    Setting(
-        "ray_file_mounts_exclude",
-        Texts(),
-        "What `ray_file_mounts` leaves out, as the patterns of a `.gitignore`.",
-        [],
-        scope=Scope.NONE,
-        instead=_INSTEAD_OF_MOUNTS,
+    _mount_setting(
+        "ray_file_mounts_exclude", Texts(), "What `ray_file_mounts` leaves out, as the patterns of a `.gitignore`.", []
     ),
-    Setting(
+    _mount_setting(
         "ray_file_mounts_filter",
         Texts(),
         "Names of files, such as `.gitignore`, that hold more patterns for their folder.",
         [],
-        scope=Scope.NONE,
-        instead=_INSTEAD_OF_MOUNTS,
     ),
     Setting(
         "ray_setup_user",

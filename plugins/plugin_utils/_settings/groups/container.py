@@ -14,7 +14,7 @@ from ..definition import ON_MACHINES, Group, Scope, Setting
 
 _PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 _IMAGE = rf"([A-Za-z0-9.-]+(:[0-9]+)?/)?{_PART}(/{_PART})*(:\w[\w.-]{{0,127}})?(@sha256:[0-9a-f]{{64}})?"
-_OWN_OPTIONS = {
+OWN_OPTIONS = {
     **dict.fromkeys(("--name", "--rm", "--detach", "-d", "--restart", "--tty", "-t", "-it"), "the unit does that"),
     **dict.fromkeys(("--network", "--net", "--publish", "-p"), "the container has the host's network"),
     **dict.fromkeys(("--user", "-u"), "set ray_user"),
@@ -34,7 +34,7 @@ def options(setting: str, value: Any) -> list[str]:
     if words and not words[0].startswith("-"):
         raise refuse(setting, words[0], "Give options of `podman run` or `docker run`, such as --cap-add=SYS_PTRACE")
     for word in words:
-        if reason := _OWN_OPTIONS.get(word.partition("=")[0]):
+        if reason := OWN_OPTIONS.get(word.partition("=")[0]):
             raise refuse(setting, word, f"Drop it: {reason}")
     return words
 

@@ -11,7 +11,7 @@ from ....module_utils._core.settings import Settings
 from ....module_utils._core.values import InputError, refuse
 from .. import checks
 from ..definition import ON_MACHINES, Group, Scope, Setting
-from .sharing import FREE_PORTS, unless_taken
+from .sharing import port_setting
 
 
 def _pem_path(setting: str, value: Any) -> str:
@@ -26,14 +26,7 @@ SETTINGS = (
         Flag(),
         "`true` has `up` run JupyterLab on the head, and `false` removes it. Unset, `up` leaves it as it is.",
     ),
-    Setting(
-        "ray_jupyter_port",
-        checks.PORT,
-        f"JupyterLab's port on the head. {unless_taken(8888)}",
-        placed=True,
-        instead=FREE_PORTS,
-        record="NodeSettings",
-    ),
+    port_setting("ray_jupyter_port", "JupyterLab's port on the head."),
     Setting(
         "ray_jupyter_dir",
         Verbatim(r"(/|~/|~$).*", "Give a folder on the head that starts with / or ~/"),

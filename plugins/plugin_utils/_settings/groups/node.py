@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from ....module_utils._core import ports, values
@@ -10,7 +11,7 @@ from ....module_utils._core.settings import NodeSettings
 from ....module_utils._core.values import InputError, refuse
 from .. import checks
 from ..definition import BUILDING, COMMANDS, ON_MACHINES, TARGETS, Group, Scope, Setting
-from .sharing import FREE_PORTS, unless_taken
+from .sharing import port_setting
 
 
 def _unit_line(setting: str, value: Any) -> str:
@@ -38,6 +39,8 @@ def _unit_overrides(setting: str, value: Any) -> dict[str, dict[str, list[str]]]
     return found
 
 
+_on_every_target = partial(Setting, scope=Scope.SLURM_JOB, targets=TARGETS)
+
 SETTINGS = (
     Setting(
         "ray_user",
@@ -52,53 +55,23 @@ SETTINGS = (
         "The node's pool in `status` and in its label `rayfleet/pool`: by default `head` or `workers`.",
         placed=True,
     ),
-    Setting(
-        "ray_num_cpus", Count(), "CPUs to offer. By default Ray detects them.", scope=Scope.SLURM_JOB, targets=TARGETS
-    ),
-    Setting(
-        "ray_num_gpus", Count(), "GPUs to offer. By default Ray detects them.", scope=Scope.SLURM_JOB, targets=TARGETS
-    ),
-    Setting(
-        "ray_memory", Size(2**20), "Memory to offer, in bytes or as `4GiB`.", scope=Scope.SLURM_JOB, targets=TARGETS
-    ),
-    Setting(
-        "ray_object_store_memory",
-        Size(75 * 2**20),
-        "The object store, in bytes or as `4GiB`.",
-        scope=Scope.SLURM_JOB,
-        targets=TARGETS,
-    ),
-    Setting(
-        "ray_resources",
-        Rule(checks.resources, "dict"),
-        "Custom resources, each a whole number.",
-        {},
-        scope=Scope.SLURM_JOB,
-        targets=TARGETS,
-    ),
-    Setting(
-        "ray_labels",
-        Rule(checks.labels, "dict"),
-        "Labels for Ray's label selectors.",
-        {},
-        scope=Scope.SLURM_JOB,
-        targets=TARGETS,
-    ),
-    Setting(
+    _on_every_target("ray_num_cpus", Count(), "CPUs to offer. By default Ray detects them."),
+    _on_every_target("ray_num_gpus", Count(), "GPUs to offer. By default Ray detects them."),
+    _on_every_target("ray_memory", Size(2**20), "Memory to offer, in bytes or as `4GiB`."),
+    _on_every_target("ray_object_store_memory", Size(75 * 2**20), "The object store, in bytes or as `4GiB`."),
+    _on_every_target("ray_resources", Rule(checks.resources, "dict"), "Custom resources, each a whole number.", {}),
+    _on_every_target("ray_labels", Rule(checks.labels, "dict"), "Labels for Ray's label selectors.", {}),
+    _on_every_target(
         "ray_start_params",
         Rule(checks.start_params, "dict"),
         "More flags for `ray start`. `true` gives a bare flag.",
         {},
-        scope=Scope.SLURM_JOB,
-        targets=TARGETS,
     ),
-    Setting(
+    _on_every_target(
         "ray_pre_start_commands",
         Texts(),
         "Bash commands that Ray's user runs before every start of Ray, also after a crash or a reboot.",
         [],
-        scope=Scope.SLURM_JOB,
-        targets=TARGETS,
     ),
     Setting(
         "ray_network",
@@ -108,27 +81,9 @@ SETTINGS = (
         scope=Scope.SLURM_JOB,
         targets=(*ON_MACHINES, "slurm"),
     ),
-    Setting(
-        "ray_port",
-        checks.PORT,
-        f"The head's GCS port, and the first of each node's ten fixed ports. {unless_taken(6379)}",
-        placed=True,
-        instead=FREE_PORTS,
-    ),
-    Setting(
-        "ray_worker_ports",
-        Rule(checks.port_range),
-        f"Ports for worker processes and drivers, one each. {unless_taken('17000-18999')}",
-        placed=True,
-        instead=FREE_PORTS,
-    ),
-    Setting(
-        "ray_client_port",
-        checks.PORT,
-        f"The head's port for Ray Client. {unless_taken(10001)}",
-        placed=True,
-        instead=FREE_PORTS,
-    ),
+    port_setting("ray_port", "The head's GCS port, and the first of each node's ten fixed ports."),
+    port_setting("ray_worker_ports", "Ports for worker processes and drivers, one each.", Rule(checks.port_range)),
+    port_setting("ray_client_port", "The head's port for Ray Client."),
     Setting(
         "ray_dashboard_host",
         checks.HOST,
@@ -136,13 +91,7 @@ SETTINGS = (
         "127.0.0.1",
         instead={"slurm": "The dashboard is private, and connect brings it to you"},
     ),
-    Setting(
-        "ray_dashboard_port",
-        checks.PORT,
-        f"The port of the dashboard and the Jobs API. {unless_taken(8265)}",
-        placed=True,
-        instead=FREE_PORTS,
-    ),
+    port_setting("ray_dashboard_port", "The port of the dashboard and the Jobs API."),
     Setting("ray_firewall", Flag(), "Close Ray's ports to all but the cluster's members.", False),
     Setting(
         "ray_allowed_cidrs",

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 from typing import Any
 
-from ....module_utils._core.schema import Count, Rule, Size, Verbatim
+from ....module_utils._core import ports
+from ....module_utils._core.schema import Count, Kind, Rule, Size, Verbatim
 from ....module_utils._core.settings import NodeSettings, by_name
 from ....module_utils._core.values import InputError, refuse
+from .. import checks
 from ..definition import COMMANDS, ON_MACHINES, Group, Scope, Setting
 
 # Ray's own default for the store. The rest is left to Ray's processes.
 _STORE_SHARE, _TASK_SHARE = 0.3, 0.9
-FREE_PORTS = {"slurm": "Each job chooses free ports"}
 
 
-def unless_taken(default: object) -> str:
-    return f"By default {default} for the first cluster on a host, and from a free block for the next."
+def port_setting(name: str, description: str, kind: Kind = checks.PORT) -> Setting:
+    """Ports that the probe chooses on a shared host, unless the user has set them."""
+    usual = by_name(ports.block(0))[name.removeprefix("ray_")]
+    shown = "-".join(map(str, usual)) if isinstance(usual, list) else usual
+    description += f" By default {shown} for the first cluster on a host, and from a free block for the next."
+    instead = {"slurm": "Each job chooses free ports"}
+    return Setting(name, kind, description, placed=True, instead=instead, record="NodeSettings")
 
 
 def _cpus(setting: str, value: Any) -> float:

@@ -2,43 +2,33 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from ....module_utils._core.schema import Choice, FilePath, Flag, Rule, Size, Verbatim
 from .. import checks
 from ..definition import Group, Scope, Setting
 
+# On Slurm and Kubernetes, `up` can run a job too.
+_job_setting = partial(Setting, commands=("submit",), with_scheduler=("up",))
+
 SETTINGS = (
-    Setting(
+    _job_setting(
         "ray_entrypoint",
         Rule(checks.entrypoint),
         "The job's command line.",
         scope=Scope.SECRET | Scope.WHOLE_CLUSTER | Scope.SLURM_JOB,
-        commands=("submit",),
-        with_scheduler=("up",),
     ),
-    Setting(
-        "ray_working_dir",
-        FilePath(),
-        "A folder on the controller, sent along as the job's working directory.",
-        commands=("submit",),
-        with_scheduler=("up",),
+    _job_setting(
+        "ray_working_dir", FilePath(), "A folder on the controller, sent along as the job's working directory."
     ),
-    Setting(
+    _job_setting(
         "ray_runtime_env",
         Rule(checks.runtime_env, "dict"),
         "The job's runtime environment, as Ray defines it.",
         {},
         scope=Scope.SECRET | Scope.WHOLE_CLUSTER | Scope.SLURM_JOB,
-        commands=("submit",),
-        with_scheduler=("up",),
     ),
-    Setting(
-        "ray_detach",
-        Flag(),
-        "Return as soon as the job is submitted.",
-        False,
-        commands=("submit",),
-        with_scheduler=("up",),
-    ),
+    _job_setting("ray_detach", Flag(), "Return as soon as the job is submitted.", False),
     Setting(
         "ray_job_action",
         Choice(("run", "list", "follow", "stop", "clear")),

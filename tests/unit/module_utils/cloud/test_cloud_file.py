@@ -5,9 +5,9 @@ import random
 import re
 
 import pytest
+import spec_keys
 from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.spec import AzureCluster
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.spec import Placement
-from ansible_collections.rayfleet.cluster.plugins.module_utils._core import schema
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from cloud_driver import PUBLIC_KEY, ROOT
 
@@ -130,5 +130,5 @@ def test_any_value_anywhere_gives_a_cluster_or_a_clear_error():
 
 def test_the_manual_lists_every_key():
     page = (ROOT / "docs/azure.md").read_text() + (ROOT / "docs/clouds.md").read_text()
-    short = {re.sub(r"^(head|pools\.NAME)\.(\w+\.)?", "", key) for key in schema.keys(AzureCluster)}
+    short = {re.sub(r"^(head|pools\.NAME)\.(\w+\.)?", "", key) for key in spec_keys.keys(AzureCluster)}
     assert {key for key in short if f"`{key}`" not in page} == set()

@@ -37,7 +37,8 @@ class Node:
         """What has changed, in words."""
         file_mounts._hash.cache_clear()
         settings, changes = self.settings, Changes(check)
-        wanted = user_code.wanted(settings, place.resolve(settings, settings["git_repos"], self.logins, [], changes))
+        pins = place.pin_commits(settings, settings["git_repos"], self.logins, [], changes)["pins"]
+        wanted = user_code.wanted(settings, pins)
         sources = file_mounts.sources(settings)
         archives = {
             m["id"]: file_mounts.pack(sources[m["dest"]], self.folder / f"{m['id']}.zip") for m in wanted["mounts"]

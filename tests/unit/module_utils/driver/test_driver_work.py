@@ -9,7 +9,6 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.action import ray_driver as action
 from ansible_collections.rayfleet.cluster.plugins.module_utils._driver import ensure, facts, install, packages
-from ansible_collections.rayfleet.cluster.plugins.module_utils._driver.from_controller import ensure_driver
 from ansible_collections.rayfleet.cluster.plugins.module_utils._launcher import gpus, prepare
 from ansible_collections.rayfleet.cluster.plugins.module_utils._node import unit as node_unit
 from ansible_collections.rayfleet.cluster.plugins.module_utils._ray import command
@@ -173,7 +172,7 @@ def test_the_controller_is_not_rebooted_when_it_is_reached_by_address(host):
     here = SimpleNamespace(vars={}, is_local=False, changes=Changes(), call=lambda function, *given: function(*given))
     with pytest.raises(HostError, match="runs Ansible itself"):
         action.ActionModule.work(here, {"settings": settings()})
-    assert ensure_driver(settings(driver_reboot=True), "another machine", False, False, Changes())["reboot"]
+    assert ensure.ensure(settings(driver_reboot=True), Changes(), controller="another machine")["reboot"]
 
 
 def test_a_container_needs_only_the_gpus_that_it_was_given(host):
@@ -304,7 +303,7 @@ def test_a_reboot_needs_leave(host, monkeypatch):
     with pytest.raises(HostError, match="ray_driver_reboot is false"):
         bring_up(driver_reboot=False)
     with pytest.raises(HostError, match="runs Ansible itself"):
-        ensure.ensure(settings(), Changes(), is_controller=True)
+        ensure.ensure(settings(), Changes(), is_local=True)
     monkeypatch.setattr(Layout, "launcher_state", lambda _: {"state": "running"})
     with pytest.raises(HostError, match="would end the tasks"):
         bring_up()
@@ -312,8 +311,8 @@ def test_a_reboot_needs_leave(host, monkeypatch):
 
 
 def through_the_action(variables, **given):
-    def call(function, own, _controller, *rest):
-        return function(own, "another machine", *rest)
+    def call(function, *arguments):
+        return function(*arguments[:-1], controller="another machine")
 
     task = SimpleNamespace(vars=variables, is_local=False, changes=Changes(), call=call)
     return action.ActionModule.work(task, {"settings": settings(**given)})

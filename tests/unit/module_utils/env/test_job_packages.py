@@ -27,7 +27,7 @@ def test_a_wheel_folder_is_the_only_source_of_both(layout, tmp_path):
     wheels.mkdir()
     unsafe_ray.old_wheel(wheels)
     files = job_packages.texts(layout, {"wheel_dir": str(wheels)}, None)
-    job_packages.write_settings(layout.config, files, None, Changes())
+    Changes().write_private(layout.config, files)
     env = {"HOME": str(tmp_path), "PIP_CONFIG_FILE": layout.config / "pip.conf", "XDG_CONFIG_DIRS": layout.config}
     uv = [Path(sys.executable).with_name("uv"), "pip", "install", "--offline", "--python", sys.executable]
     for name, command in (("pip", [sys.executable, "-m", "pip", "install"]), ("uv", uv)):

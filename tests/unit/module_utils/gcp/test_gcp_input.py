@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 
 import pytest
+import spec_keys
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import CloudError
-from ansible_collections.rayfleet.cluster.plugins.module_utils._core import schema
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp import api
 from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp.spec import GcpCluster
@@ -66,7 +66,7 @@ def test_pools_inherit_from_the_cluster_and_the_result_reads_back_the_same():
 
 def test_the_pages_name_every_key():
     page = (ROOT / "docs/gcp.md").read_text() + (ROOT / "docs/clouds.md").read_text()
-    short = {re.sub(r"^(head|pools\.NAME)\.(\w+\.)?", "", key) for key in schema.keys(GcpCluster)}
+    short = {re.sub(r"^(head|pools\.NAME)\.(\w+\.)?", "", key) for key in spec_keys.keys(GcpCluster)}
     assert {key for key in short if f"`{key}`" not in page} == set()
 
 

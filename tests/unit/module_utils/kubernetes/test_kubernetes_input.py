@@ -5,9 +5,9 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+import spec_keys
 import yaml
 from ansible_collections.rayfleet.cluster.plugins.module_utils._aks.spec import Nodes
-from ansible_collections.rayfleet.cluster.plugins.module_utils._core import schema
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes.api import Api
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes.spec import KubernetesCluster
@@ -114,8 +114,8 @@ def test_the_role_takes_every_variable_that_it_reads_as_a_parameter():
 
 
 def test_the_manual_has_every_key():
-    page, of_aks = (ROOT / "docs/kubernetes.md").read_text(), set(schema.keys(Nodes))
-    words = {key.rpartition(".")[2] for key in schema.keys(KubernetesCluster) if not key.startswith("aks.")} - of_aks
+    page, of_aks = (ROOT / "docs/kubernetes.md").read_text(), set(spec_keys.keys(Nodes))
+    words = {key.rpartition(".")[2] for key in spec_keys.keys(KubernetesCluster) if not key.startswith("aks.")} - of_aks
     words |= {setting.name for setting in usage.read_by("up", "kubernetes")}
     words -= {"ray_other_variables", "ray_allow_replace"}
     assert [word for word in sorted(words) if f"{word}`" not in page] == []

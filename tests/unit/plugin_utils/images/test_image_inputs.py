@@ -12,7 +12,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._image import ide
 from ansible_collections.rayfleet.cluster.plugins.module_utils._image.image import withdraw_mounts
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.layout import Layout
-from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError, this_machine
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._images import image_secrets, recipe, user_roles
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import resolve
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._transfer import file_mounts
@@ -192,4 +192,4 @@ def test_nothing_on_a_mounted_share_or_around_one_is_offered_for_deletion(tmp_pa
 
 def test_the_controller_is_refused_also_when_it_is_reached_over_ssh():
     with pytest.raises(HostError, match="the machine that Ansible runs on"):
-        identity.require_a_builder(identity.of_this_machine())
+        identity.require_a_builder(this_machine())

@@ -130,7 +130,7 @@ def test_a_file_written_from_python_reads_the_same():
 def test_the_version_follows_the_image_and_one_too_old_for_tokens_is_named():
     image = {"container": {"image": "rayproject/ray:2.55.1-py312"}}
     assert component(head=image).content["vars"]["ray_version"] == "2.55.1"
-    assert "`up` will refuse this until it is mended: ray_version is '2.5.0'" in component(rayVersion="2.5.0").warnings
+    assert "`up` will refuse this until it is fixed: ray_version is '2.5.0'" in component(rayVersion="2.5.0").warnings
 
 
 def test_other_braces_stay_text_and_secrets_stay_out_of_the_account_and_the_diff():
