@@ -106,7 +106,7 @@ logs.prune("tmp", 0, set)
 def test_sync_deletes_nothing_in_a_mount(tmp_path, with_mounts, way, source, folder):
     make(tmp_path, "source/shared/", f"{folder}/old/data [1]/", f"{folder}/shared/", f"{folder}/one", f"{folder}/junk")
     with_mounts(f"""
-from ansible_collections.rayfleet.cluster.plugins.module_utils._diagnostics import access
+from ansible_collections.rayfleet.cluster.plugins.module_utils._diagnostics import sync
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._access import transport
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import registry, resolve
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._transfer import rsync
@@ -115,7 +115,7 @@ bind("theirs", "{folder}/shared")
 bind("theirs/one.csv", "{folder}/one")
 settings = resolve.parse(dict(ray_{way}="{source}", ray_sync_dest="dest", ray_sync_delete=True))
 home = str(Path.cwd())
-transfer = rsync.Transfer.of(settings, home, "node", access.mounts_in_dest(settings, home))
+transfer = rsync.Transfer.of(settings, home, "node", sync._paths(settings, home, "")["mounts"])
 transfer.run(transport.Local().remote_shell(), [], False)
 """)
     assert names_in(tmp_path / folder) == ["old", "old/data [1]", "one", "shared"]
