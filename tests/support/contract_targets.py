@@ -123,6 +123,10 @@ class Kubernetes(Target):
     lab = "--kubernetes"
     erases = True
 
+    def become_a_stranger(self, monkeypatch):
+        """A cluster that was made without ray_owner belongs to its maker's login, whatever ray_owner says later."""
+        monkeypatch.setenv("LOGNAME", "stranger")
+
     def as_root_in(self, folder, command):
         """The stand-in for the kubelet keeps each pod's volumes in a folder of the lab."""
         (real,) = LAB_DIR.glob(f"pods*/*/volumes/**/{Path(folder).name}")
