@@ -19,11 +19,13 @@ extends_documentation_fragment:
 """
 
 EXAMPLES = """
-- name: Run, follow, list or stop jobs of a Ray cluster on Kubernetes
+- name: Run a job, and wait for its end
   rayfleet.cluster.kuberay_job:
     cluster:
       name: research
       pools: {cpu: {count: 4}}
+  vars:
+    ray_entrypoint: python --version
 """
 
 RETURN = """
