@@ -34,7 +34,7 @@ options:
     type: raw
     default: false
   take_over:
-    description: For V(plan) and V(destroy), accept a cluster that somebody else made and that lacks your SSH key.
+    description: For V(plan), V(inspect) and V(destroy), accept somebody else's cluster that lacks your SSH key.
     type: raw
     default: false
   min_workers:

@@ -80,8 +80,10 @@ def make(task: Task, blueprint: bodies.Blueprint, nic_id: str) -> None:
         }
         task.arm.put(NIC, own_nic, wire.pruned(body))
     try:
-        task.create(VM, bodies.vm(blueprint, task.name, nic_id))
+        task.arm.put(VM, task.name, bodies.vm(blueprint, task.name, nic_id))
     except CloudError:
+        # Azure keeps a VM whose creation failed, and bills for its parts.
+        task.arm.delete(VM, task.name)
         if own_nic:
             task.arm.delete(NIC, own_nic)
         raise

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -138,19 +138,16 @@ class Pools:
 
     def apply(self, steps: Sequence[Step]) -> None:
         """All at once, but what is replaced goes first, since its quota may be needed."""
-        calls.each(self.client.delete, [step.desired.name for step in steps if step.replaces])
-        self._all(self._apply, [step for step in steps if step.changes])
 
-    @staticmethod
-    def _all(work: Callable[[Step], None], steps: Sequence[Step]) -> None:
         def attempt(step: Step) -> str:
             try:
-                work(step)
+                self._apply(step)
             except CloudError as error:
                 return str(error)
             return ""
 
-        if failures := list(filter(None, calls.each(attempt, steps))):
+        calls.each(self.client.delete, [step.desired.name for step in steps if step.replaces])
+        if failures := list(filter(None, calls.each(attempt, [step for step in steps if step.changes]))):
             raise CloudError("\n".join(failures))
 
     def _apply(self, step: Step) -> None:

@@ -18,7 +18,7 @@ DEVICE_PLUGIN = "nvcr.io/nvidia/k8s-device-plugin:v0.19.2"
 class Aks(Spec):
     resource_group: str = setting(azure.GROUP, "The resource group of the AKS cluster.", required=True)
     cluster: str = setting(CLUSTER, "The name of the AKS cluster, which must exist.", required=True)
-    subscription: str | None = setting(Text(r"[0-9a-fA-F-]{36}", "Give the subscription's id"), "The subscription.")
+    subscription: str | None = setting(azure.SUBSCRIPTION, "The subscription.")
     auth: str = setting(Choice(azure.AUTH), "Where Azure credentials come from.", "auto")
     tags: dict[str, str] = setting(azure.TAGS, "Tags for the node pools that we make.", {})
     device_plugin: bool = setting(Flag(), "Run NVIDIA's device plugin on the GPU node pools that we make.", True)
@@ -36,9 +36,7 @@ class Nodes(Spec):
     size: tuple[str, ...] | None = setting(
         ListOf(azure.SIZE, may_be_empty=False), "AKS: the VM size of its node pool, or sizes to try in order."
     )
-    zones: tuple[str, ...] | None = setting(
-        ListOf(Text(r"[1-9]", "Use a zone's number: 1, 2 or 3")), "AKS: the zones to spread its nodes over."
-    )
+    zones: tuple[str, ...] | None = setting(ListOf(azure.ZONE), "AKS: the zones to spread its nodes over.")
     disk_gb: int | None = setting(Count(30, 2048), "AKS: the size of a node's OS disk in GiB.")
     max_price: float | None = setting(Number(), "AKS: the most to pay for a Spot node, in US dollars an hour.")
     node_pool: str | None = setting(NODE_POOL, "AKS: run on this existing node pool, which is never changed.")
@@ -60,7 +58,4 @@ class Nodes(Spec):
         super().check(path)
         if self.node_pool and (key := self.node_keys[0]) != "node_pool":
             raise InputError(f"{child(path, key)} does not go with node_pool, which is used as it is. Remove one.")
-        cap = self.max_price
-        if cap is not None and cap != -1 and not (cap > 0 and round(cap, 5) == cap):
-            fix = "Use a price above 0 with up to five decimals, or -1 to pay up to the on-demand price"
-            raise refuse(child(path, "max_price"), cap, fix)
+        azure.check_max_price(path, self.max_price)

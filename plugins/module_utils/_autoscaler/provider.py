@@ -1,7 +1,7 @@
 """Ray's own autoscaler, run by the environment's Python, with a node provider that asks the reconciler.
 
 Questions go to standard output and answers come from standard input, one line of JSON each, so no cloud's library
-is ever in this process. Any failure ends it, and the reconciler starts another.
+is ever in this process. Any failure ends it, and the autoscaler's service starts another.
 """
 
 from __future__ import annotations

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from .._cloud import calls, sdk
 from .._cloud.data import Json
-from .._cloud.model import CloudError
+from .._cloud.model import CloudError, suppress_status
 from . import login
 from .errors import AzureError
 
@@ -265,24 +265,20 @@ class Arm:
             raise AzureError(doing, body.get("error") or {"code": status})
         return status == "succeeded"
 
-    def wait(self, handle: str, doing: str) -> None:
-        calls.until(partial(self.done, handle, doing), f"Azure to {doing}")
+    def wait(self, handle: str, doing: str, patience: float = 0) -> None:
+        calls.until(partial(self.done, handle, doing), f"Azure to {doing}", patience)
 
     def put(self, kind: Kind, name: str, body: Json) -> None:
-        doing = f"write the {kind.noun} {name}"
         method = "create_or_update" if kind is AUTOSCALE else "begin_create_or_update"
-        return self.wait(self.act("write", kind, method, name, body), doing)
+        self.wait(self.act("write", kind, method, name, body), f"write the {kind.noun} {name}")
 
     def patch(self, kind: Kind, name: str, body: Json) -> None:
         self.wait(self.act("update", kind, "begin_update", name, body), f"update the {kind.noun} {name}")
 
     def begin_delete(self, kind: Kind, name: str) -> str:
-        try:
+        with suppress_status(404):
             return self.act("delete", kind, "delete" if kind is AUTOSCALE else "begin_delete", name)
-        except AzureError as error:
-            if error.status == 404:
-                return ""
-            raise
+        return ""
 
     def delete(self, kind: Kind, name: str) -> None:
         self.wait(self.begin_delete(kind, name), f"delete the {kind.noun} {name}")

@@ -11,7 +11,7 @@ from typing import Any
 
 from .._cloud.data import Json, dig
 from .._cloud.images import is_made_from
-from .._cloud.model import DELETING, FAILED, PENDING, RUNNING, STOPPED, Change, differences
+from .._cloud.model import DELETING, FAILED, PENDING, RUNNING, STOPPED, Change
 from .._cloud.spec import Placement
 from .._core.values import InputError
 from .spec import IMAGES, METRICS, AzureMachine, Rule
@@ -25,7 +25,7 @@ class Blueprint:
     location: str
     machine: AzureMachine
     placement: Placement
-    # `reference` and `plan`, as images.resolve gives them.
+    # `reference` and `plan`, as catalogue.image gives them.
     image: Mapping[str, Any]
     user: str
     public_keys: Sequence[str]
@@ -228,9 +228,7 @@ def drift(subject: str, resource: Json, machine: AzureMachine, user: str, keys: 
     present = {dig(key.split(), 1) for key in keys_of(resource)}
     if absent := [key for key in keys if key.split()[1] not in present]:
         pairs["ssh.public_keys"] = (f"{len(present)} keys", f"{len(present) + len(absent)} keys")
-    return differences(
-        subject, {key: old for key, (old, _) in pairs.items()}, {key: new for key, (_, new) in pairs.items()}
-    )
+    return [Change(subject, key, old, new) for key, (old, new) in pairs.items() if old != new]
 
 
 def state_of(resource: Json) -> tuple[str, str]:

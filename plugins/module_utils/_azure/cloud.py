@@ -199,7 +199,7 @@ class AzureCloud(AzurePools):
         changes = {change.setting for change in resize.outdated(self.cluster.head, head)}
         return head.state == FAILED or bool(changes - {"size"})
 
-    def renew_head(self, head: Vm) -> None:
+    def renew(self, head: Vm) -> None:
         machine = self.cluster.head
         if self.rebuilds(head):
             self.arm.delete(VM, head.name)

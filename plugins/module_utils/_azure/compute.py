@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from .._cloud.data import dig
-from .._cloud.model import DELETING, Change
+from .._cloud.model import DELETING, Change, differences
 from . import bodies
 from .arm import SET, VM, Arm, Json
 from .errors import AzureError
@@ -65,7 +65,4 @@ def vm_update(subject: str, vm: Json, tags: Mapping[str, str], identity: str | N
 
 
 def tag_changes(subject: str, resource: Json, tags: Mapping[str, str]) -> list[Change]:
-    have = resource.get("tags") or {}
-    return [
-        Change(subject, f"tags.{key}", have.get(key), value) for key, value in tags.items() if have.get(key) != value
-    ]
+    return differences(subject, resource.get("tags") or {}, tags, "tags.")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from .._cloud.model import NO_QUOTA, REJECTED, SOLD_OUT, CloudError, Refusal
+from .._cloud.model import NO_QUOTA, REJECTED, SOLD_OUT, CloudError, Refusal, suppress_status
 
 T = TypeVar("T")
 
@@ -50,9 +50,6 @@ class AzureError(CloudError):
 
 
 def unless_denied(call: Callable[[], T]) -> T | None:
-    try:
+    with suppress_status(403):
         return call()
-    except AzureError as error:
-        if error.status != 403:
-            raise
-        return None
+    return None

@@ -9,12 +9,12 @@ from typing import Any
 
 from .._cloud import calls, images
 from .._cloud.data import dig
+from .._cloud.model import suppress_status
 from .._cloud.spec import HEAD
 from .._core.values import InputError, refuse
 from .._core.versions import numbers
 from . import wire
 from .arm import VM, Arm, Json
-from .errors import AzureError
 from .spec import GROUP, AzureCluster, AzureMachine
 
 DEFAULT_GROUP = "rayfleet-images"
@@ -59,9 +59,9 @@ class Gallery:
         call = getattr(getattr(self._arm.client("compute"), operations), method)
         return self._arm.read(f"the gallery {self._group}/{self._name}", call, self._group, self._name, *names)
 
-    def _write(self, doing: str, operations: str, method: str, *arguments: Any) -> None:
+    def _write(self, doing: str, operations: str, method: str, *arguments: Any, patience: float = 0) -> None:
         call = getattr(getattr(self._arm.client("compute"), operations), method)
-        self._arm.wait(self._arm.send(doing, call, self._group, self._name, *arguments), doing)
+        self._arm.wait(self._arm.send(doing, call, self._group, self._name, *arguments), doing, patience)
 
     def _versions(self, name: str) -> list[Json]:
         found = self._read("gallery_image_versions", "list_by_gallery_image", name) or []
@@ -132,11 +132,11 @@ class Gallery:
             "storageProfile": {"source": {"virtualMachineId": arm.id(VM, vm)}},
             "publishingProfile": {"targetRegions": [region]},
         }
-        body = {**self._common, "properties": facts}
-        call, doing = self._arm.client("compute").gallery_image_versions.begin_create_or_update, f"capture {name}"
-        handle = self._arm.send(doing, call, self._group, self._name, name, version, body)
-        calls.until(partial(self._arm.done, handle, doing), f"Azure to {doing}", _CAPTURE_SECONDS)
-        return str(self._read("gallery_image_versions", "get", name, version)["id"])
+        body, versions = {**self._common, "properties": facts}, "gallery_image_versions"
+        self._write(
+            f"capture {name}", versions, "begin_create_or_update", name, version, body, patience=_CAPTURE_SECONDS
+        )
+        return str(self._read(versions, "get", name, version)["id"])
 
     def clean_up(self, names: Collection[str]) -> None:
         for name in names:
@@ -156,9 +156,6 @@ class Gallery:
 
     def _drop(self, operations: str, contents: Callable[[], Any], *names: str) -> None:
         if images.is_ours(dig(self._read(operations, "get", *names), "tags")) and not contents():
-            try:
+            # Another bake may have put something there meanwhile.
+            with suppress_status(409):
                 self._write(f"clean up the gallery {self._name}", operations, "begin_delete", *names)
-            except AzureError as error:
-                # Another bake has put something there meanwhile.
-                if error.status != 409:
-                    raise

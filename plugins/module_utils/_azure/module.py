@@ -9,7 +9,7 @@ from typing import Any
 
 from .._cloud import module as shared
 from .._cloud import resize, tags
-from .._cloud.model import RUNNING, Change, CloudError, Vm
+from .._cloud.model import RUNNING, Change, Vm
 from .._cloud.spec import PUBLIC_KEY, Ssh
 from .._core.schema import ListOf, Text
 from . import bodies, catalogue, spec
@@ -90,14 +90,6 @@ class Task(shared.BaseTask):
         image = catalogue.image(self.arm, self.location, "image", params["image"]) if anew else {}
         placement, custom_data = machine.placements[0], params["custom_data"]
         return bodies.Blueprint(self.location, machine, placement, image, user, keys, self.tags, custom_data), anew
-
-    def create(self, kind: Kind, body: Json) -> None:
-        """Azure keeps a resource whose creation failed, and bills for its parts."""
-        try:
-            self.arm.put(kind, self.name, body)
-        except CloudError:
-            self.arm.delete(kind, self.name)
-            raise
 
 
 def run_module(

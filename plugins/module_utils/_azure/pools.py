@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from .._cloud import calls, resize, rights, tags
 from .._cloud.data import dig
-from .._cloud.model import DELETING, REJECTED, STOPPED, Change, Polling, Refusal, Vm
+from .._cloud.model import DELETING, REJECTED, STOPPED, Change, Polling, Refusal, Vm, suppress_status
 from .._cloud.spec import HEAD, Placement, path_of
 from . import bodies, catalogue, compute, shapes
 from .arm import IP, NIC, SET, VM, Arm, Json
@@ -190,16 +190,12 @@ class AzurePools:
             return found["id"], 0
         members = compute.present(compute.set_members(self.arm, found))
         if stopped := [vm["name"] for vm in members if bodies.state_of(vm)[0] == STOPPED][:count]:
-            return self.arm.act("start VMs of", SET, "begin_start", found["name"], {"instanceIds": stopped}), len(
-                stopped
-            )
-        try:
+            handle = self.arm.act("start VMs of", SET, "begin_start", found["name"], {"instanceIds": stopped})
+            return handle, len(stopped)
+        with suppress_status(412):
             # Counted from the VMs, because evictions and failures leave `capacity` saying something else.
             return compute.begin_resize(self.arm, found, len(members) + count), count
-        except AzureError as error:
-            if error.status != 412:
-                raise
-            return found["id"], 0
+        return found["id"], 0
 
     def delete(self, vms: Sequence[Vm]) -> list[str]:
         def remove(parent: str) -> str:

@@ -34,6 +34,7 @@ _ACCOUNTS = (
 
 _ID = r"/subscriptions/[^/\s]+/resourceGroups/[^/\s]+/providers/"
 SIZE = Text(r"(?i)(standard|basic)_[\w-]+", "Use an Azure size, such as Standard_D2s_v3")
+ZONE = Text(r"[1-9]", "Use a zone's number: 1, 2 or 3")
 SUBSCRIPTION = Text(r"[0-9a-fA-F-]{36}", "Give the subscription's id")
 LOCATION = Text(r"[a-z][a-z0-9]+", "Use a region's short name, such as westus2")
 GROUP = Text(r"[\w().-]{0,89}[\w()-]", "Use up to 90 letters, digits and _ - . ( ), with no full stop at the end")
@@ -84,7 +85,7 @@ class AzureMachine(Machine):
     size: tuple[str, ...] = setting(
         ListOf(SIZE, may_be_empty=False), "The VM size, or sizes to try in order.", "Standard_D2s_v3"
     )
-    zones: tuple[str, ...] = setting(ListOf(Text(r"[1-9]", "Use a zone's number: 1, 2 or 3")), "Zones to try.", [])
+    zones: tuple[str, ...] = setting(ListOf(ZONE), "Zones to try.", [])
     image: str | None = setting(IMAGE, "The image, if not the cluster's.")
     identity: str | None = setting(IDENTITY, "A user-assigned identity, if not the cluster's.")
     tags: dict[str, str] = setting(TAGS, "Tags besides the cluster's.", {})
@@ -101,9 +102,7 @@ class AzureMachine(Machine):
 
     def check(self, path: str) -> None:
         super().check(path)
-        if self.max_price != -1 and not (self.max_price > 0 and round(self.max_price, 5) == self.max_price):
-            fix = "Use a price above 0 with up to five decimals, or -1 to pay up to the on-demand price"
-            raise refuse(child(path, "max_price"), self.max_price, fix)
+        check_max_price(path, self.max_price)
 
 
 @dataclass(frozen=True)
@@ -164,6 +163,12 @@ class AzureCluster(Cluster):
             if (count := len(self.machine(pool).tags)) > MAX_TAGS:
                 raise InputError(f"tags gives {pool} {count} tags. Use up to {MAX_TAGS}: Azure allows 50 with ours.")
         self.network.check_room(self, reserved=5)
+
+
+def check_max_price(path: str, price: float | None) -> None:
+    if price is not None and price != -1 and not (price > 0 and round(price, 5) == price):
+        fix = "Use a price above 0 with up to five decimals, or -1 to pay up to the on-demand price"
+        raise refuse(child(path, "max_price"), price, fix)
 
 
 def check_user(path: str, user: str) -> None:

@@ -7,9 +7,8 @@ from collections.abc import Callable, Collection, Sequence
 from .._cloud import calls, tags
 from .._cloud.builders import is_builder
 from .._cloud.data import dig, some
-from .._cloud.model import CloudError
+from .._cloud.model import CloudError, suppress_status
 from .arm import AUTOSCALE, DISK, IP, NAT, NIC, NSG, SET, VM, VNET, Arm, Json, Kind
-from .errors import AzureError
 from .pools import SCALER
 
 _TIERS = ((SET, VM), (NIC, DISK), (VNET,), (NAT, NSG), (IP,))
@@ -87,12 +86,9 @@ def destroy(arm: Arm, owner: str, check: bool) -> tuple[list[str], list[str]]:
     if kept:
         return deleted, [f"The resource group {arm.group} stays, because it holds what we did not make: {some(kept)}."]
     if not check:
-        try:
+        # Another `down` may have been quicker.
+        with suppress_status(404):
             arm.delete_group()
-        except AzureError as error:
-            # Another `down` was quicker.
-            if error.status != 404:
-                raise
         if arm.get_group() is not None:
             raise CloudError(f"The resource group {arm.group} is still there after its deletion. Run this again.")
     return [*deleted, f"resource group {arm.group}"], []

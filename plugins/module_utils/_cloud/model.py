@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -17,6 +18,18 @@ class CloudError(Exception):
 
     # The caller lacks a right.
     denied = False
+    # The HTTP status, if the cloud's API gave the error.
+    status = 0
+
+
+@contextmanager
+def suppress_status(*statuses: int) -> Iterator[None]:
+    """As contextlib.suppress, for the API's errors that have one of these HTTP statuses."""
+    try:
+        yield
+    except CloudError as error:
+        if error.status not in statuses:
+            raise
 
 
 class NoRights(CloudError):
@@ -52,8 +65,8 @@ class Change(NamedTuple):
 Step = tuple[list[Change], Callable[[], None]]
 
 
-def differences(subject: str, have: Mapping[str, Any], want: Mapping[str, Any]) -> list[Change]:
-    return [Change(subject, key, have.get(key), value) for key, value in want.items() if have.get(key) != value]
+def differences(subject: str, have: Mapping[str, Any], want: Mapping[str, Any], prefix: str = "") -> list[Change]:
+    return [Change(subject, prefix + key, have.get(key), new) for key, new in want.items() if have.get(key) != new]
 
 
 @dataclass(frozen=True)

@@ -89,10 +89,10 @@ class Cloud(VmSource, Protocol):
     def head_inputs(self) -> HeadInputs:
         """Read only."""
 
-    def rebuilds(self, head: Vm) -> bool:
-        """Whether `renew_head` deletes this head, and its disk with it."""
+    def rebuilds(self, head: Vm, /) -> bool:
+        """Whether `renew` deletes this head, and its disk with it."""
 
-    def renew_head(self, head: Vm) -> None:
+    def renew(self, head: Vm, /) -> None:
         """Bring a stopped or outdated head back as the file wants it, or delete it so that it is made anew."""
 
     def finish(self, full: Collection[str]) -> None:

@@ -69,12 +69,7 @@ def _create(cloud: Cloud, plan: Plan, keys: Keys, describe: Callable[[], Json]) 
             raise
         raise CloudError(f"{error}\n{_roll_back(cloud, plan.progress[HEAD])}") from error
     wrote = any(progress.wrote for progress in plan.progress.values())
-    return {
-        "changed": wrote,
-        "head_address": plan.head_address,
-        "notices": notices,
-        "handover": data,
-    }
+    return {"changed": wrote, "head_address": plan.head_address, "notices": notices, "handover": data}
 
 
 def _roll_back(cloud: Cloud, head: Progress) -> str:
@@ -99,7 +94,7 @@ def _set_boot_inputs(cloud: Cloud, plan: Plan, keys: Keys) -> None:
 def _start_all(cloud: Cloud, plan: Plan) -> None:
     if plan.renew_head:
         for head in cloud.members(HEAD):
-            cloud.renew_head(head)
+            cloud.renew(head)
         plan.renew_head = False
     fills = {pool: Fill(cloud, pool, machine, plan.progress[pool]) for pool, machine in cloud.cluster.machines.items()}
     head_is_up = threading.Event()

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from .._cloud import calls, tags
 from .._cloud.data import Json, dig
-from .._cloud.model import STOPPED, Change, CloudError, Observed, Vm
+from .._cloud.model import STOPPED, Change, CloudError, Observed, Vm, suppress_status
 from .._cloud.rights import NODES, STORAGE, Grant
 from .._cloud.spec import HEAD
 from .._core.values import InputError, refuse
@@ -173,11 +173,8 @@ class Accounts(RequiredRoles):
         def closed(link: str) -> bool:
             if snapshot and link in ours:
                 return policies.to_change(link) in snapshot.lacks
-            try:
+            with suppress_status(404):
                 return bool(policies.caller_lacks(self.api, link, [policies.to_change(link)]))
-            except GcpError as error:
-                if error.status != 404:
-                    raise
             if (bucket := self.access.bucket) and link == BUCKETS + bucket.name:
                 raise refuse("ray_storage_path", self.access.storage_path, "There is no such bucket: make it first")
             return True

@@ -12,7 +12,7 @@ from typing import Any
 
 from .._cloud import calls, sdk
 from .._cloud.data import Json
-from .._cloud.model import CloudError
+from .._cloud.model import CloudError, suppress_status
 from . import request_ids
 from .errors import GcpError
 from .login import Login
@@ -112,12 +112,9 @@ class Api:
         raise GcpError(doing, entries, 502 if response.ok else response.status_code)
 
     def get(self, link: str, **query: Any) -> Json | None:
-        try:
+        with suppress_status(404):
             return self.call(f"read the {named(self.path(link))}", "GET", link, **query)
-        except GcpError as error:
-            if error.status == 404:
-                return None
-            raise
+        return None
 
     def items(self, link: str, where: str = "", fields: str = "") -> list[Json]:
         """All pages of a list, or of an aggregated one. `fields` names those wanted of each item."""
@@ -146,12 +143,9 @@ class Api:
 
     def begin_delete(self, link: str) -> str:
         """Empty if it is gone already."""
-        try:
+        with suppress_status(404):
             return self.begin(f"delete the {named(link)}", "DELETE", link)
-        except GcpError as error:
-            if error.status == 404:
-                return ""
-            raise
+        return ""
 
     def wait(self, operation: str, doing: str) -> None:
         state: Json = {}
@@ -176,11 +170,8 @@ class Api:
             _back_off(2 * attempt)
 
     def delete(self, link: str) -> None:
-        try:
+        with suppress_status(404):
             self.write(f"delete the {named(link)}", "DELETE", link)
-        except GcpError as error:
-            if error.status != 404:
-                raise
 
     def operations(self, paths: Sequence[str]) -> list[Json]:
         """The state of each, in few calls. GCP forgets operations some days after they end; those are left out."""

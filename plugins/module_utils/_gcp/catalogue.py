@@ -92,10 +92,7 @@ class Catalogue:
         found = {}
         for size in machine.size:
             if shape := next(filter(None, (self._shape(size, zone) for zone in machine.zones)), None):
-                built_in = {
-                    gpu["guestAcceleratorType"]: gpu["guestAcceleratorCount"] for gpu in shape.get("accelerators", [])
-                }
-                gpu, count = next(iter({**built_in, **bodies.attached_gpus(machine, size)}.items()), ("", 0))
+                gpu, count = next(iter(_gpus(machine, size, shape).items()), ("", 0))
                 # As Ray reads it from the driver: nvidia-a100-80gb is A100.
                 kind = gpu.removeprefix("nvidia-").removeprefix("tesla-").partition("-")[0].upper()
                 found[size] = handover.shape(shape["guestCpus"], shape["memoryMb"] * 2**20, count, kind)
@@ -124,12 +121,8 @@ class Catalogue:
         limits = {quota["metric"]: quota for quota in self._limits or [] if quota["limit"] >= 0}
         capacity.quota = {name: quota["limit"] - quota["usage"] for name, quota in limits.items()}
         for pool, blueprint, placement in placements:
-            image, shape, disk_gb = (
-                self.image(blueprint),
-                shapes[placement.size, placement.zone],
-                blueprint.machine.disk_gb,
-            )
-            if disk_gb and disk_gb < image["disk_gb"]:
+            image, shape = self.image(blueprint), shapes[placement.size, placement.zone]
+            if (disk_gb := blueprint.machine.disk_gb) and disk_gb < image["disk_gb"]:
                 raise refuse(f"{blueprint.subject}.disk_gb", disk_gb, f"The image needs {image['disk_gb']} or more")
             if not shape:
                 capacity.barred[pool, placement] = self._no_such_size(placement)
@@ -151,6 +144,11 @@ class Catalogue:
         capacity = self.capacity({"": blueprint})
         needs = capacity.needs.get(("", placement), {})
         return int(min((capacity.quota[name] // each for name, each in needs.items()), default=0))
+
+
+def _gpus(machine: GcpMachine, size: str, shape: Json) -> dict[str, int]:
+    built_in = {gpu["guestAcceleratorType"]: gpu["guestAcceleratorCount"] for gpu in shape.get("accelerators", [])}
+    return {**built_in, **bodies.attached_gpus(machine, size)}
 
 
 def _obstacle(blueprint: Blueprint, placement: Placement, shape: Json, offered: list[Json], image: Json) -> str:
@@ -179,13 +177,12 @@ def _needs(blueprint: Blueprint, placement: Placement, shape: Json, image: Json,
         return preemptible if placement.spot and dig(limits, preemptible, "limit") else standard
 
     needs = Counter({"INSTANCES": 1, "IN_USE_ADDRESSES": int(blueprint.public_ip)})
-    gpus = {gpu["guestAcceleratorType"]: gpu["guestAcceleratorCount"] for gpu in shape.get("accelerators", [])}
-    if not gpus:
+    if not shape.get("accelerators"):
         # Sizes with GPUs built in are limited by their GPU quota.
         series = placement.size.partition("-")[0].upper()
         standard = "CPUS" if series in ("CUSTOM", "N1", "E2", "F1", "G1") else f"{series}_CPUS"
         needs.update(dict.fromkeys([pick(standard, "PREEMPTIBLE_CPUS"), "CPUS_ALL_REGIONS"], shape["guestCpus"]))
-    for gpu, count in {**gpus, **bodies.attached_gpus(blueprint.machine, placement.size)}.items():
+    for gpu, count in _gpus(blueprint.machine, placement.size, shape).items():
         name = gpu.replace("tesla-", "").replace("-", "_").upper() + "_GPUS"
         needs.update({pick(name, f"PREEMPTIBLE_{name}"): count, "GPUS_ALL_REGIONS": count})
     for size_gb, kind in bodies.disks(blueprint.machine, placement.size, image):

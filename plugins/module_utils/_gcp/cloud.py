@@ -262,12 +262,6 @@ class GcpCloud(GcpPools):
                     raise
             time.sleep(calls.pause(time.monotonic() - self._prepared))
 
-    def rebuilds(self, head: Vm) -> bool:
-        return self.needs_rebuild(self.cluster.head, head)
-
-    def renew_head(self, head: Vm) -> None:
-        self.renew(head)
-
     def finish(self, full: Collection[str], again: int = 2) -> None:
         record = self._record(full)
         for head in self.listing(HEAD, detailed=True):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from .._cloud import calls, resize, tags
 from .._cloud.data import Json, dig
 from .._cloud.model import DELETING, NO_QUOTA, STOPPED, Polling, Request, Step, Vm
-from .._cloud.spec import Machine, Placement
+from .._cloud.spec import Placement
 from . import bodies, outcome, request_ids, updates
 from .api import Api, last, short
 from .bodies import Blueprint
@@ -167,7 +167,8 @@ class GcpPools:
             for step in updates.steps(self.api, self.blueprints[known.pool], vm)
         ]
 
-    def needs_rebuild(self, machine: Machine, vm: Vm) -> bool:
+    def rebuilds(self, vm: Vm) -> bool:
+        machine = self.blueprints[vm.pool].machine
         changes = {change.setting for change in resize.outdated(machine, vm)}
         placements = (vm.placement, vm.placement._replace(size=machine.size[0]))
         # GCP changes no machine type to or from one with GPUs built in.
@@ -176,11 +177,10 @@ class GcpPools:
     def renew(self, vm: Vm) -> None:
         """Start a single VM, with the size that it should have. If anything else is outdated, delete it."""
         machine, api = self.blueprints[vm.pool].machine, self.api
-        resized = vm.placement._replace(size=machine.size[0])
-        if self.needs_rebuild(machine, vm):
+        if self.rebuilds(vm):
             return api.delete(vm.parent)
         if resize.outdated(machine, vm):
-            size = {"machineType": f"zones/{resized.zone}/machineTypes/{resized.size}"}
+            size = {"machineType": f"zones/{vm.placement.zone}/machineTypes/{machine.size[0]}"}
             api.write(f"stop the VM {vm.name}", "POST", f"{vm.parent}/stop")
             api.write(f"resize the VM {vm.name}", "POST", f"{vm.parent}/setMachineType", size)
         verb = "resume" if dig(api.get(vm.parent, fields="status"), "status") == "SUSPENDED" else "start"

@@ -6,7 +6,7 @@ from functools import partial
 
 from .._cloud import calls, tags
 from .._cloud.data import Json, some
-from .._cloud.model import CloudError
+from .._cloud.model import CloudError, suppress_status
 from . import outcome
 from .api import Api, named, short
 from .errors import GcpError
@@ -38,15 +38,6 @@ class _Teardown:
         found = self.api.items(f"projects/{project or self.api.project}/{link}", where, f"selfLink,{fields}")
         return [item for item in found if is_ours(item, self.api.owner)]
 
-    def _shared_rules(self, project: str) -> list[Json]:
-        try:
-            return self._list("global/firewalls", project)
-        except GcpError as error:
-            # Who may not see the rules there has made none.
-            if error.status not in (403, 404):
-                raise
-            return []
-
     def listing(self) -> dict[str, int]:
         """Our resources' paths, with their tiers. A disk that goes with its VM is left out."""
         pages = dict(zip(_LISTS, calls.each(self._list, _LISTS)))
@@ -54,7 +45,9 @@ class _Teardown:
             short(item["subnetwork"]).split("/")[1] for item in pages["aggregated/addresses"] if "subnetwork" in item
         }
         for project in self.hosts - {self.api.project}:
-            pages["global/firewalls"] += self._shared_rules(project)
+            # A caller who may not see the rules there has made none.
+            with suppress_status(403, 404):
+                pages["global/firewalls"] += self._list("global/firewalls", project)
         vms = {item["selfLink"] for item in pages["aggregated/instances"]}
         return {
             short(item["selfLink"]): _LISTS[link][0]
@@ -93,8 +86,7 @@ class _Teardown:
 
 def await_creates(api: Api) -> None:
     work = _Teardown(api, api.path(""))
-    if creates := work.creates():
-        work.wait_for(creates)
+    work.wait_for(work.creates())
 
 
 def destroy(api: Api, subnet: str, check: bool) -> list[str]:

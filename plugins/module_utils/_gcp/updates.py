@@ -7,23 +7,21 @@ from functools import partial
 
 from .._cloud import calls
 from .._cloud.data import Json, dig
-from .._cloud.model import Change, Step, differences
+from .._cloud.model import Change, Step, differences, suppress_status
 from . import bodies
 from .api import Api, named
 from .bodies import Blueprint
-from .errors import GcpError
 
 
 def steps(api: Api, blueprint: Blueprint, vm: Json) -> list[Step]:
     subject = blueprint.subject
-    relabel = differences(subject, vm["labels"], blueprint.labels)
     tags = dig(vm, "tags", "items") or []
     all_tags = list(dict.fromkeys([*tags, *blueprint.network_tags]))
     metadata = bodies.metadata_of(vm.get("metadata"))
     wanted = bodies.wanted_metadata(blueprint, metadata, blueprint.keys)
     updates: dict[str, tuple[list[Change], Json]] = {
         "setLabels": (
-            [change._replace(setting=f"labels.{change.setting}") for change in relabel],
+            differences(subject, vm["labels"], blueprint.labels, "labels."),
             {"labels": {**vm["labels"], **blueprint.labels}, "labelFingerprint": vm.get("labelFingerprint")},
         ),
         "setTags": (
@@ -57,9 +55,6 @@ def carry_out(todo: Iterable[Step]) -> None:
 
 
 def _update(api: Api, link: str, method: str, body: Json) -> None:
-    try:
+    # A Spot VM may be taken away at any moment.
+    with suppress_status(404):
         api.write(f"update the {named(link)}", "POST", f"{link}/{method}", body)
-    except GcpError as error:
-        # A Spot VM may be taken away at any moment.
-        if error.status != 404:
-            raise

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from ....module_utils._cloud import disruption, provider, quota, stages, storage
+from ....module_utils._cloud import disruption, provider, stages, storage
 from ....module_utils._cloud import plan as planning
 from ....module_utils._cloud.model import CloudError
 from ....module_utils._cloud.ownership import Caller
@@ -35,7 +35,7 @@ class CloudAction(Action):
         self.provider = provider.load(self.provider_name or options["provider"])
         cluster = self.provider.spec.parse(options["cluster"], also_known=ANSIBLE_KEYS)
         if options["stage"] == "quota":
-            return quota.check(self.provider.connect(cluster, _settings(options)))
+            return planning.check_quota(self.provider.connect(cluster, _settings(options)))
         own = {"plan": self._plan, "inspect": self._inspect, "destroy": self._destroy}
         run = own.get(options["stage"], self._run_stage)
         try:

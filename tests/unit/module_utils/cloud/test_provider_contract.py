@@ -7,8 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud import quota
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import CloudError
+from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.plan import check_quota
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core import providers
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._ansible import host_code
@@ -268,7 +268,7 @@ def test_the_quota_check_tells_what_stops_a_start_from_what_stops_growth(stand_i
     stand_in.set_quota(known.spot_quota, 4)
 
     def check(**pool):
-        return quota.check(fleet.connect(pools={"cpu": pool}))
+        return check_quota(fleet.connect(pools={"cpu": pool}))
 
     assert check(initial=2, max=2) == {"problems": [], "cautions": []}
     growing, starting = check(initial=2, max=5), check(count=3)
