@@ -25,6 +25,11 @@ options:
     type: str
     choices: [auto, cli, environment, workload_identity, managed_identity]
     default: auto
+  state:
+    description: Whether it should exist.
+    type: str
+    choices: [present, absent]
+    default: present
 requirements:
   - The packages in C(requirements-aks.txt)
 attributes:

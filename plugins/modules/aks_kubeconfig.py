@@ -17,11 +17,6 @@ options:
     description: The file. Folders that are missing are made with mode 0700.
     type: path
     required: true
-  state:
-    description: Whether the file should exist.
-    type: str
-    choices: [present, absent]
-    default: present
 extends_documentation_fragment:
   - rayfleet.cluster.aks
 """

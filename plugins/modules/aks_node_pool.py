@@ -64,11 +64,6 @@ options:
     description: Delete the pool and make it again if a setting cannot change in place. Otherwise that is an error.
     type: bool
     default: false
-  state:
-    description: Whether it should exist.
-    type: str
-    choices: [present, absent]
-    default: present
 extends_documentation_fragment:
   - rayfleet.cluster.aks
 """
@@ -136,7 +131,7 @@ TAINT = Text(
 )
 
 
-def wish_of(task: Task, name: str) -> bodies.DesiredPool:
+def desired_pool(task: Task, name: str) -> bodies.DesiredPool:
     params = task.params
     nodes = spec.Nodes.parse({key: params[key] for key in ("size", "zones", "max_price", "disk_gb")})
     nodes.check_price("", params["spot"])
@@ -151,7 +146,7 @@ def wish_of(task: Task, name: str) -> bodies.DesiredPool:
 
 def work(task: Task) -> dict[str, Any]:
     name = spec.NODE_POOL.parse("name", task.params["name"])
-    desired = wish_of(task, name) if task.present else None
+    desired = desired_pool(task, name) if task.present else None
     client = task.connect()
     if not desired and not client.read():
         return {}

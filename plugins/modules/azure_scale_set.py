@@ -97,9 +97,9 @@ def resize(task: Task, count: int | None) -> None:
     subject, vms = f"scale set {task.name}", members(task)
     kept = [vm for vm in vms if vm["name"] not in task.params["remove"] and bodies.state_of(vm)[0] != FAILED]
     kept = sorted(kept, key=lambda vm: bodies.state_of(vm)[0] == STOPPED)[:count]
-    doomed = sorted({vm["name"] for vm in vms} - {vm["name"] for vm in kept})
-    if task.will([Change(f"VM {name}", "", "present", None) for name in doomed]):
-        remove(task, doomed)
+    surplus = sorted({vm["name"] for vm in vms} - {vm["name"] for vm in kept})
+    if task.will([Change(f"VM {name}", "", "present", None) for name in surplus]):
+        remove(task, surplus)
     if count and count > len(kept) and task.will([Change(subject, "count", len(kept), count)]):
         task.arm.wait(compute.begin_resize(task.arm, task.find(SET) or {}, count), f"grow the {subject}")
 

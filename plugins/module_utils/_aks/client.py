@@ -73,7 +73,8 @@ class Client:
 
     def put(self, name: str, properties: Json, found: Json | None) -> None:
         """Create a node pool, or change `found`. It fails if somebody else has done either in the meantime."""
-        guard = _unchanged(found) if found else {"If-None-Match": "*"}
+        unchanged = {"If-Match": found["eTag"]} if found and found.get("eTag") else {}
+        guard = unchanged if found else {"If-None-Match": "*"}
         doing = f"{'update' if found else 'create'} the node pool {name}"
         self._write(
             doing, self._sdk.agent_pools.begin_create_or_update, name, {"properties": properties}, headers=guard
@@ -91,11 +92,7 @@ class Client:
             except AzureError as error:
                 # AKS turns a call away while it, or anybody, works on the cluster.
                 age = time.monotonic() - began
-                if error.status != 409 or "in progress" not in error.words.replace("-", " ") or age > calls.PATIENCE:
+                if error.status != 409 or "in progress" not in error.detail.replace("-", " ") or age > calls.PATIENCE:
                     raise
                 time.sleep(min(0.1 + age / 2, 15))
         self.arm.wait(handle, doing)
-
-
-def _unchanged(pool: Json) -> dict[str, str]:
-    return {"If-Match": pool["eTag"]} if pool.get("eTag") else {}

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._azure.spec import AUTH
-from .._cloud.module import BaseTask
+from .._cloud.module import OPTIONS, BaseTask
 from .client import Client
 from .spec import Aks
 
@@ -15,7 +15,7 @@ COMMON: dict[str, Any] = {
     "cluster": {"type": "str", "required": True},
     "subscription": {"type": "str"},
     "auth": {"type": "str", "choices": list(AUTH), "default": "auto"},
-    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
+    "state": OPTIONS["state"],
 }
 
 

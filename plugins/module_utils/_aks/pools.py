@@ -166,7 +166,7 @@ class Pools:
                     self.client.delete(name)
                 if len(step.choices) == 1 or not _is_shortage(error):
                     raise
-                self.notices.append(f"{bodies.subject(name)} skips {step.size}: {error.words}")
+                self.notices.append(f"{bodies.subject(name)} skips {step.size}: {error.detail}")
                 del step.choices[0]
 
 

@@ -102,9 +102,9 @@ class Autoscaler:
             if monitor.head_runs(node):
                 inside = [str(self.layout.software / "exec")] if "container" in node.settings else []
                 command = [*inside, node.settings["python"], str(self.places.provider)]
-                words = monitor.run(node, self.config, command, None if inside else node.settings["user"], self.ask)
+                stderr = monitor.run(node, self.config, command, None if inside else node.settings["user"], self.ask)
                 self.spot_check.watch({})
-                self.report("monitor", words if "Traceback" in words else "")
+                self.report("monitor", stderr if "Traceback" in stderr else "")
             time.sleep(2 if self.errors["monitor"] else 0.5)
 
 

@@ -69,12 +69,12 @@ class Reconciler:
             try:
                 pause = pool.work()
             except Exception as error:
-                words = str(error) if isinstance(error, CloudError) else traceback.format_exc()
-                words = _NO_RIGHTS + words if isinstance(error, NoRights) else words
+                message = str(error) if isinstance(error, CloudError) else traceback.format_exc()
+                message = _NO_RIGHTS + message if isinstance(error, NoRights) else message
                 if not pool.error:
-                    self.record("error", pool.name, f"{pool.name}: {words}")
+                    self.record("error", pool.name, f"{pool.name}: {message}")
                 pause = min(pause * 1.5, _AFTER_ERROR_SECONDS[1]) if pool.error else _AFTER_ERROR_SECONDS[0]
-                pool.error = words
+                pool.error = message
                 self.stop.wait(pause)
             else:
                 pool.error = ""

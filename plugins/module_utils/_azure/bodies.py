@@ -232,7 +232,7 @@ def drift(subject: str, resource: Json, machine: AzureMachine, user: str, keys: 
 
 
 def state_of(resource: Json) -> tuple[str, str]:
-    """A VM's state, and Azure's words if it has failed. The VM must have been read with its instance view."""
+    """A VM's state, and Azure's message if it has failed. The VM must have been read with its instance view."""
     provisioning = dig(resource, "properties", "provisioningState")
     statuses = dig(resource, "properties", "instanceView", "statuses") or []
     codes = [status.get("code", "") for status in statuses]

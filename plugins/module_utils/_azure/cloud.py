@@ -48,10 +48,10 @@ class AzureCloud(AzurePools):
         cluster, reading = self.cluster, calls.start(self.identities.read)
         network, head, filled = calls.together(partial(NetworkState, self.layout), self.head, self.filled)
         claim(VM, head, cluster.name, cluster.location)
-        if _going(network.group) or _going(head):
+        if _is_deleting(network.group) or _is_deleting(head):
             wait([reading])
             calls.until(
-                lambda: not any(map(_going, (self.arm.get_group(), self.head()))), "the cluster's removal to end"
+                lambda: not any(map(_is_deleting, (self.arm.get_group(), self.head()))), "the cluster's removal to end"
             )
             return self.observe(await_baked)
         observed = Observed(
@@ -102,22 +102,17 @@ class AzureCloud(AzurePools):
             except AzureError as error:
                 if error.status != 403:
                     raise
-                capacity.notes.append(f"{what} could not be checked; going on. {error.words}")
+                capacity.notes.append(f"{what} could not be checked; going on. {error.detail}")
                 return {}
 
         machines = {pool: cluster.machine(pool) for pool in pools}
+        by_image = {machine.image: pool for pool, machine in machines.items()}
+        named = {machine.identity for machine in machines.values() if machine.identity} - {self.identities.nodes_id}
         skus, capacity.quota, *_ = calls.together(
             partial(optional, "The sizes", partial(catalogue.sizes, self.arm, cluster.location)),
             partial(optional, "The quota", partial(catalogue.quota, self.arm, cluster.location)),
-            *(
-                partial(self.image, pool)
-                for pool in {machine.image: pool for pool, machine in machines.items()}.values()
-            ),
-            *(
-                partial(optional, "The identity", partial(self._check_identity, identity))
-                for identity in {machine.identity for machine in machines.values() if machine.identity}
-                if identity != self.identities.nodes_id
-            ),
+            *(partial(self.image, pool) for pool in by_image.values()),
+            *(partial(optional, "The identity", partial(self._check_identity, identity)) for identity in named),
         )
         self.state.figures = {**self.state.figures, **shapes.listed(skus, self._sizes)}
         for pool, machine in machines.items():
@@ -150,7 +145,7 @@ class AzureCloud(AzurePools):
             try:
                 found = self.image(pool)
             except InputError:
-                # The running VMs outlive their image. A new one will fail, in the cloud's own words.
+                # The running VMs outlive their image. A new one will fail, with the cloud's own message.
                 found = catalogue.unresolved(self.state.pins.get(wanted, wanted))
             return wanted, {"reference": found["reference"], "plan": found.get("plan")}
 
@@ -234,9 +229,8 @@ class AzureCloud(AzurePools):
                 steps.append(([Change(f"scale set {found['name']}", "", "present", None)], partial(self._drop, found)))
         for pool in self.cluster.pools:
             if pool in full and pool not in kept and pool not in growing:
-                steps.append(
-                    ([Change(f"{path_of(pool)} scale set", "", None, "present")], partial(self._create_empty_set, pool))
-                )
+                change = Change(f"{path_of(pool)} scale set", "", None, "present")
+                steps.append(([change], partial(self._create_empty_set, pool)))
         return [step for step in steps if step[0]]
 
     def _update_set(self, found: Json, full: bool) -> Step:
@@ -289,7 +283,7 @@ class AzureCloud(AzurePools):
                     raise
 
     def destroy(self, check: bool) -> tuple[list[str], list[str]]:
-        calls.until(lambda: check or not _going(self.arm.get_group()), "the resource group to go")
+        calls.until(lambda: check or not _is_deleting(self.arm.get_group()), "the resource group to go")
         # Roles first, so that the head makes no more VMs. Their trouble must not keep the VMs billing.
         withdrawing = calls.start(self.identities.destroy, check)
         wait([withdrawing])
@@ -305,7 +299,7 @@ class AzureCloud(AzurePools):
         return withdrawn + deleted, notes
 
 
-def _going(resource: Json | None) -> bool:
+def _is_deleting(resource: Json | None) -> bool:
     return bool(dig(resource, "properties", "provisioningState") == "Deleting")
 
 

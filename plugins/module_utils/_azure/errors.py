@@ -35,18 +35,18 @@ class AzureError(CloudError):
         self.status = status
         self.codes = {code for code, _ in entries}
         self.denied = bool(self.codes & {"AuthorizationFailed", "LinkedAuthorizationFailed"})
-        self.words = " ".join(f"{code}: {message}" for code, message in entries[:4])
-        super().__init__(f"Azure could not {doing}. {self.words}")
+        self.detail = " ".join(f"{code}: {message}" for code, message in entries[:4])
+        super().__init__(f"Azure could not {doing}. {self.detail}")
 
     def refusal(self, count: int = 0) -> Refusal:
         """What this means for a request for `count` VMs."""
         if self.codes & SOLD_OUT_CODES:
-            return Refusal(SOLD_OUT, self.words)
-        if "QuotaExceeded" in self.codes or ("OperationNotAllowed" in self.codes and "quota" in self.words.lower()):
-            figures = re.search(r"Limit: (\d+), Current Usage: (\d+), Additional Required: ([1-9]\d*)", self.words)
+            return Refusal(SOLD_OUT, self.detail)
+        if "QuotaExceeded" in self.codes or ("OperationNotAllowed" in self.codes and "quota" in self.detail.lower()):
+            figures = re.search(r"Limit: (\d+), Current Usage: (\d+), Additional Required: ([1-9]\d*)", self.detail)
             room = (int(figures[1]) - int(figures[2])) * count // int(figures[3]) if figures else 0
-            return Refusal(NO_QUOTA, self.words, room)
-        return Refusal(REJECTED, self.words)
+            return Refusal(NO_QUOTA, self.detail, room)
+        return Refusal(REJECTED, self.detail)
 
 
 def unless_denied(call: Callable[[], T]) -> T | None:

@@ -217,7 +217,7 @@ class Identities:
         except AzureError as error:
             if error.status != 403:
                 raise
-            return dict.fromkeys(duties, f"The head's identity cannot be read. {error.words}"), False
+            return dict.fromkeys(duties, f"The head's identity cannot be read. {error.detail}"), False
         if not found:
             raise refuse("identity", named, "There is no such identity: check the id")
         self.state.client_id = found["properties"]["clientId"]
@@ -228,7 +228,7 @@ class Identities:
         except AzureError as error:
             if error.status != 403:
                 raise
-            notes.append(f"The rights of the head's identity could not be checked; going on. {error.words}")
+            notes.append(f"The rights of the head's identity could not be checked; going on. {error.detail}")
             return {}, False
         obstacles = {}
         for duty in duties:

@@ -135,7 +135,7 @@ class AzurePools:
             except AzureError as error:
                 if error.status != 403:
                     raise
-                self.state.images[wanted] = {**catalogue.unresolved(exact), "unchecked": error.words}
+                self.state.images[wanted] = {**catalogue.unresolved(exact), "unchecked": error.detail}
         return dict(self.state.images[wanted])
 
     def tags_of(self, pool: str) -> dict[str, str]:
@@ -215,4 +215,4 @@ class AzurePools:
             # A later call on the same resource took over, or Azure has forgotten the operation: the listing will tell.
             if error.status == 404 or "OperationPreempted" in error.codes:
                 return True
-            raise (error.refusal() if error.status == 200 else Refusal(REJECTED, error.words)) from error
+            raise (error.refusal() if error.status == 200 else Refusal(REJECTED, error.detail)) from error

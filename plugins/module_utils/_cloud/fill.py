@@ -25,7 +25,7 @@ class Progress:
     target: int
     requests: list[Request] = field(default_factory=list)
     deletions: list[str] = field(default_factory=list)
-    # The reason, and the cloud's words.
+    # The reason, and the cloud's message.
     refusals: dict[Placement, tuple[str, str]] = field(default_factory=dict)
     wrote: bool = False
 
@@ -43,11 +43,11 @@ class Progress:
             data["target"],
             [Request(Placement(*placement), *rest) for placement, *rest in data["requests"]],
             list(data["deletions"]),
-            {Placement(*placement): (reason, words) for placement, reason, words in data["refusals"]},
+            {Placement(*placement): (reason, message) for placement, reason, message in data["refusals"]},
         )
 
     def explain(self) -> list[str]:
-        return [f"{placement}: {reason}. {words}" for placement, (reason, words) in self.refusals.items()]
+        return [f"{placement}: {reason}. {message}" for placement, (reason, message) in self.refusals.items()]
 
 
 class Fill:

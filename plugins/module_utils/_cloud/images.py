@@ -39,7 +39,7 @@ def marks(user: Mapping[str, str]) -> dict[str, str]:
 
 def is_ours(found: Mapping[str, str] | None) -> bool:
     """An image of another format is passed over."""
-    return bool(found) and all((found or {}).get(key) == value for key, value in marks({}).items())
+    return marks({}).items() <= (found or {}).items()
 
 
 def find_all(store: ImageStore, names: Collection[str]) -> dict[str, Json | None]:

@@ -83,7 +83,7 @@ class Vm:
     created: str = ""
     # Whatever the cloud needs, besides the name, to delete it.
     parent: str = ""
-    # The cloud's words on why it failed.
+    # The cloud's message on why it failed.
     error: str = ""
     # It failed for want of capacity, so another placement is worth trying at once.
     sold_out: bool = False

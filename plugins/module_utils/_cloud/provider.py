@@ -135,7 +135,6 @@ class Provider(Generic[C, S]):
 
 def load(name: str) -> Provider[Any, Any]:
     """This imports none of the cloud's libraries: they are imported when it is first called."""
-    found: Provider[Any, Any] = providers.module(
-        values.choice("provider", name, tuple(providers.TITLES)), "provider"
-    ).PROVIDER
+    name = values.choice("provider", name, tuple(providers.TITLES))
+    found: Provider[Any, Any] = providers.module(name, "provider").PROVIDER
     return found

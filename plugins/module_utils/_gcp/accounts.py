@@ -45,7 +45,7 @@ class Accounts(RequiredRoles):
         try:
             return self.api.get(self._link(self.emails[holder]))
         except GcpError as error:
-            if not error.shut:
+            if not error.inaccessible:
                 raise
             return error
 

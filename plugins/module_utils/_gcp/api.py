@@ -20,7 +20,7 @@ from .login import Login
 # A wait for an operation is answered within two minutes.
 _TIMEOUT = (15, 150)
 _TRIES_IN_AN_OUTAGE = 5
-_NOT_NOW_SECONDS = 300
+_RETRY_SECONDS = 300
 _OPERATIONS_A_CALL = 40
 _NOUNS = {"instances": "VM", "subnetworks": "subnet", "firewalls": "firewall rule", "addresses": "address"}
 
@@ -86,8 +86,8 @@ class Api:
                 return self._once(doing, method, self._url(link), body, query)
             except GcpError as error:
                 outages += error.outage
-                again = error.outage or error.not_now
-                if not again or outages == _TRIES_IN_AN_OUTAGE or time.monotonic() - began > _NOT_NOW_SECONDS:
+                again = error.outage or error.retryable
+                if not again or outages == _TRIES_IN_AN_OUTAGE or time.monotonic() - began > _RETRY_SECONDS:
                     raise
             _back_off(attempt)
             attempt += 1
@@ -165,7 +165,7 @@ class Api:
             try:
                 return self.wait(operation, doing)
             except GcpError as error:
-                if not error.not_now or attempt == _TRIES_IN_AN_OUTAGE:
+                if not error.retryable or attempt == _TRIES_IN_AN_OUTAGE:
                     raise
             _back_off(2 * attempt)
 

@@ -45,7 +45,7 @@ class Catalogue:
             except GcpError as error:
                 if error.status != 403:
                     raise
-                notes.append(f"OS Login and the global quota could not be checked; going on. {error.words}")
+                notes.append(f"OS Login and the global quota could not be checked; going on. {error.detail}")
                 return {}
 
         ours, region = calls.together(project, partial(api.get, f"regions/{self._region}"))

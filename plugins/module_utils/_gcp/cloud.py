@@ -174,7 +174,7 @@ class GcpCloud(GcpPools):
         try:
             return dict(self.state.images[self.catalogue.image(self.blueprints[pool])["asked"]])
         except InputError:
-            # The running VMs outlive their image. A new one will fail, in the cloud's own words.
+            # The running VMs outlive their image. A new one will fail, with the cloud's own message.
             asked = bodies.image_path(self.blueprints[pool].machine.image, self.api.project)
             return {"asked": asked, "path": self.state.pins.get(asked, asked), "disk_gb": 0, "architecture": None}
 

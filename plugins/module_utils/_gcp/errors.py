@@ -10,7 +10,7 @@ from .._cloud.model import NO_QUOTA, REJECTED, SOLD_OUT, CloudError, Refusal
 # A refused call has reasons in camel case, and a failed operation has codes in capitals.
 _SOLD_OUT = {"insufficientCapacity", "ZONE_RESOURCE_POOL_EXHAUSTED", "ZONE_RESOURCE_POOL_EXHAUSTED_WITH_DETAILS"}
 _NO_QUOTA = {"quotaExceeded", "QUOTA_EXCEEDED"}
-_NOT_NOW = {"rateLimitExceeded", "resourceNotReady", "RESOURCE_NOT_READY", "RESOURCE_OPERATION_RATE_EXCEEDED"}
+_RETRYABLE = {"rateLimitExceeded", "resourceNotReady", "RESOURCE_NOT_READY", "RESOURCE_OPERATION_RATE_EXCEEDED"}
 _DENIED = {"forbidden", "PERMISSION_DENIED", "insufficientPermissions", "SERVICE_ACCOUNT_ACCESS_DENIED"}
 # This one sums up a bulk insert, and may come with or without its cause.
 SUMMARY = "VM_MIN_COUNT_NOT_REACHED"
@@ -27,8 +27,8 @@ class GcpError(CloudError):
         self.status = status
         self.codes = {code for code, _ in pairs}
         self.denied = bool(self.codes & _DENIED)
-        self.words = " ".join(f"{code}: {message}" for code, message in list(pairs)[:4])
-        super().__init__(f"GCP could not {doing}. {self.words}")
+        self.detail = " ".join(f"{code}: {message}" for code, message in list(pairs)[:4])
+        super().__init__(f"GCP could not {doing}. {self.detail}")
 
     @classmethod
     def unanswered(cls, doing: str, cause: Exception) -> GcpError:
@@ -42,8 +42,9 @@ class GcpError(CloudError):
         return cls(doing, entries, failed[0].get("httpErrorStatusCode", 400)) if failed else None
 
     @property
-    def not_now(self) -> bool:
-        return self.status == 429 or bool(self.codes & _NOT_NOW)
+    def retryable(self) -> bool:
+        """GCP has turned the call away, and may take it later."""
+        return self.status == 429 or bool(self.codes & _RETRYABLE)
 
     @property
     def outage(self) -> bool:
@@ -51,20 +52,20 @@ class GcpError(CloudError):
         return self.status in (500, 502, 503, 504) and not self.codes & {*_SOLD_OUT, SUMMARY}
 
     @property
-    def shut(self) -> bool:
+    def inaccessible(self) -> bool:
         """The service is closed to this caller: by a missing right, or by a network that lets only others through."""
         return self.status == 403 or self.outage
 
     @property
-    def passing(self) -> bool:
+    def transient(self) -> bool:
         """Asking again for the same VMs may work: they were preempted while being made, or came too fast."""
         causes = self.codes - {SUMMARY}
-        return bool(causes) and causes <= _NOT_NOW | ({_PREEMPTED} if "preempt" in self.words.lower() else set())
+        return bool(causes) and causes <= _RETRYABLE | ({_PREEMPTED} if "preempt" in self.detail.lower() else set())
 
     def refusal(self) -> Refusal:
         """What this means for a request for VMs."""
         if self.codes & _NO_QUOTA:
-            return Refusal(NO_QUOTA, self.words)
+            return Refusal(NO_QUOTA, self.detail)
         if self.codes & _SOLD_OUT or self.codes == {SUMMARY}:
-            return Refusal(SOLD_OUT, self.words)
-        return Refusal(REJECTED, self.words)
+            return Refusal(SOLD_OUT, self.detail)
+        return Refusal(REJECTED, self.detail)

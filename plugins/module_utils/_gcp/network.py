@@ -94,6 +94,7 @@ class Layout:
             "enableEndpointIndependentMapping": False,
             "minPortsPerVm": 256,
         }
+        router = {**inside, "nats": [gateway]}
         subnet = {**inside, "ipCidrRange": settings.range, "privateIpGoogleAccess": True}
         return [
             [
@@ -119,13 +120,7 @@ class Layout:
                 sourceRanges=["0.0.0.0/0"],
                 denied=everything,
             ),
-            [
-                Part(
-                    f"{region}/routers/{self.name}-ray-nat",
-                    {**inside, "nats": [gateway]} if settings.has_nat else None,
-                    {},
-                )
-            ],
+            [Part(f"{region}/routers/{self.name}-ray-nat", router if settings.has_nat else None, {})],
         ]
 
     def parts(self, network: str) -> list[Part]:

@@ -60,7 +60,7 @@ def _raise_if_failed(api: Api, operation: Json) -> None:
         link = short(operation["selfLink"]).rpartition("/")[0]
         related += api.items(link, f'operationGroupId = "{operation["operationGroupId"]}"')
     error = GcpError.of("start VMs", *related)
-    if error and not error.passing:
+    if error and not error.transient:
         raise error.refusal() from error
     if not error and coming < asked:
         raise Refusal(SOLD_OUT, f"GCP gave {coming} of the {asked} VMs asked for.")

@@ -51,9 +51,9 @@ def read(api: Api, link: str) -> Json | None:
     try:
         return _get(api, link)
     except GcpError as error:
-        if not error.shut and error.status != 404:
+        if not error.inaccessible and error.status != 404:
             raise
-        return None if error.shut else {}
+        return None if error.inaccessible else {}
 
 
 def of_caller(api: Api, link: str, permissions: list[str]) -> list[str] | GcpError:
@@ -66,7 +66,7 @@ def of_caller(api: Api, link: str, permissions: list[str]) -> list[str] | GcpErr
             method = (":" if link.startswith("//") else "/") + "testIamPermissions"
             held = api.call(doing, "POST", link + method, {"permissions": permissions})
     except GcpError as error:
-        if not error.shut and not (error.status == 404 and link.startswith(PROJECTS)):
+        if not error.inaccessible and not (error.status == 404 and link.startswith(PROJECTS)):
             raise
         return error
     return list(held.get("permissions", []))
@@ -126,7 +126,7 @@ def write(api: Api, link: str, emails: Collection[str], wanted: Collection[Bindi
         except GcpError as error:
             if error.status == 404 and not wanted:
                 return
-            too_new = error.status == 400 and any(email in error.words for email in emails)
+            too_new = error.status == 400 and any(email in error.detail for email in emails)
             if not (too_new or error.status in (404, 409, 412)) or time.monotonic() - began > NEW_ACCOUNT_SECONDS:
                 raise
         time.sleep(calls.pause(time.monotonic() - began))
