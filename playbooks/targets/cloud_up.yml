@@ -179,7 +179,7 @@
     - name: Select the workers to drain or reconfigure
       rayfleet.cluster.ray_select:
         surplus: "{{ rayfleet_surplus | default([]) }}"
-        outdated: "{{ hostvars[groups.ray_head[0]].__ray_join.outdated | default([]) }}"
+        outdated: "{{ hostvars[groups.ray_head[0] | default('localhost')].__ray_join.outdated | default([]) }}"
       register: __ray_selected
 
     - name: Group the workers to drain
