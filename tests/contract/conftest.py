@@ -26,5 +26,5 @@ def target(tmp_path_factory):
 def cluster(target):
     """The target with a running cluster, which the tests share."""
     if not target.is_up:
-        target.play("up")
+        assert target.play("up").output.count("no hosts matched") <= 3
     return target
