@@ -105,12 +105,16 @@ class GcpCloud(GcpPools):
         lines = bodies.metadata_of(dig(self.api.get(vm.parent, fields="metadata"), "metadata")).get("ssh-keys", "")
         return [line.partition(":")[2] for line in lines.splitlines() if " " in line]
 
+    def _read_network(self) -> NetworkState:
+        teardown.await_network_deletes(self.api)
+        return NetworkState(self.layout)
+
     def observe(self, await_baked: Callable[[], object]) -> Observed:
         cluster = self.cluster
         # In this order, a misspelt project or zone is reported before the errors that it causes in the other calls.
         notes, network, (found, requests), accounts = calls.together(
             partial(self.catalogue.check_place, self.blueprints.values()),
-            partial(NetworkState, self.layout),
+            self._read_network,
             self.read_all,
             self.accounts.read,
         )

@@ -84,6 +84,16 @@ class _Teardown:
         )
 
 
+def await_network_deletes(api: Api) -> None:
+    """An interrupted `down` leaves deletions running, and until they end GCP shows those parts as usual."""
+    deletes = [
+        short(operation["selfLink"])
+        for operation in api.under_way("aggregated/operations")
+        if operation["operationType"] == "delete" and "zone" not in operation
+    ]
+    _Teardown(api, api.path("")).wait_for(deletes)
+
+
 def await_creates(api: Api) -> None:
     work = _Teardown(api, api.path(""))
     work.wait_for(work.creates())
