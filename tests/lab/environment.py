@@ -10,6 +10,8 @@ from .mirror_server import PRIVATE_LOGIN
 DROPPED_PREFIXES = (
     *("PIP_", "UV_", "CONDA_", "MAMBA_", "XDG_", "SSH_AUTH_SOCK", "KUBECONFIG", "RAY_", "RAYFLEET_"),
     *("AZURE_", "ARM_", "MSI_", "IDENTITY_", "IMDS_", "GOOGLE_", "GCE_", "GCLOUD_", "CLOUDSDK_", "AWS_"),
+    # Container images often set this. A user's Python caches bytecode, and the benchmarks should see that.
+    "PYTHONDONTWRITEBYTECODE",
 )
 
 RAY_OFFLINE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "disabled"}

@@ -1,0 +1,26 @@
+"""Has Python's own loader import this collection's shared code, so that its bytecode is cached.
+
+Ansible's loader compiles every file of a collection again in each run, which would cost a command about 0.2 s.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from importlib.util import spec_from_file_location
+
+_PLUGINS = __name__.rpartition(".")[0]
+
+
+class _CachingFinder:
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+        if not (path and name.startswith((f"{_PLUGINS}.plugin_utils.", f"{_PLUGINS}.module_utils."))):
+            return None
+        file = os.path.join(next(iter(path)), f"{name.rpartition('.')[2]}.py")
+        return spec_from_file_location(name, file) if os.path.isfile(file) else None
+
+
+sys.meta_path.insert(0, _CachingFinder)
