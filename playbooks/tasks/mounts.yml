@@ -3,9 +3,7 @@
   ansible.builtin.fail:
     msg: Nothing to sync. Set ray_push or ray_pull, or list ray_file_mounts or ray_git_repos in the inventory.
   run_once: true
-  when: >-
-    ansible_play_hosts | map('extract', hostvars, ['__ray', 'settings']) | selectattr('file_mounts') | list == []
-    and ansible_play_hosts | map('extract', hostvars, ['__ray', 'settings']) | selectattr('git_repos') | list == []
+  when: ansible_play_hosts | map('extract', hostvars, ['__ray', 'has_code']) is not any
 
 - name: Probe the hosts
   ansible.builtin.import_role:

@@ -65,6 +65,7 @@ class ActionModule(Action):
             "phases": phases,
             "probe_scope": "node" if starts else "host",
             "other_hosts": others,
+            "has_code": bool(settings["file_mounts"] or settings["git_repos"]),
             "become": settings["service"] == "systemd",
             "id": fingerprint([settings, for_node, phases, self._task.get_play()._uuid]),
         }

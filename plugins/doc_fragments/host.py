@@ -18,6 +18,18 @@ options:
     required: true
 """
 
+    RESULTS = """
+options:
+  settings_var:
+    description: The variable in which each host has the result of M(rayfleet.cluster.ray_settings).
+    type: str
+    required: true
+  probe_var:
+    description: The variable in which each host has the result of M(rayfleet.cluster.ray_probe).
+    type: str
+    required: true
+"""
+
     SOURCES = """
 options:
   index_url:

@@ -8,14 +8,6 @@ description:
   - The controller hashes C(ray_file_mounts), and compares both with what the probes found.
 author: [The rayfleet maintainers]
 options:
-  settings_var:
-    description: The variable in which each host has the result of M(rayfleet.cluster.ray_settings).
-    type: str
-    required: true
-  probe_var:
-    description: The variable in which each host has the result of M(rayfleet.cluster.ray_probe).
-    type: str
-    required: true
   leader:
     description: The host that keeps the commits. One that is not in the batch keeps those that it has.
     type: str
@@ -24,7 +16,7 @@ options:
     description: A cloud's head has already told its workers the commits in this run.
     type: bool
     default: false
-extends_documentation_fragment: [rayfleet.cluster.host]
+extends_documentation_fragment: [rayfleet.cluster.host, rayfleet.cluster.host.results]
 """
 
 EXAMPLES = """

@@ -7,14 +7,6 @@ description:
   - Runs once, on the controller, and decides what each host needs. Warns of Ansible settings that slow the run.
 author: [The rayfleet maintainers]
 options:
-  settings_var:
-    description: The variable in which each host has the result of M(rayfleet.cluster.ray_settings).
-    type: str
-    required: true
-  probe_var:
-    description: The variable in which each host has the result of M(rayfleet.cluster.ray_probe).
-    type: str
-    required: true
   head_probe:
     description: The probe of a head that is not in the batch.
     type: dict
@@ -34,7 +26,7 @@ options:
   network:
     description: On a cloud, the range of the cluster's network.
     type: str
-extends_documentation_fragment: [rayfleet.cluster.host]
+extends_documentation_fragment: [rayfleet.cluster.host, rayfleet.cluster.host.results]
 """
 
 EXAMPLES = """

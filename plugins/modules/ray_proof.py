@@ -7,14 +7,6 @@ description:
   - Runs once, on a node. Fails, with the cause for each node, unless all workers or C(ray_min_workers) of them do.
 author: [The rayfleet maintainers]
 options:
-  settings_var:
-    description: The variable in which each host has the result of M(rayfleet.cluster.ray_settings).
-    type: str
-    required: true
-  probe_var:
-    description: The variable in which each host has the result of M(rayfleet.cluster.ray_probe).
-    type: str
-    required: true
   cluster:
     description: The cluster as M(rayfleet.cluster.ray_plan) has planned it, for the time at which it ends.
     type: dict
@@ -24,7 +16,7 @@ options:
         workers that were C(existing) before the run, are C(outdated) and have been C(deleted). C(reconfigured_var)
         names the variable that is true on an outdated worker once it has been reconfigured.
     type: dict
-extends_documentation_fragment: [rayfleet.cluster.host]
+extends_documentation_fragment: [rayfleet.cluster.host, rayfleet.cluster.host.results]
 """
 
 EXAMPLES = """
