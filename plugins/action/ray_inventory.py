@@ -38,7 +38,8 @@ class ActionModule(Action):
             self._require_nodes(command, groups)
         if limit := self.vars.get("ansible_limit"):
             all_clusters = values.flag("ray_all_clusters", self.variable("ray_all_clusters") or False)
-            host_limit.check(command, limit, set(self.vars["ansible_play_hosts_all"]), groups, all_clusters)
+            # Not ansible_play_hosts_all, to which add_host appends hosts that the limit leaves out.
+            host_limit.check(command, limit, set(self.vars["ansible_play_batch"]), groups, all_clusters)
         self._check_settings(command, groups)
         # The plays of up and down, which name their target, need no gateway.
         heads = groups.get("ray_head", ()) if has_cluster and not args["target"] else ()

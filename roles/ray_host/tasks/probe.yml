@@ -58,11 +58,18 @@
           run_once: true
           when: __ray_plan.disruption is defined
       rescue:
-        - name: Release the ports and the share that the probe has reserved
+        # After a task that runs once, only its own host is rescued. That one contacts the others in turn, so in a
+        # big cluster most reservations are left to expire.
+        - name: Release the ports and the shares that the probes have reserved
           rayfleet.cluster.ray_probe:
             scope: release
-            settings: "{{ __ray.settings }}"
-          when: __ray_probe.reserved | default(false)
+            settings: "{{ hostvars[item].__ray.settings }}"
+          become: "{{ hostvars[item].__ray.become | default(false) }}"
+          delegate_to: "{{ item }}"
+          loop: "{{ ansible_play_hosts_all[:50] }}"
+          run_once: true
+          ignore_unreachable: true
+          when: hostvars[item].__ray_probe.reserved | default(false)
 
         - name: End the run
           ansible.builtin.fail:

@@ -86,9 +86,9 @@ def test_demand_fills_an_empty_pool_though_vms_vanish_and_the_pool_empties_again
     until(job.attempts, 150)
     (worker,) = vms("extra")
 
-    wait(lambda: "busy" in reconciler()["pools"]["extra"]["kept"].get(worker["address"], ""))
+    wait(lambda: "1 special in use" in reconciler()["pools"]["extra"]["kept"].get(worker["address"], ""))
     said = cluster.play("status").text
-    assert f"{worker['address']}: it is busy: 1 CPU, 1 special in use" in said
+    assert f"{worker['address']}: it is busy: 1 CPU, 1 special in use" in said, said
     assert "Adding 1 to extra: waiting are 1 x (1 CPU, 1 special)" in said and "fixed is at its count of 2" in said
     shutil.rmtree(STATE)
 
