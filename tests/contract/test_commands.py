@@ -28,7 +28,7 @@ def test_somebody_else_s_down_does_not_remove_the_cluster(cluster, monkeypatch):
         cluster.become_a_stranger(patch)
         done = cluster.play("down", "--diff", ok=None)
     # Where each login has clusters of its own, the stranger's `down` finds none.
-    assert "ray_take_over=true" in done.text if done.code else not done.changed
+    assert "ray_take_over=true" in done.text if done.code else not done.changed, done.output
     assert cluster.shell("echo still here") == "still here"
 
 

@@ -22,7 +22,9 @@ def test_the_examples_run(cluster):
     playbook = [play for hosts, modules in IN_THE_LAB[name].items() for play in plays(modules, hosts)]
     path = cluster.folder / "examples.yml"
     path.write_text(yaml.safe_dump(playbook + ([CLEAN_UP[name]] if name in CLEAN_UP else [])))
-    done = run(["ansible-playbook", path, "-i", cluster.inventory()])
+    # A Slurm job cannot be changed, so its example asks for the time that the running one has.
+    same_job = ["-e", f"ray_slurm_time={cluster.file['time']}"] if name == "slurm" else []
+    done = run(["ansible-playbook", path, "-i", cluster.inventory(), *same_job])
     for play in playbook:
         assert "hosts" not in play or f"PLAY [{play['name']}] " in done.output
         assert "hosts" not in play or "no hosts matched" not in done.output.split(f"PLAY [{play['name']}] ")[1][:120]
