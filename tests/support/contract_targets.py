@@ -117,6 +117,9 @@ class Slurm(Target):
 
     def become_a_stranger(self, monkeypatch):
         monkeypatch.setitem(self.file, "login", self.file["login"].replace("user1", "user2"))
+        # The same file with another login would count as this cluster, moved.
+        monkeypatch.setattr(self, "folder", self.folder / "stranger")
+        self.folder.mkdir()
 
 
 class Kubernetes(Target):
