@@ -46,7 +46,7 @@ class Watcher:
         self.ended: set[raylets.Raylet] = set()
         self.stopped_unit = False
 
-    def hear(self, feed: str, notice: Notice | None) -> None:
+    def on_notice(self, feed: str, notice: Notice | None) -> None:
         before = self.heard.get(feed)
         self.heard[feed] = _sooner(before, notice)
         if self.heard[feed] != before:
@@ -54,7 +54,7 @@ class Watcher:
 
     def run(self) -> None:
         for name, feed in self.feeds.items():
-            metadata.follow(name, feed, self.hear)
+            metadata.follow(name, feed, self.on_notice)
         while True:
             self.news.clear()
             self.step()

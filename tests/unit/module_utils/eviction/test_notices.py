@@ -87,7 +87,7 @@ def test_ray_is_drained_once_ended_before_the_deadline_and_its_unit_stopped(host
     watch = watcher.Watcher(host.config)
     for now, done in ((900, 1), (997.9, 1), (998.1, 2), (999, 2)):
         monkeypatch.setattr(time, "time", lambda now=now: now)
-        watch.on_update("feed", notice.Notice("id", "a test", now + 100))
+        watch.on_notice("feed", notice.Notice("id", "a test", now + 100))
         watch.step()
         assert len(host.did) == done
     host.running = []
@@ -100,7 +100,7 @@ def test_ray_is_drained_once_ended_before_the_deadline_and_its_unit_stopped(host
 def test_after_a_cancel_the_draining_raylet_makes_way_for_a_new_one(host):
     watch = watcher.Watcher(host.config)
     for told in (notice.Notice("id", "a test", time.time() + 900), None):
-        watch.on_update("feed", told)
+        watch.on_notice("feed", told)
         watch.step()
     host.running = []
     watch.step()
@@ -110,7 +110,7 @@ def test_after_a_cancel_the_draining_raylet_makes_way_for_a_new_one(host):
 def test_a_head_hears_the_notice_and_is_not_drained(host, tmp_path):
     (tmp_path / "node.json").write_text('{"role": "head"}')
     watch = watcher.Watcher(host.config)
-    watch.on_update("feed", notice.Notice("id", "a test", 0))
+    watch.on_notice("feed", notice.Notice("id", "a test", 0))
     watch.step()
     assert (host.did, host.notice.exists()) == ([], True)
 
@@ -119,8 +119,8 @@ def test_a_restarted_watcher_keeps_its_notice_until_the_service_answers(host):
     watcher.write(str(host.notice), notice.Notice("preempted", "a test", 1000))
     watch = watcher.Watcher({**host.config, "source": "gcp", "url": "http://127.0.0.1:9", "notice_seconds": 120})
     watch.step()
-    watch.on_update("maintenance-event", None)
-    watch.on_update("preempted", notice.Notice("preempted", "a test", 2000))
+    watch.on_notice("maintenance-event", None)
+    watch.on_notice("preempted", notice.Notice("preempted", "a test", 2000))
     watch.step()
     assert json.loads(host.notice.read_text())["deadline"] == 1000
 
