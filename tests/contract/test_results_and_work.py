@@ -1,6 +1,7 @@
 """A job's results are kept, and running work is not ended unasked. The tests run in order, on one cluster."""
 
 import json
+import os
 import re
 import shutil
 import time
@@ -85,7 +86,9 @@ def test_status_shows_the_folders_and_clear_deletes_only_those_that_it_may(clust
 
 
 def test_a_detached_actor_is_work_while_it_runs_a_method(cluster):
-    time.sleep(max(seen["actor"] + WRITTEN_OFF_SECONDS - time.monotonic(), 0))
+    # Every target reads Ray's task list with the same code, so one of them waits for that.
+    if os.environ["CONTRACT_TARGET"] == "local":
+        time.sleep(max(seen["actor"] + WRITTEN_OFF_SECONDS - time.monotonic(), 0))
     assert "would end these jobs: detached actor crawler." in cluster.play("down", ok=False).text
     cluster.submit("python actor.py end")
 
