@@ -44,9 +44,9 @@ _ON_A_CLOUD = [
 CYCLES = {
     "ssh": [
         (InTask("Find the cluster's token", 0.3), InTask(_STOP, 0.3)),
-        (InTask("Write a new head", 0.8), InTask(_STOP, 1)),
-        (InTask("Write the account", 4), InTask(_STOP, 2)),
-        (InTask("Prove that every node", 3), InTask(_STOP, 3)),
+        (InTask("Configure and start a new head", 0.8), InTask(_STOP, 1)),
+        (InTask("Configure the node", 4), InTask(_STOP, 2)),
+        (InTask("Verify that every node", 3), InTask(_STOP, 3)),
     ],
     "azure": _ON_A_CLOUD,
     "gcp": _ON_A_CLOUD,
