@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from typing import Any
 
-from ...module_utils._core import values, versions
+from ...module_utils._core import ray_images, values
 from ...module_utils._core.values import InputError
 from .._settings.groups.container import OWN_OPTIONS
 from . import shell
@@ -39,10 +39,8 @@ def _options(item: Item) -> list[str]:
 
 def _image(item: Item) -> str:
     image: str = item.take(lambda path, value: checked("ray_container_image", path, value), "ray_container_image")
-    name, _, tag = image.rpartition(":")
-    release = tag.partition("-")[0].split(".")[:2]
-    if "rayproject/ray" in name and len(release) == 2 and versions.too_old(".".join(release)) and tag[0].isdigit():
-        item.warn(f"Ray {tag} is older than {versions.OLDEST_RAY}, the first with tokens. Use a newer image")
+    if problem := ray_images.problem(image):
+        item.warn(f"`up` will refuse {image}. {problem}")
     return image
 
 

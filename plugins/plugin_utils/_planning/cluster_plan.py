@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
-from ...module_utils._core import ports, versions
+from ...module_utils._core import ports, ray_images, versions
 from ...module_utils._core.settings import ClusterSettings, CodeSettings, EnvSettings, NodeSettings, Settings
 from ...module_utils._core.values import InputError, listed
 from ...module_utils._env.existing_env import setting_of
@@ -67,6 +67,7 @@ def require_agreement(settings: Mapping[str, Settings]) -> None:
     for own in settings.values():
         if own["conda_file"] and "error" in own["conda_file"]:
             raise InputError(own["conda_file"]["error"])
+        ray_images.require_tokens("ray_container_image", own["container_image"])
     for setting in registry.with_scope(Scope.SAME_EVERYWHERE):
         by_host = {host: own.get(setting.key) for host, own in settings.items()}
         _require_one(setting.name, by_host, "Set it once for all hosts")
