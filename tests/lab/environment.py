@@ -59,6 +59,7 @@ def for_command(outside, plan):
         "LAB_DIR": str(LAB_DIR),
         "LAB_INVENTORY": str(access.INVENTORY),
         "LAB_KNOWN_HOSTS": str(access.KNOWN_HOSTS),
+        "LAB_NEW_ACCOUNT": str(int(plan["new_account"])),
         "LAB_PIP_INDEX": index,
         "LAB_PIP_PRIVATE_INDEX": f"http://{PRIVATE_LOGIN}@{BRIDGE_ADDRESS}:{MIRROR_PORT}/private/simple",
         "LAB_PYTHON": sys.executable,

@@ -35,6 +35,7 @@ def parse(argv):
     option("--image", action="append", default=[], metavar="HOST=IMAGE", help=f"one of {', '.join(images.IMAGES)}")
     option("--baked", action="store_true", help="hosts have Ray installed in /opt/ray")
     option("--cloud", choices=["azure", "gcp"], help="start this cloud's stand-in")
+    option("--new-account", action="store_true", help="the cloud's account is as the cloud first hands it out")
     option("--slurm", action="store_true", help="the hosts are a Slurm cluster, with head as its login node")
     option("--kubernetes", action="store_true", help="start a Kubernetes control plane, and set KUBECONFIG")
     option("--boot-delay", type=float, default=0, metavar="S", help="seconds that a cloud's VM takes to start")
@@ -52,6 +53,8 @@ def parse(argv):
         parser.error(f"--hosts is {options.hosts}; give 0 to 200")
     if options.boot_delay < 0 or (options.boot_delay and not options.cloud):
         parser.error(f"--boot-delay is {options.boot_delay:g}; it takes seconds, and needs --cloud")
+    if options.new_account and not options.cloud:
+        parser.error("--new-account needs --cloud")
     options.hosts = dict.fromkeys(host_names(options.hosts), "debian12")
     for choice in options.image:
         host, _, image = choice.partition("=")

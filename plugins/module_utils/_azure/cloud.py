@@ -11,6 +11,7 @@ from typing import Any
 from .._cloud import calls, resize, tags
 from .._cloud.data import dig
 from .._cloud.model import FAILED, Capacity, Change, Observed, Request, Step, Vm
+from .._cloud.prerequisites import Prerequisites
 from .._cloud.provider import HeadInputs
 from .._cloud.spec import HEAD, Placement, path_of
 from .._core.values import InputError, refuse
@@ -43,6 +44,9 @@ class AzureCloud(AzurePools):
     def login_keys(self, vm: Vm) -> list[str]:
         found = self.arm.get(VM if vm.pool == HEAD else SET, vm.parent)
         return bodies.keys_of(found) if found else []
+
+    def prerequisites(self) -> Prerequisites:
+        return Prerequisites()
 
     def observe(self, await_baked: Callable[[], object]) -> Observed:
         cluster, reading = self.cluster, calls.start(self.identities.read)

@@ -169,6 +169,10 @@ class Capacity:
     needs: dict[tuple[str, Placement], dict[str, float]] = field(default_factory=dict)
     # Why a pool cannot have a placement at all.
     barred: dict[tuple[str, Placement], str] = field(default_factory=dict)
+    # By quota name: a sentence with the command or link that gets more of it.
+    remedies: dict[str, str] = field(default_factory=dict)
+    # Whatever else only the user can fix, each with its command or link. These stop the run.
+    problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from concurrent.futures import Future, TimeoutError
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, TimeoutError, wait
 from dataclasses import dataclass, field
 from typing import Any
 
 from .._core.values import InputError
 from . import calls, disruption, images, ownership, resize
 from .fill import Progress
-from .model import DELETING, FAILED, NOT_OFFERED, PENDING, RUNNING, STOPPED, Capacity, Change, CloudError, Vm
+from .model import DELETING, FAILED, NOT_OFFERED, PENDING, RUNNING, STOPPED, Capacity, Change, CloudError, Observed, Vm
+from .prerequisites import Prerequisites, report
 from .provider import Cloud
 from .spec import HEAD, Cluster, Placement, path_of
 
@@ -19,6 +20,14 @@ from .spec import HEAD, Cluster, Placement, path_of
 PRICE_WAIT = 3.0
 
 Prices = Mapping[tuple[str, Placement], float]
+
+
+class _Stopped(CloudError):
+    """Its message already lists every problem."""
+
+
+class _Unusable(_Stopped, InputError):
+    """Among the problems is a pool with no size that can be used."""
 
 
 @dataclass
@@ -42,6 +51,8 @@ class Plan:
     full: list[str] = field(default_factory=list)
     head_address: str = ""
     cidr: str = ""
+    # The plan stage changed the account, as by enabling an API.
+    set_up: bool = False
     diff: dict[str, Any] = field(default_factory=dict)
     # For the guard, if the run disturbs a cluster that is there.
     disruption: dict[str, Any] | None = None
@@ -64,12 +75,60 @@ def by_pool(cluster: Cluster, vms: Sequence[Vm]) -> dict[str, list[Vm]]:
 
 
 def make(
-    cloud: Cloud, allow_replace: bool, min_workers: int | None, check: bool, caller: ownership.Caller | None = None
+    cloud: Cloud,
+    allow_replace: bool,
+    min_workers: int | None,
+    check: bool,
+    caller: ownership.Caller | None = None,
+    announce: Callable[[str], None] = lambda line: None,
 ) -> tuple[Plan, list[str], float | None]:
-    """The plan, the lines that describe it, and the hourly price if that is known."""
+    """The plan, the lines that describe it, and the hourly price if that is known.
+
+    Unless `check` is set, this first sets up the account, and says so through `announce`.
+    """
+    pricing, reading = calls.start(cloud.prices), calls.start(_read, cloud)
+    try:
+        account = cloud.prerequisites()
+    except CloudError:
+        # The same cause stops the reading, whose message is the more exact one.
+        reading.result()
+        raise
+    if account.setups and not check:
+        wait([reading])
+        account.set_up(announce)
+        pricing, reading = calls.start(cloud.prices), calls.start(_read, cloud)
+    try:
+        return _make(cloud, account, reading, pricing, allow_replace, min_workers, check, caller)
+    except _Stopped:
+        raise
+    except (InputError, CloudError) as error:
+        if account.problems:
+            raise CloudError(report([*account.problems, str(error)], account.notes)) from error
+        if not account.setups or isinstance(error, InputError):
+            raise
+        cloud.state.purposes = []
+        plan = Plan({}, cloud.state.plain(), fresh=True, changed=True)
+        return plan, [*account.notes, f"Until then, the cluster could not be checked. {error}"], None
+
+
+def _read(cloud: Cloud) -> tuple[Observed, dict[str, str]]:
+    """What exists, and why a pool has no baked image."""
+    looking = calls.start(images.look_up, cloud)
+    return cloud.observe(looking.result), looking.result()
+
+
+def _make(
+    cloud: Cloud,
+    account: Prerequisites,
+    reading: Future[tuple[Observed, dict[str, str]]],
+    pricing: Future[dict[tuple[str, Placement], float]],
+    allow_replace: bool,
+    min_workers: int | None,
+    check: bool,
+    caller: ownership.Caller | None,
+) -> tuple[Plan, list[str], float | None]:
+    observed, unbaked = reading.result()
     cluster = cloud.cluster
-    pricing, looking = calls.start(cloud.prices), calls.start(images.look_up, cloud)
-    observed = cloud.observe(looking.result)
     if caller:
         caller.require_own(cloud, observed.vms)
     cloud.state.maker = ownership.mark(cloud)
@@ -93,27 +152,26 @@ def make(
     growing = [pool for pool, count in missing.items() if count > 0]
     # A pool that starts empty is checked too, or its first scale-out would be the one to find a misspelt size.
     idle = [pool for pool in cluster.pools if pool not in observed.started and pool not in growing]
-    baked = images.review(cloud.state, looking.result(), growing + idle)
+    baked = images.review(cloud.state, unbaked, growing + idle)
     capacity = cloud.capacity(growing + idle) if growing or idle else Capacity()
+    cluster = cloud.cluster
     for (pool, placement), why in capacity.barred.items():
         plan.progress[pool].refusals[placement] = (NOT_OFFERED, why)
-    for pool, progress in plan.progress.items():
-        if progress.refusals and len(progress.refusals) == len(cluster.machines[pool].placements):
-            raise InputError("\n  ".join([f"{path_of(pool)} lists no size that can be used:", *progress.explain()]))
     shares, shortages = allot(cluster, {pool: missing[pool] for pool in growing}, capacity)
-    _require(plan, shortages, sum(missing[pool] - sum(shares[pool].values()) for pool in growing))
+    short = sum(missing[pool] - sum(shares[pool].values()) for pool in growing)
+    _require(cluster, plan, [*account.problems, *capacity.problems], shortages, short, account.notes)
 
     before = {pool: len(vms) for pool, vms in pools.items()}
     after = {pool: plan.progress[pool].target if pool in plan.progress else 0 for pool in pools}
     found = disruption.of_change(cluster, pools, after, plan.renew_head and any(map(cloud.rebuilds, pools[HEAD])))
     plan.disruption = found._asdict() if found else None
-    plan.state = cloud.state.plain()
-    plan.changed = bool(observed.changes or growing or replacements or before != after)
+    plan.state, plan.set_up = cloud.state.plain(), bool(account.done)
+    plan.changed = bool(account.notes or observed.changes or growing or replacements or before != after)
     prices, price_notes = _await_prices(pricing)
     lines, total = _describe(cluster, pools, after, shares, prices)
     lines += [*price_notes, *map(str, observed.changes), *(f"Replace {change}" for change in replacements)]
     lines += [f"{path_of(pool)}: {line}" for pool, progress in plan.progress.items() for line in progress.explain()]
-    lines += [*shortages.values(), *observed.lacks, *observed.notes, *capacity.notes, *baked]
+    lines += [*shortages.values(), *observed.lacks, *observed.notes, *account.notes, *capacity.notes, *baked]
     if replacements and not allow_replace:
         lines.append("The replacements need a go-ahead: -e ray_allow_replace=true")
     plan.diff = _diff(before, after, observed.changes + replacements)
@@ -153,6 +211,7 @@ def allot(
     for pool, wanted in missing.items():
         share = shares[pool] = Counter()
         causes = []
+        remedies: list[str] = []
         for placement in cluster.machines[pool].placements:
             count = wanted - sum(share.values())
             if (pool, placement) in capacity.barred:
@@ -161,29 +220,36 @@ def allot(
             needs = {
                 name: each for name, each in capacity.needs.get((pool, placement), {}).items() if name in left and each
             }
+            asked = count
             for name, each in needs.items():
-                if count * each > left[name]:
+                if asked * each > left[name]:
                     causes.append(
-                        f"{placement}: needs {count * each:g} of the quota {name}, and {left[name]:g} is left."
+                        f"{placement}: needs {asked * each:g} of the quota {name}, and {left[name]:g} is left."
                     )
-                    count = max(int(left[name] // each), 0)
+                    remedies += [capacity.remedies[name]] if name in capacity.remedies else []
+                    count = min(count, max(int(left[name] // each), 0))
             for name, each in needs.items():
                 left[name] -= count * each
             share[placement] = count
         if sum(share.values()) < wanted:
             heading = f"{path_of(pool)} can get only {sum(share.values())} of {wanted} new VMs:"
-            shortages[pool] = "\n  ".join([heading, *causes])
+            shortages[pool] = "\n  ".join([heading, *causes, *dict.fromkeys(remedies)])
     return shares, shortages
 
 
 def check_quota(cloud: Cloud) -> dict[str, list[str]]:
     """`problems` would stop `up`, and `cautions` would keep a pool from growing to its `max`. Neither is raised."""
-    cluster = cloud.cluster
+    account = Prerequisites()
     try:
+        account = cloud.prerequisites()
         observed = cloud.observe(dict)
-        capacity = cloud.capacity(list(cluster.machines))
+        capacity = cloud.capacity(list(cloud.cluster.machines))
     except (InputError, CloudError) as error:
-        return {"problems": [str(error)], "cautions": []}
+        if account.setups and isinstance(error, CloudError):
+            unread = f"Until then, the cluster could not be checked. {error}"
+            return {"problems": account.problems, "cautions": [*account.notes, unread]}
+        return {"problems": [*account.problems, str(error)], "cautions": account.notes}
+    cluster = cloud.cluster
     pools, first, most = by_pool(cluster, observed.vms), {}, {}
     for pool, machine in cluster.machines.items():
         requests = observed.requests.get(pool, [])
@@ -193,14 +259,28 @@ def check_quota(cloud: Cloud) -> dict[str, list[str]]:
     now, later = (allot(cluster, missing, capacity)[1] for missing in (first, most))
     cautions = [f"With every pool at its max, {why}" for pool, why in later.items() if pool not in now]
     unchecked = [note for note in (*observed.notes, *capacity.notes) if "could not be checked" in note]
-    return {"problems": list(now.values()), "cautions": cautions + unchecked + observed.lacks}
+    return {
+        "problems": [*account.problems, *capacity.problems, *now.values()],
+        "cautions": account.notes + cautions + unchecked + observed.lacks,
+    }
 
 
-def _require(plan: Plan, shortages: Mapping[str, str], short: int) -> None:
+def _require(
+    cluster: Cluster, plan: Plan, problems: list[str], shortages: Mapping[str, str], short: int, notes: list[str]
+) -> None:
+    """Stop the run with all its problems at once, so that the user need not find them one run at a time."""
+    unusable = {
+        pool: "\n  ".join([f"{path_of(pool)} lists no size that can be used:", *progress.explain()])
+        for pool, progress in plan.progress.items()
+        if progress.refusals and len(progress.refusals) == len(cluster.machines[pool].placements)
+    }
     workers = sum(progress.target for pool, progress in plan.progress.items() if pool != HEAD)
-    if shortages and (HEAD in shortages or plan.min_workers is None or workers - short < plan.min_workers):
-        advice = "Nothing was changed. Ask for more quota, list other sizes or zones, or lower the count."
-        raise CloudError("\n".join([*shortages.values(), advice]))
+    enough = HEAD not in shortages and plan.min_workers is not None and workers - short >= plan.min_workers
+    lacking = [] if enough else [why for pool, why in shortages.items() if pool not in unusable]
+    if problems or unusable or lacking:
+        advice = ["Ask for more quota, or lower the count."] if lacking else []
+        text = report([*problems, *unusable.values(), *lacking], [*advice, *notes])
+        raise _Unusable(text) if unusable else _Stopped(text)
 
 
 def _await_prices(pricing: Future[dict[tuple[str, Placement], float]]) -> tuple[Prices, list[str]]:

@@ -11,6 +11,7 @@ from .._core.settings import Settings
 from .data import Json
 from .head import Head
 from .model import Bucket, Capacity, Observed, Vm, VmSource
+from .prerequisites import Prerequisites
 from .rights import RequiredAccess
 from .spec import Cluster, Placement
 from .state import CloudState, Recipes
@@ -68,6 +69,9 @@ class Cloud(VmSource, Protocol):
     def login_keys(self, vm: Vm) -> list[str]:
         """The SSH public keys that the cloud has given this VM."""
 
+    def prerequisites(self) -> Prerequisites:
+        """Read only, beside `observe`: what the account lacks. What the caller may not read is taken to be there."""
+
     def observe(self, await_baked: Callable[[], object]) -> Observed:
         """Read only. Raises InputError for what only the cloud can show to be wrong.
 
@@ -75,7 +79,10 @@ class Cloud(VmSource, Protocol):
         """
 
     def capacity(self, pools: Sequence[str]) -> Capacity:
-        """Read only, after `observe`: check sizes, images and quota for pools that are new or about to grow."""
+        """Read only, after `observe`: check sizes, images and quota for pools that are new or about to grow.
+
+        This and `observe` may replace `cluster` with one that has the sizes which the file leaves to the cloud.
+        """
 
     def prices(self) -> dict[tuple[str, Placement], float]:
         """US dollars an hour, by pool and placement; raises CloudError if the list cannot be had."""

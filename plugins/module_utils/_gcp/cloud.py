@@ -13,6 +13,7 @@ from functools import partial
 from .._cloud import calls, rights, tags
 from .._cloud.data import Json, dig
 from .._cloud.model import Capacity, Change, Observed, Refusal, Vm
+from .._cloud.prerequisites import Prerequisites
 from .._cloud.provider import HeadInputs
 from .._cloud.spec import HEAD, Placement, path_of
 from .._core.values import InputError, refuse
@@ -108,6 +109,9 @@ class GcpCloud(GcpPools):
     def _read_network(self) -> NetworkState:
         teardown.await_network_deletes(self.api)
         return NetworkState(self.layout)
+
+    def prerequisites(self) -> Prerequisites:
+        return Prerequisites()
 
     def observe(self, await_baked: Callable[[], object]) -> Observed:
         cluster = self.cluster

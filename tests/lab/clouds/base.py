@@ -80,7 +80,7 @@ class StandIn:
     controls = (
         *("resources", "vms", "console", "evict", "configure", "set_quota", "set_stock", "add_caller", "call"),
         *("fail", "throttle", "clear_faults", "requests", "writes", "clear_requests"),
-        *("cancel_eviction", "add_bucket", "may"),
+        *("cancel_eviction", "add_bucket", "may", "new_account"),
     )
 
     def __init__(self, folder, address="127.0.0.1", log=None, front=None, **settings):
@@ -134,6 +134,10 @@ class StandIn:
             self.settings = replace(self.settings, **settings)
             self.changed()
         return vars(self.settings)
+
+    def new_account(self):
+        """Make the account as the cloud first hands it out. Call it before anything is made."""
+        raise NotImplementedError
 
     def requests(self):
         """Every API call so far, oldest first."""

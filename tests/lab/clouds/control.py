@@ -75,6 +75,8 @@ def serve(cloud_class):
     """Print the environment as one line of JSON, then serve until the lab ends."""
     settings = {"boot_delay": float(os.environ["LAB_BOOT_DELAY"]), "records_only": False, "rate_limits": True}
     cloud = cloud_class(LAB_DIR / "cloud", address=BRIDGE_ADDRESS, log=os.environ["LAB_REQUESTS"], **settings)
+    if os.environ["LAB_NEW_ACCOUNT"] == "1":
+        cloud.new_account()
     cloud.hosts = Hosts(cloud)
 
     class Handler(socketserver.StreamRequestHandler):

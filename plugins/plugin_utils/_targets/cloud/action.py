@@ -6,7 +6,10 @@ It runs in Ansible's own process, where the inventory plugin has already importe
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, ClassVar
+
+from ansible.utils.display import Display
 
 from ....module_utils._cloud import disruption, provider, stages, storage
 from ....module_utils._cloud import plan as planning
@@ -49,9 +52,10 @@ class CloudAction(Action):
         fewest = options["min_workers"]
         fewest = None if fewest in (None, "", "all") else values.count("ray_min_workers", fewest)
         cloud = self.provider.connect(cluster, _settings(options), options["images"], options["jupyter"])
-        plan, lines, price = planning.make(cloud, allow_replace, fewest, check, _caller(cluster, options))
+        announce = partial(Display().display, stderr=True)
+        plan, lines, price = planning.make(cloud, allow_replace, fewest, check, _caller(cluster, options), announce)
         found = {"hourly_price": price, "network_cidr": plan.cidr, "disruption": plan.disruption}
-        return {"plan": plan.plain(), "notices": lines, **found}
+        return {"changed": plan.set_up, "plan": plan.plain(), "notices": lines, **found}
 
     def _inspect(self, cluster: Cluster, options: Mapping[str, Any], _: bool) -> dict[str, Any]:
         cloud = self.provider.connect(cluster)
