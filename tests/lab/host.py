@@ -15,7 +15,7 @@ from .network import Interface
 
 NSPAWN = (
     "systemd-nspawn --boot --register=no --keep-unit --resolv-conf=off --timezone=off --console=passive"
-    " --link-journal=no --settings=no --capability=CAP_NET_ADMIN"
+    " --link-journal=no --settings=no --capability=CAP_NET_ADMIN --bind=/dev/fuse"
 )
 NSPAWN_ENV = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "SYSTEMD_NSPAWN_UNIFIED_HIERARCHY": "1"}
 SHARED = LAB_DIR / "shared"
