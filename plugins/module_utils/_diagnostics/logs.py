@@ -16,6 +16,7 @@ from typing import Any
 
 from .._core.settings import LayoutSettings, RunSettings
 from .._launcher.config import read_json
+from .._ray import job_secrets
 from .._ray.dashboard import Dashboard
 from .._system import tail
 from .._system.changes import to_json
@@ -35,6 +36,8 @@ _BACKLOG_BYTES = 16_000
 
 def _secrets(layout: Layout, jobs: list[Any]) -> list[str]:
     known = secrets.within([job.get("runtime_env") for job in jobs])
+    with contextlib.suppress(HostError):
+        known += job_secrets.of_jobs(Dashboard(layout), jobs)
     for path in filter(Path.is_file, layout.config.glob("*")):
         stored = read_json(str(path)) if path.suffix == ".json" else {path.name: path.read_text(errors="replace")}
         known += secrets.within(stored)

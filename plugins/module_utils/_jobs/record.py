@@ -4,6 +4,7 @@ ROOT/NAME/                   the folder that a job runs in
 ROOT/.rayfleet/NAME.json     its record
 ROOT/.rayfleet/first         made when the first job was submitted
 ROOT/.rayfleet/run.pyz       the program that runs a job in its folder
+ROOT/.rayfleet/code/         the latest working directories, as they were submitted
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ from .._launcher import trees
 
 FORMAT = 1
 PRIVATE = ".rayfleet"
+KEPT_CODE = f"{PRIVATE}/code"
 # Ray's own copy of the code waits under this suffix while a link to the job's folder stands in its place.
 ASIDE = ".aside"
 _OF_A_VENV = {"pyvenv.cfg", "bin", "etc", "include", "lib", "lib64", "share", ".gitignore", ".lock", "CACHEDIR.TAG"}

@@ -202,6 +202,8 @@ def clear(root: Path, job_id: str | None, running: Collection[str], check: bool)
         left += trees.remove(root / record.name, check=check).left
         trees.remove(records.record_path(root, record.name), check=check)
         cleared.append(record.name)
+    if not job_id:
+        trees.remove(root / records.KEPT_CODE, check=check)
     in_use = [record.name for record in chosen if record.name in busy]
     return {"cleared": cleared, "size": sum(sizes.get(name, 0) for name in cleared), "in_use": in_use, "left": left}
 
@@ -217,6 +219,7 @@ def close(root: Path, check: bool) -> list[Folder]:
             if record.name not in names and not trees.remove(root / record.name).left:
                 trees.remove(records.record_path(root, record.name))
         trees.remove(root / RUNNER)
+        trees.remove(root / records.KEPT_CODE)
     return kept
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from .._launcher import gcs
 from .._launcher.config import Node
 from .._launcher.watch import Connection
 from .._system.layout import Layout
@@ -55,13 +56,34 @@ class DashboardClient:
             raise kind(f"Ray answers {answer.status} to {method} {path}: {text.strip().splitlines()[-1:]}")
         return json.loads(text) if text.startswith(("{", "[")) else None
 
+    def seen_from_folders(self) -> tuple[str, int]:
+        """Its address for a program that runs beside the jobs' folders."""
+        return self.address
+
+    def _call_store(self, method: str, request: bytes) -> dict[int, Any]:
+        try:
+            with contextlib.closing(Connection(*self.gcs, timeout=60)) as link:
+                answer = link.call(f"InternalKVGcsService/{method}", self.token, request)
+        except OSError as error:
+            raise HostError(f"The head's GCS does not answer ({error}). {self.why_unreachable()}".strip()) from None
+        return dict(gcs.decode(answer))
+
+    def stored(self, key: str, namespace: str = "") -> bytes:
+        """A value of the GCS's key-value store, or nothing."""
+        return bytes(self._call_store("InternalKVGet", gcs.encode(key.encode(), namespace.encode())).get(2, b""))
+
+    def store(self, key: str, value: bytes, namespace: str) -> None:
+        """Add a value, of a few kilobytes at most, under a new key."""
+        if not self._call_store("InternalKVPut", gcs.encode(key.encode(), value, False, namespace.encode())).get(2):
+            raise HostError(f"The head's GCS refuses to store {key}.")
+
     def listed(self, kind: str, state: str = "") -> list[dict[str, Any]]:
         return records(self.request, kind, state)
 
     def _draining(self) -> bytes:
         """The GCS's raw answer, which contains the ids of the draining nodes. The HTTP API does not list them."""
-        with contextlib.suppress(OSError), contextlib.closing(Connection(*self.gcs)) as gcs:
-            return gcs.call("NodeResourceInfoGcsService/GetDrainingNodes", self.token)
+        with contextlib.suppress(OSError), contextlib.closing(Connection(*self.gcs)) as link:
+            return link.call("NodeResourceInfoGcsService/GetDrainingNodes", self.token)
         return b""
 
     def nodes(self, listed: list[dict[str, Any]] | None = None) -> list[dict[str, Any]]:

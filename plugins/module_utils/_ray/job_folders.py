@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import IO, Any, NamedTuple
 
 from .._env.env import base_python
-from .._jobs import record, runner, store
+from .._jobs import packages, record, runner, store
 from .._jobs.store import Folder
 from .._launcher import trees
 from .._system import programs
@@ -58,8 +58,8 @@ class Cleared(NamedTuple):
 def _sources(last: Any) -> dict[str, str]:
     """In the order of their imports."""
     modules = {"rayfleet." + ".".join(each.__name__.split(".")[-2:]): each for each in (trees, record, last)}
-    packages = dict.fromkeys(("rayfleet", "rayfleet._launcher", "rayfleet._jobs"), "")
-    return {**packages, **{name: programs.source(module) for name, module in modules.items()}}
+    parents = dict.fromkeys(("rayfleet", "rayfleet._launcher", "rayfleet._jobs"), "")
+    return {**parents, **{name: programs.source(module) for name, module in modules.items()}}
 
 
 class JobFolders:
@@ -69,8 +69,8 @@ class JobFolders:
         self.root, self.job_python = root, job_python
         self._channel, self._python = channel, python
 
-    def _call(self, out: IO[bytes], step: str, **options: Any) -> None:
-        line = json.dumps([_sources(store), step, self.root, options]) + "\n"
+    def _call(self, out: IO[bytes], step: str, program: Any = store, **options: Any) -> None:
+        line = json.dumps([_sources(program), step, self.root, options]) + "\n"
         self._channel([self._python, "-IBS", "-c", _LOADER], line.encode(), out)
 
     def _ask(self, step: str, **options: Any) -> Any:
@@ -81,6 +81,10 @@ class JobFolders:
     def prepare(self, job_id: str, in_home: bool, key: str = "") -> Prepared:
         program = base64.b64encode(programs.archive(_sources(runner), "rayfleet._jobs.runner")).decode()
         return Prepared(**self._ask("prepare", job_id=job_id, in_home=in_home, key=key, runner=program))
+
+    def upload(self, archive: bytes, change: packages.Change, to: packages.Destination) -> bool:
+        text = base64.b64encode(archive).decode()
+        return bool(self._ask("upload", program=packages, archive=text, change=change, to=to))
 
     def cancel(self, name: str) -> None:
         self._ask("cancel", name=name)

@@ -155,6 +155,15 @@ def entrypoint(setting: str, value: Any) -> str:
         raise InputError(f"{setting} is not text. Give the whole command line as one, in quotes.") from None
 
 
+def variable_name(setting: str, value: str) -> str:
+    """The error does not show the value, which may be the secret in place of its name."""
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", value):
+        raise InputError(
+            f"{setting} takes the names of variables, such as HF_TOKEN. Export the value, and give the name."
+        )
+    return value
+
+
 def state_dir_for_ssh(value: str) -> None:
     fix = "Use a path without a line break or ${, which ssh cannot be given"
     Verbatim(r"(?!.*\$\{)[^\r\n]+", fix).parse("ray_state_dir", value)

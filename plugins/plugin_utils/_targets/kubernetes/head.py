@@ -68,12 +68,16 @@ class EndingFolders(PodFolders):
 
 class PodDashboard(DashboardClient):
     def __init__(self, session: Session, cluster: Object, head: Object) -> None:
-        self._relay = Relay(session.api, lambda: head)
-        dashboard, gcs = map(self._relay.listen, (dashboard_port(cluster), head_port(cluster, "port", 6379)))
+        self._relay, self._port = Relay(session.api, lambda: head), dashboard_port(cluster)
+        dashboard, gcs = map(self._relay.listen, (self._port, head_port(cluster, "port", 6379)))
         super().__init__((LOOPBACK, dashboard), (LOOPBACK, gcs), session.token(cluster))
 
     def why_unreachable(self) -> str:
         return self._relay.error
+
+    def seen_from_folders(self) -> tuple[str, int]:
+        """Inside the pod, on the port that Ray has recorded."""
+        return LOOPBACK, int(self.stored("dashboard", "dashboard").rpartition(b":")[2] or self._port)
 
     def log(self, node: str, name: str, lines: int, follow: bool = False) -> Iterator[bytes]:
         """The end of one of a node's log files."""

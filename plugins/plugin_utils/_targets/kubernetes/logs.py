@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ....module_utils._core.values import InputError
 from ....module_utils._kubernetes.api import ApiError, Object
+from ....module_utils._ray import job_secrets
 from ....module_utils._system.system import HostError
 from ..._commands import log_bundle
 from ..._commands.target import Logs
@@ -39,6 +40,7 @@ class PodLogs:
         pods = session.pods(cluster)
         try:
             self._dashboard = PodDashboard(session, *session.head())
+            session.secrets += job_secrets.of_jobs(self._dashboard, self._dashboard.request("GET", "/api/jobs/"))
             self._node_ids = {node["node_ip"]: node["node_id"] for node in self._dashboard.listed("nodes", "ALIVE")}
         except (InputError, HostError) as error:
             session.lines.append(f"Ray's own log files are left out. {error}")
