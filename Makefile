@@ -1,15 +1,13 @@
-# `make up ARGS="-i inventories/onprem"` passes its arguments to ansible-playbook.
+# `make up ARGS="-i inventories/onprem"` passes its arguments to the rayfleet command.
 PYTHON ?= python3
 ARGS ?=
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
 .PHONY: up down status connect submit sync logs doctor venv test test-lab test-full lint generate bench
 
-up: venv
-	.venv/bin/ansible-playbook site.yml $(ARGS)
-
-down status connect submit sync logs doctor: venv
-	.venv/bin/ansible-playbook playbooks/$@.yml $(ARGS)
+# Without -i this is the local cluster, whatever cluster file lies in the clone.
+up down status connect submit sync logs doctor: venv
+	@ANSIBLE_INVENTORY="$${ANSIBLE_INVENTORY:-inventories/local}" .venv/bin/python -m rayfleet $@ $(ARGS)
 
 venv: .venv/.requirements
 
@@ -26,7 +24,7 @@ lint: .venv/.requirements-dev
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy -p ansible_collections.rayfleet.cluster.plugins
-	MYPYPATH=tests:tests/support:tools .venv/bin/mypy --follow-imports=silent tools benchmarks examples
+	MYPYPATH=tests:tests/support:tools .venv/bin/mypy --follow-imports=silent rayfleet tools benchmarks examples
 	.venv/bin/ansible-lint
 
 generate: venv

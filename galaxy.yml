@@ -25,6 +25,7 @@ build_ignore:
   - execution-environment.yml
   - extensions
   - pyproject.toml
+  - rayfleet
   - requirements-dev.txt
   - site.yml
   - tests

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 FLOOR, RAY_UP, OURS, NO_CONFIG = "floor", "ray-up", "rayfleet", "rayfleet-no-cfg"
 KILLED, POWER_CUT = "killed-gcs", "power-cut"
 REACTIONS, SOAK = "reactions", "soak"
+PLAYBOOK, HELP = "ansible-playbook", "help"
 EMPTY, COLD, WARM = "empty-playbook", "status", "status-connected"
 
 
@@ -19,6 +20,8 @@ class Target:
     base: tuple[str, str] | None = None
     must: float | None = None
     aim: float | None = None
+    # The limit is on how much more the figure is than `base`.
+    is_difference: bool = False
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,22 @@ STATUS = Case(
     ),
 )
 
+COMMAND = Case(
+    "command",
+    "The rayfleet command",
+    workers=1,
+    contenders=(PLAYBOOK, OURS, HELP),
+    targets=tuple(
+        target
+        for title, field in (("s", "exit_s"), ("CPU s", "controller_cpu_s"))
+        for target in (
+            Target(f"Added to `status`, {title}", (OURS, field), (PLAYBOOK, field), must=0.3, is_difference=True),
+            Target(f"`--help`, {title}", (HELP, field), must=0.2),
+        )
+    ),
+    runs=9,
+)
+
 MANY_HOSTS = Case(
     "hosts-scale",
     "SSH hosts that replay a real one's answers",
@@ -170,7 +189,5 @@ KUBERNETES = Case(
     ),
 )
 
-CASES = {
-    case.name: case
-    for case in (*ON_HOSTS, RECOVERY, STATUS, MANY_HOSTS, *LAUNCHES, BAKED, *SCALES, *EVICTIONS, SLURM, KUBERNETES)
-}
+_WITHOUT_A_CLOUD = (*ON_HOSTS, RECOVERY, STATUS, COMMAND, MANY_HOSTS)
+CASES = {case.name: case for case in (*_WITHOUT_A_CLOUD, *LAUNCHES, BAKED, *SCALES, *EVICTIONS, SLURM, KUBERNETES)}

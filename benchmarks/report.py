@@ -66,7 +66,9 @@ def verdict(target: Target, samples: list[Sample]) -> dict[str, Any]:
     figures = [values(samples, *figure) for figure in (target.figure, target.base) if figure]
     value, result = None, "not measured"
     if all(figures):
-        value = statistics.median(figures[0]) / (statistics.median(figures[1]) if target.base else 1)
+        value, *bases = map(statistics.median, figures)
+        for base in bases:
+            value = value - base if target.is_difference else value / base
         limits = {name: limit for name, limit in (("must", target.must), ("aim", target.aim)) if limit is not None}
         result = ", ".join(f"{name} {'met' if value <= limit else 'missed'}" for name, limit in limits.items())
     return {"title": target.title, "value": value, "must": target.must, "aim": target.aim, "result": result}

@@ -13,6 +13,7 @@ from lab import LabError, api
 from . import (
     BenchmarkError,
     baked,
+    command,
     laptop,
     many_hosts,
     on_clouds,
@@ -24,7 +25,7 @@ from . import (
     status,
     with_conda,
 )
-from .cases import BAKED, EVICTIONS, KUBERNETES, MANY_HOSTS, RECOVERY, SLURM, STATUS, Case
+from .cases import BAKED, COMMAND, EVICTIONS, KUBERNETES, MANY_HOSTS, RECOVERY, SLURM, STATUS, Case
 from .trial import Trial
 
 
@@ -40,6 +41,7 @@ def method_of(case: Case) -> Callable[[Case, str, Trial], Mapping[str, float]]:
     if case.name == BAKED.name:
         return baked.Workers().measure
     own = {RECOVERY.name: recovery.measure, STATUS.name: status.measure, "conda": with_conda.measure}
+    own[COMMAND.name] = command.measure
     own[MANY_HOSTS.name] = many_hosts.measure
     own[KUBERNETES.name] = on_kubernetes.measure
     own[SLURM.name] = on_slurm.measure

@@ -1,4 +1,5 @@
 ---
+# Summary: Make the images from which a cloud's nodes start sooner.
 - name: Check the command
   ansible.builtin.import_playbook: common/check.yml
   vars:

@@ -1,4 +1,5 @@
 ---
+# Summary: Bring the dashboard, Ray Client and a shell to this machine.
 - name: Check the command
   ansible.builtin.import_playbook: common/check.yml
   vars:

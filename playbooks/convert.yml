@@ -1,4 +1,5 @@
 ---
+# Summary: Write another tool's file as a cluster file.
 - name: Check the command
   ansible.builtin.import_playbook: common/check.yml
   vars:

@@ -1,4 +1,5 @@
 ---
+# Summary: Find out what is wrong.
 - name: Check the command
   ansible.builtin.import_playbook: common/check.yml
   vars:

@@ -1,4 +1,5 @@
 ---
+# Summary: Gather every node's logs in one bundle, or follow one.
 - name: Check the command
   ansible.builtin.import_playbook: common/check.yml
   vars:

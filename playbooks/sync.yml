@@ -1,4 +1,5 @@
 ---
+# Summary: Send files to the cluster, or fetch them.
 - name: Check the command
   ansible.builtin.import_playbook: common/check.yml
   vars:

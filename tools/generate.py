@@ -17,6 +17,7 @@ sys.path[:0] = [str(ROOT / "collections"), str(ROOT / "tools")]
 import json_schema  # noqa: E402
 import records  # noqa: E402
 import reference  # noqa: E402
+import subcommands  # noqa: E402
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core import providers  # noqa: E402
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.definition import Setting  # noqa: E402
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.registry import (  # noqa: E402
@@ -118,6 +119,7 @@ def files() -> dict[Path, str]:
     targets = sorted(path.name for path in ROOT.glob("requirements-*.txt") if path.name != "requirements-dev.txt")
     made[ROOT / "meta/ee-requirements.txt"] = f"# {NOTICE}\n" + "".join(f"-r ../{name}\n" for name in targets)
     made[ROOT / "schemas/cluster.schema.json"] = json.dumps(json_schema.build(NOTICE), indent=1) + "\n"
+    made[ROOT / "rayfleet/playbooks.json"] = json.dumps(subcommands.build(NOTICE), indent=1) + "\n"
     made[ROOT / "plugins/module_utils/_core/settings.py"] = records.module(NOTICE)
     made[ROOT / "plugins/module_utils/_core/settings.pyi"] = records.stub(NOTICE)
     for role, entries in roles().items():

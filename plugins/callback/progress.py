@@ -42,7 +42,8 @@ from ansible import constants, context
 from ansible.plugins.callback import CallbackBase
 
 from ..plugin_utils._access.cache import Cache
-from ..plugin_utils._progress import failures, phases, timeline_page, updates
+from ..plugin_utils._ansible import hints
+from ..plugin_utils._progress import failures, phases, report_file, timeline_page, updates
 from ..plugin_utils._progress.run_log import RunLog, Step
 
 _KEPT = 20
@@ -73,20 +74,29 @@ class CallbackModule(CallbackBase):
     CALLBACK_TYPE = "aggregate"
     CALLBACK_NAME = "rayfleet.cluster.progress"
     CALLBACK_NEEDS_ENABLED = True
+    # Where the reader finds what the last lines leave out.
+    _REST_IS = "above"
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        is_brief = self.CALLBACK_TYPE == "stdout"
+        if not is_brief and constants.config.get_config_value("DEFAULT_STDOUT_CALLBACK") == "rayfleet.cluster.brief":
+            self.disabled = True
+            return
         self._lock = threading.RLock()
-        self._listener = updates.Listener()
+        self._listener = updates.Listener(shows_waits=is_brief)
         self._reset()
         threading.Thread(target=self._listen, daemon=True).start()
         atexit.register(self._finish, "interrupted")
 
     def _reset(self) -> None:
-        self._log = RunLog(self._say)
+        self._log = self._new_log()
         self._began, self._date = time.monotonic(), time.gmtime()
         self._cache_cleared = False
         self._causes: dict[str, str] = {}
+
+    def _new_log(self) -> RunLog:
+        return RunLog(self._say)
 
     def _now(self) -> float:
         return time.monotonic() - self._began
@@ -99,16 +109,37 @@ class CallbackModule(CallbackBase):
         with contextlib.suppress(OSError):
             sys.stdout.flush()
 
+    def _show_summary(self, heading: str, color: str, details: list[str]) -> None:
+        self._say(heading, color)
+        for line in details:
+            self._say(f"  {line}", "normal")
+
+    def _show_errors(self, lines: list[str]) -> None:
+        for line in lines:
+            self._say(line, constants.config.get_config_value("COLOR_ERROR"))
+
+    def _show_tolerated(self, lines: list[str]) -> None:
+        """Ansible has shown these errors, and the run has succeeded in spite of them."""
+
+    def _cause(self, result: Any) -> str:
+        return failures.message(result.result) if _is_ours(result.task) else ""
+
+    def _on_update(self, update: dict[str, Any]) -> None:
+        self._log.on_update(update["time"] - self._began, update)
+
     def _read_updates(self) -> None:
         for update in self._listener.receive():
-            self._log.on_update(update["time"] - self._began, update)
+            self._on_update(update)
+
+    def _tick(self) -> None:
+        self._log.tick(self._now())
 
     def _listen(self) -> None:
         while True:
             select.select([self._listener.read_end], [], [], 1)
             with self._lock:
                 self._read_updates()
-                self._log.tick(self._now())
+                self._tick()
 
     def _end(self, result: Any, failed: bool) -> None:
         host, step = result.host.get_name(), _step(result.task)
@@ -118,7 +149,7 @@ class CallbackModule(CallbackBase):
             self._cache_cleared |= step.module == "ray_removal"
             if failed:
                 self._causes.pop(host, None)
-                self._causes[host] = failures.message(result.result) if _is_ours(result.task) else ""
+                self._causes[host] = hints.reworded(self._cause(result))
             values = result.result if step.module in _READ else {}
             self._log.end(self._now(), step.id, host, str(node or host), failed, values)
 
@@ -144,12 +175,14 @@ class CallbackModule(CallbackBase):
         # If the proof passed, ray_min_workers has allowed for the workers that failed before it.
         lost = [host for host in stats.processed if stats.failures.get(host) or stats.dark.get(host)]
         tolerated = self._log.proved and all(host in self._log.nodes.keys() - self._log.joined for host in lost)
-        causes = failures.last_lines(
-            self._causes, () if tolerated else lost, len(stats.processed.keys() - {"localhost"}) > 1
-        )
+        causes = failures.last_lines(self._causes, lost, len(stats.processed.keys() - {"localhost"}) > 1, self._REST_IS)
+        report_file.add(changed=bool(stats.changed))
+        if causes and tolerated:
+            self._show_tolerated(causes)
         self._finish("failed" if lost and not tolerated else "")
-        for line in causes:
-            self._say(line, constants.config.get_config_value("COLOR_ERROR"))
+        if causes and not tolerated:
+            report_file.add(error="\n".join(causes).removeprefix("Error: "))
+            self._show_errors(causes)
 
     def _finish(self, ending: str) -> None:
         with self._lock:
@@ -157,9 +190,8 @@ class CallbackModule(CallbackBase):
             if log.settings and not context.CLIARGS.get("check") and log.has_worked():
                 log.close(total)
                 color = constants.config.get_config_value("COLOR_ERROR" if ending else "COLOR_OK")
-                self._say(f"Cluster {log.settings['cluster_name']}: {log.outcome(total, ending)}", color)
-                for line in (*log.summary(total), *self._draw(total, ending)):
-                    self._say(f"  {line}", "normal")
+                heading = f"Cluster {log.settings['cluster_name']}: {log.outcome(total, ending)}"
+                self._show_summary(heading, color, [*log.summary(total), *self._draw(total, ending)])
             self._reset()
 
     def _draw(self, total: float, ending: str) -> list[str]:

@@ -18,7 +18,8 @@ each_page = pytest.mark.parametrize("page", pages.PAGES, ids=pages.name)
 NOT_INPUT = ("", "text", "hcl")
 FOLDERS = "benchmarks|docs|examples|extensions|inventories|playbooks|plugins|roles|schemas|tests|tools"
 OUR_PATH = re.compile(rf"(?<![\w/.~-])(?:(?:{FOLDERS})/[\w./*-]+|requirements-[\w*]+\.txt)")
-COMMAND = re.compile(r"(ansible[\w-]*|make|molecule|tests/lab/run|playbooks/\S+|site\.yml) |(\w+ ){0,2}-e '?ray_")
+PROGRAMS = r"ansible[\w-]*|rayfleet|make|molecule|tests/lab/run|playbooks/\S+|site\.yml"
+COMMAND = re.compile(rf"({PROGRAMS}) |(\w+ ){{0,2}}-e '?ray_")
 
 
 def check(example, folder):
@@ -54,6 +55,7 @@ def test_an_example_is_valid(example, tmp_path):
         ("sh", "true && ansible-playbook site.yml --chekc"),
         ("sh", 'make up ARGS="-e ray_forse=true"'),
         ("sh", "make start"),
+        ("sh", "rayfleet submit --work-dir . -- ls"),
     ],
 )
 def test_a_wrong_example_is_noticed(language, text, tmp_path):

@@ -118,6 +118,7 @@ def _summary(job: Mapping[str, Any]) -> dict[str, Any]:
         "status": job["status"],
         "message": (job.get("message") or "").partition(", last available logs")[0],
         "entrypoint": _as_given(job["entrypoint"]),
+        "exit_code": job.get("driver_exit_code"),
         "submitted": bool(job.get("submission_id")),
         "started": started,
         "seconds": round((ended or time.time()) - started) if started else 0,

@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._core.values import InputError, listed
+from .._ansible import hints
 from .._ansible.remote_action import read_by_a_program
+from .._progress import report_file
 from . import status
 from .target import Checks, Finding, Outcome, Target
 
@@ -43,6 +45,7 @@ def run(target: Target, quota: Mapping[str, Any] | None = None) -> Outcome:
         warnings = (Finding(text, serious=False) for text in quota["cautions"])
         checks["Quota"] = [*map(Finding, quota["problems"]), *warnings]
     text, problems = report(checks)
+    report_file.add(checks={title: made and [each._asdict() for each in made] for title, made in checks.items()})
     if found.status:
         target.cache.write_status(found.status.nodes, **found.status.stored)
         # The checks repeat the problems.
@@ -50,5 +53,5 @@ def run(target: Target, quota: Mapping[str, Any] | None = None) -> Outcome:
     if not problems or read_by_a_program():
         return Outcome([text], bool(problems))
     # Ansible prints a failure's message twice, so the report is printed separately.
-    target.action.say(f"{text}\n")
+    target.action.say(f"{hints.reworded(text)}\n")
     raise InputError(f"{text.splitlines()[-1]} See above.")

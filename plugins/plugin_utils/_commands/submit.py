@@ -9,7 +9,9 @@ from typing import Any
 from ...module_utils._core.values import InputError
 from ...module_utils._ray import jobs
 from ...module_utils._ray.job_folders import Cleared
+from .._ansible import hints
 from .._ansible.remote_action import read_by_a_program
+from .._progress import report_file
 from . import job_request, outputs, report
 from .target import Outcome, Target
 
@@ -21,7 +23,8 @@ def run(target: Target, entrypoint: str | None, runtime_env: Any, stream: bool) 
     if action == "run":
         return _run(target, entrypoint, runtime_env, stream)
     if action == "list":
-        return Outcome([report.jobs(target.on_head(jobs.listing)["jobs"])])
+        listed = target.on_head(jobs.listing)["jobs"]
+        return Outcome([report.jobs(listed)], report={"jobs": listed})
     if action == "clear":
         return _clear(target, job_id)
     if not job_id:
@@ -31,20 +34,41 @@ def run(target: Target, entrypoint: str | None, runtime_env: Any, stream: bool) 
     return Outcome() if target.check else _follow(target, {"id": job_id}, stream)
 
 
+def _how_to_fetch(job_id: str) -> str:
+    if hints.by_rayfleet():
+        return hints.rayfleet("sync", ray_job_id=job_id, ray_pull="PATH")
+    return f"sync -e ray_pull=PATH -e ray_job_id={job_id}"
+
+
+def _how_to_follow(job_id: str) -> str:
+    if not hints.by_rayfleet():
+        return f"To follow (or stop) it: -e ray_job_action=follow -e ray_job_id={job_id}"
+    return "\n".join(
+        f"To {action} it: {hints.rayfleet('submit', ray_job_action=action, ray_job_id=job_id)}"
+        for action in ("follow", "stop")
+    )
+
+
 def _run(target: Target, entrypoint: str | None, runtime_env: Any, stream: bool) -> Outcome:
     with tempfile.NamedTemporaryFile(suffix=".zip") as archive:
         request, packed = job_request.build(target.settings, entrypoint, runtime_env, target.action.vars, archive.name)
         if target.check:
             target.changes.note("submit the job")
             return Outcome()
-        answer = target.on_head(jobs.submit, request, target.upload(archive.name) if packed else None)
+        uploaded = target.upload(archive.name) if packed else None
+        if hints.by_rayfleet():
+            listing = hints.rayfleet("submit", ray_job_action="list")
+            report_file.add(if_interrupted=f"If the job has reached the head, it goes on. To see: {listing}")
+        answer = target.on_head(jobs.submit, request, uploaded)
     job_id, folder = answer["id"], answer["folder"]
-    kept = f"Its files are in {folder} on the head. To fetch one: sync -e ray_pull=PATH -e ray_job_id={job_id}"
-    hint = f"Job {job_id} is submitted.\nTo follow (or stop) it: -e ray_job_action=follow -e ray_job_id={job_id}"
+    kept = f"Its files are in {folder} on the head. To fetch one: {_how_to_fetch(job_id)}"
+    hint = f"Job {job_id} is submitted.\n{_how_to_follow(job_id)}"
     values = {"id": job_id, "folder": folder}
     if target.settings["detach"]:
         return Outcome([hint, kept], values=values)
-    if stream:
+    if stream and hints.by_rayfleet():
+        target.action.say(f"Job {job_id} is submitted. Ctrl-C leaves it running.\n")
+    elif stream:
         target.action.say(f"{hint}\nCtrl-C leaves it running.\n")
     return _follow(target, values, stream, kept)
 
@@ -52,10 +76,15 @@ def _run(target: Target, entrypoint: str | None, runtime_env: Any, stream: bool)
 def _follow(target: Target, values: Mapping[str, str], stream: bool, *notes: str) -> Outcome:
     pieces: list[str] = []
     show = target.action.say if stream else pieces.append
+    goes_on = f"Job {values['id']} goes on without this command.\n{_how_to_follow(values['id'])}"
+    report_file.add(**values, if_interrupted=goes_on)
     job = target.action.follow(show, lambda position: target.on_head(jobs.follow, values["id"], position))
+    report_file.add(status=job["status"], exit_code=job["exit_code"], if_interrupted=None)
     failed = job["status"] != "SUCCEEDED"
     end = f"Job {job['id']} {job['status']}" + (f": {job['message']}" if failed else "")
-    return Outcome([*"".join(pieces).expandtabs().splitlines(), *notes, end], failed, {**values, "id": job["id"]})
+    # The first line of a failure is shown as its cause.
+    closing = [end, *notes] if failed and hints.by_rayfleet() else [*notes, end]
+    return Outcome([*"".join(pieces).expandtabs().splitlines(), *closing], failed, {**values, "id": job["id"]})
 
 
 def _stop(target: Target, job_id: str) -> Outcome:

@@ -21,6 +21,7 @@ from ...module_utils._system.system import HostError
 from .._access.cache import Cache
 from .._ansible.action import P, shown
 from .._ansible.remote_action import RemoteAction
+from .._progress import report_file
 from .._transfer.rsync import Transfer
 
 # A function of _ray.jobs.
@@ -28,11 +29,15 @@ HeadFunction = Callable[Concatenate[Head, P], Mapping[str, Any]]
 
 
 class Outcome(NamedTuple):
-    """The `lines` that a command prints, and the `values` that its module returns."""
+    """The `lines` that a command prints, and the `values` that its module returns.
+
+    `rayfleet --json` shows the values and the `report`, which is for what would be too long in Ansible's output.
+    """
 
     lines: Sequence[str] = ()
     failed: bool = False
     values: Mapping[str, Any] = {}
+    report: Mapping[str, Any] = {}
 
 
 class Status(NamedTuple):
@@ -63,6 +68,8 @@ class HeadAccess(NamedTuple):
     jupyter: Mapping[str, Any] = {}
     # Why Ray does not answer, on a head that can still give a shell.
     problem: str = ""
+    # Ray Client's `HOST:PORT`, as the far end of the tunnel sees it.
+    client: str = ""
 
 
 class SyncNode(NamedTuple):
@@ -140,6 +147,7 @@ class Target(ABC):
         except self.user_errors as error:
             result = {"failed": True, "msg": "\n".join([*self.notices(), self.mask(str(error))])}
         else:
+            report_file.add(**{**outcome.values, **outcome.report})
             text = "\n".join([*self.notices(), *outcome.lines])
             result = {**(shown(text) if text else {}), "failed": outcome.failed, **outcome.values}
         diff = self.changes.diff

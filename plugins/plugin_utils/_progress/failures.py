@@ -20,15 +20,27 @@ def message(result: Mapping[str, Any]) -> str:
     return ("\n".join(map(str, text)) if isinstance(text, list) else str(text)).strip()
 
 
-def last_lines(causes: Mapping[str, str], failed: Collection[str], several_hosts: bool) -> list[str]:
-    """`causes` has each host's latest message, oldest first. Hosts with the same one are named together."""
+def in_full(result: Mapping[str, Any]) -> str:
+    """With what a failed program or module has printed, where the message lacks that."""
+    text = message(result)
+    printed = (str(result.get(key) or "").strip() for key in ("stderr", "module_stderr"))
+    return "\n".join(filter(None, [text, *(each for each in printed if each not in text)]))
+
+
+def last_lines(
+    causes: Mapping[str, str], failed: Collection[str], several_hosts: bool, rest_is: str = "above"
+) -> list[str]:
+    """`causes` has each host's latest message, oldest first. Hosts with the same one are named together.
+
+    `rest_is` says where the reader finds what is left out.
+    """
     hosts_by_cause: dict[str, list[str]] = {}
     for host, cause in causes.items():
         if host in failed and cause:
             hosts_by_cause.setdefault(cause, []).append(host)
-    lines = [f"{len(hosts_by_cause) - _CAUSES} more errors are above."] if len(hosts_by_cause) > _CAUSES else []
+    lines = [f"{len(hosts_by_cause) - _CAUSES} more errors are {rest_is}."] if len(hosts_by_cause) > _CAUSES else []
     for cause, hosts in list(hosts_by_cause.items())[-_CAUSES:]:
         first, *rest = cause.splitlines()
         where = f" on {listed(hosts, 5)}" if several_hosts else ""
-        lines += [f"Error{where}: {first}", *["(see above)"] * (len(rest) > _LINES), *rest[-_LINES:]]
+        lines += [f"Error{where}: {first}", *[f"(more is {rest_is})"] * (len(rest) > _LINES), *rest[-_LINES:]]
     return lines

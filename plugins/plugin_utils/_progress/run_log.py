@@ -20,6 +20,10 @@ _AWAITED = {"create": "the cloud", "join": "the head"}
 _STATES = {"configuring": "installing", "failed": "failed"}
 
 
+def line(now: float, text: str) -> str:
+    return f"rayfleet {clock(now)}  {text}"
+
+
 @dataclass(frozen=True)
 class Step:
     """A task. `module` is its name within this collection, or empty."""
@@ -31,8 +35,9 @@ class Step:
 
 
 class RunLog:
-    def __init__(self, say: Callable[[str], None]) -> None:
-        self._say = say
+    def __init__(self, say: Callable[[str], None], say_detail: Callable[[str], None] | None = None) -> None:
+        """The lines within a phase, which are counts and waits, go to `say_detail` if there is one."""
+        self._say, self._say_detail = say, say_detail
         self.spans: list[Span] = []
         # Set once the run makes VMs, or probes hosts that are to be nodes. For other runs nothing is shown.
         self.settings: Settings | None = None
@@ -48,9 +53,12 @@ class RunLog:
         self._count = ""
         self._counted = self._last_shown = -float(_COUNT_SECONDS)
 
-    def say(self, now: float, text: str) -> None:
+    def say(self, now: float, text: str, is_detail: bool = True) -> None:
         self._last_shown = now
-        self._say(f"rayfleet {clock(now)}  {text}")
+        if is_detail and self._say_detail:
+            self._say_detail(text)
+        else:
+            self._say(line(now, text))
 
     def start(self, now: float, step: Step, host: str) -> None:
         self._running[step.id, host] = step, now
@@ -58,7 +66,7 @@ class RunLog:
             self.settings = self._parsed
         if self.settings and step.phase in PHASES[self._phases_shown :]:
             self._phases_shown = PHASES.index(step.phase) + 1
-            self.say(now, f"{step.phase}: {MEANINGS[step.phase]}")
+            self.say(now, f"{step.phase}: {MEANINGS[step.phase]}", is_detail=False)
 
     def skip(self, step_id: str, host: str) -> None:
         self._running.pop((step_id, host), None)

@@ -9,14 +9,17 @@ import contextlib
 import json
 import os
 import time
+from collections.abc import Callable
 from typing import Any
 
 _write_end: int | None = None
+_shows_waits = False
 
 
 class Listener:
-    def __init__(self) -> None:
-        global _write_end
+    def __init__(self, shows_waits: bool = False) -> None:
+        global _write_end, _shows_waits
+        _shows_waits = shows_waits
         self.read_end, _write_end = os.pipe()
         os.set_blocking(self.read_end, False)
         self._rest = b""
@@ -37,6 +40,14 @@ class Listener:
 
 def is_watched() -> bool:
     return _write_end is not None
+
+
+def waiting(text: str, say: Callable[[str], None]) -> None:
+    """Tell the user what a task waits for: through a callback that keeps the output short, or else with `say`."""
+    if _shows_waits:
+        send(waiting=text)
+    else:
+        say(f"{text}\n")
 
 
 def send(**update: Any) -> None:

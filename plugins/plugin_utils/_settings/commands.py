@@ -12,6 +12,8 @@ class Command(NamedTuple):
     needs_head: bool = False
     # For a command that acts on all of a cloud cluster, what to do in place of --limit.
     instead_of_limit: str = ""
+    # Without this, `rayfleet` looks for no cluster file.
+    reads_inventory: bool = True
 
 
 BY_NAME = {
@@ -28,5 +30,5 @@ BY_NAME = {
     "bake": Command(
         "nothing", instead_of_limit="To bake for only some pools, set ray_image_use to never for the others"
     ),
-    "convert": Command("nothing"),
+    "convert": Command("nothing", reads_inventory=False),
 }

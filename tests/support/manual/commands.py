@@ -15,6 +15,7 @@ from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.registr
 from lab import wrapper
 
 import benchmarks.__main__
+import rayfleet.arguments
 
 from . import PREFIX, ROOT
 
@@ -55,6 +56,14 @@ def _ansible(words):
             assert _PLACEHOLDER.search(name) or (ROOT / where.format(name.removeprefix(PREFIX))).exists()
 
 
+def _rayfleet(words):
+    if words and not _PLACEHOLDER.search(words[0]) and not {"--help", "--version"} & set(words):
+        given = rayfleet.arguments.parse(["local" if word == "TARGET" else word for word in words])
+        if "playbook" in given:
+            settings = [f"-e{text}" for text in given.extra_vars]
+            _ansible(["ansible-playbook", f"{PREFIX}{given.command}", *settings, *given.others])
+
+
 def _make(words):
     targets = re.search(r"(?m)^\.PHONY: (.*)", (ROOT / "Makefile").read_text())[1].split()
     settings = dict(word.split("=", 1) for word in words if "=" in word)
@@ -65,7 +74,7 @@ def _make(words):
         if target == "bench":
             command(["python", "-m", "benchmarks", *arguments])
         elif (ROOT / f"playbooks/{target}.yml").exists():
-            command(["ansible-playbook", f"playbooks/{target}.yml", *arguments])
+            _rayfleet([target, *arguments])
         elif target.startswith("test"):
             import run
 
@@ -78,6 +87,8 @@ def command(words):
     program, *arguments = [words[0].removeprefix(".venv/bin/"), *words[1:]] if words else [""]
     if program in _ANSIBLE and arguments:
         _ansible([program, *arguments])
+    elif program == "rayfleet":
+        _rayfleet(arguments)
     elif program == "make":
         _make(arguments)
     elif program == "tests/lab/run" and ("--" in arguments or "--prepare" in arguments):

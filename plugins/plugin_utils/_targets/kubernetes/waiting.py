@@ -12,6 +12,7 @@ from ....module_utils._kubernetes.restarts import Restart
 from ....module_utils._kubernetes.summary import ENDS, describe_state
 from ....module_utils._ray import auth_check, jobs
 from ....module_utils._system.system import HostError
+from ..._progress import updates
 from . import guard, token_check
 from .head import PodHead
 from .operator import Operator
@@ -103,7 +104,7 @@ class Wait:
     def _show_progress(self, age: float, update: str) -> None:
         if age > 5 and update != self._said:
             self._said = update
-            self._say(self._session.mask(f"Waiting: {update}\n"))
+            updates.waiting(self._session.mask(f"Waiting: {update}"), self._say)
 
     def _refuse_if_invalid(self, cluster: Object) -> None:
         if self._rejected is not None or not cluster.get("status"):
