@@ -14,10 +14,13 @@ from ansible.plugins.action import ActionBase
 
 from ...module_utils._core.values import InputError
 from ...module_utils._system.changes import Changes
-from . import host_code, options
+from . import host_code, mac_proxies, options
 
 P = ParamSpec("P")
 HostFunction = Callable[P, Mapping[str, Any] | None]
+
+# Ansible imports this file before it forks a worker for one of our tasks.
+mac_proxies.ask_in_a_new_process()
 
 
 class Action(ActionBase):
