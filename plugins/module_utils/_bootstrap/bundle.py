@@ -5,14 +5,14 @@ from __future__ import annotations
 import sys
 
 from .._system import programs
-from . import server, worker
+from . import entry, server, worker  # noqa: F401  The entry imports the worker by its name.
 
 
 def build() -> bytes:
     """Of the modules that this process has imported."""
     root = __name__.rsplit(".", 2)[0] + "."
     # The name that boot scripts of format 1 import.
-    sources = {"rayfleet": "", "rayfleet_join": f"from rayfleet.{worker.__name__.removeprefix(root)} import main\n"}
+    sources = {"rayfleet": "", "rayfleet_join": programs.source(entry)}
     for name, module in list(sys.modules.items()):
         package, _, leaf = name.removeprefix(root).partition(".")
         if name.startswith(root) and leaf:

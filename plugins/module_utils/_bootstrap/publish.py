@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import re
 import time
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from .._core.boot_script import JOIN_PORT
+from .._core.boot_script import JOIN_PORT, JOIN_SYSTEMD, OLD_HEAD
 from .._core.settings import LayoutSettings
 from .._core.versions import fingerprint
 from .._env.env import base_python
@@ -32,6 +33,13 @@ def _install_units(layout: Layout, address: str, changes: Changes) -> None:
     socket.add("Socket", ListenStream=f"{address}:{JOIN_PORT}", FreeBind="yes")
     changes.write(units.UNITS / f"{layout.join_unit}.service", service.text())
     units.install(f"{layout.join_unit}.socket", socket, changes)
+
+
+def _require_credentials_in_systemd() -> None:
+    """Without LoadCredential the service would die at each call, and the workers would wait with no error."""
+    version = re.match(r"systemd (\d+)", run(["systemctl", "--version"]).stdout)
+    if version and int(version[1]) < JOIN_SYSTEMD:
+        raise HostError(f"The head has systemd {version[1]}. {OLD_HEAD}.")
 
 
 def _require_openssl(changes: Changes) -> None:
@@ -96,6 +104,8 @@ def publish(
     settings: LayoutSettings, offer: Mapping[str, Any], key: str, known: Mapping[str, str], changes: Changes
 ) -> dict[str, Any]:
     """`offer` has the `network`, the `pools`' plans and what is `common` to them. `known` is {address: pool}."""
+    if offer["pools"]:
+        _require_credentials_in_systemd()
     layout = Layout(settings)
     common = offer["common"]
     same_for_all = {**common, "lock": common["lock"] and common["lock"]["id"]}

@@ -5,6 +5,12 @@ from __future__ import annotations
 import json
 
 JOIN_PORT = 6389
+# The oldest systemd that can run the head's side, and what to say of an older one.
+JOIN_SYSTEMD = 247
+OLD_HEAD = (
+    f"A head with workers needs systemd {JOIN_SYSTEMD} or newer: set head.image to Ubuntu 22.04, Debian 11,"
+    " Rocky Linux 9 or a later one"
+)
 
 # The bundle holds no secret, so it comes over HTTP. Each side signs with the key, and the nonce ties the answer to
 # this request. Scale sets and instance templates store this text, so every head must go on answering it.
