@@ -33,8 +33,7 @@ name: research
 zone: [us-central1-a, us-central1-b]
 pools:
   gpu:
-    size: n1-standard-4
-    gpu: nvidia-tesla-t4
+    size: g2-standard-4
     count: 16
 keyed_groups:
   - key: rayfleet_size

@@ -38,8 +38,7 @@ EXAMPLES = """
     zones: [us-central1-a, us-central1-b]
     subnet: "{{ network.subnet }}"
     network_tags: ["{{ network.node_tag }}"]
-    size: n1-standard-4
-    gpu: nvidia-tesla-t4
+    size: g2-standard-4
     image: ubuntu-nvidia
     spot: true
     count: 15

@@ -167,7 +167,7 @@ def test_spot_uses_preemptible_quota_where_there_is_any(gcp, api):
     gcp.set_quota("PREEMPTIBLE_NVIDIA_T4_GPUS", 0)
     api.do("POST", f"{ZONE}/instances/bulkInsert", body)
     used = {quota["metric"]: quota["usage"] for quota in api.send("GET", REGION)["quotas"] if quota["usage"]}
-    assert used == {"PREEMPTIBLE_CPUS": 4, "NVIDIA_T4_GPUS": 2, "INSTANCES": 2}
+    assert used == {"PREEMPTIBLE_CPUS": 4, "NVIDIA_T4_GPUS": 2, "DISKS_TOTAL_GB": 20, "INSTANCES": 2}
 
 
 def test_vms_vanish_while_they_are_created(gcp, api):

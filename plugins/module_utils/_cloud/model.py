@@ -11,6 +11,8 @@ from .spec import Cluster, Placement
 
 PENDING, RUNNING, STOPPED, FAILED, DELETING = "pending", "running", "stopped", "failed", "deleting"
 SOLD_OUT, NO_QUOTA, NOT_OFFERED, REJECTED = "sold out", "out of quota", "not offered", "rejected"
+# The cloud took the request, and then failed at it for a reason of its own.
+UNAVAILABLE = "unavailable"
 
 
 class CloudError(Exception):

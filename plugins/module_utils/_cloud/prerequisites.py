@@ -22,6 +22,8 @@ class Setup(NamedTuple):
     remedy: str
     # Returns once the change has taken effect. Raises CloudError if it is refused or takes too long.
     apply: Callable[[], None]
+    # If not, the run goes on when it is refused, and `observe` says what the cluster must do without.
+    required: bool = True
 
 
 @dataclass
@@ -40,7 +42,8 @@ class Prerequisites:
                 try:
                     setup.apply()
                 except CloudError as error:
-                    self.problems.append(f"rayfleet could not {setup.action}. {error}\n  To do it: {setup.remedy}")
+                    if setup.required:
+                        self.problems.append(f"rayfleet could not {setup.action}. {error}\n  To do it: {setup.remedy}")
                 else:
                     self.done.append(setup.action)
         self.setups = []

@@ -6,9 +6,10 @@ The head has one, and for a bucket the workers share another. An account that th
 from __future__ import annotations
 
 import re
+import time
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Union
 
 from .._cloud import calls, tags
 from .._cloud.data import Json, dig
@@ -25,14 +26,16 @@ from .policies import ACCOUNTS, BUCKETS, Binding
 
 _ENOUGH = {"roles/owner", "roles/editor", "roles/compute.admin", "roles/compute.instanceAdmin", ADMIN}
 _TO_MAKE = ["iam.serviceAccounts.create", "iam.serviceAccounts.actAs"]
+_TO_READ = "iam.serviceAccounts.get"
 _ASK = "Run this as an Owner there, or name an account that has"
+# By holder: the account, or why it could not be read.
+Found = dict[str, Union[Json, GcpError, None]]
 
 
 class Snapshot(NamedTuple):
     """What can be read beside the first round of `observe`."""
 
-    # By holder: the account, or why it could not be read.
-    found: dict[str, Json | GcpError | None]
+    found: Found
     project_policy: Json | None
     # What the caller lacks on the project.
     lacks: list[str]
@@ -49,6 +52,9 @@ class Accounts(RequiredRoles):
                 raise
             return error
 
+    def _find_all(self) -> Found:
+        return dict(zip(self.emails, calls.each(self._find, self.emails)))
+
     def _find_default(self) -> None:
         if any(self.cluster.machine(pool).service_account == "default" for pool in self.cluster.machines):
             self.state.default_account = dig(self.api.get("", fields="defaultServiceAccount"), "defaultServiceAccount")
@@ -56,16 +62,18 @@ class Accounts(RequiredRoles):
     def read(self) -> Snapshot | None:
         if not self._purposes:
             return None
-        asked = [*_TO_MAKE, *map(policies.to_change, (self._project, self.subnet, self._link(self.emails[NODES])))]
+        links = self._project, self.subnet, self._link(self.emails[NODES])
+        asked = [*_TO_MAKE, _TO_READ, *map(policies.to_change, links)]
         found, policy, held, _ = calls.together(
-            lambda: dict(zip(self.emails, calls.each(self._find, self.emails))),
+            self._find_all,
             partial(policies.read, self.api, self._project),
             partial(policies.of_caller, self.api, self._project, asked),
             self._find_default,
         )
         errors = [each for each in (*found.values(), held) if isinstance(each, GcpError)]
         lacks = asked if isinstance(held, GcpError) else [each for each in asked if each not in held]
-        return Snapshot(found, policy, lacks, next(filter(None, map(_unusable, errors)), ""))
+        unusable = next(filter(None, (_unusable(error, self.api.project) for error in errors)), "")
+        return Snapshot(found if _TO_READ in lacks else _without_deleted(found), policy, lacks, unusable)
 
     def plan(self, snapshot: Snapshot | None, head: Json | None, images: Iterable[str], observed: Observed) -> None:
         """Settle on the purposes that can be served, and add to `observed` what that takes.
@@ -151,7 +159,7 @@ class Accounts(RequiredRoles):
             return snapshot.unusable
         if not (lacks or isinstance(found, GcpError)):
             return ""
-        why = f"You lack {' and '.join(lacks or ['iam.serviceAccounts.get'])} on the project {self.api.project}."
+        why = f"You lack {' and '.join(lacks or [_TO_READ])} on the project {self.api.project}."
         return f"{why} {_ASK} {_advice(grant)}."
 
     def _read(
@@ -212,6 +220,7 @@ class Accounts(RequiredRoles):
             try:
                 link = f"{ACCOUNTS}{self.api.project}/serviceAccounts"
                 self.api.call(f"create the service account {self.emails[holder]}", "POST", link, body)
+                self._made.append(holder)
             except GcpError as error:
                 # An earlier try of this very call may have landed.
                 if error.status != 409:
@@ -235,7 +244,7 @@ class Accounts(RequiredRoles):
     def attach(self, head: Vm) -> None:
         body = {"email": self.emails[HEAD], "scopes": [SCOPE]}
         if head.state != STOPPED:
-            self.api.write(f"stop the VM {head.name}", "POST", f"{head.parent}/stop")
+            self.api.stop(head.parent)
         try:
             self.api.write(f"give {head.name} its service account", "POST", f"{head.parent}/setServiceAccount", body)
         finally:
@@ -259,9 +268,22 @@ class Accounts(RequiredRoles):
             self._do_without(obstacles)
         return self.notices
 
+    def _find_to_delete(self) -> Found:
+        """An account that this run has made may not be readable yet, and must not pass for a deleted one."""
+        began, found = time.monotonic(), self._find_all()
+        while not all(isinstance(found[holder], dict) for holder in self._made):
+            if (waited := time.monotonic() - began) > policies.NEW_ACCOUNT_SECONDS:
+                return found
+            time.sleep(calls.pause(waited))
+            found = self._find_all()
+        if found != (existing := _without_deleted(found)):
+            held = policies.of_caller(self.api, self._project, [_TO_READ])
+            return existing if held == [_TO_READ] else found
+        return found
+
     def destroy(self, recorded: Collection[Grant], check: bool) -> tuple[list[str], list[str]]:
         """Returns what was deleted, and notes on what stays. Bindings go first: they would outlive their account."""
-        found = dict(zip(self.emails, calls.each(self._find, self.emails)))
+        found = self._find_to_delete()
         accounts = [each for each in found.values() if isinstance(each, dict) and is_ours(each, self.cluster.name)]
         hidden = {self.emails[grant.holder] for grant in recorded if isinstance(found[grant.holder], GcpError)}
         notes = [
@@ -298,9 +320,19 @@ class Accounts(RequiredRoles):
         return deleted, notes
 
 
-def _unusable(error: GcpError) -> str:
-    if "SERVICE_DISABLED" in error.codes:
-        return "Run `gcloud services enable iam.googleapis.com cloudresourcemanager.googleapis.com` first."
+def _without_deleted(found: Found) -> Found:
+    """For a caller who may read accounts. A name that was never used is absent, but a deleted one is forbidden."""
+    return {holder: None if isinstance(each, GcpError) and each.forbidden else each for holder, each in found.items()}
+
+
+def _unusable(error: GcpError, project: str) -> str:
+    if error.disabled:
+        return (
+            f"{error.detail} If you may enable APIs, `up` does that. Otherwise have `gcloud services enable"
+            f" iam.googleapis.com cloudresourcemanager.googleapis.com --project {project}` run."
+            f" If Google names another project, that is your login's quota project:"
+            f" change it with `gcloud auth application-default set-quota-project {project}`."
+        )
     return "" if error.status == 403 else str(error)
 
 

@@ -7,21 +7,21 @@ import os
 import re
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from .._cloud import calls, sdk
 from .._cloud.data import Json
 from .._cloud.model import CloudError, suppress_status
 from . import request_ids
-from .errors import GcpError
+from .errors import QUOTA_PROJECT_DENIED, GcpError
 from .login import Login
 
+SERVICE_USAGE = "//serviceusage/v1/"
 # A wait for an operation is answered within two minutes.
 _TIMEOUT = (15, 150)
 _TRIES_IN_AN_OUTAGE = 5
 _RETRY_SECONDS = 300
-_OPERATIONS_A_CALL = 40
 _NOUNS = {"instances": "VM", "subnetworks": "subnet", "firewalls": "firewall rule", "addresses": "address"}
 
 
@@ -72,18 +72,18 @@ class Api:
         link = short(link)
         return link if link.startswith("projects/") else f"projects/{self.project}/{link}".rstrip("/")
 
-    def _url(self, link: str) -> str:
-        """A link to another service than Compute Engine is //SERVICE/PATH."""
-        other = re.fullmatch(r"//(iam|cloudresourcemanager|storage)/(.+)", link)
+    def _route(self, link: str) -> tuple[str, str]:
+        """The service and the URL. A link to another service than Compute Engine is //SERVICE/PATH."""
+        other = re.fullmatch(r"//(iam|cloudresourcemanager|serviceusage|storage)/(.+)", link)
         service, path = other.groups() if other else ("compute", f"compute/v1/{self.path(link)}")
-        return f"{self._endpoint or f'https://{service}.googleapis.com'}/{path}"
+        return service, f"{self._endpoint or f'https://{service}.googleapis.com'}/{path}"
 
     def call(self, doing: str, method: str, link: str, body: Json | None = None, **query: Any) -> Json:
         """Every try carries the same query, and so the same request id."""
         began, outages, attempt = time.monotonic(), 0, 0
         while True:
             try:
-                return self._once(doing, method, self._url(link), body, query)
+                return self.ask_once(doing, method, link, body, **query)
             except GcpError as error:
                 outages += error.outage
                 again = error.outage or error.retryable
@@ -92,13 +92,36 @@ class Api:
             _back_off(attempt)
             attempt += 1
 
-    def _once(self, doing: str, method: str, url: str, body: Json | None, query: Json) -> Json:
+    def ask_once(self, doing: str, method: str, link: str, body: Json | None = None, **query: Any) -> Json:
+        """As `call`, but it waits for nothing.
+
+        An API must be enabled in the login's quota project, which may be an earlier one. Then ours stands in.
+        """
+        service, url = self._route(link)
+        try:
+            return self._send(doing, method, url, body, query)
+        except GcpError as error:
+            if not (error.disabled or QUOTA_PROJECT_DENIED in error.codes):
+                raise
+            first = error
+        try:
+            return self._send(doing, method, url, body, query, auth=self._count_on_our_project)
+        except GcpError as error:
+            if error.disabled and service != "serviceusage":
+                error.enabled_here = self.is_enabled(service)
+            raise (first if QUOTA_PROJECT_DENIED in error.codes else error) from None
+
+    def _count_on_our_project(self, request: Any) -> Any:
+        request.headers["x-goog-user-project"] = self.project
+        return request
+
+    def _send(self, doing: str, method: str, url: str, body: Json | None, query: Json, **options: Any) -> Json:
         from google.auth.exceptions import GoogleAuthError
         from requests import RequestException
 
         self.login.credentials()
         try:
-            response = self._session.request(method, url, params=query, json=body, timeout=_TIMEOUT)
+            response = self._session.request(method, url, params=query, json=body, timeout=_TIMEOUT, **options)
         except (RequestException, GoogleAuthError) as error:
             raise GcpError.unanswered(doing, error) from error
         try:
@@ -111,6 +134,15 @@ class Api:
             entries = [{"reason": response.status_code, "message": f"{response.reason}, not in the API's form."}]
         raise GcpError(doing, entries, 502 if response.ok else response.status_code)
 
+    def is_enabled(self, service: str) -> bool | None:
+        """None if GCP will not say. It is asked once only, since a run can do without the answer."""
+        link = f"{SERVICE_USAGE}projects/{self.project}/services/{service}.googleapis.com"
+        try:
+            found = self.ask_once("read an API's state", "GET", link, fields="state")
+        except GcpError:
+            return None
+        return bool(found.get("state") != "DISABLED")
+
     def get(self, link: str, **query: Any) -> Json | None:
         with suppress_status(404):
             return self.call(f"read the {named(self.path(link))}", "GET", link, **query)
@@ -119,14 +151,14 @@ class Api:
     def items(self, link: str, where: str = "", fields: str = "") -> list[Json]:
         """All pages of a list, or of an aggregated one. `fields` names those wanted of each item."""
         collection, aggregated = last(link), "aggregated/" in link
-        query: Json = {"filter": where or None}
+        query: Json = {"filter": where or None, "returnPartialSuccess": "true" if aggregated else None}
         if fields:
             selected = f"items/*/{collection}({fields}),unreachables" if aggregated else f"items({fields})"
             query["fields"] = f"{selected},nextPageToken"
         found: list[Json] = []
         while True:
             page = self.call(f"list the {collection}", "GET", link, **query)
-            if places := ", ".join(last(place) for place in page.get("unreachables", []) if self._region in place):
+            if places := ", ".join(filter(self._matters, map(last, page.get("unreachables", [])))):
                 raise CloudError(f"GCP could not list the {collection} of {places}. Try again later.")
             if aggregated:
                 found += [item for scope in page.get("items", {}).values() for item in scope.get(collection, [])]
@@ -136,9 +168,14 @@ class Api:
                 return found
             query["pageToken"] = page["nextPageToken"]
 
-    def begin(self, doing: str, method: str, link: str, body: Json | None = None, request_id: str = "") -> str:
+    def _matters(self, place: str) -> bool:
+        return not self._region or place == "global" or self._region in (place, place.rpartition("-")[0])
+
+    def begin(
+        self, doing: str, method: str, link: str, body: Json | None = None, request_id: str = "", **query: Any
+    ) -> str:
         """Send a writing call, and return the path of its operation."""
-        operation = self.call(doing, method, link, body, requestId=request_id or request_ids.make(self.owner))
+        operation = self.call(doing, method, link, body, requestId=request_id or request_ids.make(self.owner), **query)
         return short(operation["selfLink"])
 
     def begin_delete(self, link: str) -> str:
@@ -158,10 +195,10 @@ class Api:
         if error := GcpError.of(doing, state):
             raise error
 
-    def write(self, doing: str, method: str, link: str, body: Json | None = None) -> None:
+    def write(self, doing: str, method: str, link: str, body: Json | None = None, **query: Any) -> None:
         """Send a writing call and wait for its result. An operation that failed for now is begun anew."""
         for attempt in range(_TRIES_IN_AN_OUTAGE + 1):
-            operation = self.begin(doing, method, link, body)
+            operation = self.begin(doing, method, link, body, **query)
             try:
                 return self.wait(operation, doing)
             except GcpError as error:
@@ -169,23 +206,36 @@ class Api:
                     raise
             _back_off(2 * attempt)
 
+    def stop(self, vm: str, keep_local_ssd: bool = True) -> None:
+        """GCP stops a VM with Local SSD only if it is told what becomes of the data there."""
+        self.write(f"stop the {named(vm)}", "POST", f"{vm}/stop", discardLocalSsd=str(not keep_local_ssd).lower())
+
     def delete(self, link: str) -> None:
         with suppress_status(404):
             self.write(f"delete the {named(link)}", "DELETE", link)
 
     def operations(self, paths: Sequence[str]) -> list[Json]:
         """The state of each, in few calls. GCP forgets operations some days after they end; those are left out."""
-        if len(paths) == 1:
-            return [found] if (found := self.get(paths[0])) else []
-        lists: dict[str, list[str]] = {}
+        lists: dict[str, set[str]] = {}
         for path in paths:
-            lists.setdefault(path.rpartition("/")[0], []).append(f'(name = "{last(path)}")')
-        queries = [
-            (link, " OR ".join(terms[start : start + _OPERATIONS_A_CALL]))
-            for link, terms in lists.items()
-            for start in range(0, len(terms), _OPERATIONS_A_CALL)
-        ]
-        return [item for items in calls.spread(lambda query: self.items(*query), queries) for item in items]
+            lists.setdefault(path.rpartition("/")[0], set()).add(last(path))
+        return [item for items in calls.each(lambda each: self._newest(*each), lists.items()) for item in items]
+
+    def _newest(self, link: str, names: Collection[str]) -> list[Json]:
+        """Some operations of one list. It is read from its newest end, until asking by name takes fewer calls.
+
+        A filter would be charged for all that it passes over, to a quota which a busy project cannot have raised.
+        """
+        found: dict[str, Json] = {}
+        pages, token = 0, None
+        while len(names) - len(found) > pages + 1:
+            page = self.call("list the operations", "GET", link, orderBy="creationTimestamp desc", pageToken=token)
+            found.update({item["name"]: item for item in page.get("items", []) if item["name"] in names})
+            pages, token = pages + 1, page.get("nextPageToken")
+            if not token:
+                break
+        rest = calls.spread(self.get, (f"{link}/{name}" for name in names if name not in found))
+        return [*found.values(), *filter(None, rest)]
 
     def under_way(self, link: str) -> list[Json]:
         """Our owner's unfinished operations, of the list at `link`."""

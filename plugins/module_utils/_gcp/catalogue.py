@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import partial
@@ -11,8 +12,8 @@ from .._cloud.data import Json, dig
 from .._cloud.model import Capacity
 from .._cloud.spec import Placement
 from .._core import values
-from .._core.values import InputError, refuse
-from . import bodies
+from .._core.values import refuse
+from . import bodies, project
 from .api import Api, last, short
 from .bodies import Blueprint
 from .errors import GcpError
@@ -21,7 +22,7 @@ from .state import GcpState
 
 _DISK_QUOTAS = {"pd-standard": "DISKS_TOTAL_GB", "pd-balanced": "SSD_TOTAL_GB", "pd-ssd": "SSD_TOTAL_GB"}
 _OS_LOGIN = """\
-The project {project} uses OS Login, which ignores the SSH keys that we give VMs, so nothing was changed. Either:
+The project {project} uses OS Login, which ignores the SSH keys that we give VMs. Either:
   set os_login: true, with ssh.user as `gcloud compute os-login describe-profile` shows it, after you have added your \
 key with `gcloud compute os-login ssh-keys add` and been given roles/compute.osAdminLogin; or
   set os_login: false, to turn it off on these VMs alone, if your organisation allows that."""
@@ -33,13 +34,15 @@ class Catalogue:
     def __init__(self, api: Api, region: str, state: GcpState) -> None:
         self._api, self._region, self._state = api, region, state
         self._limits: list[Json] | None = None
+        # What `check_place` found that only the user can fix.
+        self.problems: list[str] = []
         self._shapes: dict[tuple[str, str], Json | None] = {}
 
     def check_place(self, blueprints: Iterable[Blueprint]) -> list[str]:
-        """Refuse a region or zone that does not exist, and keys that the project would ignore. Returns notes."""
+        """Refuse a region or zone that does not exist, and find out whether keys would be ignored. Returns notes."""
         api, notes, wanted = self._api, [], list(blueprints)
 
-        def project() -> Json | None:
+        def read_project() -> Json | None:
             try:
                 return api.get("", fields="quotas,commonInstanceMetadata")
             except GcpError as error:
@@ -48,7 +51,7 @@ class Catalogue:
                 notes.append(f"OS Login and the global quota could not be checked; going on. {error.detail}")
                 return {}
 
-        ours, region = calls.together(project, partial(api.get, f"regions/{self._region}"))
+        ours, region = calls.together(read_project, partial(api.get, f"regions/{self._region}"))
         if ours is None:
             raise refuse("project", api.project, "There is no such project: check the id")
         zones = sorted(map(last, dig(region, "zones") or []))
@@ -59,7 +62,7 @@ class Catalogue:
                     raise refuse(f"A zone of {blueprint.subject}", zone, fix)
         switch = bodies.metadata_of(ours.get("commonInstanceMetadata")).get("enable-oslogin", "")
         if switch.lower() in ("true", "yes", "y", "1") and any(each.os_login is None for each in wanted):
-            raise InputError(_OS_LOGIN.format(project=api.project))
+            self.problems = [_OS_LOGIN.format(project=api.project)]
         self._limits = [*ours.get("quotas", []), *region.get("quotas", [])]
         return notes
 
@@ -69,7 +72,7 @@ class Catalogue:
         if asked not in self._state.images:
             path = self._state.pins.get(asked, asked)
             found = self._api.get(path)
-            if not found or dig(found, "deprecated", "state") in ("OBSOLETE", "DELETED"):
+            if not found or _is_gone(found):
                 fix = "There is no such image or family that can be used: check the name and its project"
                 if path != asked:
                     fix = f"The VMs were pinned to {path}, which is gone: name one image in place of the family"
@@ -93,9 +96,7 @@ class Catalogue:
         for size in machine.size:
             if shape := next(filter(None, (self._shape(size, zone) for zone in machine.zones)), None):
                 gpu, count = next(iter(_gpus(machine, size, shape).items()), ("", 0))
-                # As Ray reads it from the driver: nvidia-a100-80gb is A100.
-                kind = gpu.removeprefix("nvidia-").removeprefix("tesla-").partition("-")[0].upper()
-                found[size] = handover.shape(shape["guestCpus"], shape["memoryMb"] * 2**20, count, kind)
+                found[size] = handover.shape(shape["guestCpus"], shape["memoryMb"] * 2**20, count, _as_ray_names(gpu))
         return found
 
     def built_in_gpus(self, placement: Placement) -> bool:
@@ -120,6 +121,8 @@ class Catalogue:
         )
         limits = {quota["metric"]: quota for quota in self._limits or [] if quota["limit"] >= 0}
         capacity.quota = {name: quota["limit"] - quota["usage"] for name, quota in limits.items()}
+        capacity.remedies = {name: project.quota_remedy(api.project, name) for name in limits}
+        used: list[Json] = []
         for pool, blueprint, placement in placements:
             image, shape = self.image(blueprint), shapes[placement.size, placement.zone]
             if (disk_gb := blueprint.machine.disk_gb) and disk_gb < image["disk_gb"]:
@@ -130,7 +133,10 @@ class Catalogue:
                 capacity.barred[pool, placement] = why
             else:
                 capacity.needs[pool, placement] = _needs(blueprint, placement, shape, image, limits)
+                its_gpus = _gpus(blueprint.machine, placement.size, shape)
+                used += [shape, *(gpu for gpu in gpus.get(placement.zone, []) if gpu["name"] in its_gpus)]
         capacity.notes = [f"Image: {path}." for path in sorted({image["path"] for image in images})]
+        capacity.notes += _deprecations(used)
         return capacity
 
     def _no_such_size(self, placement: Placement) -> str:
@@ -146,6 +152,23 @@ class Catalogue:
         return int(min((capacity.quota[name] // each for name, each in needs.items()), default=0))
 
 
+def _as_ray_names(gpu: str) -> str:
+    """Ray keeps the words up to the first with a digit: nvidia-a100-80gb is A100, and G4's GPU is RTX-PRO-6000."""
+    return re.sub(r"^nvidia-(tesla-)?(\D*\d[^-]*).*", r"\2", gpu).upper()
+
+
+def _is_gone(resource: Json) -> bool:
+    return dig(resource, "deprecated", "state") in ("OBSOLETE", "DELETED")
+
+
+def _deprecations(resources: Iterable[Json]) -> list[str]:
+    ends = {each["name"]: each["deprecated"] for each in resources if dig(each, "deprecated", "state") == "DEPRECATED"}
+    days = {name: its.get("obsolete") or its.get("deleted") for name, its in ends.items()}
+    return [
+        f"Google has deprecated {name}" + (f", which ends on {day[:10]}." if day else ".") for name, day in days.items()
+    ]
+
+
 def _gpus(machine: GcpMachine, size: str, shape: Json) -> dict[str, int]:
     built_in = {gpu["guestAcceleratorType"]: gpu["guestAcceleratorCount"] for gpu in shape.get("accelerators", [])}
     return {**built_in, **bodies.attached_gpus(machine, size)}
@@ -155,6 +178,11 @@ def _obstacle(blueprint: Blueprint, placement: Placement, shape: Json, offered: 
     machine = blueprint.machine
     most = {gpu["name"]: gpu.get("maximumCardsPerInstance", machine.gpu_count) for gpu in offered}
     attached = bodies.attached_gpus(machine, placement.size)
+    if gone := [
+        each["name"] for each in (shape, *offered) if _is_gone(each) and each["name"] in (placement.size, *attached)
+    ]:
+        instead = "Remove gpu, and use a size with one built in, such as g2-standard-4." if attached else "Use another."
+        return f"{gone[0]} is obsolete: Google has shut it down. {instead}"
     if machine.gpu and not attached and not shape.get("accelerators"):
         return f"It has no GPUs, and {machine.gpu} attaches to N1 sizes only."
     for gpu, count in attached.items():

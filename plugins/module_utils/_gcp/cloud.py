@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import math
+import re
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
@@ -16,14 +17,15 @@ from .._cloud.model import Capacity, Change, Observed, Refusal, Vm
 from .._cloud.prerequisites import Prerequisites
 from .._cloud.provider import HeadInputs
 from .._cloud.spec import HEAD, Placement, path_of
+from .._core.boot_script import OLD_HEAD
 from .._core.values import InputError, refuse
-from . import bodies, families, grants, names, policies, teardown, updates
+from . import bodies, families, grants, names, policies, project, sizes, teardown, updates
 from .accounts import Accounts
 from .api import Api, last
 from .errors import GcpError
 from .network import Layout, NetworkState
 from .pools import GcpPools
-from .spec import GcpCluster, region_of
+from .spec import DEFAULT_SIZES, GcpCluster, region_of
 from .state import GcpState
 
 # A pool may be empty, so the head's metadata holds the pinned images, and the `initial` that each pool was brought to.
@@ -31,6 +33,11 @@ from .state import GcpState
 RECORD = tags.PREFIX + "record"
 # How long pools wait for the head to take its share of a quota that is too small for all.
 _HEAD_START = 10.0
+# The public images whose systemd is too old for a head with workers. Any other shows it once it has booted.
+_OLD_SYSTEMD = re.compile(
+    r"projects/(rocky-linux|almalinux|rhel|centos|ubuntu-os)-cloud/.*/(rocky-linux-8|almalinux-8|rhel-8|centos-stream-8"
+    r"|ubuntu-2004)\b"
+)
 
 
 class GcpCloud(GcpPools):
@@ -41,10 +48,17 @@ class GcpCloud(GcpPools):
             api, cluster.name, cluster.region, cluster.network, cluster.ssh.allowed_cidrs, self.state.jupyter
         )
         self.accounts = Accounts(api, cluster, self.layout.subnet, state)
-        self.cluster = self.accounts.with_accounts()
+        self._as_written = self.accounts.with_accounts()
         self._granting: Future[list[str]] | None = None
         self._prepared = -math.inf
-        self.blueprints = {pool: self._blueprint(pool) for pool in cluster.machines}
+        # The pools that name no size and have never had a VM.
+        self._free_to_choose: list[str] = []
+        self._use_sizes(state.sizes)
+
+    def _use_sizes(self, chosen: Mapping[str, str]) -> None:
+        self.state.sizes = dict(chosen)
+        self.cluster = sizes.narrowed(self._as_written, chosen)
+        self.blueprints = {pool: self._blueprint(pool) for pool in self.cluster.machines}
 
     def _blueprint(self, pool: str) -> bodies.Blueprint:
         cluster, layout, machine, is_head = self.cluster, self.layout, self.cluster.machine(pool), pool == HEAD
@@ -85,6 +99,7 @@ class GcpCloud(GcpPools):
         extras = {
             "bounds": {pool: list(its) for pool, its in scaled.items()},
             "grants": [list(grant) for grant in self.state.grants],
+            "sizes": {pool: size for pool, size in self.state.sizes.items() if size != DEFAULT_SIZES[0]},
         }
         return {
             **{key: value for key, value in extras.items() if value},
@@ -111,7 +126,7 @@ class GcpCloud(GcpPools):
         return NetworkState(self.layout)
 
     def prerequisites(self) -> Prerequisites:
-        return Prerequisites()
+        return project.prerequisites(self.api, self.accounts.services)
 
     def observe(self, await_baked: Callable[[], object]) -> Observed:
         cluster = self.cluster
@@ -126,12 +141,18 @@ class GcpCloud(GcpPools):
             if region_of(zone) != cluster.region:
                 fix = f"The cluster has VMs in {zone} and cannot move to another region: remove it first"
                 raise refuse("zone", ", ".join(cluster.zone), fix)
+        # A new cluster hears of these from `capacity`, with all its other problems.
+        if found and self.catalogue.problems:
+            raise InputError("\n".join(self.catalogue.problems))
         vms = [self.describe(vm) for vm in found]
         observed = Observed(vms, requests=requests, exists=bool(network.found or found or requests), cidr=network.cidr)
         head = next((vm for vm in found if vm["labels"][tags.POOL] == HEAD), None)
         metadata = bodies.metadata_of(dig(head, "metadata"))
         record = bodies.as_map(metadata.get(RECORD))
         self.state.pins.update(record.get("pins", {}))
+        kept = sizes.in_use(self._as_written, observed, record.get("sizes", {}))
+        self._free_to_choose = [pool for pool in sizes.unnamed(self._as_written) if pool not in kept]
+        self._use_sizes({**dict.fromkeys(self._free_to_choose, DEFAULT_SIZES[0]), **kept})
         marks, wanted = record.get("initial", {}), self._record(cluster.pools)["initial"]
         for pool in cluster.pools:
             # A fixed pool counts as started once it has VMs.
@@ -199,8 +220,32 @@ class GcpCloud(GcpPools):
             shapes=dict(zip(pools, shapes)),
         )
 
+    def _choose_sizes(self, pools: Sequence[str]) -> Capacity:
+        """The other sizes are looked up only if the usual one leaves a pool short."""
+
+        def offered() -> Capacity:
+            return self.catalogue.capacity({pool: self.blueprints[pool] for pool in pools})
+
+        capacity, free = offered(), set(pools) & set(self._free_to_choose)
+        if not (free and sizes.short(self.cluster, pools, capacity)):
+            return capacity
+        fixed = {pool: size for pool, size in self.state.sizes.items() if pool not in free}
+        self._use_sizes(fixed)
+        self._use_sizes({**fixed, **sizes.choose(self.cluster, pools, offered())})
+        return offered()
+
+    def _problems_of_a_new_head(self) -> list[str]:
+        head, problems = self.blueprints[HEAD], []
+        if self.cluster.pools and _OLD_SYSTEMD.match(bodies.image_path(head.machine.image, self.api.project)):
+            problems.append(f"The head's image is {head.machine.image}. {OLD_HEAD}.")
+        if head.public_ip:
+            problems += project.forbidden_public_address(self.api, head.name, head.machine.zones)
+        return problems
+
     def capacity(self, pools: Sequence[str]) -> Capacity:
-        capacity = self.catalogue.capacity({pool: self.blueprints[pool] for pool in pools})
+        of_head = calls.start(self._problems_of_a_new_head if HEAD in pools else list)
+        capacity = self._choose_sizes(pools)
+        capacity.problems += [*self.catalogue.problems, *of_head.result()]
 
         def most(pool: str, quota: str) -> float:
             needs = (each.get(quota, 0) for (its, _), each in capacity.needs.items() if its == pool)
@@ -211,6 +256,10 @@ class GcpCloud(GcpPools):
             for quota, left in capacity.quota.items()
         )
         capacity.notes.append("Prices are not shown for GCP: see https://cloud.google.com/products/calculator.")
+        if self.cluster.network.has_nat and self.cluster.pools:
+            capacity.notes.append(
+                "Cloud NAT bills each GiB that a worker downloads: https://cloud.google.com/nat/pricing"
+            )
         return capacity
 
     def images(self, place: str | None) -> families.Families:

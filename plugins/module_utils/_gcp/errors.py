@@ -14,6 +14,7 @@ _RETRYABLE = {"rateLimitExceeded", "resourceNotReady", "RESOURCE_NOT_READY", "RE
 _DENIED = {"forbidden", "PERMISSION_DENIED", "insufficientPermissions", "SERVICE_ACCOUNT_ACCESS_DENIED"}
 # This one sums up a bulk insert, and may come with or without its cause.
 SUMMARY = "VM_MIN_COUNT_NOT_REACHED"
+QUOTA_PROJECT_DENIED = "USER_PROJECT_DENIED"
 _PREEMPTED = "UNSUPPORTED_OPERATION"
 
 
@@ -25,6 +26,8 @@ class GcpError(CloudError):
             for item in entries
         )
         self.status = status
+        # For a `disabled` API: whether Service Usage says that our project has enabled it, if that was asked.
+        self.enabled_here: bool | None = None
         self.codes = {code for code, _ in pairs}
         self.denied = bool(self.codes & _DENIED)
         self.detail = " ".join(f"{code}: {message}" for code, message in list(pairs)[:4])
@@ -43,13 +46,23 @@ class GcpError(CloudError):
 
     @property
     def retryable(self) -> bool:
-        """GCP has turned the call away, and may take it later."""
-        return self.status == 429 or bool(self.codes & _RETRYABLE)
+        """GCP has turned the call away, and may take it later. An API takes minutes to hear that it is enabled."""
+        return self.status == 429 or bool(self.codes & _RETRYABLE or self.enabled_here)
 
     @property
     def outage(self) -> bool:
         """GCP's own trouble, after which the call may or may not have taken effect."""
         return self.status in (500, 502, 503, 504) and not self.codes & {*_SOLD_OUT, SUMMARY}
+
+    @property
+    def disabled(self) -> bool:
+        """The API is not enabled, in the project that the message names."""
+        return "SERVICE_DISABLED" in self.codes
+
+    @property
+    def forbidden(self) -> bool:
+        """IAM itself says no. It says the same of a service account that is deleted, or very new."""
+        return self.status == 403 and self.codes <= {*_DENIED, "IAM_PERMISSION_DENIED"}
 
     @property
     def inaccessible(self) -> bool:

@@ -55,7 +55,7 @@ class Families:
         api, heads = self._api, builder.members(HEAD)
         if not heads:
             raise CloudError(f"The builder of {name} is gone. If it was a Spot VM, it may have been preempted.")
-        api.write(f"stop the VM {heads[0].name}", "POST", f"{heads[0].parent}/stop")
+        api.stop(heads[0].parent, keep_local_ssd=False)
         disks = dig(api.get(heads[0].parent, fields="disks"), "disks") or []
         body = {
             "name": f"{name}-v{max(map(_number, self._members(name)), default=0) + 1}",

@@ -30,6 +30,8 @@ class RequiredRoles:
         self.emails = {HEAD: self._email("head"), NODES: self._email("node")}
         # What the cluster must do without, because GCP refused it after the plan.
         self.notices: list[str] = []
+        # The holders whose accounts this run has made.
+        self._made: list[str] = []
         self._project = PROJECTS + api.project
         self._purposes = self.access.purposes(cluster)
         unnamed = [name for name, pool in cluster.pools.items() if not pool.service_account]
@@ -43,6 +45,11 @@ class RequiredRoles:
 
     def _link(self, email: str) -> str:
         return f"{ACCOUNTS}{self.api.project if email in self.emails.values() else '-'}/serviceAccounts/{email}"
+
+    @property
+    def services(self) -> list[str]:
+        """The APIs that the accounts and their roles take."""
+        return ["iam", "cloudresourcemanager", *(["storage"] if self.access.bucket else [])] if self._purposes else []
 
     def with_accounts(self) -> GcpCluster:
         """The cluster, with our account on the pools that need one."""

@@ -120,4 +120,6 @@ class Login:
         # The warning is about files from strangers. This one is the user's own, and may be of any type.
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)
+            # Where a call needs a quota project, Api names one.
+            warnings.filterwarnings("ignore", ".*without a quota project")
             return google.auth.load_credentials_from_dict(self._key, scopes=[SCOPE])[0]

@@ -80,6 +80,8 @@ class Group:
         _, (found, requests) = calls.together(
             partial(self.pools.catalogue.check_place, [self.blueprint]), self.pools.read_all
         )
+        if problems := self.pools.catalogue.problems:
+            raise InputError("\n".join(problems))
         self._found = [vm for vm in found if vm["labels"][label] == task.name]
         self.requests = requests.get(task.name, [])
         self.vms = [vm for vm in map(self.pools.describe, self._found) if vm.state != DELETING]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from .._cloud import tags
 from .._cloud.data import Json, dig
-from .._cloud.model import PENDING, RUNNING, SOLD_OUT, Refusal
+from .._cloud.model import PENDING, REJECTED, RUNNING, SOLD_OUT, UNAVAILABLE, Refusal
 from . import bodies, request_ids
 from .api import Api, last, named, short
 from .errors import GcpError
@@ -61,6 +61,10 @@ def _raise_if_failed(api: Api, operation: Json) -> None:
         related += api.items(link, f'operationGroupId = "{operation["operationGroupId"]}"')
     error = GcpError.of("start VMs", *related)
     if error and not error.transient:
-        raise error.refusal() from error
+        refusal = error.refusal()
+        # The operation has ended, so unlike a call with no answer it makes no more VMs, and another zone may be asked.
+        if refusal.reason == REJECTED and (error.outage or "INTERNAL_ERROR" in error.codes):
+            refusal.reason = UNAVAILABLE
+        raise refusal from error
     if not error and coming < asked:
         raise Refusal(SOLD_OUT, f"GCP gave {coming} of the {asked} VMs asked for.")

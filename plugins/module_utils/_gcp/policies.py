@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .._cloud import calls
 from .._cloud.data import Json, dig
-from .api import Api
+from .api import Api, last
 from .errors import GcpError
 
 PROJECTS, ACCOUNTS, BUCKETS = "//cloudresourcemanager/v1/projects/", "//iam/v1/projects/", "//storage/storage/v1/b/"
@@ -126,7 +126,8 @@ def write(api: Api, link: str, emails: Collection[str], wanted: Collection[Bindi
         except GcpError as error:
             if error.status == 404 and not wanted:
                 return
-            too_new = error.status == 400 and any(email in error.detail for email in emails)
+            unknown = error.status == 400 and any(email in error.detail for email in emails)
+            too_new = unknown or (error.forbidden and bool(wanted) and last(link) in emails)
             if not (too_new or error.status in (404, 409, 412)) or time.monotonic() - began > NEW_ACCOUNT_SECONDS:
                 raise
         time.sleep(calls.pause(time.monotonic() - began))

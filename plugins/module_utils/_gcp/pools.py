@@ -38,7 +38,13 @@ class GcpPools:
         """In every zone. Metadata is most of a VM's bytes, so it comes only if `detailed`."""
         where = f'(labels.{tags.OWNER} = "{self.api.owner}")' + (f' (labels.{self.label} = "{pool}")' if pool else "")
         fields = _FIELDS + (",metadata,tags,labelFingerprint,serviceAccounts" if detailed else "")
-        found = self.api.items("aggregated/instances", where, fields)
+        try:
+            found = self.api.items("aggregated/instances", where, fields)
+        except GcpError as error:
+            # A project that has not enabled Compute Engine has no VMs.
+            if error.enabled_here is not False:
+                raise
+            return []
         return [vm for vm in found if tags.owned(vm["labels"], self.api.owner) and self.label in vm["labels"]]
 
     def describe(self, vm: Json) -> Vm:
@@ -181,7 +187,7 @@ class GcpPools:
             return api.delete(vm.parent)
         if resize.outdated(machine, vm):
             size = {"machineType": f"zones/{vm.placement.zone}/machineTypes/{machine.size[0]}"}
-            api.write(f"stop the VM {vm.name}", "POST", f"{vm.parent}/stop")
+            api.stop(vm.parent)
             api.write(f"resize the VM {vm.name}", "POST", f"{vm.parent}/setMachineType", size)
         verb = "resume" if dig(api.get(vm.parent, fields="status"), "status") == "SUSPENDED" else "start"
         api.write(f"{verb} the VM {vm.name}", "POST", f"{vm.parent}/{verb}")

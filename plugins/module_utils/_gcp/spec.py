@@ -24,6 +24,8 @@ IMAGES = {
 AUTH = ("auto", "cli", "environment", "metadata")
 DISK_TYPES = ("pd-balanced", "pd-ssd", "pd-standard", "hyperdisk-balanced")
 EVICTION_POLICIES = ("Delete", "Stop")
+# With no `size`, the first of these that the project can have. Each has 2 CPUs and 8 GB. The last is for Arm.
+DEFAULT_SIZES = ("e2-standard-2", "n2d-standard-2", "n2-standard-2", "t2a-standard-2")
 MAX_LABELS = 60
 MAX_METADATA_BYTES = 256 * 1024
 
@@ -80,7 +82,7 @@ class Disk(Spec):
 @dataclass(frozen=True)
 class GcpMachine(Machine):
     size: tuple[str, ...] = setting(
-        ListOf(SIZE, may_be_empty=False), "The machine type, or types to try in order.", "e2-standard-2"
+        ListOf(SIZE, may_be_empty=False), "The machine type, or types to try in order.", list(DEFAULT_SIZES)
     )
     zones: tuple[str, ...] = setting(ListOf(ZONE), "Zones to try in order, if not the cluster's.", [])
     gpu: str | None = setting(GPU, "The type of GPU to attach to an N1 size.")

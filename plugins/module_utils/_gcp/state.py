@@ -12,6 +12,8 @@ class GcpState(CloudState):
     # Written by `observe`. The project's default service account, and the one that we make for the head.
     default_account: str = ""
     own_account: str = ""
+    # The machine type of each pool whose file names none. `capacity` may change that of a new pool.
+    sizes: dict[str, str] = field(default_factory=dict)
     # What `prepare` must do: make these holders' accounts, restart the head to attach its account, rewrite the IAM
     # policies of these resources, and update the running VMs.
     to_make: list[str] = field(default_factory=list)

@@ -103,7 +103,13 @@ def destroy(api: Api, subnet: str, check: bool) -> list[str]:
     """Returns what was deleted."""
     work = _Teardown(api, subnet)
     # Asked first, so that a create which ends in between has its result in the listing.
-    creates = work.creates()
+    try:
+        creates = work.creates()
+    except GcpError as error:
+        # A project that has not enabled Compute Engine holds nothing of it.
+        if error.enabled_here is not False:
+            raise
+        return []
     left = work.listing()
     deleted = dict(left)
     for _ in range(0 if check else _PASSES):

@@ -1,4 +1,4 @@
-"""Who calls and what they may do: service-account sign-in and IAM permissions on a project."""
+"""Who calls and what they may do: sign-in, and IAM permissions on a project."""
 
 from __future__ import annotations
 
@@ -15,8 +15,9 @@ from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
 from ..base import dig
 from ..web import ApiError, Response, private_pem, write_private
+from .services import GCLOUD_PROJECT
 
-_READ = ["compute.*.get*", "compute.*.list"]
+_READ = ["compute.*.get*", "compute.*.list", "serviceusage.services.get"]
 _USE_NETWORK = [
     "compute.subnetworks.use*",
     "compute.networks.use*",
@@ -26,9 +27,12 @@ _USE_NETWORK = [
 # The predefined roles, less their permissions on what is not modelled.
 ROLES = {
     "roles/owner": ["*"],
-    "roles/editor": ["compute.*", "iam.serviceAccounts.*", "resourcemanager.projects.get*", "!*.setIamPolicy"],
+    "roles/editor": [
+        *("compute.*", "iam.serviceAccounts.*", "resourcemanager.projects.get*", "serviceusage.services.*"),
+        "!*.setIamPolicy",
+    ],
     "roles/viewer": _READ,
-    "roles/compute.admin": ["compute.*"],
+    "roles/compute.admin": ["compute.*", *_READ],
     "roles/compute.viewer": _READ,
     "roles/compute.instanceAdmin.v1": [
         *(f"compute.{kind}.*" for kind in ("instances", "disks", "images")),
@@ -79,6 +83,12 @@ class Caller:
     email: str
     grants: dict  # project: roles and single permissions, which no policy shows
     cloud: object
+    refresh_token: str = ""  # only a person has one
+
+    @property
+    def home(self):
+        """The project on which the caller's calls count, unless they name another."""
+        return GCLOUD_PROJECT if self.refresh_token else self.cloud.project
 
     def allows(self, permission, path):
         given = any(grants(role, permission) for role in self.grants.get(path.split("/")[1], ()))
@@ -119,6 +129,19 @@ class Access:
         write_private(path, json.dumps(account).encode())
         return path
 
+    def login_file(self, caller, quota_project):
+        """As `gcloud auth application-default login` writes it."""
+        from google.auth._cloud_sdk import CLOUD_SDK_CLIENT_ID
+
+        caller.refresh_token = secrets.token_urlsafe()
+        login = {"type": "authorized_user", "client_id": CLOUD_SDK_CLIENT_ID, "client_secret": "public"}
+        login.update(
+            refresh_token=caller.refresh_token, **({"quota_project_id": quota_project} if quota_project else {})
+        )
+        path = self.cloud.folder / f"{caller.name}.json"
+        write_private(path, json.dumps(login).encode())
+        return path
+
     def issue(self, caller, scopes):
         token = f"ya29.{secrets.token_urlsafe()}"
         self.tokens[token] = caller, set(scopes)
@@ -136,6 +159,9 @@ class Access:
         def refuse(error, description):
             return Response(400, {"error": error, "error_description": description})
 
+        if token := dig(request.body, "refresh_token"):
+            person = next((caller for caller in self.callers.values() if caller.refresh_token == token), None)
+            return Response(200, self.issue(person, _SCOPES)) if person else refuse("invalid_grant", "Bad Request")
         if dig(request.body, "grant_type") != "urn:ietf:params:oauth:grant-type:jwt-bearer":
             return refuse("unsupported_grant_type", "Invalid grant_type.")
         try:

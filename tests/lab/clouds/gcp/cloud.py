@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import json
 import re
+import time
 from dataclasses import dataclass
 
 from ..base import Settings, StandIn, dig
@@ -15,6 +16,7 @@ from .access import Access
 from .iam import POLICY_METHODS, Iam
 from .instances import Instances
 from .resources import LINK, Call, Operations, last, not_found, scope_of
+from .services import OFF_AT_FIRST, Services
 from .templates import metadata_of
 
 _ROOT = "/compute/v1/"
@@ -32,10 +34,16 @@ _PERMISSIONS = {
 @dataclass(frozen=True)
 class GcpSettings(Settings):
     page_size: int = 500
+    reply_delay: float = 0  # seconds that each call spends on the way
     wait_limit: float = 120  # seconds after which an operation's wait returns unfinished
     late_refusals: bool = False  # a bulkInsert that cannot reach minCount fails in its operation, not at once
     account_delay: float = 0  # seconds until other services know a new service account
-    disabled_services: tuple = ()  # of iam, cloudresourcemanager and storage
+    disabled_services: tuple = ()  # of compute, iam, cloudresourcemanager and storage
+    service_delay: float = 0  # seconds for which an API that has been enabled still says that it is not
+    billing: bool = True  # the project has a billing account
+    public_addresses: bool = True  # the organisation's policy lets VMs have them
+    zones_down: tuple = ()  # lists of all zones cannot reach these
+    older_operations: int = 0  # what a filter on a list of operations must pass over, in a busy project
 
 
 class Gcp(StandIn):
@@ -48,6 +56,7 @@ class Gcp(StandIn):
     def __init__(self, folder, **options):
         super().__init__(folder, **options)
         self.access, self.iam, self.maintenance = Access(self), Iam(self), {}
+        self.services, self._filter_charges = Services(self), []
         self.owner = self.access.add("owner", {self.project: ["roles/owner"], self.host_project: ["roles/owner"]})
         default_email = f"{self.project_number}-compute@developer.gserviceaccount.com"
         self.default_account = self.access.add("default", {self.project: ["roles/editor"]}, default_email)
@@ -93,6 +102,13 @@ class Gcp(StandIn):
 
     # For tests and labctl.
 
+    def new_account(self):
+        """Make the project one that Google has just handed out, with billing but with no history of payments."""
+        with self.lock:
+            self.quotas.update({name: 0 if "PREEMPTIBLE" in name else 1 for name in self.quotas if "GPUS" in name})
+            self.quotas.update(catalog.FIRST_QUOTAS)
+            self.configure(disabled_services=OFF_AT_FIRST, service_delay=0.5, account_delay=0.5)
+
     def resources(self):
         """Everything that users have made."""
         with self.lock:
@@ -135,6 +151,11 @@ class Gcp(StandIn):
         """Add a service account with roles or permissions, as a list or by project, and return its environment."""
         caller = self.access.add(name, roles if isinstance(roles, dict) else {self.project: roles})
         return {"GOOGLE_APPLICATION_CREDENTIALS": str(self.access.key_file(caller))}
+
+    def add_person(self, name, roles, quota_project=None):
+        """As add_caller, for a login with gcloud. google-auth sends that to Google, so a test must redirect it."""
+        caller = self.access.add(name, roles, f"{name}@example.com")
+        return {"GOOGLE_APPLICATION_CREDENTIALS": str(self.access.login_file(caller, quota_project))}
 
     def add_bucket(self, name):
         """Add a bucket, which has a policy and holds no data. Return its path for ray_storage_path."""
@@ -214,12 +235,23 @@ class Gcp(StandIn):
         if not 0 <= int(asked.get("maxResults", 0)) <= 500:
             raise discovery.invalid("maxResults", asked["maxResults"], "Must be from 0 to 500.")
         size = min(int(asked.get("maxResults", 0)) or 500, self.settings.page_size)
-        rows = sorted(
-            (row for row in rows if row["selfLink"] > LINK + asked.get("pageToken", "")),
-            key=lambda row: row["selfLink"],
-        )
-        rows = list(filter(query.predicate(asked.get("filter", "")), map(view, rows)))
         answer = {"kind": f"compute#{singular}{'Aggregated' if aggregated else ''}List"}
+        if aggregated and (down := [f"zones/{zone}" for zone in self.settings.zones_down]):
+            if asked.get("returnPartialSuccess") != "true":
+                raise ApiError(503, "backendError", "The service is currently unavailable.")
+            rows = [row for row in rows if not scope_of(row["selfLink"]).endswith(tuple(down))]
+            answer["unreachables"] = down
+        if asked.get("filter") and singular == "operation":
+            self._charge_filter(self.settings.older_operations + len(rows))
+        if asked.get("orderBy") == "creationTimestamp desc":
+            rows, links = rows[::-1], [row["selfLink"] for row in reversed(rows)]
+            rows = rows[links.index(LINK + asked["pageToken"]) + 1 :] if "pageToken" in asked else rows
+        else:
+            rows = sorted(
+                (row for row in rows if row["selfLink"] > LINK + asked.get("pageToken", "")),
+                key=lambda row: row["selfLink"],
+            )
+        rows = list(filter(query.predicate(asked.get("filter", "")), map(view, rows)))
         if len(rows) > size and call.request.paged:
             rows = rows[:size]
             answer["nextPageToken"] = rows[-1]["selfLink"].removeprefix(LINK)
@@ -238,7 +270,19 @@ class Gcp(StandIn):
         }
         return {**answer, "items": {**dict.fromkeys(every, empty), **scopes}}
 
+    def _charge_filter(self, passed_over):
+        """Filters may pass over 750,000 items a minute, which are charged by the 10,000. No project can have more."""
+        recent = [when for when in self._filter_charges if when > time.monotonic() - 60]
+        self._filter_charges = recent + [time.monotonic()] * (passed_over // 10_000)
+        if len(self._filter_charges) > 75:
+            self._filter_charges = recent
+            raise _rate_limited()
+
     # Serving.
+
+    def _answer(self, request):
+        time.sleep(self.settings.reply_delay)
+        return super()._answer(request)
 
     def _notice(self, machine):
         """The notice that was asked for, and then 30 s for the system to shut down."""
@@ -249,7 +293,7 @@ class Gcp(StandIn):
         self.instances.evicted(machine)
 
     def _is_write(self, method, path):
-        return method != "GET" and not path.endswith(("/wait", "testIamPermissions", "getIamPolicy"))
+        return method != "GET" and not path.endswith(("/wait", "testIamPermissions", "getIamPolicy", "OrgPolicy"))
 
     def _open(self, request):
         return self.access.sign_in(request) if request.path == "/token" else None
@@ -263,13 +307,18 @@ class Gcp(StandIn):
             "domain": "usageLimits" if "Exceeded" in error.code else "global",
             "reason": error.code,
         }
-        return Response(error.status, {"error": {"code": error.status, "message": error.message, "errors": [entry]}})
+        body = {"code": error.status, "message": error.message, "errors": [entry]}
+        if info := error.extra.get("info"):
+            body["details"] = [{"@type": "type.googleapis.com/google.rpc.ErrorInfo", **info}]
+        return Response(error.status, {"error": body})
 
     def _route(self, request):
         if self.spend("project", 100, 20):
             raise _rate_limited()
-        if (other := self.iam.answer(request)) is not None:
-            return Response(200, other)
+        for service in (self.services, self.iam):
+            if (other := service.answer(request)) is not None:
+                return Response(200, other)
+        self.services.require(request, "compute")
         fields = request.query.get("fields", "")
         discovery.check_selection(request, request.path.removeprefix(_ROOT), query.selection_of(fields))
         return Response(200, query.partial(self._dispatch(request), fields))

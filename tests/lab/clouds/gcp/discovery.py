@@ -61,6 +61,9 @@ def check_call(document, name, request):
 
 def _check_request(document, method, request, values):
     known = {**document["parameters"], **method["parameters"]}
+    # The document is of a dated version, which has dropped this. A call that names no version gets the old v1.
+    if method["id"].endswith(".aggregatedList") and "x-goog-api-version" not in request.headers:
+        known["returnPartialSuccess"] = {"enum": ["true", "false"]}
     for name, value in {**request.query, **values}.items():
         if name not in known and name not in values:
             message = f'Invalid JSON payload received. Unknown name "{name}": Cannot bind query parameter.'

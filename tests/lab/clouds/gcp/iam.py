@@ -77,11 +77,7 @@ class Iam:
             if request.method == verb and (match := re.fullmatch(pattern, request.path)):
                 name = name.format(match.groups()[-1])
                 body = discovery.check_call(document, name, request)
-                if document.split(".")[0] in self.cloud.settings.disabled_services:
-                    message = (
-                        f"{document.split('.')[0]}.googleapis.com has not been used in this project or is disabled."
-                    )
-                    raise ApiError(403, "SERVICE_DISABLED", message)
+                self.cloud.services.require(request, document.split(".")[0])
                 return getattr(self, handler)(request, name.rpartition(".")[2], body, *match.groups())
         return None
 
@@ -126,6 +122,10 @@ class Iam:
         self.policies.setdefault(resource, []).append((time.time() + self.cloud.settings.rights_delay, bindings))
 
     def on_project(self, request, method, body, project, _):
+        if method == "getEffectiveOrgPolicy":
+            request.caller.require("orgpolicy.policy.get", f"projects/{project}")
+            denied = body["constraint"].endswith(".vmExternalIpAccess") and not self.cloud.settings.public_addresses
+            return {"constraint": body["constraint"], "listPolicy": {"allValues": "DENY" if denied else "ALLOW"}}
         return self.serve_policy(request, method, body, f"projects/{project}", "resourcemanager.projects")
 
     def on_bucket(self, request, method, body, name):
@@ -138,8 +138,14 @@ class Iam:
         return self.serve_policy(request, method, body, self.account_path(email), "iam.serviceAccounts")
 
     def _account(self, email):
-        if email not in self.cloud.access.callers:
+        """An unused name is absent. A deleted account, and a very new one, is forbidden even to an Owner."""
+        if not self.knows(email):
+            if email in self._known_from:
+                raise ApiError(403, "PERMISSION_DENIED", "Permission denied on resource (or it may not exist).")
             raise ApiError(404, "NOT_FOUND", "Unknown service account")
+        return self._view(email)
+
+    def _view(self, email):
         return {"name": self.account_path(email), "email": email, **self.accounts.get(email, {})}
 
     def get_account(self, request, method, body, project, email):
@@ -158,7 +164,7 @@ class Iam:
             raise ApiError(409, "ALREADY_EXISTS", f"Service account {name} already exists within project {project}.")
         self.cloud.access.add(name, {}, email)
         self.accounts[email], self._known_from[email] = account, time.time() + self.cloud.settings.account_delay
-        return self._account(email)
+        return self._view(email)
 
     def delete_account(self, request, method, body, project, email):
         """Its bindings stay in their policies, under a name that grants nothing."""

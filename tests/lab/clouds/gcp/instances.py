@@ -165,6 +165,8 @@ class Instances(Kind):
 
     def api_stop(self, call):
         record = self.target(call)
+        if last(record["machineType"]) in catalog.LOCAL_SSDS and "discardLocalSsd" not in call.request.query:
+            raise ApiError(400, "badRequest", "VM has a Local SSD attached but an undefined value for discardLocalSsd.")
         return self.operate(call, path_of(record), lambda operation: self.stop(record))
 
     def api_start(self, call):

@@ -80,6 +80,8 @@ def _check_gpus(body, call, shape):
         required(each, "acceleratorCount")
         link = required(each, "acceleratorType")
         each["acceleratorType"] = _zonal(call, link, "guestAccelerators[0].acceleratorType", catalog.accelerator_type)
+        if dig(catalog.DEPRECATIONS, f"{last(link)}.state") == "OBSOLETE":
+            raise invalid("resource.guestAccelerators[0].acceleratorType", link, "The resource is obsolete.")
     built_in = {each["guestAcceleratorType"]: each["guestAcceleratorCount"] for each in shape.get("accelerators", [])}
     wanted = gpus(body)
     attachable = shape["name"].startswith(("n1-", "custom-")) and len(wanted) == 1
@@ -167,6 +169,8 @@ def _check_network(cloud, body, call):
             cloud.addresses.claim(call, owner, address, f"{field}.networkIP")
     for access in nic.get("accessConfigs", []):
         call.require("subnetworks.useExternalIp", path_of(subnetwork))
+        if not cloud.settings.public_addresses:
+            raise ApiError(412, "conditionNotMet", "Constraint constraints/compute.vmExternalIpAccess violated.")
         access.update(type="ONE_TO_ONE_NAT", name=access.get("name", "external-nat"))
         if address := access.get("natIP"):
             owner = re.fullmatch(r"\d+(\.\d+){3}", address) and cloud.public_addresses.owner(address)
@@ -199,18 +203,28 @@ def cost(cloud, body):
     taken[quota(catalog.CPU_QUOTAS.get(size.split("-")[0], "CPUS"), "PREEMPTIBLE_CPUS")] = cpus
     taken["IN_USE_ADDRESSES"] = len(body["networkInterfaces"][0].get("accessConfigs", []))
     for gpu, count in gpus(body).items():
-        name = catalog.GPUS[gpu][0]
-        taken.update({quota(name, f"PREEMPTIBLE_{name}"): count, "GPUS_ALL_REGIONS": count})
+        taken["GPUS_ALL_REGIONS"] += count
+        if name := catalog.GPUS[gpu][0]:
+            taken[quota(name, f"PREEMPTIBLE_{name}")] += count
+    for wanted in (disk["initializeParams"] for disk in body["disks"] if "initializeParams" in disk):
+        taken.update(_disk_cost(wanted["diskType"], wanted.get("diskSizeGb", 500)))
     return +taken
 
 
+def _disk_cost(kind, size_gb):
+    return {catalog.DISK_QUOTAS[last(kind)]: int(size_gb)} if last(kind) in catalog.DISK_QUOTAS else {}
+
+
 def usage(cloud, region):
-    """What the instances that are not stopped take of the global quotas, and of one region's."""
+    """What the instances that are not stopped take of the global quotas and of one region's, and all disks there."""
     used = collections.Counter()
     for path, machine in cloud.live.items():
         if machine.state in ("starting", "running"):
             taken = cost(cloud, cloud.instances.records[path])
             used.update({k: n for k, n in taken.items() if machine.region == region or k in catalog.GLOBAL_QUOTAS})
+    for disk in cloud.disks.records.values():
+        if catalog.ZONES[last(disk["zone"])] == region:
+            used.update(_disk_cost(disk.get("type", "pd-standard"), disk.get("sizeGb", 500)))
     return used
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import CloudError
+from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 
 A, B, C = "us-central1-a", "us-central1-b", "us-central1-c"
 N1, T4 = "n1-standard-4", "nvidia-tesla-t4"
@@ -29,7 +30,7 @@ def test_a_short_quota_is_named_before_any_write(gcp, fleet, quotas, keys, messa
     for name, limit in quotas.items():
         gcp.set_quota(name, limit)
     with pytest.raises(CloudError, match=message):
-        fleet.up(pools=gpu(count=4, **keys))
+        fleet.up(head={"size": "e2-standard-2"}, pools=gpu(count=4, **keys))
     assert gcp.writes() == []
 
 
@@ -88,3 +89,46 @@ def test_vms_that_vanish_while_being_made_are_asked_for_again_in_the_same_zone(g
     gcp.vanish(lost)
     fleet.up(pools=gpu(zones=[A, B], count=3))
     assert placed(fleet) == [(N1, A, True)] * 3
+
+
+def test_a_gpu_that_has_been_shut_down_is_refused_and_one_that_will_be_is_named(gcp, fleet):
+    with pytest.raises(InputError, match=r"nvidia-tesla-p100 is obsolete"):
+        fleet.up(pools=gpu(gpu="nvidia-tesla-p100"))
+    assert gcp.writes() == []
+    assert "Google has deprecated nvidia-tesla-t4, which ends on 2027-08-01." in fleet.plan(pools=gpu()).text
+    assert "deprecated" not in fleet.plan(pools=gpu(size="g2-standard-4", gpu=None)).text
+
+
+@pytest.mark.parametrize(("status", "code"), [(503, "INTERNAL_ERROR"), (500, "A_CODE_OF_TOMORROW")])
+def test_an_operation_that_ends_in_a_zones_own_trouble_leads_to_the_next_zone(gcp, fleet, status, code):
+    gcp.fail("POST", f"{A}/instances", status=status, code=code, times=None, late=True)
+    run = fleet.up(zone=[A, B], pools=gpu(count=2))
+    assert {vm.placement.zone for vm in fleet.vms()} == {B} and len(fleet.vms()) == 3
+    assert f"{A}: unavailable. {code}" in run.text
+
+
+def test_an_operation_that_finds_fault_with_the_request_is_not_repeated_elsewhere(gcp, fleet):
+    gcp.fail("POST", "bulkInsert", code="CONDITION_NOT_MET", status=412, times=None, late=True)
+    with pytest.raises(CloudError, match=r"rejected\. CONDITION_NOT_MET"):
+        fleet.up(zone=[A, B], pools=gpu(count=2))
+    assert not any(B in call["path"] for call in gcp.writes())
+
+
+def test_the_plan_says_that_downloads_through_nat_are_billed(fleet):
+    assert "Cloud NAT bills each GiB" in fleet.plan().text
+    assert "Cloud NAT" not in fleet.plan(network={"nat": False}).text
+
+
+def test_gpus_are_named_as_ray_names_them(fleet):
+    sizes = {"g4-standard-48": "RTX-PRO-6000", "a2-ultragpu-1g": "A100", "g2-standard-4": "L4"}
+    pools = {size: {"size": size, "max": 1} for size in sizes}
+    handover = fleet.up(zone=[A, B], pools=pools, settings={"autoscaler": None}).results["handover"]
+    assert {name: pool["gpu_type"] for name, pool in handover["pools"].items()} == sizes
+
+
+def test_a_head_of_a_public_image_that_cannot_serve_workers_is_refused(gcp, fleet):
+    image = "projects/rocky-linux-cloud/global/images/family/rocky-linux-8"
+    with pytest.raises(CloudError, match=r"rocky-linux-8.*systemd 247"):
+        fleet.up(image=image)
+    assert gcp.writes() == []
+    assert fleet.plan(pools=gpu(image=image)).plan.changed and fleet.plan(image=image, pools={}).plan.changed

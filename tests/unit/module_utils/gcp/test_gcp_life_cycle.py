@@ -2,6 +2,7 @@
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import CloudError
+from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp import api
 from cloud_driver import JOIN_KEY, OTHER_KEY, PUBLIC_KEY
 
 ZONE = "zones/us-central1-a"
@@ -204,3 +205,41 @@ def test_a_worker_that_cannot_be_deleted_fails_the_shrink(gcp, fleet):
         fleet.up(pools=cpu(count=1))
     fleet.up(pools=cpu(count=1))
     assert len(fleet.workers()) == 1
+
+
+def test_a_vm_with_local_ssd_can_be_stopped_to_be_baked_or_given_its_account(gcp, fleet):
+    keys = {"head": {"size": "a2-ultragpu-1g"}}
+    fleet.up(**keys)
+    assert fleet.up(**keys, settings={"autoscaler": True}, allow_replace=True).results["handover"]["scale"]
+    cloud = fleet.connect(**keys)
+    assert cloud.images(None).capture("baked", cloud).endswith("/baked-v1")
+
+
+def test_an_outage_matters_only_in_the_clusters_own_region(gcp, fleet):
+    gcp.configure(zones_down=["us-west1-a", "us-central10-a"])
+    fleet.up()
+    assert len(fleet.vms()) == 3
+    gcp.configure(zones_down=["us-central1-a"])
+    with pytest.raises(CloudError, match="could not list the instances of us-central1-a"):
+        fleet.vms()
+    gcp.configure(zones_down=["us-west1-a"])
+    fleet.down()
+    assert gcp.resources() == []
+
+
+def test_a_busy_project_keeps_its_quota_for_filtered_lists(gcp, fleet, monkeypatch):
+    monkeypatch.setattr(api, "_RETRY_SECONDS", 0)
+    gcp.configure(older_operations=100_000, operation_delay=0.1)
+    gcp.set_stock("e2-standard-2", 90, spot=True)
+    assert "ZONE_RESOURCE_POOL_EXHAUSTED" in fleet.up(pools=cpu(count=100), min_workers=1).text
+    fleet.down()
+    assert gcp.resources() == [] and 403 not in {call["status"] for call in gcp.requests()}
+
+
+def test_operations_that_newer_ones_have_buried_are_still_read(gcp, fleet):
+    fleet.up(pools=cpu(count=30))
+    cloud = fleet.connect()
+    paths = [cloud.api.begin_delete(vm.parent) for vm in cloud.members("cpu")]
+    gcp.configure(page_size=1)
+    found = cloud.api.operations([*paths, f"{paths[0]}-forgotten"])
+    assert sorted(api.short(operation["selfLink"]) for operation in found) == sorted(paths)

@@ -161,7 +161,7 @@ def test_os_login_is_explained_before_anything_is_made_and_the_project_is_never_
 
     gcp.set_project_metadata("enable-oslogin", "True")
     project = gcp.call("GET", "")["commonInstanceMetadata"]
-    with pytest.raises(InputError, match=r"(?s)uses OS Login.*os_login: true.*os_login: false"):
+    with pytest.raises(CloudError, match=r"(?s)uses OS Login.*os_login: true.*os_login: false"):
         fleet.up()
     assert gcp.writes() == []
     fleet.up(os_login=False)

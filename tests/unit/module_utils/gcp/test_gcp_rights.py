@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import NoRights
+from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import CloudError, NoRights
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp import names
 from cloud_driver import JOIN_KEY, PUBLIC_KEY, as_head, fill, use
@@ -118,10 +118,6 @@ def test_who_may_not_grant_roles_gets_a_notice_unless_a_setting_needs_them(gcp, 
 
 
 def test_a_project_that_allows_no_new_account_still_gets_its_cluster(gcp, fleet):
-    gcp.configure(disabled_services=["cloudresourcemanager"])
-    assert "gcloud services enable" in fleet.up(settings=DEFAULTS).text
-    fleet.down()
-    gcp.configure(disabled_services=[])
     gcp.fail("POST", "serviceAccounts$", code="FAILED_PRECONDITION", message="Creation is not allowed.")
     run = fleet.up(settings=DEFAULTS)
     assert "Creation is not allowed" in run.text and not run.results["handover"]["scale"] and len(fleet.vms()) == 3
@@ -202,3 +198,47 @@ def test_nodes_may_use_the_bucket_and_nothing_else(gcp, fleet, connect):
     head.remove()
     fleet.down()
     assert gcp.resources() == []
+
+
+def test_up_after_down_has_its_accounts_again_although_their_names_read_as_forbidden(gcp, fleet, connect):
+    settings = {**LIMIT, "storage_path": gcp.add_bucket("runs")}
+    fleet.up(settings=settings)
+    fleet.down()
+    gcp.configure(account_delay=0.3)
+    run = fleet.up(settings=settings)
+    fill(connect(run), "cpu", 3)
+    assert run.results["handover"]["scale"] and len(fleet.workers()) == 3
+
+
+def test_down_finishes_quietly_after_one_that_got_as_far_as_the_accounts(gcp, fleet):
+    fleet.up(settings=DEFAULTS)
+    fleet.connect().accounts.destroy([], check=False)
+    assert fleet.down()[1] == [] and gcp.resources() == []
+
+
+def test_a_first_run_that_fails_takes_back_an_account_that_is_too_new_to_be_read(gcp, fleet):
+    gcp.configure(account_delay=0.5)
+    gcp.fail("POST", "global/networks$")
+    with pytest.raises(CloudError, match="Everything that this run made has been removed"):
+        fleet.up(settings=DEFAULTS)
+    assert gcp.resources() == []
+
+
+@pytest.fixture
+def log_in(gcp, monkeypatch):
+    monkeypatch.setattr("google.oauth2.credentials._GOOGLE_OAUTH2_TOKEN_ENDPOINT", f"{gcp.url}/token")
+    return lambda roles, quota_project: use(monkeypatch, gcp.add_person("ada", roles, quota_project))
+
+
+@pytest.mark.parametrize("quota_project", [None, "an-earlier-project"])
+def test_a_login_with_gcloud_works_whatever_its_quota_project(gcp, fleet, log_in, recwarn, quota_project):
+    log_in({"lab-project": ["roles/owner"], "an-earlier-project": ["roles/owner"]}, quota_project)
+    assert fleet.up(settings=LIMIT).results["handover"]["scale"]
+    assert fleet.down()[1] == [] and gcp.resources() == []
+    assert not [warning for warning in recwarn if "quota project" in str(warning.message)]
+
+
+def test_who_may_not_use_the_projects_quota_learns_which_project_lacks_the_api(fleet, log_in):
+    log_in({"lab-project": ["roles/compute.admin"], "an-earlier-project": ["roles/owner"]}, "an-earlier-project")
+    text = fleet.up(settings=DEFAULTS).text
+    assert "not been used in project an-earlier-project" in text and "set-quota-project" in text
