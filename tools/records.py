@@ -27,6 +27,7 @@ NESTED = {
         "conda: NotRequired[list[str]]",
         "pip: NotRequired[list[str]]",
         "variables: NotRequired[dict[str, str]]",
+        "unused_channels: NotRequired[list[str]]",
         "error: NotRequired[str]",
     ],
     "LayoutSettings": [

@@ -16,7 +16,7 @@ from ..plugin_utils._access.cache import Cache
 from ..plugin_utils._ansible import host_limit
 from ..plugin_utils._ansible.action import Action
 from ..plugin_utils._planning import cluster_plan, host_disruption
-from ..plugin_utils._settings import usage
+from ..plugin_utils._settings import conda_file, usage
 from ..plugin_utils._transfer import file_mounts
 
 
@@ -69,7 +69,7 @@ class ActionModule(Action):
         )
         if own["probe_scope"] == "node":
             plan.update(self._plan_nodes(own["settings"], at_head, network))
-        for warning in self._slow_settings(len(self.probes)):
+        for warning in (*conda_file.warnings(own["settings"]["conda_file"]), *self._slow_settings(len(self.probes))):
             self._display.warning(warning)
         return plan
 

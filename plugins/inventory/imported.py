@@ -81,7 +81,7 @@ class InventoryModule(BaseInventoryPlugin):
             text = yaml_file.read(Path(path))
             if "plugin" in sniff.top_keys(text) and "rayfleet.cluster." in text:
                 yaml_file.check_limits(text)
-                content = loader.load(trust_as_template(text), file_name=path)
+                content = yaml_file.with_text_as_typed(text, loader.load(trust_as_template(text), file_name=path))
             else:
                 title, content, report = convert.convert(text)
                 more = "The playbook convert gives the reasons, and so does -v."

@@ -17,6 +17,7 @@ class CondaFile(TypedDict):
     conda: NotRequired[list[str]]
     pip: NotRequired[list[str]]
     variables: NotRequired[dict[str, str]]
+    unused_channels: NotRequired[list[str]]
     error: NotRequired[str]
 
 class LayoutSettings(TypedDict):
@@ -83,6 +84,7 @@ class EnvSettings(ClusterSettings):
     python_version: str | None
     pip_packages: list[str]
     wheel_dir: str | None
+    login_env: bool
     setup_commands: list[str]
     conda_env: str | None
     conda_packages: list[str]

@@ -113,18 +113,27 @@ def mapping(setting: str, value: Any) -> dict[str, Any]:
     return {str(key): item for key, item in value.items()}
 
 
+def refuse_fraction(setting: str, value: Any) -> None:
+    """For a value that must stay text, and may be secret."""
+    if isinstance(value, float):
+        raise InputError(f"{setting} was read as a fraction, which turns 1.10 into 1.1. Put it in quotes.")
+
+
 def variables(setting: str, value: Any) -> dict[str, str]:
     """Environment variables. Their values may be secret, so no error shows one."""
     found = _from_json(value or {}, "{")
     if not isinstance(found, Mapping):
         raise InputError(f'{setting} is not a map. Give one, such as {{"NAME": "value"}}.')
     for key, item in found.items():
+        if isinstance(key, bool):
+            raise InputError(f"A key of {setting}, such as ON or NO, was read as {str(key).lower()}. Put it in quotes.")
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", str(key)):
             raise refuse(f"A key of {setting}", key, "Use letters, digits and underscores")
         if str(key).startswith(("RAY_AUTH_TOKEN", "RAY_AUTH_MODE", "RAYFLEET_NODE")):
             raise InputError(f"{setting} sets {key}, which rayfleet manages. Use ray_auth_token or ray_auth_mode.")
         if key == "RAY_grpc_enable_http_proxy" and str(item).lower() in ("1", "true"):
             raise InputError(f"{setting} turns on {key}, with which Ray would send its token to a proxy. Remove it.")
-        if not isinstance(item, (str, int, float)) or "\0" in str(item):
+        refuse_fraction(f"{setting}.{key}", item)
+        if not isinstance(item, (str, int)) or "\0" in str(item):
             raise InputError(f"{setting}.{key} is not text. Put it in quotes.")
     return {str(key): str(item).lower() if isinstance(item, bool) else str(item) for key, item in found.items()}

@@ -11,6 +11,7 @@ from .._core.settings import EnvSettings
 from .._core.values import nearest
 from .._launcher.config import read_json
 from .._system.system import SYSTEM_PATH, HostError, run
+from . import login_shell
 
 # /anaconda is that of Azure's Data Science VM, and /opt/conda that of Google's Deep Learning VM.
 SYSTEM_ROOTS = ("/anaconda", "/opt/conda", "/opt/*conda*", "/opt/*forge*", "/opt/*mamba*", "/usr/local/*conda*")
@@ -83,7 +84,9 @@ def of_prefix(prefix: Path) -> dict[str, str]:
 
 
 def variables(settings: EnvSettings, python: str) -> dict[str, str]:
-    """The variables that activation sets, or none for a node that does not use conda."""
+    """The variables that activation or the login shell sets, or none for a node that uses neither."""
+    if settings.get("login_env"):
+        return login_shell.variables(settings["user"])
     if not python or not any(settings.get(name) for name in ("conda_env", "conda_packages", "conda_file")):
         return {}
     return of_prefix(Path(python).parent.parent)

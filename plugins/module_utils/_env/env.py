@@ -19,7 +19,7 @@ from .._system.changes import Changes, to_json
 from .._system.layout import Layout
 from .._system.records import HostKind, Lock
 from .._system.system import HostError, run, spawn
-from . import activation, ray_version
+from . import activation, login_shell, ray_version
 from .conda import Conda, this_platform
 from .index import sources
 from .lock import covers, needs_conda
@@ -119,6 +119,8 @@ def installed(layout: Layout) -> str | None:
 
 def python_of(layout: Layout, settings: EnvSettings) -> str | None:
     """The interpreter that Ray is to run with."""
+    if settings.get("login_env"):
+        return str(login_shell.environment(layout, settings["user"]) / "bin" / "python")
     if name := settings.get("conda_env"):
         return str(activation.find(name, settings["user"]) / "bin" / "python")
     if settings["env_path"]:

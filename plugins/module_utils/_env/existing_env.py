@@ -13,6 +13,7 @@ from .._system.changes import Changes, to_json
 from .._system.layout import Layout
 from .._system.records import ExistingEnv
 from .._system.system import HostError, run
+from . import login_shell
 from .env import python_of
 from .index import sources
 from .uv import Uv
@@ -21,11 +22,11 @@ from .uv import Uv
 INSPECT = """
 import json, os, re, sys
 key = lambda name: re.sub(r"[-_.]+", "-", name).lower()
-have = {}
+have, origins = {}, {}
 for folder in filter(os.path.isdir, reversed(sys.path)):
     for entry in os.listdir(folder):
         if match := re.fullmatch(r"([^-]+)-([^-]+)(-py.*)?[.](dist|egg)-info", entry):
-            have[key(match[1])] = match[2]
+            have[key(match[1])], origins[key(match[1])] = match[2], folder
 def lacks(text, extra=""):
     try:
         from packaging.requirements import Requirement
@@ -44,14 +45,24 @@ def lacks(text, extra=""):
 seen = set()
 missing = list(filter(lacks, json.load(sys.stdin)))
 who = {"executable": sys.executable, "groups": [os.getgid(), *os.getgroups()]}
-json.dump({"python": sys.version.split()[0], "have": have, "missing": missing, **who}, sys.stdout)
+json.dump({"python": sys.version.split()[0], "have": have, "origins": origins, "missing": missing, **who}, sys.stdout)
 """
 _DASHBOARD = ("aiohttp", "aiohttp-cors", "grpcio", "opencensus", "prometheus-client")
 
 
 def setting_of(settings: EnvSettings) -> str:
     """The variable that names the environment."""
-    return "ray_conda_env" if settings.get("conda_env") else "ray_env_path"
+    return next((f"ray_{name}" for name in ("login_env", "conda_env") if settings.get(name)), "ray_env_path")
+
+
+def _named(settings: EnvSettings) -> str:
+    if settings.get("login_env"):
+        return f"the login shell's {login_shell.python(settings['user']).path}"
+    return f"{setting_of(settings)} {settings['env_path']!r}"
+
+
+def _lacks_overlay(settings: EnvSettings) -> bool:
+    return bool(settings.get("login_env")) and login_shell.lacks_overlay(Layout(settings), settings["user"])
 
 
 def parse_inspection(output: str) -> dict[str, Any]:
@@ -61,8 +72,10 @@ def parse_inspection(output: str) -> dict[str, Any]:
     return found
 
 
-def _interpreter(settings: EnvSettings) -> tuple[str, int]:
+def _interpreter(settings: EnvSettings) -> tuple[str, str | int | None]:
     """The environment's Python and its owner. It runs as that owner, since root must not run what a user can edit."""
+    if _lacks_overlay(settings):
+        return login_shell.python(settings["user"]).path, settings["user"]
     python = python_of(Layout(settings), settings) or ""
     if not os.path.exists(python):
         raise HostError(
@@ -77,27 +90,39 @@ def inspect(settings: EnvSettings) -> dict[str, Any]:
     # Whether a URL has been installed cannot be read from a version, so it is recorded.
     added = Layout(settings).read("added.json").get(python, [])
     asked = [package for package in settings["pip_packages"] if package not in added]
-    failure = f"The Python of {setting_of(settings)} {settings['env_path']!r} does not run"
-    return parse_inspection(run([python, "-IB", "-c", INSPECT], failure, stdin=json.dumps(asked), user=owner).stdout)
+    # Until there is an overlay, isolated mode would hide the account's own packages.
+    command = [python, "-EB" if _lacks_overlay(settings) else "-IB", "-c", INSPECT]
+    failure = f"The Python of {_named(settings)} does not run"
+    return parse_inspection(run(command, failure, stdin=json.dumps(asked), user=owner).stdout)
 
 
 def summary(settings: EnvSettings) -> ExistingEnv:
     found = inspect(settings)
-    return {"python": found["python"], "ray": found["ray"], "complete": found["complete"]}
+    return {
+        "python": found["python"],
+        "ray": found["ray"],
+        "complete": found["complete"] and not _lacks_overlay(settings),
+    }
 
 
 def complete(settings: EnvSettings, ray_version: str, changes: Changes, index_url: str | None = None) -> str:
     """Install Ray and the packages that the environment lacks, and return its interpreter."""
-    layout = Layout(settings)
+    layout, named = Layout(settings), _named(settings)
+    in_overlay = settings.get("login_env") and not login_shell.python(settings["user"]).is_environment
+    if in_overlay:
+        login_shell.make_overlay(layout, settings["user"], changes)
     python, owner = _interpreter(settings)
     found = inspect(settings)
-    wanted = [f"ray[default]=={ray_version}", *found["missing"]]
-    if not found["complete"] and changes.note(f"add to {settings['env_path']} what it lacks of {', '.join(wanted)}"):
+    wanted, kept = [f"ray[default]=={ray_version}", *found["missing"]], found["have"]
+    if in_overlay:
+        # The distribution's own packages may be in no index, and a newer one in the overlay only hides them.
+        kept = {name: version for name, version in kept.items() if not found["origins"][name].startswith("/usr/lib")}
+        wanted += [] if "pip" in found["have"] else ["pip"]
+    if not found["complete"] and changes.note(f"add to {named} what it lacks of {', '.join(wanted)}"):
         with changes.lock(layout.software, layout.mode), tempfile.NamedTemporaryFile("w", suffix=".txt") as constraints:
-            constraints.write("".join(f"{name}=={version}\n" for name, version in found["have"].items()))
+            constraints.write("".join(f"{name}=={version}\n" for name, version in kept.items()))
             constraints.flush()
             os.chmod(constraints.name, 0o644)
-            named = f"{setting_of(settings)} {settings['env_path']!r}"
             options = ["--python", python, "--no-cache", "--compile-bytecode", "--constraints", constraints.name]
             Uv(layout.cache, sources(layout, settings, index_url)).run(
                 ["pip", "install", *options, "--requirements", "-"],
@@ -107,4 +132,4 @@ def complete(settings: EnvSettings, ray_version: str, changes: Changes, index_ur
             )
             urls = [package for package in settings["pip_packages"] if "/" in package]
             Changes().write(layout.config / "added.json", to_json({python: urls}))
-    return python
+    return python_of(layout, settings) or python

@@ -22,7 +22,7 @@ from .._system import account, code_paths
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
 from .._system.system import APT_LOCKED, APT_WAIT_SECONDS, HostError, as_user, tail, without_credentials
-from . import activation, layers, ray_version
+from . import activation, layers, login_shell, ray_version
 from .env import python_of
 from .index import sources
 from .uv import Uv
@@ -153,6 +153,7 @@ def run_pending(
                 try:
                     _run(command, _variables(settings, python, variables), user)
                 finally:
+                    login_shell.forget()
                     if problem := ray_version.downgrade(command, ray, ray_version.of(python)):
                         raise HostError((_restore_ray(settings, python, ray, index_url) if ray else "") + problem)
                 first = {path: min(edit["command"], index) for path, edit in edits.items()}

@@ -29,8 +29,10 @@ class ClusterFile(BaseInventoryPlugin):
 
     def parse(self, inventory: Any, loader: Any, path: str, cache: bool = True) -> None:
         with fatal(path):
-            yaml_file.check_limits(yaml_file.read(Path(path)))
-        self.use(inventory, loader, path, loader.load_from_file(path, cache="none", trusted_as_template=True), cache)
+            yaml_file.check_limits(text := yaml_file.read(Path(path)))
+            content = loader.load_from_file(path, cache="none", trusted_as_template=True)
+            content = yaml_file.with_text_as_typed(text, content)
+        self.use(inventory, loader, path, content, cache)
 
     def use(self, inventory: Any, loader: Any, path: str, content: Any, cache: bool) -> None:
         """Fill the inventory from the content of a cluster file."""

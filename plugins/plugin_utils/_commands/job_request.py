@@ -10,7 +10,7 @@ from typing import Any
 from ansible.utils.display import Display
 
 from ...module_utils._core.settings import RunSettings
-from ...module_utils._core.values import InputError, listed, refuse
+from ...module_utils._core.values import InputError, listed, refuse, refuse_fraction
 from .._settings import checks
 from .._transfer import archive as transfer_archive
 
@@ -30,6 +30,8 @@ def _portable(runtime_env: dict[str, Any]) -> dict[str, Any]:
         if "://" not in str(module):
             raise refuse("An entry of ray_runtime_env.py_modules", module, "Give a URL, or put it in ray_working_dir")
     if isinstance(runtime_env.get("env_vars"), Mapping):
+        for name, value in runtime_env["env_vars"].items():
+            refuse_fraction(f"ray_runtime_env.env_vars.{name}", value)
         runtime_env["env_vars"] = {name: str(value) for name, value in runtime_env["env_vars"].items()}
     return runtime_env
 

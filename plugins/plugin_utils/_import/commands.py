@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from . import packages, ray_flags, shell
+from . import node_python, packages, pip_commands, ray_flags, shell, uv_project
 from .draft import checked
-from .environment import Environment, program, sets_up_conda
+from .environment import CONDAS, Environment, sets_up_conda
 from .report import Item
-from .shell import Piece
+from .shell import Piece, program
 
 _CONTROLS_RAY = re.compile(r"(?m)^(?![ \t]*#).*?(?<![\w.-])ray[ \t]+(stop|start)\b")
 _AS_ROOT = 'sudo -E env "PATH=$PATH" '
-_QUIET_FLAGS = ("-U", "--upgrade", "-q", "-qq", "--quiet", "--no-cache-dir")
-_SOURCE_FLAGS = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links", "-c", "--constraint")
-_VALUE_FLAGS = (*_SOURCE_FLAGS, "--trusted-host", "--timeout", "--default-timeout", "--retries", "--cache-dir")
+_CONDA_CHORES = re.compile(r"(init|config|tos|clean|deactivate|info|list|update|env (list|remove)|--version)( |$)")
+# The installers of these put them into PATH through ~/.bashrc.
+_FOUND_BY_PROFILE = (*CONDAS, "uv", "poetry", "pipenv", "pdm", "pixi", "pyenv", "cargo", "nvm")
 _LAUNCHER_PACKAGES = (
     r"azure-(core|identity|cli-core|common|mgmt-.*)|msrest(azure)?|google-api-python-client|cryptography"
 )
@@ -29,20 +30,10 @@ _BOILERPLATE = (
 )
 
 
-def _pip_arguments(words: tuple[str, ...], verb: str = "install") -> tuple[str, ...] | None:
-    if re.fullmatch(r"pip[0-9.]*", program(words)) and words[1:2] == (verb,):
-        return words[2:]
-    if re.fullmatch(r"python[0-9.]*", program(words)) and words[1:4] == ("-m", "pip", verb):
-        return words[4:]
-    return None
-
-
-def _names_a_package(arguments: list[str]) -> bool:
-    """Without one, pip fails."""
-    return any(
-        word.startswith(("-r", "-e", "--requirement", "--editable")) or not (word[:1] == "-" or flag in _VALUE_FLAGS)
-        for flag, word in zip(["", *arguments], arguments)
-    )
+def boilerplate(item: Item) -> str | None:
+    """Why the command is not needed, if it is one of Ray's example files."""
+    text = " ".join(item.text().split())
+    return next((why for pattern, why in _BOILERPLATE if re.fullmatch(pattern, text)), None)
 
 
 class Commands:
@@ -56,21 +47,20 @@ class Commands:
     def setup(self, items: Iterable[Item], for_all: bool) -> None:
         self._for_all = for_all
         for item in items:
-            text = " ".join(item.text().split())
-            if why := next((why for pattern, why in _BOILERPLATE if re.fullmatch(pattern, text)), None):
+            if why := boilerplate(item):
                 item.dropped(why)
                 continue
             pieces = shell.split(item.text())
             rest: list[Piece] = []
             elsewhere = False
-            for piece in pieces:
+            for piece in self._env.pieces(item):
                 entered = self._env.entered(piece.words)
                 elsewhere = entered != self._env.used if entered else elsewhere
                 if left := self._leaves_ray_alone(piece, item) and (
                     piece if elsewhere else self._setup_piece(piece, item, rest)
                 ):
                     rest.append(left)
-            if all(sets_up_conda(piece.text) for piece in rest):
+            if all(sets_up_conda(piece.text) or (rest != pieces and _only_moves(piece)) for piece in rest):
                 if rest or not pieces:
                     item.dropped("It has no effect by itself")
                 continue
@@ -87,23 +77,39 @@ class Commands:
             item.changed(f"The rest of it is in {name}")
         if "RAY_HEAD_IP" in text and name == "ray_setup_commands":
             item.warn("$RAY_HEAD_IP is set only for ray_pre_start_commands. Move it there")
-        if self._env.is_ours and re.search(r"\bpip3? install", text) and "sudo" not in text:
-            item.warn("root owns Ray's environment, so pip cannot add to it here. Use ray_pip_packages")
+        if (
+            self._env.is_ours
+            and _AS_ROOT not in text
+            and re.search(r"\bpip[0-9.]* install|setup\.py (install|develop)", text)
+        ):
+            item.warn("this cannot add to Ray's environment, which is root's and has its own pip. Use ray_pip_packages")
+        if not (self._env.is_login or self._env.in_container):
+            self._warn_of_missing_programs(rest, item)
         if self._env.is_ours and re.search(r"\b(conda|mamba) (install|env update)", text):
             item.warn("Ray does not run in that conda environment. Use ray_conda_packages or ray_conda_env")
         if "conda activate" in text and not any(sets_up_conda(piece.text) for piece in rest):
             item.warn(
                 "commands run in no login shell, so source conda's etc/profile.d/conda.sh before `conda activate`"
             )
-        if ".bashrc" in text and ">>" in text:
+        if ".bashrc" in text and ">>" in text and not (self._env.is_login and name == "ray_setup_commands"):
             item.warn("Ray's units read no ~/.bashrc. Put variables in ray_env_vars")
         if self._env.used and self._env.replaced and self._env.used.name.rpartition("/")[2] + "/bin" in text:
             item.warn("it names the environment that rayfleet replaces. Use plain `python` or `pip`")
 
+    def _warn_of_missing_programs(self, pieces: list[Piece], item: Item) -> None:
+        for piece in pieces:
+            name = next(iter(shell.command_of(piece.words)[1]), "")
+            if name in ("source", ".", "eval") or "PATH=" in piece.text:
+                return
+            if name in _FOUND_BY_PROFILE and name not in map(
+                packages.name_of, self._cluster.get("ray_pip_packages", ())
+            ):
+                item.warn(f"commands read no ~/.bashrc, so `{name}` may not be found. Give its full path")
+
     def _leaves_ray_alone(self, piece: Piece, item: Item) -> bool:
         """False for a command that would stop or start Ray outside rayfleet's service."""
         _, words = shell.command_of(piece.words)
-        if program(words) == "ray" and words[1:2] == ("stop",):
+        if (call := shell.ray_call(piece)) and call.verb == "stop":
             item.dropped("`ray stop` would end every cluster on the host. rayfleet stops only its own")
         elif _CONTROLS_RAY.search(piece.text) and not (piece.plain and program(words) == "echo"):
             item.dropped("It starts or stops Ray inside a script. Put any flags in ray_start_params", warn=True)
@@ -116,6 +122,12 @@ class Commands:
         bare, env = shell.unguarded(piece), self._env
         if env.used and env.made(bare.words) == env.used:
             env.build_instead(bare.words, item)
+            if program(bare.words) == "uv" and "sync" in bare.words:
+                return Piece(piece.joint, self._uv_sync(item, posixpath.dirname(env.used.name), bare.words))
+        elif bare.plain and env.is_filled_by(bare.words):
+            env.build_instead(bare.words, item)
+        elif self._is_needless_conda(bare.words):
+            item.dropped("Ray and the commands get their environment without conda's own setup")
         elif env.used and env.entered(piece.words) == env.used:
             item.changed("Commands run in Ray's environment without entering it")
         elif len(added := shell.split(shell.added_to_profile(piece) or "")) == 1:
@@ -127,55 +139,84 @@ class Commands:
                 self._export(shell.command_of(added[0].words[1:])[0], item)
             else:
                 return piece
-        elif (arguments := _pip_arguments(bare.words)) and env.holding(bare.words[0]) in (None, env.used):
-            first = not self.vars.get("ray_setup_commands") and all(sets_up_conda(each.text) for each in earlier)
-            return self._pip(piece, bare, arguments, item, self._for_all and first)
-        elif (removed := _pip_arguments(bare.words, "uninstall")) and env.holding(bare.words[0]) in (None, env.used):
-            return self._uninstall(piece, bare, removed, item)
+        elif (call := self._pip_for_ray(bare)) and call.verb == "install":
+            first = not self.vars.get("ray_setup_commands") and all(map(_prepares_nothing, earlier))
+            return self._pip(piece, bare, call, item, self._for_all and first and not call.has_variables)
+        elif call and call.verb == "uninstall":
+            return self._uninstall(piece, bare, call.arguments, item)
         else:
             return piece
         return None
+
+    def _pip_for_ray(self, piece: Piece) -> pip_commands.Call | None:
+        """A call of the pip of Ray's environment. sudo leaves an environment that has been entered."""
+        call, used = pip_commands.read(piece.words), self._env.used
+        if not call:
+            return None
+        holding = None if program([call.executable]) == "uv" else self._env.holding(call.executable)
+        return call if holding == used or not (holding or call.as_root) else None
+
+    def _is_needless_conda(self, words: Sequence[str]) -> bool:
+        chore = program(words) in CONDAS and _CONDA_CHORES.match(" ".join(words[1:]))
+        return bool(chore and (self._env.is_ours or (chore[1] == "init" and not self._env.is_login)))
+
+    def _uv_sync(self, item: Item, project: str, words: Sequence[str]) -> str:
+        packages.add("uv", self._cluster)
+        item.warn(uv_project.DIFFERENCES)
+        return ("" if self._env.in_container else _AS_ROOT) + uv_project.sync_command(project, words)
+
+    def finish_setup(self) -> None:
+        if self._env.syncs_at_start:
+            self.vars.setdefault("ray_setup_commands", []).append(self._uv_sync(*self._env.syncs_at_start))
 
     def _uninstall(self, piece: Piece, bare: Piece, arguments: tuple[str, ...], item: Item) -> Piece | None:
         """The `pip install` that brought Ray back is no longer among the commands."""
         if not (rays := [word for word in arguments if packages.name_of(word) == "ray"]):
             return piece
         item.dropped("`pip uninstall ray` would remove the Ray that rayfleet has installed")
-        if not _names_a_package([word for word in arguments if word not in rays]):
+        if not pip_commands.names_a_package([word for word in arguments if word not in rays]):
             return None
         return piece._replace(text=piece.text.replace(bare.text, shell.without(bare.text, rays)))
 
-    def _pip(self, piece: Piece, bare: Piece, arguments: tuple[str, ...], item: Item, may_lock: bool) -> Piece | None:
+    def _pip(self, piece: Piece, bare: Piece, call: pip_commands.Call, item: Item, may_lock: bool) -> Piece | None:
         """Packages go into the lock only if no kept command, which their build might need, came before."""
+        arguments = call.arguments
         rays = [word for word in arguments if packages.is_ray(word)]
-        others = [word for word in arguments if word not in rays and word not in _QUIET_FLAGS]
+        others = [word for word in arguments if word not in rays and word not in pip_commands.QUIET_FLAGS]
         if not bare.plain:
             if rays:
                 item.warn("it installs Ray over the one that rayfleet locked. Remove that, and set ray_version")
-            return self._runnable(piece, bare, bare.text, item)
+            return self._runnable(piece, bare, call, bare.text, item)
         for word in rays:
-            packages.add_ray(word, item, self._cluster)
+            if self._env.is_login and node_python.only_if_missing(piece):
+                item.changed("rayfleet adds Ray only where the login shell has none")
+            else:
+                packages.add_ray(word, item, self._cluster)
         names = [packages.name_of(word) for word in others]
-        if rays and not _names_a_package(others):
-            if any(word.partition("=")[0] in _SOURCE_FLAGS for word in others):
+        if rays and not pip_commands.names_a_package(others):
+            if any(word.partition("=")[0] in pip_commands.SOURCE_FLAGS for word in others):
                 item.dropped("pip's sources and constraints do not apply to Ray. See ray_pip_index_url", warn=True)
             return None
         if item.place[0] == "head_setup_commands" and all(re.fullmatch(_LAUNCHER_PACKAGES, n or "") for n in names):
             item.dropped("Those packages serve Ray's launcher. rayfleet's autoscaler brings its own")
             return None
-        if may_lock and names and all(names):
+        upgrades = {"-U", "--upgrade"} & set(arguments)
+        if may_lock and names and all(names) and not (upgrades and self._env.is_login):
             for word in others:
                 packages.add(word, self._cluster)
             item.changed(f"ray_pip_packages: {', '.join(others)}")
-            if not self._env.is_ours and {"-U", "--upgrade"} & set(arguments):
+            if not self._env.is_ours and upgrades:
                 item.warn("ray_pip_packages upgrades nothing that your environment or image has. Upgrade it there")
             return None
-        return self._runnable(piece, bare, shell.without(bare.text, rays), item)
+        return self._runnable(piece, bare, call, shell.without(bare.text, rays), item)
 
-    def _runnable(self, piece: Piece, bare: Piece, text: str, item: Item) -> Piece:
-        if self._env.is_ours:
+    def _runnable(self, piece: Piece, bare: Piece, call: pip_commands.Call, text: str, item: Item) -> Piece:
+        if self._env.is_ours or (self._env.is_login and call.as_root):
             item.changed("pip runs under sudo, since root owns the environment. ray_pip_packages would lock them")
-            text = _AS_ROOT + re.sub(r"^\S*/", "", text)
+            text = _AS_ROOT + pip_commands.for_the_environment(text)
+        elif self._env.in_container and call.as_root:
+            item.changed("pip runs without sudo, which would choose another Python")
+            text = pip_commands.for_the_environment(text)
         return piece._replace(text=piece.text.replace(bare.text, text))
 
     def _export(self, variables: dict[str, str], item: Item) -> None:
@@ -198,12 +239,12 @@ class Commands:
             pieces = shell.split(item.text())
             starts_here = not started and any(map(_is_start, pieces))
             rest: list[Piece] = []
-            for piece in pieces:
+            for piece in self._env.pieces(item):
                 variables, words = shell.command_of(piece.words)
-                if _is_start(piece) and not started:
+                if (call := shell.ray_call(piece)) and call.verb == "start" and not started:
                     started = True
                     self._export(variables, item)
-                    ray_flags.read(words[words.index("start") + 1 :], item, is_head, self.vars, self._cluster)
+                    ray_flags.read(call.flags, item, is_head, self.vars, self._cluster)
                 elif not self._leaves_ray_alone(piece, item):
                     continue
                 elif started:
@@ -216,7 +257,12 @@ class Commands:
                     if starts_here and (program(words) == "export" or not words):
                         self._export({**variables, **shell.command_of(words[1:])[0]}, item)
                     elif starts_here and program(words) in ("cd", "source", "."):
-                        item.warn(f"`{program(words)}` no longer affects Ray. Put variables in ray_env_vars")
+                        fix = (
+                            "Ray starts in its user's home"
+                            if program(words) == "cd"
+                            else "Put variables in ray_env_vars"
+                        )
+                        item.warn(f"`{program(words)}` no longer affects Ray. {fix}")
                     rest.append(piece)
             if not all(map(_only_sets_up, rest)):
                 self._keep("ray_pre_start_commands", item, pieces, rest)
@@ -225,8 +271,15 @@ class Commands:
 
 
 def _is_start(piece: Piece) -> bool:
-    _, words = shell.command_of(piece.words)
-    return program(words) == "ray" and "start" in words[1:] and words[1].startswith(("start", "--logging"))
+    return bool((call := shell.ray_call(piece)) and call.verb == "start")
+
+
+def _only_moves(piece: Piece) -> bool:
+    return program(piece.words) == "cd"
+
+
+def _prepares_nothing(piece: Piece) -> bool:
+    return sets_up_conda(piece.text) or _only_moves(piece)
 
 
 def _only_sets_up(piece: Piece) -> bool:

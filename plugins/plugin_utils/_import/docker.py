@@ -16,9 +16,22 @@ from .report import Item
 _SWITCHES = ("--rm", "--detach", "-d", "--tty", "-t", "-it")
 
 
-def _options(item: Item) -> list[str]:
+def _by_option(items: list[Item]) -> list[tuple[Item, list[str]]]:
+    """Each entry's words. Ray joins the entries, so an option's value may stand in the next one."""
+    found: list[tuple[Item, list[str]]] = []
+    for item in items:
+        words = shell.words_of(item.path, item.text())
+        if found and words and not words[0].startswith("-"):
+            found[-1][1].extend(words)
+            item.changed(f"It is read with {found[-1][0].path}")
+        else:
+            found.append((item, words))
+    return found
+
+
+def _options(item: Item, words: list[str]) -> list[str]:
     kept: list[str] = []
-    rest = iter(shell.words_of(item.path, item.text()))
+    rest = iter(words)
     for word in rest:
         flag = word.partition("=")[0]
         try:
@@ -55,7 +68,8 @@ def read(docker: Item, role: str, own: Item | None = None) -> dict[str, Any]:
         other.changed("It applies only to nodes with no image of their own")
     found: dict[str, Any] = {"ray_container_image": _image(image)}
     listed = next(filter(None, (layer[f"{role}_run_options"] for layer in layers)), docker[f"{role}_run_options"])
-    if options := [word for item in (*docker["run_options"].each(), *listed.each()) for word in _options(item)]:
+    entries = _by_option([*docker["run_options"].each(), *listed.each()])
+    if options := [option for item, words in entries for option in _options(item, words)]:
         found["ray_container_options"] = options
     pull = next(filter(None, (layer["pull_before_run"] for layer in layers)), docker["pull_before_run"]).otherwise(
         "true"

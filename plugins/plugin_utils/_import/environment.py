@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ...module_utils._core import versions
-from . import packages, shell
+from . import packages, shell, uv_project
 from .report import Item
+from .shell import Piece, option, program
 
-_CONDAS = ("conda", "mamba", "micromamba")
+CONDAS = ("conda", "mamba", "micromamba")
+_FIRST_IN_PATH = re.compile(r"PATH=([^:]*/envs/(?P<conda>[^/:]+)|[^:]*/(\.?env|[^/:]*venv[^/:]*))/bin/?:.*")
+_MODULES = (("-m", "venv"), ("-m", "virtualenv"))
 _SYSTEM = ("/usr", "/usr/local", "")
 
 
@@ -21,13 +24,8 @@ class Env(NamedTuple):
     name: str
 
 
-def program(words: Sequence[str]) -> str:
-    return posixpath.basename(words[0]) if words else ""
-
-
-def _option(words: Sequence[str], *flags: str) -> str | None:
-    spread = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
-    return next((value for flag, value in zip(spread, spread[1:]) if flag in flags), None)
+def _operands(words: Sequence[str], take_values: Sequence[str]) -> list[str]:
+    return [word for flag, word in zip(["", *words], words) if flag not in take_values and not word.startswith("-")]
 
 
 def sets_up_conda(text: str) -> bool:
@@ -43,18 +41,38 @@ class Environment:
         # The commands make it. Ours would have to exist before they run, so we build our own in its place.
         self.replaced = False
         self.made_by_default: Env | None = None
+        # The `uv run` that installs its project, where no setup command does that.
+        self.syncs_at_start: tuple[Item, str, Sequence[str]] | None = None
+        self._folder = home
 
     @property
     def is_ours(self) -> bool:
-        return not any(name in self._vars for name in ("ray_env_path", "ray_conda_env", "ray_container_image"))
+        given = ("ray_env_path", "ray_conda_env", "ray_login_env", "ray_container_image")
+        return not any(name in self._vars for name in given)
+
+    @property
+    def is_login(self) -> bool:
+        return "ray_login_env" in self._vars
+
+    @property
+    def in_container(self) -> bool:
+        return "ray_container_image" in self._vars
+
+    def pieces(self, item: Item) -> Iterator[Piece]:
+        """The parts of a command. Meanwhile, relative paths start where its `cd` has gone."""
+        for piece in shell.split(item.text()):
+            yield piece
+            if program(piece.words) in ("cd", "pushd"):
+                self._folder = self.path(piece.words[-1] if piece.words[1:] else "~")
+        self._folder = self._home
 
     def path(self, word: str) -> str:
         word = re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/|$)", lambda _: self._home, word)
-        return posixpath.normpath(posixpath.join(self._home, word))
+        return posixpath.normpath(posixpath.join(self._folder, word))
 
     def with_mounts(self, command: str, item: Item) -> str:
         """While an image is added to, `~` is the image's own home, and the mounted files are in that of Ray's user."""
-        for target in self._mounts if "ray_container_image" in self._vars else ():
+        for target in self._mounts if self.in_container else ():
             if not target.startswith("~/") or not (name := re.escape(target[2:].strip("/"))):
                 continue
             moved = re.sub(rf"(?:(?<![^\s=])~|\$HOME|\$\{{HOME\}})(?=/{name}(?![\w.-]))", "$RAYFLEET_HOME", command)
@@ -69,46 +87,66 @@ class Environment:
         return Env(True, self.path(name) if "/" in name else name)
 
     def entered(self, words: Sequence[str]) -> Env | None:
-        if program(words) in _CONDAS and words[1:2] == ("activate",):
+        if program(words) in CONDAS and words[1:2] == ("activate",):
             return self._conda(words[2] if words[2:] else "base")
         if program(words) in ("source", ".") and program(words[1:]) == "activate":
             if words[2:] or words[1] == "activate":
                 return self._conda(words[2] if words[2:] else "base")
             return self.holding(words[1])
+        if program(words) == "export" and (first := _FIRST_IN_PATH.fullmatch(words[-1])):
+            return Env(True, first["conda"]) if first["conda"] else Env(False, self.path(first[1]))
         return None
 
     def holding(self, executable: str) -> Env | None:
         """The environment that a path such as /srv/venv/bin/ray is in."""
         folder, _, _ = self.path(executable).rpartition("/bin/")
-        if "/bin/" not in executable or folder in (*_SYSTEM, f"{self._home}/.local"):
+        if "bin/" not in executable or folder in (*_SYSTEM, f"{self._home}/.local"):
             return None
         return Env(False, folder)
 
     def made(self, words: Sequence[str]) -> Env | None:
-        if program(words) in _CONDAS and "create" in words[1:3]:
-            name = _option(words, "-n", "--name", "-p", "--prefix")
+        if program(words) in CONDAS and "create" in words[1:3]:
+            name = option(words, "-n", "--name", "-p", "--prefix")
             # Without a name, the file has it: it is taken to be the one that Ray uses.
             return self._conda(name) if name else self.used if self.used and self.used.conda else None
-        if program(words) == "virtualenv" or words[1:3] == ("-m", "venv") or words[:2] == ("uv", "venv"):
-            return Env(False, self.path(words[-1]))
+        if program(words) == "uv" and "sync" in words[1:] and "pip" not in words[1:2]:
+            return self._of_project(words)
+        if program(words) == "virtualenv" or (program(words), *words[1:2]) == ("uv", "venv") or words[1:3] in _MODULES:
+            rest = words[3 if words[1:2] == ("-m",) else 2 if program(words) == "uv" else 1 :]
+            folders = _operands(rest, ("-p", "--python", "--prompt"))
+            return Env(False, self.path(folders[-1] if folders else ".venv"))
         return None
 
-    def find(self, start: Iterable[Item], setup: Iterable[Item]) -> None:
+    def _of_project(self, words: Sequence[str]) -> Env:
+        return Env(False, self.path(f"{uv_project.folder(words)}/.venv"))
+
+    def _of_runner(self, runner: Sequence[str], item: Item) -> Env | None:
+        if program(runner) in CONDAS and (name := option(runner, "-n", "--name", "-p", "--prefix")):
+            return self._conda(name)
+        if program(runner) == "uv" and "run" in runner:
+            return None if "--active" in runner else self._of_project(runner)
+        if runner and program(runner) not in CONDAS:
+            fix = "Name the packages in ray_pip_packages, or an environment that exists in ray_env_path"
+            item.warn(f"Ray does not run in the environment of {program(runner)}. {fix}")
+        return None
+
+    def find(self, start: Iterable[Item], setup: Sequence[Item]) -> None:
         """Choose Ray's environment: that of a start command, or else the one that ~/.bashrc is made to enter."""
-        setup_pieces = [(item, shell.unguarded(piece)) for item in setup for piece in shell.split(item.text())]
-        found = [
-            (item, self.entered(inner.words))
-            for item, piece in setup_pieces
-            for inner in shell.split(shell.added_to_profile(piece) or "")
-        ][::-1]
-        started = []
+        found: list[tuple[Item, Env | None]] = []
+        made: list[tuple[Env | None, Sequence[str]]] = []
+        for item in setup:
+            for piece in map(shell.unguarded, self.pieces(item)):
+                added = shell.split(shell.added_to_profile(piece) or "")
+                found[:0] = [(item, self.entered(inner.words)) for inner in added]
+                made.append((self.made(piece.words), piece.words))
+        started, runners = [], {}
         for item in start:
             env = None
-            for piece in shell.split(item.text()):
+            for piece in self.pieces(item):
                 env = self.entered(piece.words) or env
-                _, words = shell.command_of(piece.words)
-                if program(words) == "ray" and "start" in words[1:]:
-                    started.append((item, self.holding(words[0]) or env))
+                if (call := shell.ray_call(piece)) and call.verb == "start":
+                    started.append((item, self._of_runner(call.runner, item) or self.holding(call.executable) or env))
+                    runners[item.place] = call.runner
         named = [(item, env) for item, env in started + found if env]
         if not named:
             return
@@ -116,12 +154,35 @@ class Environment:
         for other, env in started:
             if env != self.used and any(each for _, each in started):
                 other.warn(f"these nodes now use the environment {self.used.name} too. Set it per group if need be")
-        self.replaced = self.used in (self.made_by_default, *(self.made(piece.words) for _, piece in setup_pieces))
+        makers = [words for env, words in made if env == self.used]
+        self.replaced = bool(makers) or self.used == self.made_by_default
+        if program(runner := runners.get(item.place, ())) == "uv":
+            self._follow_uv_run(item, runner, makers, any("clone" in words for _, words in made))
         if not self.replaced:
             self._use_existing(self.used, item)
 
+    def _follow_uv_run(self, item: Item, runner: Sequence[str], makers: list[Sequence[str]], clones: bool) -> None:
+        """`uv run` makes its project's environment if need be, so a project that the file brings has none yet."""
+        project = posixpath.dirname(self.used.name if self.used else "")
+        syncs = not {"--no-sync", "--no-project"} & set(runner)
+        self.replaced |= syncs and (clones or self._on_controller(project) is not None)
+        if self.replaced and syncs and (not makers or uv_project.selection(runner)):
+            self.syncs_at_start = item, project, runner
+        elif not self.replaced and syncs:
+            item.warn(f"`uv run` no longer brings {project}/.venv up to date. Run `uv sync` there after a change")
+        for word in shell.options(runner, "--with", "-w"):
+            if packages.is_ray(word):
+                packages.add_ray(word, item, self._vars)
+            else:
+                packages.add(word, self._vars)
+        for flag in ("--env-file", "--with-requirements", "--with-editable"):
+            if option(runner, flag):
+                item.dropped(f"{flag} of `uv run`: use ray_env_vars or ray_pip_packages", warn=True)
+        if self.replaced and not self.in_container:
+            self._take_python(runner, item)
+
     def _use_existing(self, env: Env, item: Item) -> None:
-        in_container = "ray_container_image" in self._vars
+        in_container = self.in_container
         if "$" in env.name or not env.name.isprintable() or (in_container and env.conda):
             instead = "ray_container_python" if in_container else "ray_conda_env" if env.conda else "ray_env_path"
             item.dropped(f"The environment that it enters cannot be told from here. Set {instead}", warn=True)
@@ -135,36 +196,54 @@ class Environment:
             if env.conda:
                 packages.warn_of_old_python(env.name, item)
 
-    def build_instead(self, words: Sequence[str], item: Item) -> None:
-        """Carry over what the command that made Ray's environment put in it."""
-        item.changed("rayfleet builds Ray's environment, in a folder of its own")
-        if "ray_container_image" in self._vars:
-            item.warn("Ray runs on the image's own Python, not in the environment that this makes")
-            return
-        python = re.search(r"(?:^|[ /])python(?:==?)?([0-9]\.[0-9]{1,2}(\.[0-9]{1,2})?)\b", " ".join(words))
+    def _take_python(self, words: Sequence[str], item: Item) -> None:
+        python = re.search(
+            r"(?:(?:^|[ /])python(?:==?)?|(?: --python| -p)[ =])([23]\.[0-9]{1,2}(\.[0-9]{1,2})?)\b", " ".join(words)
+        )
         if python and (problem := packages.python_problem(python[1])):
             item.changed(f"{problem}, so the hosts' own or {versions.DEFAULT_PYTHON} is used", warn=True)
         elif python:
             self._vars["ray_python_version"] = python[1]
             item.changed(f"ray_python_version: {python[1]}")
-        if program(words) not in _CONDAS:
+
+    def build_instead(self, words: Sequence[str], item: Item) -> None:
+        """Carry over what a command that made or filled Ray's environment put in it."""
+        item.changed("rayfleet builds Ray's environment, in a folder of its own")
+        if self.in_container:
+            item.warn("Ray runs on the image's own Python, not in the environment that this makes")
             return
-        if file := _option(words, "-f", "--file"):
+        self._take_python(words, item)
+        if "--system-site-packages" in words or option(words, "--clone"):
+            item.warn("the new environment does not get the packages of another. Name them in ray_pip_packages")
+        if program(words) not in CONDAS:
+            return
+        if file := option(words, "-f", "--file"):
             self._conda_file(self.path(file), item)
-        if (channel := _option(words, "-c", "--channel")) and channel != "conda-forge":
+        if set(shell.options(words, "-c", "--channel")) - {"conda-forge"}:
             item.warn("conda packages come from conda-forge only")
-        takes_value = ("-n", "--name", "-p", "--prefix", "-c", "--channel", "-f", "--file", "--clone")
-        rest = words[words.index("create") :]
-        wanted = [word for flag, word in zip(rest, rest[1:]) if flag not in takes_value and not word.startswith("-")]
+        takes_value = ("-n", "--name", "-p", "--prefix", "-c", "--channel", "-f", "--file", "--clone", "--solver")
+        wanted = _operands(words[3 if words[1] == "env" else 2 :], takes_value)
         if wanted := [word for word in wanted if not re.match(r"(python|pip)($|[=<>])", word)]:
-            self._vars["ray_conda_packages"] = wanted
+            self._vars["ray_conda_packages"] = list(dict.fromkeys([*self._vars.get("ray_conda_packages", ()), *wanted]))
             item.changed(f"ray_conda_packages: {', '.join(wanted)}")
 
-    def _conda_file(self, remote: str, item: Item) -> None:
+    def is_filled_by(self, words: Sequence[str]) -> bool:
+        """Whether conda adds packages to the environment in whose place rayfleet builds one."""
+        if program(words) not in CONDAS or (words[1:2] != ("install",) and words[1:3] != ("env", "update")):
+            return False
+        name = option(words, "-n", "--name", "-p", "--prefix")
+        return self.is_ours and (not self.used or self.used.conda) and (not name or self._conda(name) == self.used)
+
+    def _on_controller(self, remote: str) -> str | None:
         for target, source in self._mounts.items():
-            below = posixpath.relpath(remote, self.path(target))
+            below = posixpath.relpath(remote, self.path(target if target.startswith(("/", "~")) else f"~/{target}"))
             if not below.startswith(".."):
-                self._vars["ray_conda_file"] = posixpath.normpath(posixpath.join(source, below))
-                item.changed(f"ray_conda_file: {self._vars['ray_conda_file']}")
-                return
-        item.warn("its environment file is not among file_mounts. Set ray_conda_file to your own copy")
+                return posixpath.normpath(posixpath.join(source, below))
+        return None
+
+    def _conda_file(self, remote: str, item: Item) -> None:
+        if source := self._on_controller(remote):
+            self._vars["ray_conda_file"] = source
+            item.changed(f"ray_conda_file: {source}")
+        else:
+            item.warn("its environment file is not among file_mounts. Set ray_conda_file to your own copy")

@@ -35,8 +35,7 @@ def _image(arm: Item) -> str | None:
     image = next((name for name, known in spec.IMAGES.items() if known == urn), urn)
     for part in parts:
         part.kept(f"image: {image}")
-    if any(old in urn for old in ("1804", "18.04", "1604", "16.04")):
-        parts[1].warn("that Ubuntu is past its end of life. Use image: dsvm, or ubuntu")
+    on_clouds.warn_of_old_system(urn.rpartition(":")[0], parts[1], "dsvm, or ubuntu")
     return image
 
 
@@ -60,9 +59,12 @@ def _machine(config: Item, provider: Item) -> dict[str, Any]:
     arm = config["azure_arm_parameters"]
     keys: dict[str, Any] = {"size": arm["vmSize"].take(spec.SIZE.parse, "size"), "image": _image(arm)}
     keys["spot"] = is_spot(arm["priority"].otherwise("Regular"))
-    if arm["availability_zone"] and provider["availability_zone"]:
+    own = arm["availability_zone"] or arm["zones"]
+    if arm["availability_zone"]:
+        arm["zones"].dropped("availability_zone takes its place")
+    if own and provider["availability_zone"]:
         provider["availability_zone"].changed("It applies only to node types with no zone of their own")
-    keys["zones"] = _zones(arm["availability_zone"] or provider["availability_zone"])
+    keys["zones"] = _zones(own or provider["availability_zone"])
     if keys["spot"] and arm["evictionPolicy"]:
         keys["eviction_policy"] = arm["evictionPolicy"].take(Choice(("Delete", "Deallocate")).parse, "eviction_policy")
     if keys["spot"] and arm["billingProfile"]["maxPrice"]:

@@ -13,10 +13,17 @@ from ...module_utils._core.values import InputError, refuse
 from .._settings import checks
 from . import software
 from .draft import Draft, Node, bounds, valid_name
+from .node_python import Machines
 from .report import Item
 
 _RESERVED = ("head", "all", "ungrouped", "localhost", "ray_head", "ray_workers")
 _JUMP = re.compile(r"ssh (?:-W \[?%h\]?:%p ([\w.@-]+)|([\w.@-]+) -W \[?%h\]?:%p)")
+# These cover rayfleet's short names, Azure's URNs and Google's paths.
+_FOR_LEARNING = re.compile(r"(dsvm|hpc|deep-learning)$|(?i:microsoft-dsvm|nvidia):|projects/(deeplearning-|ml-images)")
+_BARE = re.compile(r"ubuntu|[\w.-]+:|projects/([a-z-]+-cloud|ubuntu-os-[a-z-]+)/")
+_OLD_SYSTEM = re.compile(
+    r"(?i)(?<![0-9])(16|18|20)[._-]?04(?![0-9])|xenial|bionic|focal|debian-?(9|10)\b|(centos|rhel|rocky-linux)-?[78]\b"
+)
 
 
 class Provider(NamedTuple):
@@ -105,6 +112,26 @@ def _check_total(file: Item, draft: Draft) -> None:
         overall.kept(f"The pools hold up to {high} workers")
 
 
+def warn_of_old_system(image: str, item: Item, instead: str) -> None:
+    if _OLD_SYSTEM.search(image):
+        why = "its name suggests a system whose own Python is older than 3.9, which rayfleet needs on a host"
+        item.warn(f"{why}. Use image: {instead}")
+
+
+def _machines(draft: Draft) -> Machines:
+    def kind(image: str) -> Machines:
+        return (
+            Machines.STOCKED
+            if _FOR_LEARNING.match(image)
+            else Machines.BARE
+            if _BARE.match(image)
+            else Machines.PREPARED
+        )
+
+    kinds = {kind(node.keys.get("image", "ubuntu").rpartition("/compute/v1/")[2]) for node in draft.nodes}
+    return kinds.pop() if len(kinds) == 1 else Machines.STOCKED
+
+
 def _pool_name(kind: _Type, draft: Draft) -> str:
     base = valid_name(kind.name, "pool", "_")
     name, number = base, 1
@@ -179,7 +206,7 @@ def convert(file: Item, draft: Draft, provider: Provider) -> dict[str, Any]:
     if not any("service_account" in node.keys for node in draft.nodes) and "identity" not in draft.keys:
         why = "Ray would give every VM its autoscaler's identity. If jobs need one, name it yourself"
         section["(identity)"].otherwise("default").dropped(why)
-    software.read(file, draft, user, software.Member(draft.head, head.entry), workers)
+    software.read(file, draft, user, software.Member(draft.head, head.entry), workers, _machines(draft))
     if not any(member.type is head.entry for member in workers):
         keys = ("initialization_commands", "worker_setup_commands", "docker")
         head.entry.drop(keys, "It is for workers, and this is the head's type")

@@ -44,8 +44,9 @@ def _image(item: Item, has_gpu: bool) -> str:
         item.changed("image: ubuntu. rayfleet brings its own Python, so it needs no Deep Learning image")
         return "ubuntu"
     item.kept(f"image: {image}")
+    better = "deep-learning" if has_gpu else "ubuntu"
+    on_clouds.warn_of_old_system(image.rpartition("/")[2], item, better)
     if re.fullmatch(_GONE, image):
-        better = "deep-learning" if has_gpu else "ubuntu"
         item.warn(f"Google may have retired that family. If `up` cannot find it, use image: {better}")
     return image
 

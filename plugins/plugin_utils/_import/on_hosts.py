@@ -11,6 +11,7 @@ from ...module_utils._core.values import InputError, refuse
 from .._settings import checks
 from . import software
 from .draft import Draft, Node
+from .node_python import Machines
 from .report import Item
 
 
@@ -80,7 +81,7 @@ def convert(file: Item, draft: Draft) -> dict[str, Any]:
     nothing = Item(file.report, None)
     draft.pools = {"workers": Node()} if hosts else {}
     members = [software.Member(node, nothing) for node in draft.nodes]
-    software.read(file, draft, user, members[0], members[1:])
+    software.read(file, draft, user, members[0], members[1:], Machines.PREPARED)
     draft.hoist()
 
     own, through_head = {}, {}

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 import shlex
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from ...module_utils._core.values import InputError
@@ -16,6 +17,7 @@ _TOKEN = re.compile(
 _WORD = re.compile(r"""[ \t]*+((?:'[^']*+'|"(?:[^"\\]|\\.)*+"|\\.|[^\s'"\\])++)""", re.DOTALL)
 _KEYWORDS = ("if", "for", "while", "until", "case", "select", "function", "{")
 _REDIRECTION = re.compile(r"[0-9&]?(>>?|<)&?(.*)")
+_RUNNERS = ("uv", "uvx", "poetry", "pipenv", "pdm", "pixi", "conda", "mamba", "micromamba")
 _GUARD = re.compile(r"^(which|command -v|test|\[|stat|ls|conda env list|conda activate) [^|]*(\|[^|]+)?\|\|")
 
 
@@ -98,15 +100,47 @@ def without(command: str, words: Collection[str]) -> str:
     return _WORD.sub(unless_listed, command).rstrip("\\\n ") if words else command
 
 
+def program(words: Sequence[str]) -> str:
+    return posixpath.basename(words[0]) if words else ""
+
+
+def options(words: Sequence[str], *flags: str) -> list[str]:
+    spread = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
+    return [value for flag, value in zip(spread, spread[1:]) if flag in flags]
+
+
+def option(words: Sequence[str], *flags: str) -> str | None:
+    return next(iter(options(words, *flags)), None)
+
+
 def command_of(words: tuple[str, ...]) -> tuple[dict[str, str], tuple[str, ...]]:
     """The variables set before a command, and the command without them or a wrapper such as nohup."""
     variables = {}
     for index, word in enumerate(words):
         if found := re.fullmatch(r"([A-Za-z_][A-Za-z0-9_]*)=(.*)", word, re.DOTALL):
             variables[found[1]] = found[2]
-        elif word not in ("env", "exec", "nohup", "sudo", "-E", "time"):
+        elif word not in ("env", "exec", "nohup", "sudo", "-E", "-H", "-EH", "-HE", "time"):
             return variables, words[index:]
     return variables, ()
+
+
+class RayCall(NamedTuple):
+    # `start` or `stop`.
+    verb: str
+    # What runs it, such as `uv run --frozen`.
+    runner: tuple[str, ...]
+    executable: str
+    flags: tuple[str, ...]
+
+
+def ray_call(piece: Piece) -> RayCall | None:
+    _, words = command_of(piece.words)
+    for index in range(len(words) if program(words) in _RUNNERS else 1):
+        call = words[index:]
+        verb = next((word for word in call[1:] if word in ("start", "stop")), None)
+        if program(call) == "ray" and verb and call[1].startswith((verb, "--logging")):
+            return RayCall(verb, words[:index], call[0], call[call.index(verb) + 1 :])
+    return None
 
 
 def unguarded(piece: Piece) -> Piece:

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from ...module_utils._core import values
 from ...module_utils._core.values import InputError
 from .._settings.checks import OWN_RESOURCES
-from . import docker
-from .commands import Commands
+from . import docker, node_python
+from .commands import Commands, boilerplate
 from .draft import Draft, Node, checked
 from .environment import Env, Environment
+from .node_python import Machines
 from .report import Item
 
 _DEFAULT_COMMANDS = {
@@ -76,7 +77,7 @@ def _containers(file: Item, draft: Draft, head: Member, workers: list[Member]) -
     return True
 
 
-def _environment(file: Item, draft: Draft, user: str, has_workers: bool) -> Environment:
+def _environment(file: Item, draft: Draft, user: str, workers: list[Member], machines: Machines) -> Environment:
     provider = file["provider"]["type"].text().lower()
     for key, why in _DEFAULT_COMMANDS.items():
         if file[key].value is None and (provider != "local" or "start" in key):
@@ -84,9 +85,19 @@ def _environment(file: Item, draft: Draft, user: str, has_workers: bool) -> Envi
     env = Environment("/root" if user == "root" else f"/home/{user}", draft.vars.get("ray_file_mounts", {}), draft.vars)
     if file["setup_commands"].value is None and provider == "azure":
         env.made_by_default = Env(True, "ray-env")
-    starts = ("head_start_ray_commands", *(["worker_start_ray_commands"] if has_workers else []))
+    starts = ("head_start_ray_commands", *(["worker_start_ray_commands"] if workers else []))
     setups = ("initialization_commands", "setup_commands", "head_setup_commands", "worker_setup_commands")
-    env.find(*([item for key in keys for item in file[key].each()] for keys in (starts, setups)))
+    start, setup = ([item for key in keys for item in file[key].each()] for keys in (starts, setups))
+    setup += [item for member in workers for key in (setups[0], setups[-1]) for item in member.type[key].each()]
+    env.find(start, setup)
+    place = Item(file.report, "default", ("(environment)",))
+    if not (env.used or env.in_container):
+        # Ray's default commands for Azure make an empty environment, so only an image of the user's own is missed.
+        if env.made_by_default:
+            machines = Machines.STOCKED if machines is Machines.PREPARED else Machines.BARE
+        node_python.choose([item for item in (*setup, *start) if not boilerplate(item)], machines, place, draft.vars)
+    why = "Ray's launcher would set OMP_NUM_THREADS=1 and PYTHONWARNINGS=ignore. To keep them, use ray_env_vars"
+    Item(file.report, "default", ("(variables)",), inherited=True).dropped(why)
     return env
 
 
@@ -104,14 +115,14 @@ def _setup_lists(file: Item, member: Member, role: str) -> list[tuple[Item, bool
     return first + then
 
 
-def read(file: Item, draft: Draft, user: str, head: Member, workers: list[Member]) -> None:
+def read(file: Item, draft: Draft, user: str, head: Member, workers: list[Member], machines: Machines) -> None:
     draft.vars["ray_user"] = user
     _mounts(file, draft)
     contained = _containers(file, draft, head, workers)
     file["cluster_synced_files"].dropped("Nothing is copied from the head. Use ray_file_mounts", warn=True)
     continuously = file["file_mounts_sync_continuously"]
     continuously.dropped("The playbook sync sends changed files", warn=continuously.otherwise("no").parse(values.flag))
-    env = _environment(file, draft, user, bool(workers))
+    env = _environment(file, draft, user, workers, machines)
     for member in (head, *workers):
         role = "head" if member is head else "worker"
         commands = Commands(env, draft.vars)
@@ -121,6 +132,7 @@ def read(file: Item, draft: Draft, user: str, head: Member, workers: list[Member
             lists.pop(0)[0].dropped(why, warn=True)
         for listed, for_all in lists:
             commands.setup(listed.each(), for_all)
+        commands.finish_setup()
         commands.start(file[f"{role}_start_ray_commands"], is_head=role == "head")
         member.node.vars.update(commands.vars)
         _resources(member)

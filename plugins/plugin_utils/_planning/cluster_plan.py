@@ -35,7 +35,7 @@ def shortfall(head: str | None, workers: int, lost: Sequence[str], min_workers: 
     return None
 
 
-def _given_environments(settings: EnvSettings, probes: Hosts) -> str:
+def _given_environments(settings: Settings, probes: Hosts) -> str:
     """Check that existing environments fit together, and return their Ray version."""
     given = {host: probe["given_env"] for host, probe in probes.items()}
     pythons = {host: env["python"] for host, env in given.items()}
@@ -45,6 +45,11 @@ def _given_environments(settings: EnvSettings, probes: Hosts) -> str:
     if rays:
         _require_one(f"The Ray of {name}", rays, "Install the same version on every node")
     for host, env in given.items():
+        if env["ray"] and versions.too_old(env["ray"]) and settings["auth_mode"] == "token":
+            raise InputError(
+                f"{name} on {host} has Ray {env['ray']}, and releases before {versions.OLDEST_RAY} have no tokens. "
+                f"Upgrade Ray there, or unset {name} to have a new environment built."
+            )
         if not env["ray"] and versions.numbers(env["python"]) < versions.numbers(versions.PYTHONS[0]):
             raise InputError(
                 f"{name} on {host} has Python {env['python']}, and Ray needs {versions.PYTHONS[0]} or newer. "

@@ -16,6 +16,7 @@ from . import checks, yaml_file
 
 _KEYS = ("name", "prefix", "channels", "dependencies", "variables", "platforms", "category")
 _CONDA_FORGE = r"(https://(conda\.anaconda\.org|(repo\.)?prefix\.dev)/)?conda-forge/?"
+_ANACONDA = r"defaults?|anaconda|(pkgs/)?main|https://repo\.anaconda\.com/pkgs/\w+/?"
 _ONLY = "rayfleet installs from conda-forge only"
 _SPEC = r"[A-Za-z0-9_][\w.-]*(\s*[=<>!~][=<>!~\s]*[\w*(][\w.*+!=<>~,|() -]*|\s+[0-9*][\w.*+!=<>~,| -]*)?(\[[^\]]+\])?"
 
@@ -72,13 +73,26 @@ def _document(path: Path) -> Mapping[str, Any]:
     return content
 
 
+def _unused_channels(channels: list[str]) -> list[str]:
+    """Anaconda's own channels may stand beside conda-forge, which has nearly all that they have."""
+    has_forge = any(re.fullmatch(_CONDA_FORGE, channel) for channel in channels)
+    unused = [channel for channel in channels if not re.fullmatch(f"{_CONDA_FORGE}|nodefaults", channel)]
+    for channel in unused:
+        if not (has_forge and re.fullmatch(_ANACONDA, channel)):
+            fix = f"Remove it: {_ONLY}. Name a mirror of that in ray_conda_channel"
+            raise refuse("One of its channels", without_credentials(channel), fix)
+    return unused
+
+
+def warnings(file: CondaFile | None) -> Iterator[str]:
+    if unused := file and file.get("unused_channels"):
+        yield f"ray_conda_file lists the channel {', '.join(unused)}, which is not used: {_ONLY}."
+
+
 def read(path: Path) -> CondaFile:
     """The file's `conda` specs, `pip` requirements and `variables`."""
     content = _document(path)
-    for channel in _entries("channels", content.get("channels")):
-        if not re.fullmatch(f"{_CONDA_FORGE}|nodefaults", str(channel)):
-            fix = f"Remove it: {_ONLY}. Name a mirror of that in ray_conda_channel"
-            raise refuse("One of its channels", without_credentials(str(channel)), fix)
+    unused = _unused_channels([str(channel) for channel in _entries("channels", content.get("channels"))])
     found: dict[str, Any] = {"conda": [], "pip": []}
     for entry in _entries("dependencies", content.get("dependencies")):
         if isinstance(entry, Mapping) and list(entry) == ["pip"]:
@@ -91,7 +105,10 @@ def read(path: Path) -> CondaFile:
         raise InputError("It has no dependencies. List some, such as python=3.12.")
     given = values.mapping("variables", content.get("variables") or {})
     variables = values.variables("variables", {name: value or "" for name, value in given.items()})
-    return {"conda": found["conda"], "pip": found["pip"], "variables": variables}
+    file: CondaFile = {"conda": found["conda"], "pip": found["pip"], "variables": variables}
+    if unused:
+        file["unused_channels"] = unused
+    return file
 
 
 def load(setting: str, value: Any) -> CondaFile:

@@ -114,4 +114,8 @@ def place(settings: Settings, *, is_head: bool, embedded: bool) -> Settings:
     if settings["conda_env"] or settings["conda_packages"] or settings["conda_file"] or settings["container_image"]:
         # `env_path` is set for every environment that exists already. For conda's it holds the name.
         placed["env_path"] = settings["conda_env"]
+    if settings["login_env"]:
+        if placed["service"] == "systemd" and not settings["user"]:
+            raise InputError("ray_login_env is true, and ray_user is unset. Set it to the account whose shell has Ray.")
+        placed["env_path"] = "the login shell's"
     return placed

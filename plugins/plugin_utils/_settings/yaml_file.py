@@ -22,6 +22,9 @@ _JSON_COMMENT = r"//[^\n]*|/\*[^*]*+(?:\*(?!/)[^*]*+)*+\*/"
 _JSON_START = re.compile(rf'(?:\s|{_JSON_COMMENT})*+\{{(?:\s|{_JSON_COMMENT})*+"')
 # What Azure's JSON allows and YAML does not. Strings are matched so that nothing inside one is.
 _JSON_EXTRAS = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|(?<![:\w/])(?://[^\n]*|/\*(?s:.*?)(?:\*/|\Z))|\t')
+_RETYPED = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "timestamp")}
+# The maps whose values are text, whatever they look like. `env_vars` is that of ray_runtime_env.
+_MAPS_OF_TEXT = ("ray_env_vars", "ray_labels", "env_vars")
 _FIXES = (
     (r"(?m)^ *\t", "Indent with spaces, not tabs"),
     ("\u00a0", "Replace the no-break space, there or on the line before, with a plain one"),
@@ -156,3 +159,23 @@ def load(text: str) -> tuple[list[Any], list[str]]:
         while loader.check_data():
             documents.append(loader.get_data())
     return [document for document in documents if document], loader.repeated
+
+
+def _as_typed(node: yaml.Node, value: Any, loader: _Loader, holds_text: bool = False) -> Any:
+    if not isinstance(node, yaml.MappingNode) or not isinstance(value, dict):
+        return value
+    loader.flatten_mapping(node)
+    found = dict(value)
+    for key, child in {key.value: child for key, child in node.value if key.value in value}.items():
+        if holds_text and child.tag in _RETYPED:
+            found[key] = child.value
+        else:
+            found[key] = _as_typed(child, value[key], loader, key in _MAPS_OF_TEXT)
+    return found
+
+
+def with_text_as_typed(text: str, content: Any) -> Any:
+    """What Ansible has loaded from `text`, with variables and labels as they were typed: `no`, not false."""
+    loader = _Loader(text)
+    with _plain_errors(text):
+        return _as_typed(loader.get_single_node(), content, loader)

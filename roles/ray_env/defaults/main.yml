@@ -16,6 +16,7 @@ ray_pip_packages: []
 ray_pip_index_url: null
 ray_wheel_dir: null
 ray_conda_channel: null
+ray_login_env: false
 ray_setup_commands: []
 ray_container_image: null
 ray_container_engine: null

@@ -67,6 +67,10 @@ argument_specs:
       ray_conda_channel:
         description: A mirror of conda-forge.
         type: str
+      ray_login_env:
+        description: Run Ray with the Python and the variables that the login shell of C(ray_user) has,
+          as C(ray up) does. By default C(false).
+        type: bool
       ray_setup_commands:
         description: Bash commands, run after the install and again when they change.
         type: list

@@ -1,11 +1,11 @@
-"""A Polyaxon component or operation of the kind `raycluster`."""
+"""A Polyaxon component or operation of the kind `raycluster`, or of its older name `rayjob`."""
 
 from __future__ import annotations
 
 import re
 from typing import Any
 
-from ....module_utils._core import values
+from ....module_utils._core import ray_images, values
 from ....module_utils._core.schema import Choice, Count
 from ....module_utils._core.values import InputError
 from ....module_utils._kubernetes import kinds, spec
@@ -103,6 +103,8 @@ def _group(replica: Item) -> Node:
     for key, item in replica["container"].pairs():
         if key == "image" and item:
             keys["image"] = item.take(lambda path, text: text, "image")
+            if problem := ray_images.problem(keys["image"]):
+                item.warn(f"`up` will refuse {keys['image']}. {problem}")
         elif key == "name":
             item.dropped("rayfleet names Ray's container")
         elif item:
@@ -129,9 +131,17 @@ def _counts(replica: Item) -> dict[str, int]:
     return read_bounds(items, spec.MAX_POOL, "maxReplicas")
 
 
+def _named(workers: Item) -> list[tuple[str, Item]]:
+    """Polyaxon first had a list, whose entries name themselves."""
+    if not isinstance(workers.value, list):
+        return list(workers.pairs())
+    names = [(_at(replica, "groupName").otherwise("workers"), replica) for replica in workers.each()]
+    return [(name.take(lambda path, text: text, "The pool"), replica) for name, replica in names]
+
+
 def _pools(workers: Item) -> dict[str, Node]:
     pools: dict[str, Node] = {}
-    for key, replica in workers.pairs():
+    for key, replica in _named(workers):
         name = key if re.fullmatch(spec.POOL_NAME.pattern, key) else valid_name(key, "pool")
         while name in (*pools, "head", "headgroup"):
             name += "-workers"
@@ -225,9 +235,11 @@ def _convert(file: Item) -> dict[str, Any]:
             item.kept("It says what the file is")
         layer.drop(_BOOKKEEPING, "It is for Polyaxon's own records")
     kind = layers[-1]["run"]["kind"]
-    if kind.text() != "raycluster":
+    if kind.text() not in ("raycluster", "rayjob"):
         found = repr(kind.text()) if kind else "missing"
-        raise InputError(f"This is a Polyaxon spec whose {kind.path} is {found}. rayfleet imports only raycluster.")
+        raise InputError(
+            f"This is a Polyaxon spec whose {kind.path} is {found}. rayfleet imports only raycluster and rayjob."
+        )
     kind.kept("plugin: rayfleet.cluster.kubernetes")
     known = polyaxon_params.given(layers[-1]["inputs"], file["params"])
     run = polyaxon_params.filled(layers[-1]["run"], known)

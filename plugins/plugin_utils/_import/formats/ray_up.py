@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -20,6 +21,12 @@ PROVIDERS = {
     "local": on_hosts.convert,
 }
 _KEYS = ("cluster_name", "provider", "available_node_types", "head_start_ray_commands")
+# Launchers that grew out of Ray's keep its layout, and say in keys such as these what runs and on how many nodes.
+_OF_ANOTHER_LAUNCHER = re.compile(r"num_(workers|nodes)|workspace_name|runtime|\w+_commands")
+_COMMANDS = (
+    *("initialization_commands", "setup_commands", "head_setup_commands", "worker_setup_commands"),
+    *("head_start_ray_commands", "worker_start_ray_commands"),
+)
 _DROPPED = {
     "upscaling_speed": "Every worker that is needed is asked for at once",
     "target_utilization_fraction": "Ray has removed it. Pools follow the demand for resources",
@@ -40,7 +47,18 @@ def _name(item: Item) -> str:
     return name
 
 
+def _refuse_other_launchers(file: Item) -> None:
+    for key, item in file.pairs():
+        if item and key not in _COMMANDS and _OF_ANOTHER_LAUNCHER.fullmatch(key):
+            near = values.nearest(key, ("max_workers", *_COMMANDS))
+            raise InputError(
+                f"{item.path} is no key of a `ray up` file, so this may be another launcher's, which rayfleet does not "
+                f"import. If it is meant for Ray, {f'rename the key, perhaps to {near}' if near else 'remove the key'}."
+            )
+
+
 def _convert(file: Item) -> dict[str, Any]:
+    _refuse_other_launchers(file)
     kind = file["provider"]["type"]
     if not kind:
         raise InputError(f"{kind.path} is missing. Set it to one of: {', '.join(PROVIDERS)}.")

@@ -35,7 +35,7 @@ SETTINGS = (
     ),
 )
 
-_ENVIRONMENTS = (("env_path",), ("conda_env",), ("conda_packages", "conda_file"), ("container_image",))
+_ENVIRONMENTS = (("env_path",), ("login_env",), ("conda_env",), ("conda_packages", "conda_file"), ("container_image",))
 
 
 def _refuse_two_environments(settings: Settings) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ....module_utils._core import versions
-from ....module_utils._core.schema import FilePath, Rule, Texts, Verbatim
+from ....module_utils._core.schema import FilePath, Flag, Rule, Texts, Verbatim
 from .. import checks
 from ..definition import ON_MACHINES, Group, Scope, Setting
 
@@ -55,6 +55,15 @@ SETTINGS = (
         scope=Scope.SECRET,
         targets=(*ON_MACHINES, "slurm"),
         instead={"kubernetes": "Build the environment into an image"},
+    ),
+    Setting(
+        "ray_login_env",
+        Flag(),
+        "Run Ray with the Python and the variables that the login shell of `ray_user` has, as `ray up` does.",
+        False,
+        scope=Scope.SAME_EVERYWHERE | Scope.IMAGE,
+        targets=ON_MACHINES,
+        instead={"slurm": "Name the environment in ray_env_path", "kubernetes": "Build the environment into an image"},
     ),
     Setting("ray_setup_commands", Texts(), "Bash commands, run after the install and again when they change.", []),
 )

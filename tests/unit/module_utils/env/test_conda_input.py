@@ -39,6 +39,15 @@ def test_a_file_reads_the_same_however_it_was_saved(tmp_path, saved):
     assert conda_file.read(tmp_path / "e.yml") == READ
 
 
+@pytest.mark.parametrize("channel", ["defaults", "anaconda", "https://repo.anaconda.com/pkgs/main"])
+def test_anacondas_channel_beside_conda_forge_is_passed_over_with_a_warning(tmp_path, channel):
+    (tmp_path / "e.yml").write_text(FILE.replace("[conda-forge, nodefaults]", f"[{channel}, conda-forge]"))
+    given = settings(ray_conda_file=str(tmp_path / "e.yml"))
+    assert lock.inputs_of(given) == lock.inputs_of({**given, "conda_file": READ})
+    (warning,) = conda_file.warnings(given["conda_file"])
+    assert f"{channel}, which is not used" in warning and not list(conda_file.warnings(READ))
+
+
 def test_requirements_files_are_read_from_beside_the_file_that_names_them(tmp_path):
     (tmp_path / "more").mkdir()
     (tmp_path / "e.yml").write_text("dependencies:\n- pip:\n  - -r more/a.txt\n")
@@ -51,6 +60,7 @@ def test_requirements_files_are_read_from_beside_the_file_that_names_them(tmp_pa
     ("text", "words"),
     [
         ("channels: [defaults]\ndependencies: [numpy]", "channels is 'defaults'.*conda-forge only"),
+        ("channels: [conda-forge, bioconda]\ndependencies: [numpy]", "channels is 'bioconda'"),
         ("channels: ['https://me:pw@host/c']\ndependencies: [numpy]", r"https://\*+host/c.*conda-forge only"),
         ("dependencies: ['pytorch::pytorch']", "'pytorch::pytorch'.*conda-forge only"),
         ("dependencies: ['numpy[channel=bioconda]']", "conda-forge only"),

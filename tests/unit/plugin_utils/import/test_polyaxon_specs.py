@@ -83,6 +83,18 @@ def test_counts_keep_their_zeros_and_defaults_give_way(given, pool):
     assert component(workers={"a": given}).content["pools"] == {"a": pool}
 
 
+def test_the_older_kind_is_accepted_with_its_list_of_workers():
+    listed = [{"groupName": "small", "replicas": 2}, {"group_name": "Big GPUs"}, {"replicas": 3}]
+    named = {"small": {"replicas": 2}, "big-gpus": {"replicas": 1}, "workers": {"replicas": 3}}
+    for workers in (listed, named):
+        result = component(kind="rayjob", entrypoint="python a.py", workers=workers)
+        assert result.content == component(entrypoint="python a.py", workers=named).content and not result.warnings
+
+
+def test_a_frozen_image_is_named():
+    assert "Ray 2.30 at most" in component(head={"container": {"image": "rayproject/ray-ml:latest"}}).warnings
+
+
 def test_without_workers_or_an_entrypoint_it_is_a_lone_head_that_does_not_scale():
     result = component({"termination": {"ttl": 5, "culling": {"timeout": 60}}}, metadata={"a": "b"})
     assert (result.content["pools"], result.content["vars"]) == ({}, {"ray_autoscaler": False})
@@ -164,7 +176,7 @@ def test_a_misspelt_key_and_a_pasted_no_break_space_are_named():
         ({"runPatch": {"head": {}}}, {}, "Write it into run"),
         ({}, {"head": {"cmd": "pip list"}}, "Write it as container.command"),
         ({}, {"kind": "daskcluster"}, "run.kind is 'daskcluster'"),
-        ({}, {"workers": [{"replicas": 1}]}, "run.workers is a list. Give a map"),
+        ({}, {"workers": ["small"]}, "run.workers[0] is one value. Give a map"),
         ({}, {"workers": {"a": {"minReplicas": 3, "maxReplicas": 2}}}, "run.workers.a.minReplicas is 3"),
         ({}, {"head": {"container": {"ports": [{"containerPort": "web"}]}}}, "containerPort is 'web'"),
         ({}, {"enableInTreeAutoscaling": True, "autoscalerOptions": {"upscalingMode": "Fast"}}, "Aggressive"),

@@ -51,7 +51,7 @@ def test_packages_are_locked_until_a_command_comes_that_their_build_may_need():
     ("command", "words"),
     [
         ("pip install ray==2.9.0", "Ray 2.9.0 is older"),
-        ('which ray || pip install -U "ray[default] @ https://example.com/ray-3.0.0.dev0-cp37.whl"', "nightly"),
+        ('test -d x || pip install -U "ray[default] @ https://example.com/ray-3.0.0.dev0-cp37.whl"', "nightly"),
         ("pip install https://example.com/latest/ray-0.9.0.dev0-cp36-cp36m-manylinux1_x86_64.whl || true", "nightly"),
     ],
 )
@@ -139,6 +139,7 @@ def test_flags_become_variables():
     assert {name: value for name, value in result.vars().items() if name.startswith("ray_")} == {
         "ray_cluster_name": "x",
         "ray_user": "u",
+        "ray_login_env": True,
         "ray_num_gpus": 2,
         "ray_object_store_memory": 10**9,
         "ray_labels": {"a": "b"},

@@ -26,6 +26,7 @@ def test_one_node_type_gives_a_head_and_a_fixed_pool():
     assert result.content["image"] == "global/images/trainer-v3"
     assert result.content["vars"] == {
         "ray_user": "trainer",
+        "ray_login_env": True,
         "ray_setup_user": "trainer",
         "ray_setup_commands": ["git -C ~/model pull"],
         "ray_port": 6379,
@@ -161,6 +162,52 @@ def test_gcp_details_are_carried_over_and_the_rest_is_named():
         assert word in result.warnings
 
 
+def azure(**parameters):
+    config = {"azure_arm_parameters": {"vmSize": "Standard_D2s_v3", **parameters}}
+    return Result(
+        {"provider": {"type": "azure", "location": "eastus", "availability_zone": "1"}, "worker_nodes": config}
+    )
+
+
+@pytest.mark.parametrize(
+    ("given", "zones"),
+    [
+        ({"zones": [3, "2"]}, ["3", "2"]),
+        ({"zones": "2, 3"}, ["2", "3"]),
+        ({"zones": [2], "availability_zone": 3}, ["3"]),
+    ],
+)
+def test_a_node_types_zones_are_carried_over(given, zones):
+    result = azure(**given)
+    assert (result.content["pools"]["workers"]["zones"], result.content["head"]["zones"]) == (zones, ["1"])
+    assert not result.warnings
+
+
+@pytest.mark.parametrize(
+    ("offer", "sku", "old"),
+    [
+        ("ubuntu-2004", "2004-gen2", True),
+        ("ubuntu-server-focal", "20_04-lts", True),
+        ("UbuntuServer", "18.04-LTS", True),
+        ("debian-10", "10", True),
+        ("debian-11", "11", False),
+        ("ubuntu-2204", "2204-gen2", False),
+    ],
+)
+def test_a_system_whose_python_is_too_old_for_a_host_is_named(offer, sku, old):
+    on_azure = azure(imagePublisher="p", imageOffer=offer, imageSku=sku, imageVersion="20.04.1")
+    disks = [
+        {"initializeParams": {"sourceImage": f"projects/p/global/images/family/{offer}-{sku}".lower().replace(".", "")}}
+    ]
+    for result in (on_azure, gcp({"machineType": "n1-standard-2", "disks": disks})):
+        assert ("older than 3.9" in result.warnings) == old
+
+
+def test_a_container_option_and_its_value_may_be_two_entries():
+    result = local(docker={"image": "a", "run_options": ["-p", "8000:8000", "--shm-size", "2g"]})
+    assert result.vars()["ray_container_options"] == ["--shm-size 2g"]
+
+
 def test_a_node_types_own_setup_replaces_the_common_one_as_in_ray():
     types = yaml.safe_load((FILES / "azure-pools.yaml").read_text())["available_node_types"]
     types["ray.worker.gpu"]["initialization_commands"] = ["own"]
@@ -213,6 +260,9 @@ def test_credentials_are_neither_written_nor_shown():
         ({"contentVersion": "1", "parameters": {"workerMax": {"type": "int"}}, "resources": []}, "an ARM template"),
         ({"contentVersion": "1", "parameters": {"siteName": {"value": "a"}}}, "another ARM template"),
         ({"plugin": "rayfleet.cluster.azure"}, "already"),
+        ({**GCP, "num_workers": 0}, "num_workers is no key of a `ray up` file"),
+        ({**LOCAL, "worker_start_spark_commands": ["./go"]}, "another launcher's"),
+        ({**LOCAL, "set_up_commands": ["make"]}, "perhaps to setup_commands"),
         ({"services": {"ray": {"image": "a"}}}, "neither"),
         ("# nothing\n", "empty"),
         (yaml.safe_dump_all([LOCAL, LOCAL]), "2 YAML documents"),
