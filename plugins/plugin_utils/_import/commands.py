@@ -163,7 +163,8 @@ class Commands:
     def _uv_sync(self, item: Item, project: str, words: Sequence[str]) -> str:
         packages.add("uv", self._cluster)
         item.warn(uv_project.DIFFERENCES)
-        return ("" if self._env.in_container else _AS_ROOT) + uv_project.sync_command(project, words)
+        command = uv_project.sync_command(self._env.from_home(project), words)
+        return self._env.with_mounts(command, item) if self._env.in_container else _AS_ROOT + command
 
     def finish_setup(self) -> None:
         if self._env.syncs_at_start:

@@ -70,6 +70,10 @@ class Environment:
         word = re.sub(r"^(~|\$HOME|\$\{HOME\})(?=/|$)", lambda _: self._home, word)
         return posixpath.normpath(posixpath.join(self._folder, word))
 
+    def from_home(self, path: str) -> str:
+        """For a command, whose shell knows where the home really is."""
+        return "~/" + posixpath.relpath(path, self._home) if f"{path}/".startswith(f"{self._home}/") else path
+
     def with_mounts(self, command: str, item: Item) -> str:
         """While an image is added to, `~` is the image's own home, and the mounted files are in that of Ray's user."""
         for target in self._mounts if self.in_container else ():

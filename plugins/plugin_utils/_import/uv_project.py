@@ -40,4 +40,5 @@ def selection(words: Sequence[str]) -> list[str]:
 
 
 def sync_command(project: str, words: Sequence[str]) -> str:
-    return f"{_SYNC} {shlex.join(['--project', project, *selection(words)])}"
+    home, rest = ("~/", project[2:]) if project.startswith("~/") else ("", project)
+    return " ".join([_SYNC, "--project", home + shlex.quote(rest), *map(shlex.quote, selection(words))])

@@ -132,7 +132,7 @@ def test_a_uv_project_is_installed_into_rays_environment(runner, keys, options):
     result = starting(runner, **keys)
     for group in ("ray_head", "ray_workers"):
         (sync,) = [command for command in result.vars(group)["ray_setup_commands"] if "uv sync" in command]
-        assert SUDO in sync and sync.endswith(f"--no-install-package ray --project /home/u/app{options}")
+        assert SUDO in sync and sync.endswith(f"--no-install-package ray --project ~/app{options}")
     assert result.vars()["ray_pip_packages"] == ["uv"] and "not the Ray of uv.lock" in result.warnings
 
 
