@@ -109,3 +109,24 @@ def test_the_converted_file_and_the_original_are_one_cluster(files):
         assert [vm["state"] for vm in json.loads(run(["labctl", "vms"]).output)] == ["gone", "gone"]
     else:
         assert sh("head", "pgrep -c raylet || true") == "0"
+
+
+@pytest.mark.skipif(not CLOUD, reason="test_converted_environments.py has the same for hosts")
+def test_a_worker_that_configures_itself_uses_the_login_shell(tmp_path):
+    path, job = tmp_path / "cluster.yaml", tmp_path / "job.py"
+    job.write_text(
+        "import os, ray\n"
+        "look = ray.remote(resources={'disk': 2})(lambda: os.environ['WHO'])\n"
+        "print('exported by', ray.get(look.remote(), timeout=60))\n"
+    )
+    commands = {
+        "setup_commands": ["echo 'export WHO=$(id -un)' >> ~/.bashrc"],
+        "head_start_ray_commands": [f"ray start --head {SMALL}"],
+        "worker_start_ray_commands": [f"""ray start --resources='{{"disk":2}}' {SMALL}"""],
+    }
+    content = {"cluster_name": "own-image", **{"azure": azure, "gcp": gcp}[CLOUD](), **commands}
+    path.write_text(yaml.safe_dump({**content, "file_mounts": {"~/job.py": str(job)}}))
+    # The stand-ins start with no image of the user's own, for which the conversion would set this itself.
+    play("site.yml", path, ray_login_env=True, ray_setup_commands=commands["setup_commands"], ray_setup_user="ubuntu")
+    assert "exported by ubuntu" in play("playbooks/submit.yml", path, ray_entrypoint="python ~/job.py").text
+    play("playbooks/down.yml", path)
