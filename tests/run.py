@@ -71,6 +71,7 @@ MORE = {
     "azure-environments": tests("--cloud azure", "e2e/cloud/test_environments.py"),
     "gcp-bake": tests("--cloud gcp --baked", "e2e/cloud/test_later_bakes.py"),
     "jupyter": tests("--hosts 2 --baked", "e2e/hosts/services/test_public_jupyter.py"),
+    "import-environments": tests("--hosts 3 --baked", "e2e/hosts/test_converted_environments.py"),
     "imports": tests("--hosts 2", "e2e/hosts/test_converted_clusters.py"),
     **{
         f"{cloud}-imports": tests(f"--cloud {cloud} --baked", "e2e/hosts/test_converted_clusters.py")
