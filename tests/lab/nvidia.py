@@ -1,10 +1,13 @@
 """Stand-ins for NVIDIA's hardware and repositories. They run inside the lab, and load no module.
 
 `python -m lab.nvidia HOST` publishes the repositories and gives that host two T4s that nouveau will not let go of.
+The driver's libraries are in nvidia_driver.c, which lists the faults that a test can give them.
 """
 
+import functools
 import hashlib
 import platform
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,6 +21,7 @@ VARIABLES = {
     "ray_driver_repo_url": "file:///shared/nvidia/repos",
     "ray_driver_toolkit_url": "file:///shared/nvidia/toolkit",
 }
+KEYRING = "/usr/share/keyrings/cuda-archive-keyring.gpg"
 T4, P100 = "0x1eb8", "0x15f8"
 
 # While STATE/broken exists, the driver does not answer.
@@ -46,6 +50,23 @@ nvidia)
     ! readlink devices/*/driver | grep -q nouveau || fail "ERROR: could not insert 'nvidia': No such device"
     for device in devices/*; do ln -sfn ../../drivers/nvidia $device/driver; done ;;
 esac
+"""
+# As from 1.19.1 on: a spec has the field additionalGids, of CDI 0.7.0, unless a feature flag turns that off.
+NVIDIA_CTK = f"""#!/bin/sh
+[ ! -d {STATE} ] || echo "$*" >> {STATE}/nvidia-ctk.log
+[ "$1 $2" = "cdi generate" ] || exit 0
+vendor=nvidia.com version=0.7.0 groups="additionalGids: [44]"
+[ "$NVIDIA_CTK_CDI_GENERATE_FEATURE_FLAGS" != no-additional-gids-for-device-nodes ] || version=0.5.0 groups=
+for word; do
+    case $word in --output=*) output=${{word#*=}} ;; --vendor=*) vendor=${{word#*=}} ;; esac
+done
+echo "kind: $vendor/gpu
+cdiVersion: $version
+devices:
+- name: all
+  containerEdits:
+    env: [STAND_IN_GPUS=all]
+    $groups" > "$output"
 """
 # What the kernel and udev do at a boot. Without /run/systemd/container the host counts as a machine.
 _BOOT = f"""#!/bin/sh -e
@@ -78,6 +99,22 @@ def _put(host, files):
         api.execute(host, ["sh", "-c", script, "sh", path, "755" if text.startswith("#!") else "644"], input=text)
 
 
+def build_libraries(folder, *options):
+    """Compile the stand-in for CUDA's driver library and NVML into that folder, and return the two files."""
+    cuda, nvml = Path(folder, "libcuda.so.1"), Path(folder, "libnvidia-ml.so.1")
+    source = Path(__file__).with_name("nvidia_driver.c")
+    subprocess.run(["gcc", "-shared", "-fPIC", *options, "-o", cuda, source], check=True)
+    shutil.copy(cuda, nvml)
+    return cuda, nvml
+
+
+@functools.cache
+def _libraries():
+    folder = SHARED / "nvidia/lib"
+    folder.mkdir(parents=True, exist_ok=True)
+    return build_libraries(folder)
+
+
 def plug(host, ids, *, console=False, driver=False):
     """With `console`, nouveau cannot be unloaded. With `driver`, the host's image came with one."""
     files = {
@@ -98,8 +135,14 @@ def plug(host, ids, *, console=False, driver=False):
             "/usr/lib/nvidia.ko": "",
             "/etc/modprobe.d/own.conf": "blacklist nouveau\n",
         }
+        api.execute(host, ["cp", *(f"/shared/{path.relative_to(SHARED)}" for path in _libraries()), "/usr/lib"])
     _put(host, files)
+    api.execute(host, f"install -m 666 /dev/null {STATE}/contexts")
     api.execute(host, f"systemctl --root=/ add-wants sysinit.target stand-in-gpu.service && {STATE}/boot")
+
+
+def add_toolkit(host):
+    _put(host, {"/usr/bin/nvidia-ctk": NVIDIA_CTK})
 
 
 def _package(folder, name, version, files=None, **fields):
@@ -112,8 +155,9 @@ def _package(folder, name, version, files=None, **fields):
         for path, text in {"/DEBIAN/control": control, **(files or {})}.items():
             file = Path(tree + path)
             file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(text)
-            file.chmod(0o755 if text.startswith("#!") else 0o644)
+            data = text.encode() if isinstance(text, str) else text
+            file.write_bytes(data)
+            file.chmod(0o755 if data.startswith(b"#!") else 0o644)
         subprocess.run(["dpkg-deb", "-Znone", "--build", tree, target], check=True, capture_output=True)
     data = target.read_bytes()
     return f"{control}Filename: ./{target.name}\nSize: {len(data)}\nSHA256: {hashlib.sha256(data).hexdigest()}\n"
@@ -126,7 +170,8 @@ def _drivers(folder):
         branch = version[:3]
         pin = f"Package: nvidia-*\nPin: version {branch}*\nPin-Priority: 1000\n"
         yield _package(folder, f"nvidia-driver-pinning-{branch}", f"{branch}-1", {"/etc/apt/preferences.d/nvidia": pin})
-        yield _package(folder, "nvidia-driver-cuda", version, {"/usr/bin/nvidia-smi": SMI})
+        libraries = {f"/usr/lib/{path.name}": path.read_bytes() for path in _libraries()}
+        yield _package(folder, "nvidia-driver-cuda", version, {"/usr/bin/nvidia-smi": SMI, **libraries})
         unit = {"/lib/systemd/system/nvidia-persistenced.service": _PERSISTENCE}
         yield _package(folder, "nvidia-persistenced", version, unit)
         for name in ("nvidia-kernel-dkms", "nvidia-kernel-open-dkms"):
@@ -154,11 +199,12 @@ def publish():
             return subprocess.run(command, check=True, capture_output=True, **options).stdout
 
         gpg("--quick-generate-key", "stand-in", "ed25519", "sign")
-        (drivers / "cuda-archive-keyring.gpg").write_bytes(gpg("--export"))
+        # Debian 13's repository has its key only in this package.
+        keyring = _package(drivers, "cuda-keyring", "1.1-1", {KEYRING: gpg("--export")})
         (SHARED / "nvidia/toolkit/gpgkey").write_bytes(gpg("--armor", "--export"))
-        _sign(drivers, _drivers(drivers), gpg)
-        program = {"/usr/bin/nvidia-ctk": f'#!/bin/sh\necho "$*" >> {STATE}/nvidia-ctk.log\n'}
-        _sign(toolkit, [_package(toolkit, "nvidia-container-toolkit", "1.18.0-1", program)], gpg)
+        _sign(drivers, [keyring, *_drivers(drivers)], gpg)
+        program = {"/usr/bin/nvidia-ctk": NVIDIA_CTK}
+        _sign(toolkit, [_package(toolkit, "nvidia-container-toolkit", "1.20.1-1", program)], gpg)
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ def _install(settings: DriverSettings, policy: gpus.Policy, changes: Changes) ->
     kept = record.get("installed") if gpu.has_driver() else None
     chosen = choice.Choice(*kept) if kept else choice.choose(host, settings)
     if chosen.source == "grid":
-        choice.grid_url(chosen, settings["driver_grid_url"])
+        choice.grid_url(host, chosen, settings["driver_grid_url"])
     if changes.note(f"install {chosen}"):
         _update_record(step="install", rebooted=None)
         package = install.driver(host, chosen, settings, changes)
@@ -135,9 +135,18 @@ def _explain(problem: str, load_error: str, policy: gpus.Policy) -> str:
     return "\n".join(filter(None, [*lines, _WORKAROUNDS]))
 
 
+def _require_grid_driver(problem: str, load_error: str) -> None:
+    if load_error and not gpu.record().get("installed") and facts.is_fractional_g4():
+        raise DriverUnavailable(
+            f"{problem.rstrip('.')}.\n{load_error}\nThis size has a virtual GPU, which only Google's GRID driver runs. "
+            "Use an image without a driver, such as `image: ubuntu`, and rayfleet installs that one."
+        )
+
+
 def _wait(policy: gpus.Policy, load_error: str) -> None:
     deadline = time.monotonic() + policy.timeout
     while problem := gpus.problem(policy):
+        _require_grid_driver(problem, load_error)
         if _is_unsigned(load_error):
             raise DriverUnavailable(f"NVIDIA's driver does not load: {_explain(problem, load_error, policy)}")
         if time.monotonic() > deadline:

@@ -14,9 +14,11 @@ from .._sharing import tenants
 from .._system import gpu
 from .._system.layout import SOFTWARE, Layout
 from .._system.system import run
-from .choice import Host
+from .choice import RTX_PRO_6000, Host
 
 _AZURE_TAG = "7783-7084-3265-9085-8269-3286-77"
+# A G4 with half a GPU has 90 GB, and one with a whole GPU 180 GB.
+_WHOLE_G4_MEMORY = 128 * 2**30
 _SECURE_BOOT = "sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 _DKMS_KEYS = ("var/lib/dkms/mok.pub", "var/lib/shim-signed/mok/MOK.der")
 # NVIDIA's own installer, and those of Azure's extension and of Google.
@@ -37,17 +39,26 @@ def _flavours() -> tuple[str, ...]:
     return tuple(re.findall(r"(?m)^installed linux-image-(?!unsigned|extra)([a-z]\S*)$", listing))
 
 
+def is_fractional_g4() -> bool:
+    """Whether this is GCP's g4-standard-6, -12 or -24, which have a part of a GPU under the whole one's PCI id."""
+    on_gcp = gpus.read("sys/class/dmi/id/product_name") == "Google Compute Engine"
+    memory = re.search(r"MemTotal:\s*([0-9]+) kB", gpus.read("proc/meminfo"))
+    is_small = bool(memory and int(memory[1]) * 1024 < _WHOLE_G4_MEMORY)
+    return on_gcp and is_small and any(card.id == RTX_PRO_6000 for card in gpus.cards())
+
+
 def host(mode: str) -> Host:
-    release = dict(re.findall(r"""(?m)^(\w+)=["']?([^"'\n]*)""", gpus.read("etc/os-release")))
+    system, release = gpus.distribution()
     return Host(
-        system=release.get("ID", "Linux"),
-        release=release.get("VERSION_ID", ""),
+        system=system,
+        release=release,
         machine=platform.machine(),
         kernel=platform.release(),
         gpus=tuple(device.id for device in gpus.devices(mode)),
         flavours=_flavours(),
         switches=gpu.switches(),
         azure=gpus.read("sys/class/dmi/id/chassis_asset_tag") == _AZURE_TAG,
+        fractional_g4=is_fractional_g4(),
         signed_only=secure_boot() and not _has_enrolled_key(),
     )
 

@@ -19,6 +19,7 @@ from .choice import Choice, Host
 PERSISTENCE_UNIT = "nvidia-persistenced.service"
 _REPOSITORIES = "https://developer.download.nvidia.com/compute/cuda/repos"
 _TOOLKIT = "https://nvidia.github.io/libnvidia-container"
+_EPEL = "https://dl.fedoraproject.org/pub/epel"
 _CHAR_LINKS = ("system", "create-dev-char-symlinks", "--create-all")
 
 
@@ -30,7 +31,7 @@ def _add_repository(host: Host, chosen: Choice, base: str, changes: Changes) -> 
     """Add NVIDIA's repository, held to the chosen branch. Return apt's complaints."""
     url = choice.repository(host, base)
     if not host.rpm:
-        packages.add_apt_source("nvidia", url, f"{url}/cuda-archive-keyring.gpg", changes)
+        packages.add_apt_source("nvidia", url, f"{url}/cuda-keyring_1.1-1_all.deb", changes)
         errors = packages.refresh()
         packages.install([[f"nvidia-driver-pinning-{chosen.branch}"]], errors)
         return errors
@@ -40,6 +41,14 @@ def _add_repository(host: Host, chosen: Choice, base: str, changes: Changes) -> 
         packages.dnf("module", "reset", "nvidia-driver")
         packages.dnf("module", "enable", choice.stream(chosen))
     return ""
+
+
+def _add_epel(host: Host) -> None:
+    """DKMS is in EPEL, which RHEL's own repositories do not offer."""
+    if host.system != "rhel":
+        packages.dnf("install", "epel-release")
+    elif run(["rpm", "-q", "epel-release"]).returncode:
+        packages.dnf("install", f"{_EPEL}/epel-release-latest-{host.major}.noarch.rpm")
 
 
 def _run_grid_installer(url: str, chosen: Choice) -> None:
@@ -80,15 +89,14 @@ def fabric_manager(host: Host, chosen: Choice, package: str, changes: Changes) -
 def driver(host: Host, chosen: Choice, settings: DriverSettings, changes: Changes) -> str:
     """Return the package that has the driver's version, if it came as one."""
     if host.rpm:
-        # DKMS is in EPEL.
-        packages.dnf("install", "epel-release")
+        _add_epel(host)
     if chosen.source == "nvidia":
         hint = _add_repository(host, chosen, settings["driver_repo_url"], changes)
     else:
         hint = packages.refresh()
     names = packages.install(choice.packages(host, chosen), choice.SECURE_BOOT if host.signed_only else hint)
     if chosen.source == "grid":
-        _run_grid_installer(choice.grid_url(chosen, settings["driver_grid_url"]), chosen)
+        _run_grid_installer(choice.grid_url(host, chosen, settings["driver_grid_url"]), chosen)
     elif host.rpm and host.major == "10":
         packages.dnf("install", "python3-dnf-plugin-versionlock")
         packages.dnf(

@@ -9,7 +9,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from .._launcher import gpus
+from .._launcher import gpus, trees
 from .._system.changes import Changes
 from .._system.download import fetch
 from .._system.layout import SIGNATURE
@@ -38,10 +38,24 @@ def _is_known(url: str, *patterns: str) -> bool:
     return any(url.partition("://")[2] in line for line in lines if not line.lstrip().startswith("#"))
 
 
+def _fetch_key(url: str) -> bytes:
+    """A key, or the one in a keyring package. That is not installed, since it would add the vendor's own address."""
+    data = fetch(url)
+    if not url.endswith(".deb"):
+        return data
+    with trees.temporary() as folder:
+        package, tree = Path(folder, "keyring.deb"), Path(folder, "tree")
+        package.write_bytes(data)
+        run(["dpkg-deb", "--extract", package, tree], f"{url} is not a Debian package")
+        for path in tree.glob("usr/share/keyrings/*.gpg"):
+            return path.read_bytes()
+    raise HostError(f"{url} has no key in /usr/share/keyrings. Check ray_driver_repo_url.")
+
+
 def add_apt_source(name: str, url: str, key_url: str, changes: Changes) -> None:
     if _is_known(url, "etc/apt/sources.list", "etc/apt/sources.list.d/*.list", "etc/apt/sources.list.d/*.sources"):
         return
-    key = fetch(key_url)
+    key = _fetch_key(key_url)
     keyring = Path(gpus.at(f"usr/share/keyrings/rayfleet-{name}.{'asc' if key.startswith(b'-----') else 'gpg'}"))
     changes.write(keyring, key, show=False)
     source = f"{SIGNATURE}\ndeb [signed-by={keyring}] {url} /\n"

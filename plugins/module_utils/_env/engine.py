@@ -11,12 +11,15 @@ from typing import Any
 
 from .._core import versions
 from .._core.settings import EnvSettings
-from .._launcher import outside, trees
+from .._launcher import gpus, outside, trees
 from .._system.changes import Changes
 from .._system.layout import Layout
 from .._system.system import HostError, install_package, run, which
 
 _HUB = "docker.io"
+# Podman passes GPUs on through CDI, from 4.1 on. These distributions have an older one.
+_FIRST_WITH_CDI = (4, 1)
+_WITHOUT_CDI = (("ubuntu", "22.04"), ("debian", "11"))
 
 
 def qualified(image: str) -> str:
@@ -42,10 +45,23 @@ def logins(login: Any, image: str) -> dict[str, Any]:
     return found
 
 
+def _podman_fails_gpus(settings: EnvSettings) -> bool:
+    """Whether this host has GPUs for Ray that its Podman, or the one that it would get, cannot pass on."""
+    policy = gpus.policy(settings)
+    if policy.mode == "ignore" or policy.most == 0 or not gpus.devices(policy.mode):
+        return False
+    if which("podman"):
+        return versions.numbers(run(["podman", "--version"]).stdout.split()[-1]) < _FIRST_WITH_CDI
+    return gpus.distribution() in _WITHOUT_CDI
+
+
 def choose(layout: Layout, settings: EnvSettings) -> str:
     """The engine to use. Docker is detected by dockerd, since `docker` may be Podman under another name."""
     in_use = layout.read("env.json").get("image", {}).get("engine")
-    return str(settings["container_engine"] or in_use or ("docker" if which("dockerd") else "podman"))
+    if settings["container_engine"]:
+        return settings["container_engine"]
+    name = str(in_use or ("docker" if which("dockerd") else "podman"))
+    return "docker" if name == "podman" and which("apt-get") and _podman_fails_gpus(settings) else name
 
 
 class Engine:
@@ -96,9 +112,17 @@ class Engine:
 def prepare(layout: Layout, settings: EnvSettings, login: Any, changes: Changes) -> Engine:
     """The host's engine with the user's logins. It is installed if it is missing, except in check mode."""
     name = choose(layout, settings)
+    if name == "podman" and _podman_fails_gpus(settings):
+        raise HostError(
+            "This host's Podman is older than 4.1, and cannot give a container its GPUs. "
+            "Set ray_container_engine to docker, or install a newer Podman."
+        )
     if not which(name):
         if name == "docker" and not which("apt-get"):
             raise HostError("ray_container_engine is 'docker', which this host lacks. Install it, or use podman.")
         if changes.note(f"install {name}"):
             install_package("docker.io" if name == "docker" else "podman")
+            # From Debian 13 on, docker.io has only the daemon.
+            if name == "docker" and not which("docker"):
+                install_package("docker-cli")
     return Engine(name, logins(login, settings["container_image"] or ""))

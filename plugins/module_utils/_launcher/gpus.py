@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 import subprocess
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -54,6 +55,12 @@ def read(path: str) -> str:
             return file.read().strip()
     except OSError:
         return ""
+
+
+def distribution() -> tuple[str, str]:
+    """The system's name and release."""
+    fields = dict(re.findall(r"""(?m)^(\w+)=["']?([^"'\n]*)""", read("etc/os-release")))
+    return fields.get("ID", "Linux"), fields.get("VERSION_ID", "")
 
 
 def pci(vendor: str = "0x10de") -> list[Device]:

@@ -9,12 +9,14 @@ import glob
 import json
 import os
 import pwd
+import re
 import resource
 import shutil
 import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 # The engine gets root's HOME. The unit's is that of Ray's account, where an engine's settings could make root run
@@ -22,30 +24,55 @@ from typing import Any
 _OWN = {"HOME": "/root", "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/snap/bin"}
 _NEED_A_CGROUP = ("-m", "-c", "--memory", "--cpu", "--cgroup", "--pid", "--blkio", "--device-", "--runtime")
 _ENDS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_CDI_FOLDERS = ("/etc/cdi", "/run/cdi")
+_NVIDIA_VENDOR, _OWN_VENDOR = "nvidia.com", "rayfleet.local"
+
+
+def _podman_version() -> tuple[int, ...]:
+    said = subprocess.run(["podman", "--version"], env=_OWN, capture_output=True, text=True).stdout
+    return tuple(int(number) for number in re.findall("[0-9]+", said)[:2])
+
+
+def _cdi_specs() -> list[str]:
+    return [path for folder in _CDI_FOLDERS for path in glob.glob(f"{folder}/*nvidia*")]
+
+
+def _cdi_vendor() -> str:
+    """Whose spec to use. Podman before 5.1 skips one with additionalGids, which the toolkit writes from 1.19.1 on."""
+    specs = [Path(path).read_bytes() for path in _cdi_specs()]
+    unreadable = specs and all(b"additionalGids" in spec for spec in specs) and _podman_version() < (5, 1)
+    return _OWN_VENDOR if unreadable else _NVIDIA_VENDOR
 
 
 def gpu_options(engine: str, dev: str = "/dev") -> list[str]:
     if not glob.glob(f"{dev}/nvidia[0-9]*"):
         return []
     if engine == "podman":
-        return ["--device=nvidia.com/gpu=all"]
+        return [f"--device={_cdi_vendor()}/gpu=all"]
     # Devices that only NVIDIA's hook has added are unknown to systemd, which takes them away at its next reload.
     nodes = sorted(glob.glob(f"{dev}/nvidia*") + glob.glob(f"{dev}/nvidia-caps/*"))
     return ["--gpus=all", *(f"--device={path}" for path in nodes if not os.path.isdir(path))]
 
 
-def describe_gpus(spec: Mapping[str, Any], folders: Sequence[str] = ("/etc/cdi", "/run/cdi")) -> None:
+def describe_gpus(spec: Mapping[str, Any], dev: str = "/dev") -> None:
     """Podman needs a CDI spec, which NVIDIA's toolkit writes by itself only from 1.18 on.
 
-    Ours is in /run, so that none outlives the driver and the devices that it describes.
+    Ours is in /run, so that none outlives the driver and the devices that it describes. Beside a spec that Podman
+    cannot read, ours names another vendor, since two specs for one device would break it for other engines.
     """
-    needed = spec["gpus"] and spec["engine"] == "podman" and gpu_options("podman")
-    known = [path for folder in folders for path in glob.glob(f"{folder}/*nvidia*")]
-    if needed and not known and (program := shutil.which("nvidia-ctk", path=_OWN["PATH"])):
-        os.makedirs(folders[-1], exist_ok=True)
-        subprocess.run(
-            [program, "cdi", "generate", f"--output={folders[-1]}/nvidia.yaml"], env=_OWN, stdout=2, stderr=2
-        )
+    needed = spec["gpus"] and spec["engine"] == "podman" and gpu_options("podman", dev)
+    if not needed or not (program := shutil.which("nvidia-ctk", path=_OWN["PATH"])):
+        return
+    if _cdi_vendor() == _OWN_VENDOR:
+        options = [f"--vendor={_OWN_VENDOR}", f"--output={_CDI_FOLDERS[-1]}/rayfleet-gpus.yaml"]
+    elif not _cdi_specs():
+        options = [f"--output={_CDI_FOLDERS[-1]}/nvidia.yaml"]
+    else:
+        return
+    os.makedirs(_CDI_FOLDERS[-1], exist_ok=True)
+    # An older toolkit ignores the variable, and would refuse the option --feature-flag.
+    env = {**_OWN, "NVIDIA_CTK_CDI_GENERATE_FEATURE_FLAGS": "no-additional-gids-for-device-nodes"}
+    subprocess.run([program, "cdi", "generate", *options], env=env, stdout=2, stderr=2)
 
 
 def isolation(engine: str, options: Sequence[str]) -> list[str]:

@@ -16,7 +16,7 @@ from .._system import account, firewall, rootless, units
 from .._system.changes import Changes
 from .._system.layout import CLAIM, Layout
 from .._system.system import HostError
-from . import container, eviction, join_reports, owner, redis, service
+from . import container, eviction, gpu_upgrades, join_reports, owner, redis, service
 from .node import NEEDRESTART
 
 _CACHES = {".cache", ".config", ".nv", ".ray"}
@@ -87,6 +87,7 @@ def _remove_services(layout: Layout, changes: Changes) -> None:
         eviction.remove(layout, changes)
         redis.remove(layout, changes)
         join_reports.remove(layout, changes)
+        changes.remove(gpu_upgrades.path(layout))
         changes.remove(NEEDRESTART / f"rayfleet-{layout.name}.conf")
     limits.remove(layout, changes)
 

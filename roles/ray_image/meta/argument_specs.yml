@@ -66,7 +66,8 @@ argument_specs:
         description: The branch to install. By default 580.
         type: int
       ray_driver_modules:
-        description: C(open), C(proprietary) or Azure's C(grid). By default what the GPU needs.
+        description: C(open), C(proprietary) or C(grid), for a cloud's virtual GPUs. By default what the
+          GPU needs.
         type: str
         choices:
           - open
@@ -88,7 +89,7 @@ argument_specs:
         type: str
         default: https://developer.download.nvidia.com/compute/cuda/repos
       ray_driver_grid_url:
-        description: The C(.run) file of a GRID driver. By default Microsoft's.
+        description: The C(.run) file of a GRID driver. By default the cloud's.
         type: str
       ray_driver_container_toolkit:
         description: Install NVIDIA's Container Toolkit on hosts with GPUs. By default only with C(ray_container_image).
@@ -300,7 +301,8 @@ argument_specs:
         description: The branch to install. By default 580.
         type: int
       ray_driver_modules:
-        description: C(open), C(proprietary) or Azure's C(grid). By default what the GPU needs.
+        description: C(open), C(proprietary) or C(grid), for a cloud's virtual GPUs. By default what the
+          GPU needs.
         type: str
         choices:
           - open
@@ -322,7 +324,7 @@ argument_specs:
         type: str
         default: https://developer.download.nvidia.com/compute/cuda/repos
       ray_driver_grid_url:
-        description: The C(.run) file of a GRID driver. By default Microsoft's.
+        description: The C(.run) file of a GRID driver. By default the cloud's.
         type: str
       ray_driver_container_toolkit:
         description: Install NVIDIA's Container Toolkit on hosts with GPUs. By default only with C(ray_container_image).

@@ -54,7 +54,7 @@ SETTINGS = (
     Setting(
         "ray_driver_modules",
         Choice(("open", "proprietary", "grid")),
-        "`open`, `proprietary` or Azure's `grid`. By default what the GPU needs.",
+        "`open`, `proprietary` or `grid`, for a cloud's virtual GPUs. By default what the GPU needs.",
     ),
     Setting(
         "ray_driver_source",
@@ -67,7 +67,7 @@ SETTINGS = (
         "NVIDIA's package repositories, or a mirror.",
         "https://developer.download.nvidia.com/compute/cuda/repos",
     ),
-    Setting("ray_driver_grid_url", Rule(_public_url), "The `.run` file of a GRID driver. By default Microsoft's."),
+    Setting("ray_driver_grid_url", Rule(_public_url), "The `.run` file of a GRID driver. By default the cloud's."),
     Setting(
         "ray_driver_container_toolkit",
         Flag(),

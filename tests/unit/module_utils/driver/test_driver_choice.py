@@ -35,8 +35,8 @@ def test_ubuntu_prefers_signed_modules_then_a_newer_kernel_and_builds_only_witho
     signed = "nvidia-utils-580-server nvidia-headless-no-dkms-580-server-open linux-modules-nvidia-580-server-open"
     found = packages(UBUNTU)
     assert found[:3] == [
-        f"{signed}-6.8.0-1021-azure linux-modules-nvidia-580-server-open-azure",
-        f"{signed}-azure",
+        f"{signed}-6.8.0-1021-azure linux-modules-nvidia-580-server-open-azure linux-image-azure",
+        f"{signed}-azure linux-image-azure",
         "nvidia-utils-580-server nvidia-headless-580-server-open linux-headers-6.8.0-1021-azure linux-headers-azure",
     ]
     assert packages(UBUNTU._replace(signed_only=True)) == found[:2]
@@ -60,6 +60,18 @@ def test_rocky_has_streams_until_release_10():
     )
 
 
+def test_a_kernel_with_64k_pages_gets_its_own_headers():
+    grace = ROCKY._replace(machine="aarch64", kernel="5.14.0-570.el9_6.aarch64+64k")
+    assert [names.split()[2:-2] for names in packages(grace)] == [
+        ["kernel-64k-devel-5.14.0-570.el9_6.aarch64"],
+        ["kernel-64k", "kernel-64k-devel"],
+    ]
+
+
+def test_rhel_is_treated_as_rocky():
+    assert packages(ROCKY._replace(system="rhel")) == packages(ROCKY)
+
+
 @pytest.mark.parametrize(
     ("host", "path"),
     [(UBUNTU, "ubuntu2404/x86_64"), (DEBIAN, "debian12/x86_64"), (ROCKY._replace(machine="aarch64"), "rhel9/sbsa")],
@@ -75,9 +87,9 @@ def test_only_azures_virtual_gpus_get_grid():
     assert choose(azure._replace(gpus=(A10,))) == ("grid", "proprietary", 580)
     newest = choose(azure._replace(gpus=(RTX_PRO_6000,)))
     assert newest == ("grid", "open", 595)
-    assert choice.grid_url(newest, None).endswith("-595.91.07-grid-azure.run")
+    assert choice.grid_url(azure, newest, None).endswith("-595.91.07-grid-azure.run")
     with pytest.raises(HostError, match="set ray_driver_grid_url"):
-        choice.grid_url(choose(azure, modules="grid", version=570), None)
+        choice.grid_url(azure, choose(azure, modules="grid", version=570), None)
 
 
 def test_the_fabric_manager_has_the_drivers_exact_version():

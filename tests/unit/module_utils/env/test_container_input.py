@@ -1,7 +1,6 @@
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._env import container_image, engine
-from ansible_collections.rayfleet.cluster.plugins.module_utils._launcher import outside
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._planning import cluster_plan
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import resolve
@@ -51,16 +50,6 @@ def test_a_login_is_only_for_its_own_registry():
     assert list(engine.logins(both, "team/ray")) == ["https://index.docker.io/v1/", "ghcr.io"]
 
 
-def test_gpus_are_passed_so_that_a_reload_of_systemd_cannot_take_them_away(tmp_path):
-    assert outside.gpu_options("docker", str(tmp_path)) == []
-    (tmp_path / "nvidia-caps").mkdir()
-    nodes = [tmp_path / name for name in ("nvidia-caps/nvidia-cap1", "nvidia-uvm", "nvidia0", "nvidiactl")]
-    for node in nodes:
-        node.touch()
-    assert outside.gpu_options("docker", str(tmp_path)) == ["--gpus=all", *(f"--device={node}" for node in nodes)]
-    assert outside.gpu_options("podman", str(tmp_path)) == ["--device=nvidia.com/gpu=all"]
-
-
 def test_the_head_pins_every_pools_image_and_follows_tags_only_when_it_is_in_the_run():
     known = {"lock": {"images": {"a": {}, "b": {}}}}
     hosts = {"worker": settings("b"), "head": settings("a")}
@@ -93,14 +82,3 @@ def test_an_image_that_cannot_join_is_refused(python, ray, words):
         container_image.require_versions(
             "b", {"python": python, "ray": ray}, settings(), {"python": "3.12.1", "ray": "2.61.0"}
         )
-
-
-def test_podman_gets_a_cdi_spec_unless_the_toolkit_has_written_one(tmp_path, monkeypatch):
-    program = tmp_path / "nvidia-ctk"
-    program.write_text('#!/bin/sh\necho "$1 $2" >> "${3#--output=}"\n')
-    program.chmod(0o755)
-    monkeypatch.setitem(outside._OWN, "PATH", str(tmp_path))
-    monkeypatch.setattr(outside, "gpu_options", lambda engine: ["--device"])
-    for _ in range(2):
-        outside.describe_gpus({"gpus": True, "engine": "podman"}, [str(tmp_path / "cdi")])
-    assert (tmp_path / "cdi/nvidia.yaml").read_text() == "cdi generate\n"
