@@ -65,6 +65,8 @@ MORE = {
     "azure-scaling": tests("--cloud azure --baked", "e2e/cloud/scaling"),
     "demand": tests("--hosts 0", "e2e/cloud/test_demand.py"),
     "gpus": tests("--hosts 2 --baked", "e2e/hosts/test_gpus.py"),
+    "gpu-proof": tests("--hosts 2 --baked", "e2e/hosts/test_gpu_proof.py"),
+    "slurm-gpu-proof": tests("--slurm --baked", "e2e/slurm/test_gpu_proof_on_slurm.py"),
     "azure-gpus": tests("--cloud azure --baked", "e2e/cloud/test_gpus.py"),
     "conda-solver": tests("--hosts 0", "e2e/hosts/test_conda.py"),
     "containers": tests("--hosts 2", "e2e/hosts/test_containers.py"),

@@ -65,6 +65,7 @@ class ActionModule(Action):
             *(f"Missing {cause}" for cause in causes),
             *excused,
             f"f.remote(i) for i in 0 to 3 gave {result['answer']}",
+            *result["gpu_notes"],
             *shares.ending(probe["expiry"] if args["cluster"] is None else args["cluster"].get("expiry")),
             *(self._how_to_connect(prover) if prover["role"] == "head" else ()),
         ]

@@ -13,9 +13,11 @@ from .._env import activation, job_packages
 from .._env.env import python_of
 from .._launcher import (
     config,
+    cuda,
     driver,
     fetch_uv,
     gcs,
+    gpu_tasks,
     gpus,
     logs,
     main,
@@ -35,7 +37,7 @@ from .._system.changes import Changes, to_json
 from .._system.layout import SIGNATURE, Layout, is_plain
 from .._system.records import Cluster, Runtime
 from .._system.system import HostError, login, run, which
-from . import container, eviction, redis, service, unit
+from . import container, eviction, gpu_upgrades, redis, service, unit
 
 NEEDRESTART = Path("/etc/needrestart/conf.d")
 
@@ -43,7 +45,7 @@ NEEDRESTART = Path("/etc/needrestart/conf.d")
 def _install_launcher(layout: Layout, changes: Changes) -> None:
     """New code is used from the next start on, and is no reason to restart a node."""
     for_host_python = (main, config, gcs, gpus, logs, prepare, processes, proxies, trees, watch)
-    for_ray_python = (driver, fetch_uv, ray_start, side_processes)
+    for_ray_python = (cuda, driver, fetch_uv, gpu_tasks, ray_start, side_processes)
     programs.install(layout.launcher, (*for_host_python, *for_ray_python), changes, "node")
     changes.write(layout.launcher / "node" / "ray_bootstrap_config.yaml", "{}\n", show=False)
 
@@ -189,6 +191,7 @@ def configure(
             expiry.remove(layout, changes)
         if user:
             _exclude_from_needrestart(layout, changes)
+            gpu_upgrades.hold(layout, settings, changes)
             _install_side_units(layout, settings, user, owner, changes)
             if changes.diff and not changes.check:
                 _relabel(layout)

@@ -8,17 +8,18 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._core.settings import NodeSettings
+from .._launcher import gpu_tasks
 from .._launcher.config import Node
 from .._ray.dashboard import Dashboard
 from .._system import milestones, network
 from .._system.layout import Layout
 from .._system.system import HostError, run, tail
-from . import auth, container, join_reports, service
+from . import auth, container, gpu_proof, join_reports, service
 
 _REJOIN_SECONDS = 45
 
 
-def call_driver(layout: Layout, request: Mapping[str, Any], timeout: float) -> Any:
+def _call_driver(layout: Layout, request: Mapping[str, Any], timeout: float) -> Any:
     """Run the launcher's driver as Ray's user."""
     node = Node(str(layout.config))
     settings = node.settings
@@ -30,13 +31,22 @@ def call_driver(layout: Layout, request: Mapping[str, Any], timeout: float) -> A
         clean=True,
         stdin=json.dumps({**request, **where}),
         user=None if entry else settings["user"],
-        timeout=3 * timeout + 30,
+        timeout=5 * timeout + 2 * gpu_tasks.SECONDS + 30,
     )
     if done.returncode:
         raise HostError(
             f"A driver cannot use the cluster:\n{tail(done.stderr)}\n{layout.launcher_state().get('error', '')}"
         )
     return json.loads(done.stdout.splitlines()[-1])
+
+
+def run_tasks(layout: Layout, names: Mapping[str, str], timeout: float) -> dict[str, Any]:
+    """Have the nodes, which `names` gives by address, run a task and open their GPUs. The `errors` are by name."""
+    found = _call_driver(layout, {"prove": list(names)}, timeout)
+    # With only the tag ray_verify, the driver may be an earlier release's.
+    verdict = gpu_proof.judge({names[address]: each for address, each in found.get("gpus", {}).items()})
+    errors = {**{names[address]: error for address, error in found["errors"].items()}, **verdict.errors}
+    return {"answer": found["answer"], "ray": found["ray"], "errors": errors, "gpu_notes": verdict.notes}
 
 
 def _unreachable(nodes: Mapping[str, Mapping[str, Any]], origin: str) -> dict[str, str]:
@@ -106,8 +116,8 @@ def prove(
     present = {name: node for name, node in nodes.items() if name not in errors}
     errors.update(_unreachable(present, f"The {settings['role']} at {origin}"))
     names = {node["address"]: name for name, node in nodes.items() if name not in errors}
-    found = call_driver(layout, {"prove": list(names)}, min(timeout, 60))
-    errors.update({names[address]: error for address, error in found["errors"].items()})
+    found = run_tasks(layout, names, min(timeout, 60))
+    errors.update(found["errors"])
     listed = Dashboard(layout).nodes() if settings["role"] == "head" else []
     found["marks"] = {
         **join_reports.milestones_by_address(layout),

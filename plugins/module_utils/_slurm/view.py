@@ -52,6 +52,7 @@ def _describe(run: Run, job_id: str, job: commands.Job | None) -> dict[str, Any]
     log = run.log(job_id)
     return {
         **{key: state.get(key) for key in ("outcome", "exit_code", "finished", "answer", "ray", "notice", "gate")},
+        "gpu_notes": state.get("gpu_notes", []),
         "phase": phase,
         "id": job_id,
         "slurm": job._asdict() if job else None,

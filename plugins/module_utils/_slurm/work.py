@@ -22,10 +22,10 @@ def prove(layout: Layout, nodes: Mapping[str, Any]) -> dict[str, Any]:
     # The error ends the job, and Ray with it.
     auth.require(layout, 60, stop=False)
     names = {node["address"]: name for name, node in nodes.items()}
-    found = proof.call_driver(layout, {"prove": list(names)}, 60)
+    found = proof.run_tasks(layout, names, 60)
     if found["errors"]:
-        raise HostError("\n".join(f"{names[address]}: {error}" for address, error in found["errors"].items()))
-    return {"answer": found["answer"], "ray": found["ray"], "token_checked": True}
+        raise HostError("\n".join(f"{name}: {error}" for name, error in found["errors"].items()))
+    return {"answer": found["answer"], "ray": found["ray"], "gpu_notes": found["gpu_notes"], "token_checked": True}
 
 
 def start_entry(layout: Layout, run: Run, entry: dict[str, Any]) -> None:

@@ -146,6 +146,7 @@ def up(target: SlurmTarget) -> Outcome:
         lines.append("To run it again, add -e ray_force=true.")
     elif job["members"]:
         lines.append(f"Every node has run a task on Ray {job['ray']}: {job['answer']}")
+        lines += job["gpu_notes"]
         lines.append("For the dashboard and a shell, run the playbook connect.")
     if job["has_entry"] and job["phase"] != "ended":
         lines.append("To follow the entrypoint to its end, run again without ray_detach.")
