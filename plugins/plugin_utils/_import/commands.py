@@ -7,17 +7,16 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from . import node_python, packages, pip_commands, ray_flags, shell, uv_project
+from . import kept_commands, node_python, packages, pip_commands, ray_flags, shell, uv_project
 from .draft import checked
 from .environment import CONDAS, Environment, sets_up_conda
+from .pip_commands import AS_ROOT
 from .report import Item
 from .shell import Piece, program
 
 _CONTROLS_RAY = re.compile(r"(?m)^(?![ \t]*#).*?(?<![\w.-])ray[ \t]+(stop|start)\b")
-_AS_ROOT = 'sudo -E env "PATH=$PATH" '
+_ENTERS_UNSEEN = re.compile(r"workon |eval |(module|ml|spack) (load|add) |pyenv (activate|shell) ")
 _CONDA_CHORES = re.compile(r"(init|config|tos|clean|deactivate|info|list|update|env (list|remove)|--version)( |$)")
-# The installers of these put them into PATH through ~/.bashrc.
-_FOUND_BY_PROFILE = (*CONDAS, "uv", "poetry", "pipenv", "pdm", "pixi", "pyenv", "cargo", "nvm")
 _LAUNCHER_PACKAGES = (
     r"azure-(core|identity|cli-core|common|mgmt-.*)|msrest(azure)?|google-api-python-client|cryptography"
 )
@@ -75,36 +74,9 @@ class Commands:
             item.kept(name)
         else:
             item.changed(f"The rest of it is in {name}")
-        if "RAY_HEAD_IP" in text and name == "ray_setup_commands":
-            item.warn("$RAY_HEAD_IP is set only for ray_pre_start_commands. Move it there")
-        if (
-            self._env.is_ours
-            and _AS_ROOT not in text
-            and re.search(r"\bpip[0-9.]* install|setup\.py (install|develop)", text)
-        ):
-            item.warn("this cannot add to Ray's environment, which is root's and has its own pip. Use ray_pip_packages")
-        if not (self._env.is_login or self._env.in_container):
-            self._warn_of_missing_programs(rest, item)
-        if self._env.is_ours and re.search(r"\b(conda|mamba) (install|env update)", text):
-            item.warn("Ray does not run in that conda environment. Use ray_conda_packages or ray_conda_env")
-        if "conda activate" in text and not any(sets_up_conda(piece.text) for piece in rest):
-            item.warn(
-                "commands run in no login shell, so source conda's etc/profile.d/conda.sh before `conda activate`"
-            )
-        if ".bashrc" in text and ">>" in text and not (self._env.is_login and name == "ray_setup_commands"):
-            item.warn("Ray's units read no ~/.bashrc. Put variables in ray_env_vars")
-        if self._env.used and self._env.replaced and self._env.used.name.rpartition("/")[2] + "/bin" in text:
-            item.warn("it names the environment that rayfleet replaces. Use plain `python` or `pip`")
-
-    def _warn_of_missing_programs(self, pieces: list[Piece], item: Item) -> None:
-        for piece in pieces:
-            name = next(iter(shell.command_of(piece.words)[1]), "")
-            if name in ("source", ".", "eval") or "PATH=" in piece.text:
-                return
-            if name in _FOUND_BY_PROFILE and name not in map(
-                packages.name_of, self._cluster.get("ray_pip_packages", ())
-            ):
-                item.warn(f"commands read no ~/.bashrc, so `{name}` may not be found. Give its full path")
+        locked = self._cluster.get("ray_pip_packages", ())
+        for warning in kept_commands.warnings(text, rest, self._env, locked, is_setup=name == "ray_setup_commands"):
+            item.warn(warning)
 
     def _leaves_ray_alone(self, piece: Piece, item: Item) -> bool:
         """False for a command that would stop or start Ray outside rayfleet's service."""
@@ -143,7 +115,7 @@ class Commands:
             first = not self.vars.get("ray_setup_commands") and all(map(_prepares_nothing, earlier))
             return self._pip(piece, bare, call, item, self._for_all and first and not call.has_variables)
         elif call and call.verb == "uninstall":
-            return self._uninstall(piece, bare, call.arguments, item)
+            return self._uninstall(piece, bare, call, item)
         else:
             return piece
         return None
@@ -164,20 +136,19 @@ class Commands:
         packages.add("uv", self._cluster)
         item.warn(uv_project.DIFFERENCES)
         command = uv_project.sync_command(self._env.from_home(project), words)
-        return self._env.with_mounts(command, item) if self._env.in_container else _AS_ROOT + command
+        return self._env.with_mounts(command, item) if self._env.in_container else AS_ROOT + command
 
     def finish_setup(self) -> None:
         if self._env.syncs_at_start:
             self.vars.setdefault("ray_setup_commands", []).append(self._uv_sync(*self._env.syncs_at_start))
 
-    def _uninstall(self, piece: Piece, bare: Piece, arguments: tuple[str, ...], item: Item) -> Piece | None:
+    def _uninstall(self, piece: Piece, bare: Piece, call: pip_commands.Call, item: Item) -> Piece | None:
         """The `pip install` that brought Ray back is no longer among the commands."""
-        if not (rays := [word for word in arguments if packages.name_of(word) == "ray"]):
-            return piece
-        item.dropped("`pip uninstall ray` would remove the Ray that rayfleet has installed")
-        if not pip_commands.names_a_package([word for word in arguments if word not in rays]):
-            return None
-        return piece._replace(text=piece.text.replace(bare.text, shell.without(bare.text, rays)))
+        if rays := [word for word in call.arguments if packages.name_of(word) == "ray"]:
+            item.dropped("`pip uninstall ray` would remove the Ray that rayfleet has installed")
+            if not pip_commands.names_a_package([word for word in call.arguments if word not in rays]):
+                return None
+        return self._runnable(piece, bare, call, shell.without(bare.text, rays), item)
 
     def _pip(self, piece: Piece, bare: Piece, call: pip_commands.Call, item: Item, may_lock: bool) -> Piece | None:
         """Packages go into the lock only if no kept command, which their build might need, came before."""
@@ -214,7 +185,7 @@ class Commands:
     def _runnable(self, piece: Piece, bare: Piece, call: pip_commands.Call, text: str, item: Item) -> Piece:
         if self._env.is_ours or (self._env.is_login and call.as_root):
             item.changed("pip runs under sudo, since root owns the environment. ray_pip_packages would lock them")
-            text = _AS_ROOT + pip_commands.for_the_environment(text)
+            text = AS_ROOT + pip_commands.for_the_environment(text)
         elif self._env.in_container and call.as_root:
             item.changed("pip runs without sudo, which would choose another Python")
             text = pip_commands.for_the_environment(text)
@@ -264,6 +235,8 @@ class Commands:
                             else "Put variables in ray_env_vars"
                         )
                         item.warn(f"`{program(words)}` no longer affects Ray. {fix}")
+                    elif starts_here and _ENTERS_UNSEEN.match(piece.text):
+                        item.warn(f"`{program(words)}` no longer affects Ray. Name the environment in ray_env_path")
                     rest.append(piece)
             if not all(map(_only_sets_up, rest)):
                 self._keep("ray_pre_start_commands", item, pieces, rest)

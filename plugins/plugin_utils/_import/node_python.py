@@ -12,7 +12,7 @@ from .report import Item
 
 # Each of these may install Ray or bring another Python, out of sight.
 _UNSEEN = re.compile(
-    r"\b(conda|mamba|micromamba|poetry|pipenv|pdm|pixi|pyenv|uv) +(install|create|env|sync|add|run)\b"
+    r"\b(conda|mamba|micromamba|poetry|pipenv|pdm|pixi|pyenv|uv) +(install|create|env|sync|add|run|global)\b"
     r"|setup\.py|(?<!conda)\.sh\b|\bPATH=.*:\$\{?PATH\b"
 )
 _ONLY_IF_MISSING = re.compile(r"(which|command -v) ray\b[^|]*\|\|")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from . import shell
 from .shell import program
 
+AS_ROOT = 'sudo -E env "PATH=$PATH" '
 SOURCE_FLAGS = ("-i", "--index-url", "--extra-index-url", "-f", "--find-links", "-c", "--constraint")
 # They choose among the places of a shared Python, and pip refuses some of them in an environment.
 PLACE_FLAGS = ("--user", "--system", "--break-system-packages")

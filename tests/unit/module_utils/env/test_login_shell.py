@@ -4,11 +4,13 @@ import os
 import pwd
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
-from ansible_collections.rayfleet.cluster.plugins.module_utils._env import login_shell
+from ansible_collections.rayfleet.cluster.plugins.module_utils._env import existing_env, login_shell
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._planning import cluster_plan
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import resolve
@@ -42,6 +44,25 @@ def test_the_environment_is_that_of_the_shells_ray(home, first_line):
     (home / ".bashrc").write_text("PATH=~/bin:$PATH")
     found = login_shell.python(None)
     assert (found.path, found.is_environment) == (str(env / "bin/python"), True)
+
+
+def test_a_python_with_the_accounts_own_packages_gets_an_overlay_that_sees_them(home, monkeypatch):
+    monkeypatch.setenv("HOME", str(home))
+    (script := home / ".local/bin/ray").parent.mkdir(parents=True)
+    script.write_text(f"#!{os.path.realpath(sys.executable)}\n")
+    script.chmod(0o755)
+    (home / ".bashrc").write_text("PATH=~/.local/bin:$PATH")
+    site = Path(login_shell.python(None).user_site)
+    for name in ("ray", "aiohttp", "aiohttp_cors", "grpcio", "opencensus", "prometheus_client"):
+        (site / f"{name}-2.55.0.dist-info").mkdir(parents=True)
+    given = resolve.parse({"ray_login_env": True, "ray_service": "detached"})
+    settings = resolve.place(given, is_head=True, embedded=False)
+    before = existing_env.summary(settings)
+    assert (before["ray"], before["complete"]) == ("2.55.0", False)
+    python = existing_env.complete(settings, "2.55.0", Changes(check=True))
+    assert python.startswith(f"{home}/.rayfleet/") and not os.path.exists(python)
+    assert existing_env.complete(settings, "2.55.0", Changes()) == python
+    assert existing_env.summary(settings) == {**before, "complete": True}
 
 
 def test_a_profile_that_runs_no_command_is_named(home):

@@ -72,6 +72,16 @@ def test_every_way_to_call_pip_installs_for_ray(pip):
     assert found["ray_setup_commands"] == ["make", f"{SUDO}{'python -m ' * ('-m' in pip)}pip install b"]
 
 
+def test_pip_removes_a_package_from_rays_environment():
+    found = local(setup_commands=["pip install ray a", "pip uninstall -y b"]).vars()
+    assert found["ray_setup_commands"] == [f"{SUDO}pip uninstall -y b"]
+
+
+@pytest.mark.parametrize("command", ["workon ml", "module load python", "pyenv activate ml"])
+def test_a_way_into_an_environment_that_cannot_be_followed_is_named(command):
+    assert "no longer affects Ray" in local(head_start_ray_commands=[f"{command} && ray start"]).warnings
+
+
 def test_variables_before_pip_stay_with_it():
     found = local(setup_commands=["MAX_JOBS=2 pip install ray flash-attn"]).vars()
     assert found["ray_setup_commands"] == [f"{SUDO}MAX_JOBS=2 pip install flash-attn"]
