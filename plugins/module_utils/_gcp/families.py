@@ -13,6 +13,7 @@ from .._cloud.spec import HEAD
 from .._core.values import refuse
 from .api import Api, short
 from .bodies import attached_gpus
+from .errors import GcpError
 from .spec import GcpCluster, GcpMachine
 
 _SERIES_WITH_GPUS = r"[ag]\d+x?"
@@ -39,7 +40,13 @@ class Families:
 
     def _members(self, name: str) -> list[Json]:
         fields = "name,selfLink,status,labels,deprecated,diskSizeGb"
-        return sorted(self._api.items(self._link, f'family = "{name}"', fields), key=_number)
+        try:
+            return sorted(self._api.items(self._link, f'family = "{name}"', fields), key=_number)
+        except GcpError as error:
+            # A project that has not enabled Compute Engine has no images. The builder's plan enables it.
+            if error.enabled_here is not False or self._link != self._api.path("global/images"):
+                raise
+            return []
 
     def find(self, name: str) -> Json | None:
         for image in reversed(self._members(name)):

@@ -43,6 +43,12 @@ def test_check_enables_nothing_and_gives_the_command(new, gcp, ansible):
     assert f"{ENABLE} --project lab-project" in " ".join(output.split()) and gcp.writes() == []
 
 
+def test_a_bake_finds_no_image_and_so_gets_as_far_as_its_builder(new, fleet):
+    assert fleet.connect().images(None).find("baked") is None
+    with pytest.raises(CloudError, match="has not been used"):
+        fleet.connect().images("lab-host").find("baked")
+
+
 def test_only_the_apis_that_the_cluster_needs_are_enabled(new, gcp, fleet):
     fleet.up(settings={"autoscaler": False})
     assert gcp.settings.disabled_services == ["cloudresourcemanager", "iam"]
