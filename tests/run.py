@@ -71,6 +71,7 @@ MORE = {
     "conda-solver": tests("--hosts 0", "e2e/hosts/test_conda.py"),
     "containers": tests("--hosts 2", "e2e/hosts/test_containers.py"),
     "azure-environments": tests("--cloud azure", "e2e/cloud/test_environments.py"),
+    "gcp-new-project": tests("--cloud gcp --new-account --baked", "e2e/cloud/test_gcp_new_project.py"),
     "gcp-bake": tests("--cloud gcp --baked", "e2e/cloud/test_later_bakes.py"),
     "jupyter": tests("--hosts 2 --baked", "e2e/hosts/services/test_public_jupyter.py"),
     "import-environments": tests("--hosts 3 --baked", "e2e/hosts/test_converted_environments.py"),
