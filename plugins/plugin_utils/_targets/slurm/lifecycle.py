@@ -7,6 +7,8 @@ import time
 import zipfile
 from typing import Any, cast
 
+from ansible.utils.display import Display
+
 from ....module_utils._core import values
 from ....module_utils._core.values import InputError
 from ....module_utils._slurm import submission, view
@@ -15,6 +17,7 @@ from ..._ansible import host_code, parent_watch
 from ..._commands import job_request
 from ..._commands.target import Outcome
 from ..._planning import cluster_plan
+from ..._settings import conda_file
 from ..._transfer import wheel_folder
 from . import formatting
 from . import settings as slurm_settings
@@ -41,6 +44,8 @@ def _prepare(target: SlurmTarget, found: Probe, variables: dict[str, str]) -> st
     """Build the environment, and return its interpreter."""
     settings, sent = target.settings, None
     ray = cluster_plan.environment(None, {target.host: settings}, {target.host: found}, None)["ray"]
+    for warning in conda_file.warnings(settings["conda_file"]):
+        Display().warning(warning)
     if settings["wheel_dir"] and not found["has_wheels"]:
         sent = wheel_folder.upload(target.action, settings["wheel_dir"], "the login node")
     if not settings["env_path"] and not target.check:
