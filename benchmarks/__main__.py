@@ -50,7 +50,8 @@ def measure(case: Case, output: Path) -> list[report.Sample]:
     samples = output / f"{case.name}.jsonl"
     samples.write_text("")
     settings = json.dumps({name: value for name, value in dataclasses.asdict(case).items() if name != "targets"})
-    lab = [str(CHECKOUT / "tests/lab/run"), "--hosts=0"]
+    # `ray up` cannot copy its files through a login that prints a line.
+    lab = [str(CHECKOUT / "tests/lab/run"), "--hosts=0", "--quiet-logins"]
     if case.cloud:
         lab += ["--baked", f"--cloud={case.cloud}", f"--boot-delay={case.boot_delay}"]
     if case.name == SLURM.name:

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from ipaddress import IPv4Address, IPv4Interface
 
-from . import LAB_DIR, USER, LabError, access, call, images, network
+from . import LAB_DIR, USER, LabError, access, call, images, network, stock
 from .host import Host
 
 FIRST_STATIC = IPv4Address("10.77.0.10")
@@ -27,8 +27,9 @@ def parse_address(kind, text):
 
 
 class Fleet:
-    def __init__(self, folders, baked):
+    def __init__(self, folders, baked, quiet_logins):
         self._folders, self._baked = folders, baked
+        self._login_files = {} if quiet_logins else stock.LOGIN_FILES
         self._hosts, self._captured = {}, {}
         self._numbers = itertools.count()
         self._lock = threading.Lock()
@@ -67,11 +68,14 @@ class Fleet:
             return self._captured[image]
         if image not in images.IMAGES:
             raise LabError(f"no image is named {image!r}; there are {', '.join(images.IMAGES)}")
+        if image not in self._folders:
+            raise LabError(f"{image} is built only on request; start the lab with --with {image}")
         if baked and image not in images.BAKED_IMAGES:
-            raise LabError(f"the Python of {image} is too old for Ray, so it cannot be baked")
+            raise LabError(f"{image} cannot be baked, since /opt/ray is for the Python of Debian 12")
         if baked is None:
             baked = self._baked and image in images.BAKED_IMAGES
-        return [self._folders[layer] for layer in (["baked", image] if baked else [image])]
+        layers = ["baked-torch", "baked", image] if baked else [image]
+        return [self._folders[layer] for layer in layers if layer in self._folders]
 
     def _interface(self, number, cloud_address, public_address):
         taken = {address for host in self._hosts.values() for address in (host.address, host.public_address)}
@@ -92,7 +96,7 @@ class Fleet:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}", name):
             raise LabError(f"{name!r} is not a host name; use up to 64 letters, digits, dots, dashes and underscores")
         layers = self._layers(image, baked)
-        files = dict(files or {})
+        files = {**self._login_files, **(files or {})}
         if not cloud_address:
             key = {"text": f"{self._public_key}\n", "mode": 0o600, "owner": USER_ID}
             files[f"/home/{USER}/.ssh/authorized_keys"] = key

@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from . import BRIDGE_ADDRESS, LAB_DIR, METADATA_ADDRESS, MIRROR_URL, LabError, access, call, cgroups
+from . import BRIDGE_ADDRESS, LAB_DIR, METADATA_ADDRESS, MIRROR_URL, LabError, access, call, cgroups, stock
 from .network import Interface
 
 NSPAWN = (
@@ -22,6 +22,7 @@ SHARED = LAB_DIR / "shared"
 REBOOTED = 133
 DISK_SIZE = "8G"
 BOOT_TIMEOUT = 180
+APT_MIRRORS = {"debian12": "apt", "debian13": "apt13"}
 
 
 class Host:
@@ -88,11 +89,12 @@ class Host:
 
     def _own_files(self):
         metadata = f"{METADATA_ADDRESS} metadata.google.internal\n" if self.in_cloud else ""
+        apt = APT_MIRRORS.get(self.image[: len("debian12")])
         return {
             "/etc/hostname": f"{self.name}\n",
-            "/etc/hosts": f"127.0.0.1 localhost\n::1 localhost ip6-localhost\n{self.address} {self.name}\n{metadata}",
+            "/etc/hosts": stock.etc_hosts(self.name) + metadata,
             "/etc/pip.conf": f"[global]\nindex-url = {MIRROR_URL}/simple\ntrusted-host = {BRIDGE_ADDRESS}\n",
-            "/etc/apt/sources.list": f"deb [trusted=yes] {MIRROR_URL}/apt ./\n" if "debian12" in self.image else "",
+            "/etc/apt/sources.list": f"deb [trusted=yes] {MIRROR_URL}/{apt} ./\n" if apt else "",
             "/etc/ssh/ssh_host_ed25519_key": {"text": (self.folder / "key").read_text(), "mode": 0o600},
             "/etc/ssh/ssh_host_ed25519_key.pub": f"{self.host_key}\n",
         }
@@ -143,6 +145,7 @@ class Host:
             )
         threading.Thread(target=self._watch, args=[self.nspawn], daemon=True).start()
         self._await_ssh()
+        stock.use_long_process_ids(self.init_pid())
 
     def _watch(self, nspawn):
         status = nspawn.wait()

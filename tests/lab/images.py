@@ -1,9 +1,8 @@
 """The hosts' root file systems, and the layer that adds an installed Ray to one."""
 
 import os
-import shutil
 
-from . import USER, cache, call
+from . import USER, cache, call, layers
 
 # Image name: Debian release, and whether it has cloud-init.
 IMAGES = {
@@ -11,7 +10,9 @@ IMAGES = {
     "debian11": ("bullseye", False),
     "debian12-cloud": ("bookworm", True),
     "debian11-cloud": ("bullseye", True),
+    "debian13": ("trixie", False),
 }
+ON_REQUEST = ("debian13",)
 BAKED_IMAGES = ("debian12", "debian12-cloud")
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 PACKAGES = (
@@ -39,10 +40,7 @@ ssh_genkeytypes: [ed25519]
 apt: {preserve_sources_list: true}
 """
 
-BAKE = """
-mount -t overlay -o "lowerdir=$1,upperdir=upper,workdir=work" overlay root
-mount --bind "$2" root/mnt
-mount -t proc proc root/proc
+BAKE = f"""{layers.MOUNT}\
 chroot root python3 -m venv /opt/ray
 chroot root /opt/ray/bin/pip install --no-index --no-cache-dir --find-links /mnt "$3"
 """
@@ -74,12 +72,6 @@ def baked_layer(debian12, wheels, ray):
     """An overlay layer that holds only /opt/ray."""
 
     def build(folder):
-        for name in ("upper", "work", "root"):
-            (folder / name).mkdir()
-        clean = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin"}
-        call("unshare", "--mount", "--net", "sh", "-ec", BAKE, "sh", debian12, wheels, ray, cwd=folder, env=clean)
-        (folder / "upper/opt").rename(folder / "opt")
-        for name in ("upper", "work", "root"):
-            shutil.rmtree(folder / name)
+        layers.build(folder, [debian12], wheels, BAKE, ray, kept=["opt"])
 
     return cache.entry("baked", [debian12.name, ray, BAKE], build)

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import CHECKOUT, LAB_DIR, LabError, call, control, environment, mirror_server, network, slurm
+from . import CHECKOUT, LAB_DIR, LabError, call, control, environment, firewalls, mirror_server, network, slurm
 from .fleet import Fleet
 from .kubernetes import server as kubernetes
 
@@ -46,12 +46,13 @@ def supervise(plan):
     mount_private_folders()
     network.create()
     mirror_server.start(folders)
-    fleet = Fleet(folders, plan["baked"])
+    fleet = Fleet(folders, plan["baked"], plan["quiet_logins"])
     control.serve(fleet)
-    fleet.add_all(plan["hosts"], *(("slurm", slurm.files) if plan["slurm"] else ()))
+    layer = ("slurm", slurm.files) if plan["slurm"] else ("firewalls", firewalls.files) if plan["firewalls"] else ()
+    fleet.add_all(plan["hosts"], *layer)
     env = environment.for_command(os.environ, plan)
     if plan["slurm"]:
-        env.update(slurm.start(fleet.hosts()))
+        env.update(slurm.start(fleet.hosts(), plan["quiet_logins"]))
     if plan["kubernetes"]:
         # It is never left: the end of the lab ends its processes.
         control_plane = kubernetes.running(LAB_DIR / "kubernetes", env)

@@ -1,4 +1,4 @@
-"""Serve the mirrors on the bridge: /simple, /wheels, /conda, /apt, and the index again under /private."""
+"""Serve the mirrors on the bridge: /simple, /wheels, /conda, /apt, /apt13, and the index again under /private."""
 
 import base64
 import sys
@@ -52,5 +52,5 @@ class Handler(SimpleHTTPRequestHandler):
 def start(folders):
     server = Server((BRIDGE_ADDRESS, MIRROR_PORT), Handler)
     server.folders = {name: folders["wheels"] / name for name in ("simple", "wheels", "metadata")}
-    server.folders.update(conda=folders["conda"], apt=folders["apt"])
+    server.folders.update({name: folders[name] for name in ("conda", "apt", "apt13") if name in folders})
     threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -5,7 +5,7 @@ import os
 import shutil
 import time
 
-from . import LAB_DIR, LabError, access, api, cache, call, mirrors
+from . import LAB_DIR, LabError, access, api, cache, layers, mirrors, stock
 from .host import SHARED
 
 PACKAGES = ["slurmctld", "slurmd", "slurm-client", "munge", "environment-modules"]
@@ -14,15 +14,7 @@ LOGIN = "head"
 CLUSTER_FILE = LAB_DIR / "slurm.rayfleet.yml"
 GRACE_SECONDS = 60
 
-INSTALL = """
-mount -t overlay -o "lowerdir=$1,upperdir=upper,workdir=work" overlay root
-mount --bind "$2" root/mnt
-mount -t proc proc root/proc
-mount --rbind /dev root/dev
-printf '#!/bin/sh\\nexit 101\\n' > root/usr/sbin/policy-rc.d
-chmod 755 root/usr/sbin/policy-rc.d
-chroot root sh -ec 'apt-get install --yes --no-install-recommends /mnt/*.deb'
-rm root/usr/sbin/policy-rc.d
+INSTALL = f"""{layers.MOUNT}{layers.INSTALL_DEBS}\
 chroot root systemctl disable slurmctld slurmd
 # Slurm wants a device file for each GPU, and never opens it.
 ln -s /dev/null root/etc/slurm/gpu0
@@ -34,7 +26,7 @@ ln -s /dev/zero root/etc/slurm/gpu1
 
 CONFIG = """\
 ClusterName=lab
-SlurmctldHost={login}
+SlurmctldHost={login}({login_address})
 SlurmUser=slurm
 StateSaveLocation=/var/lib/slurm/slurmctld
 SlurmdSpoolDir=/var/lib/slurm/slurmd
@@ -56,7 +48,7 @@ DefMemPerCPU=1000
 GresTypes=gpu
 PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
-NodeName={nodes} CPUs=4 RealMemory=8000 Gres=gpu:2
+NodeName={nodes} NodeAddr={addresses} CPUs=4 RealMemory=8000 Gres=gpu:2
 PartitionName=normal Nodes=ALL Default=YES PriorityTier=1 GraceTime={grace} MaxTime=1-0
 PartitionName=scavenger Nodes=ALL PriorityTier=1 GraceTime=0
 PartitionName=urgent Nodes=ALL PriorityTier=2 PreemptMode=OFF MaxTime=60
@@ -67,15 +59,8 @@ def layer(debian12):
     """An overlay layer that adds Slurm and the users to an image."""
 
     def build(folder):
-        for name in ("upper", "work", "root", "debs"):
-            (folder / name).mkdir()
-        mirrors.download_debs(debian12, PACKAGES, folder / "debs")
-        clean = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "DEBIAN_FRONTEND": "noninteractive"}
-        call("unshare", "--mount", "--net", "sh", "-ec", INSTALL, "sh", debian12, "debs", cwd=folder, env=clean)
-        for name in ("etc", "usr", "var"):
-            (folder / "upper" / name).rename(folder / name)
-        for name in ("upper", "work", "root", "debs"):
-            shutil.rmtree(folder / name)
+        with mirrors.downloaded_debs(debian12, PACKAGES) as debs:
+            layers.build(folder, [debian12], debs, INSTALL)
 
     return cache.entry("slurm", [debian12.name, PACKAGES, INSTALL], build)
 
@@ -87,9 +72,17 @@ def compute_nodes(names):
 
 def _files(name, hosts):
     nodes = compute_nodes(hosts)
+    others = "".join(f"{host['address']} {other}\n" for other, host in hosts.items() if other != name)
+    config = CONFIG.format(
+        login=LOGIN,
+        login_address=hosts[LOGIN]["address"],
+        nodes=",".join(nodes),
+        addresses=",".join(hosts[node]["address"] for node in nodes),
+        grace=GRACE_SECONDS,
+    )
     files = {
-        "/etc/hosts": "127.0.0.1 localhost\n" + "".join(f"{host['address']} {n}\n" for n, host in hosts.items()),
-        "/etc/slurm/slurm.conf": CONFIG.format(login=LOGIN, nodes=",".join(nodes), grace=GRACE_SECONDS),
+        "/etc/hosts": stock.etc_hosts(name) + others,
+        "/etc/slurm/slurm.conf": config,
         "/etc/slurm/cgroup.conf": "CgroupPlugin=cgroup/v1\n",
         "/etc/slurm/gres.conf": "Name=gpu File=/etc/slurm/gpu[0-1]\n",
         "/usr/share/modules/modulefiles/greeting/1.0": "#%Module\nsetenv GREETING hello\n",
@@ -106,12 +99,14 @@ def files(hosts):
     return {name: _files(name, hosts) for name in hosts}
 
 
-def _make_homes():
+def _make_homes(quiet_logins):
     for user, uid in USERS.items():
         keys = SHARED / "home" / user / ".ssh/authorized_keys"
         keys.parent.mkdir(parents=True)
         shutil.copy(access.KEY.with_suffix(".pub"), keys)
-        for path in (keys, keys.parent, keys.parent.parent):
+        bashrc = keys.parent.with_name(".bashrc")
+        bashrc.write_text("" if quiet_logins else stock.BASHRC)
+        for path in (bashrc, keys, keys.parent, keys.parent.parent):
             os.chown(path, uid, uid)
 
 
@@ -125,9 +120,9 @@ def _await_nodes(nodes):
         time.sleep(0.2)
 
 
-def start(hosts):
+def start(hosts, quiet_logins):
     """Wait for Slurm, and return the command's variables."""
-    _make_homes()
+    _make_homes(quiet_logins)
     nodes = compute_nodes(hosts)
     _await_nodes(nodes)
     shared = access.inventory([])["all"]["vars"]

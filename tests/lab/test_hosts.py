@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from lab import LabError, api
+from lab import LabError, api, stock
 
 pytestmark = pytest.mark.skipif("LAB_DIR" not in os.environ, reason="needs tests/lab/run")
 
@@ -30,6 +30,11 @@ def test_the_lab_has_no_route_out():
     assert all("LOOPBACK" in link or "master" in link or "bridge" in link or "state DOWN" in link for link in links)
 
 
+def test_a_host_is_as_awkward_as_a_stock_one(host):
+    greeting, own_address, open_files = ssh("probe", "hostname -i; ulimit -Sn").stdout.splitlines()
+    assert (greeting, own_address, open_files) == (stock.GREETING, "127.0.1.1", "1024")
+
+
 def test_exec_passes_input_and_status(host):
     done = subprocess.run(["labctl", "exec", "probe", "--", "sh", "-c", "cat; exit 7"], input=b"x", capture_output=True)
     assert (done.stdout, done.returncode) == (b"x", 7)
@@ -41,7 +46,7 @@ def test_only_a_reset_discards_the_disk(host):
         before = api.hosts()["probe"]["pid"]
         operation("probe")
         assert api.hosts()["probe"]["pid"] != before
-        assert ssh("probe", "sudo ls /mark").stdout == "/mark\n"
+        assert ssh("probe", "sudo ls /mark").stdout.endswith("\n/mark\n")
     api.reset("probe")
     assert ssh("probe", "test -e /mark").returncode == 1
 
@@ -53,7 +58,7 @@ def test_a_host_can_reboot_itself(host):
         assert time.monotonic() < deadline
         time.sleep(0.1)
     api.start("probe")
-    assert ssh("probe", "hostname").stdout == "probe\n"
+    assert ssh("probe", "hostname").stdout.endswith("\nprobe\n")
 
 
 def test_a_crash_tells_no_peer(host):

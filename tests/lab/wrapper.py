@@ -13,7 +13,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from . import CHECKOUT, cache, cgroups, images, machine, mirrors, slurm
+from . import CHECKOUT, cache, cgroups, extras, firewalls, images, machine, mirrors, slurm
 from .kubernetes import supplies as kubernetes
 
 LOCK = Path("/run/lock/rayfleet-lab.lock")
@@ -34,6 +34,9 @@ def parse(argv):
     )
     option("--image", action="append", default=[], metavar="HOST=IMAGE", help=f"one of {', '.join(images.IMAGES)}")
     option("--baked", action="store_true", help="hosts have Ray installed in /opt/ray")
+    option("--firewalls", action="store_true", help="the hosts run ufw and firewalld in turn, open to SSH alone")
+    option("--quiet-logins", action="store_true", help="no .bashrc prints a line")
+    option("--with", dest="extras", action="append", default=[], choices=extras.EXTRAS, help="build this supply too")
     option("--cloud", choices=["azure", "gcp"], help="start this cloud's stand-in")
     option("--new-account", action="store_true", help="the cloud's account is as the cloud first hands it out")
     option("--slurm", action="store_true", help="the hosts are a Slurm cluster, with head as its login node")
@@ -63,28 +66,36 @@ def parse(argv):
         if image not in images.IMAGES:
             parser.error(f"--image {choice}: no image is named {image!r}; there are {', '.join(images.IMAGES)}")
         if options.baked and image not in images.BAKED_IMAGES:
-            parser.error(f"--image {choice}: its Python is too old for Ray, so it cannot be --baked")
+            parser.error(f"--image {choice}: only Debian 12 can be --baked")
         options.hosts[host] = image
+        if image in images.ON_REQUEST:
+            options.extras.append(image)
+    if options.firewalls and (options.slurm or set(options.hosts.values()) != {"debian12"}):
+        parser.error("--firewalls needs one host or more, all with the image debian12, and no --slurm")
     if options.slurm and (options.cloud or set(options.hosts.values()) != {"debian12"}):
         parser.error("--slurm needs one host or more, all with the image debian12, and no --cloud")
     return options
 
 
-def prepare():
+def prepare(options):
     """Everything is built now, because a host added later, inside the lab, can download nothing."""
     machine.install_packages()
     # A build spends much of its time waiting for downloads.
     pool = ThreadPoolExecutor(4)
     try:
         builds = {"wheels": pool.submit(mirrors.wheels)}
-        builds.update({name: pool.submit(images.image, name) for name in images.IMAGES})
+        usual = [name for name in images.IMAGES if name not in images.ON_REQUEST]
+        builds.update({name: pool.submit(images.image, name) for name in usual})
         builds["conda"] = pool.submit(mirrors.conda)
         debian12 = builds["debian12"].result()
         builds["apt"] = pool.submit(mirrors.apt, debian12)
         builds["slurm"] = pool.submit(slurm.layer, debian12)
+        if options.firewalls:
+            builds["firewalls"] = pool.submit(firewalls.layer, debian12)
         wheels = builds["wheels"].result() / "wheels"
         builds["baked"] = pool.submit(images.baked_layer, debian12, wheels, mirrors.ray_requirement())
-        return {name: str(build.result()) for name, build in builds.items()}
+        folders = {name: build.result() for name, build in builds.items()}
+        return {name: str(folder) for name, folder in extras.prepare(folders, options.extras, options.baked).items()}
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -113,7 +124,7 @@ def main(argv):
     if options.check:
         return 0
     os.umask(0o022)
-    folders = prepare()
+    folders = prepare(options)
     if options.kubernetes or options.prepare:
         kubernetes.prepare(needed=options.kubernetes)
     if options.prepare:

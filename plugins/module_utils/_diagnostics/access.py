@@ -56,6 +56,8 @@ def _sshd(layout: Layout, uid: int, script: str, changes: Changes) -> dict[str, 
         "AuthenticationMethods=publickey",
     ]
     options += ["StrictModes=no", "PrintMotd=no", "PrintLastLog=no", "LogLevel=FATAL", "AcceptEnv=LANG LC_*"]
+    # Only the outermost bash reads ~/.bashrc for a command, and a line that it prints would break scp.
+    options.append("SetEnv=SHLVL=1")
     options += [f"Subsystem=sftp {path}" for path in _SFTP if os.path.exists(path)][:1]
     return {
         "command": [program, "-ie", "-f", "/dev/null", "-h", str(key), *(f"-o{option}" for option in options)],

@@ -24,14 +24,13 @@ from ...module_utils._system.layout import SIGNATURE
 from ...module_utils._system.system import HostError, tail
 from .._ansible.action import Action
 from .._settings.checks import state_dir_for_ssh
+from . import greeting
 from .cache import Cache
 from .ssh import SshLogin, literal, quoted
 
 _LOGIN = "head-login"
-_BEGINS = "rayfleet-output-begins"
 _SILENT_SECONDS = 600
-_QUOTE = r"""[ -t 0 ] && [ -t 1 ] && terminal=-t || terminal=-T
-line=$(printf '%s\n' "$*" | sed "s/'/'\\\\''/g")
+_QUOTE = r"""line=$(printf '%s\n' "$*" | sed "s/'/'\\\\''/g")
 """
 
 
@@ -91,9 +90,11 @@ class Ssh:
     def _through_sshd(self, cache: Cache, sshd: Mapping[str, Any]) -> list[str]:
         cache.write("shell_key", sshd["key"])
         cache.write("shell_known_hosts", f"rayfleet-shell {sshd['public_key']}")
+        server = shlex.join(sshd["command"])
         return [
             f"user {quoted(sshd['user'])}",
-            f"proxycommand {literal(shlex.join([*self._ssh(cache), '-T', _LOGIN, shlex.join(sshd['command'])]))}",
+            # ssh passes over a greeting before the server's first line, if the greeting's last line is complete.
+            f"proxycommand {literal(shlex.join([*self._ssh(cache), '-T', _LOGIN, 'echo;', server]))}",
             f"identityfile {quoted(literal(cache.folder / 'shell_key'))}",
             f"userknownhostsfile {quoted(literal(cache.folder / 'shell_known_hosts'))}",
             *("identitiesonly yes", "hostkeyalias rayfleet-shell", "stricthostkeychecking yes", "sendenv LANG"),
@@ -122,10 +123,9 @@ class Ssh:
         trial = [*ssh, "-n", "head", "true"]
         if not sshd or (not cache.changes.check and subprocess.run(trial, capture_output=True).returncode == 255):
             write_config([*login, "requesttty yes", f"remotecommand {literal(enter)}"])
-        local = _write_script(
-            cache, f"{_QUOTE}exec {shlex.join(ssh)} $terminal {_LOGIN} {shlex.quote(enter)} \"'$line'\""
-        )
-        return [local, shlex.join([*ssh, "head"])]
+        on_a_terminal, piped = (f'exec {shlex.join(ssh)} {flag} {_LOGIN} "$@"' for flag in ("-t", "-T"))
+        body = f"{_QUOTE}set -- {shlex.quote(enter)} \"'$line'\"\n[ -t 0 ] && [ -t 1 ] && {on_a_terminal}\n"
+        return [_write_script(cache, body + greeting.without(piped)), shlex.join([*ssh, "head"])]
 
     def forward(self, cache: Cache, targets: Mapping[str, str]) -> dict[str, str]:
         """For each `HOST:PORT` of the head, the one that serves it here."""
@@ -156,7 +156,7 @@ def transport_to(action: Action) -> Transport:
 
 def run_there(transport: Transport, words: Sequence[str], line: bytes, out: IO[bytes]) -> None:
     """Run a command on the node with `line` as its input. What the login's start-up files print is left out."""
-    command = ["sh", "-c", transport.remote_shell(), "sh", f"echo; echo {_BEGINS}; exec {shlex.join(words)}"]
+    command = ["sh", "-c", transport.remote_shell(), "sh", f"{greeting.ANNOUNCE} exec {shlex.join(words)}"]
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as errors:
         given.write(line)
         given.seek(0)
@@ -165,7 +165,7 @@ def run_there(transport: Transport, words: Sequence[str], line: bytes, out: IO[b
             pieces = iter(partial(_next_piece, process, output), b"")
             start = b""
             for piece in pieces:
-                if (found := (start := start + piece).partition(f"\n{_BEGINS}\n".encode()))[1]:
+                if (found := (start := start + piece).partition(f"\n{greeting.MARK}\n".encode()))[1]:
                     out.write(found[2])
                     break
             out.writelines(pieces)

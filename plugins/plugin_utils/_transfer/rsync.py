@@ -14,6 +14,7 @@ from ...module_utils._core.settings import RunSettings
 from ...module_utils._core.values import InputError, refuse
 from ...module_utils._launcher import trees
 from ...module_utils._system.system import tail
+from .._access import greeting
 
 # Without --perms, a folder that exists keeps its mode. sshd refuses logins to a home that others may write to.
 _OPTIONS = ("--recursive", "--links", "--times", "--omit-dir-times", "--executability", "--compress", "--protect-args")
@@ -98,10 +99,11 @@ class Transfer:
             os.makedirs(parent, exist_ok=True)
         ends = (self.source, f"node:{self.dest}") if self.push else (f"node:{self.source}", self.dest)
         with tempfile.NamedTemporaryFile("w") as script:
-            print(f"shift\n{remote_shell}", file=script, flush=True)
+            print(f"shift\n{greeting.without(remote_shell)}", file=script, flush=True)
             command = ["rsync", *_OPTIONS, *self.options, "--out-format=%i %n", *(["--dry-run"] if check else [])]
             command += [f"--rsh=sh {shlex.quote(script.name)}", f"--rsync-path={shlex.join([*as_user, *server])}"]
-            command += ends
+            # The `cat` that passes the node's output on cannot write to a socket that does not block.
+            command += ["--blocking-io", *ends]
             try:
                 done = subprocess.run(
                     command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"

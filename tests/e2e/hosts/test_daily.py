@@ -13,8 +13,8 @@ import subprocess
 import tarfile
 
 import pytest
-from lab import api
-from ssh_cluster import ROOT, STATE, Cluster, address, alive, run, sh, until
+from lab import api, stock
+from ssh_cluster import ROOT, STATE, Cluster, Run, address, alive, run, sh, until
 
 # Long enough that a socket's path in it would be refused, and with what ssh and sh would read as syntax.
 FOLDER = STATE.with_name("a colleague's 100% empty cache " + "x" * 70)
@@ -64,17 +64,18 @@ def test_commands_a_terminal_and_scp_run_as_rays_user_and_find_the_cluster(clust
     typed = run([*SSH, "-tt", "head"], ok=False, stdin=None, input="echo $USER-$(tty)-$PWD; exit 7\n")
     assert typed.code == 7 and "ray-ray-/dev/pts/" in typed.output and "-/var/lib/rayfleet/ray/home" in typed.output
     assert run([FOLDER / "shell", 'echo "it\'s" $USER', "'$b'"]).output == "it's ray-ray $b\n"
+    assert run([FOLDER / "shell", "cat; exit 7"], ok=False, stdin=None, input="piped") == Run(7, "piped")
     (tmp_path / "note").write_text("by scp")
     run(["scp", *SSH[1:], tmp_path / "note", "head:"])
     assert sh("head", "stat -c %U /var/lib/rayfleet/ray/home/note") == "ray-ray"
-    assert run([*SSH, "worker1", "hostname"]).output == "worker1\n"
+    assert run([*SSH, "worker1", "hostname"]).output == f"{stock.GREETING}\nworker1\n"
 
 
 def test_a_jump_host_of_the_users_own_ssh_config_serves_the_tunnel_and_the_shell(cluster):
     through = f"-F {os.environ['LAB_SSH_CONFIG']} -J worker2"
     cluster.play("connect", ansible_ssh_common_args=through, ray_forward_ports="6006")
     assert listeners() == ["127.0.0.1:6006", "127.0.0.1:8266"]
-    assert run([*SSH, "head-login", "echo $SSH_CLIENT"]).output.split()[0] == address("worker2")
+    assert run([*SSH, "head-login", "echo $SSH_CLIENT"]).output.split()[-3] == address("worker2")
     assert run([*SSH, "head", "id -un"]).output == "ray-ray\n"
 
 

@@ -6,7 +6,7 @@ import sys
 import threading
 from pathlib import Path
 
-from .. import BRIDGE_ADDRESS, LabError, api, call
+from .. import BRIDGE_ADDRESS, LabError, api, call, stock
 from . import firewall
 from .machines import PUBLIC_RANGE
 from .web import ApiError
@@ -148,7 +148,7 @@ class Hosts:
             # As on a cloud, the keys are among cloud-init's data, and not in its settings.
             f"{_SEED}/vendor-data": "#cloud-config\n" + json.dumps({"users": users}),
             "/etc/hostname": f"{machine.hostname}\n",
-            "/etc/hosts": f"127.0.0.1 localhost\n::1 localhost\n{machine.address} {machine.hostname}\n",
+            "/etc/hosts": stock.etc_hosts(machine.hostname),
             # Logins and units both find the stand-in where a real VM would find its cloud.
             "/etc/environment": "\n".join([*assignments, ""]),
             "/etc/systemd/system.conf.d/stand-in.conf": f"[Manager]\nDefaultEnvironment={' '.join(assignments)}\n",

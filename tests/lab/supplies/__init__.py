@@ -2,6 +2,7 @@
 
 `wheels` and `requirements` (files of the checkout) go to the index for Python 3.11 and 3.12, `conda` (environments to
 solve) to the channel, and `debian` to the apt mirror. `machine` lists Debian packages for the lab's own machine.
+`torch` (wheels) and `debian13` (Debian packages) are fetched only for `--with` of that name.
 """
 
 from pathlib import Path

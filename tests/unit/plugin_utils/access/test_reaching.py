@@ -1,5 +1,7 @@
 """The ssh_config, the tunnel's ports, the controller's folder, and rsync against a shell on this machine."""
 
+import random
+import shlex
 import socket
 import subprocess
 
@@ -71,11 +73,11 @@ def sync(tmp_path, monkeypatch):
     (tmp_path / "here/src/a: $b").write_text("data")
     monkeypatch.chdir(tmp_path / "here")
 
-    def run(check=False, **given):
+    def run(check=False, greeting="", **given):
         settings = resolve.parse({f"ray_{name}": value for name, value in given.items()})
         rsync.check(settings)
         transfer = rsync.Transfer.of(settings, str(tmp_path / "home"), "node")
-        return transfer.run(transport.Local().remote_shell(), [], check)
+        return transfer.run(f"printf {shlex.quote(greeting)}; {transport.Local().remote_shell()}", [], check)
 
     return run
 
@@ -88,6 +90,15 @@ def test_a_push_makes_its_folders_but_not_in_check_mode_and_a_second_changes_not
     assert sync(push="src", sync_dest="~/x/y/z/") == []
     assert sync(pull="x/y/z/src/a*")
     assert (tmp_path / "here/a: $b").read_text() == "data"
+
+
+@pytest.mark.parametrize("greeting", ["Welcome\\n", "two lines,\\nthe last one open"])
+def test_files_travel_both_ways_through_a_login_that_prints(sync, tmp_path, greeting):
+    data = random.Random(0).randbytes(4 * 2**20)
+    (tmp_path / "here/weights").write_bytes(data)
+    sync(greeting=greeting, push="weights")
+    sync(greeting=greeting, pull="weights", sync_dest="back/")
+    assert (tmp_path / "here/back/weights").read_bytes() == data
 
 
 def test_files_are_deleted_only_on_request_and_a_folder_keeps_its_mode(sync, tmp_path):

@@ -1,0 +1,28 @@
+"""`--firewalls`: the hosts boot with ufw or firewalld, in turn, which admits nothing but SSH."""
+
+import itertools
+
+from . import cache, layers, mirrors
+
+PACKAGES = ["ufw", "firewalld", "netbase"]
+INSTALL = f"""{layers.MOUNT}{layers.INSTALL_DEBS}\
+chroot root systemctl disable firewalld
+chroot root ufw allow 22/tcp
+"""
+_UFW = {"/etc/ufw/ufw.conf": "ENABLED=yes\nLOGLEVEL=off\n"}
+_FIREWALLD = {"/etc/systemd/system/multi-user.target.d/firewalld.conf": "[Unit]\nWants=firewalld.service\n"}
+
+
+def layer(debian12):
+    """An overlay layer that has both firewalls, switched off."""
+
+    def build(folder):
+        with mirrors.downloaded_debs(debian12, PACKAGES) as debs:
+            layers.build(folder, [debian12], debs, INSTALL)
+
+    return cache.entry("firewalls", [debian12.name, PACKAGES, INSTALL], build)
+
+
+def files(hosts):
+    """What each host needs before its first boot."""
+    return dict(zip(hosts, itertools.cycle((_UFW, _FIREWALLD))))
