@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any
 
 from .._core.values import InputError, nearest, refuse
+from . import proxy
 
 Object = dict[str, Any]
 MANAGER = "rayfleet"
@@ -101,6 +102,7 @@ def _log_in(kubeconfig: str | Object | None, context: str | None, private: str) 
         loader = kube_config.KubeConfigLoader(content, context, config_base_path=None, temp_file_path=private)
         _require_login_program(where, content, loader.current_context["context"].get("user"))
         loader.load_and_set(configuration)
+        proxy.follow_kubectl(configuration, is_from_kubeconfig=hasattr(loader, "proxy"))
     except InputError:
         raise
     except Exception as error:

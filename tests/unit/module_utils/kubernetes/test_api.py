@@ -17,6 +17,7 @@ class Handler(BaseHTTPRequestHandler):
     def answer(self):
         body = self.rfile.read(int(self.headers["Content-Length"] or 0))
         self.server.requests.append((self.command, self.path, body))
+        self.server.logins.append(self.headers["Proxy-Authorization"])
         status, content = self.server.answers.pop(0)
         self.send_response(status)
         self.end_headers()
@@ -28,11 +29,11 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-def connect(port, folder):
+def connect(port, folder, host="127.0.0.1"):
     config = {
         "current-context": "test",
         "contexts": [{"name": "test", "context": {"cluster": "test"}}],
-        "clusters": [{"name": "test", "cluster": {"server": f"http://127.0.0.1:{port}"}}],
+        "clusters": [{"name": "test", "cluster": {"server": f"http://{host}:{port}"}}],
     }
     return Api(config, None, str(folder))
 
@@ -41,7 +42,7 @@ def connect(port, folder):
 def server(tmp_path, monkeypatch):
     monkeypatch.setattr(Retry, "sleep", lambda *_: None)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as made:
-        made.requests, made.api = [], connect(made.server_address[1], tmp_path)
+        made.requests, made.logins, made.api = [], [], connect(made.server_address[1], tmp_path)
         threading.Thread(target=made.serve_forever, args=(0.01,), daemon=True).start()
         yield made
         made.shutdown()
@@ -109,3 +110,16 @@ def test_a_server_that_does_not_answer_is_named(server, tmp_path, capfd):
         with pytest.raises(ApiError, match=r"does not answer at http://127\.0\.0\.1:\d+ \(context test\).*refused"):
             connect(closed.getsockname()[1], tmp_path).get("Node", "a")
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_local_server_is_called_directly_and_another_through_the_proxy_with_its_login(server, tmp_path, monkeypatch):
+    port = server.server_address[1]
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", f"http://staff:p%40ss@127.0.0.1:{port}")
+    server.answers = [(200, POD)] * 2
+    for host in ("127.0.0.1", "api.example"):
+        connect(port, tmp_path, host).get("Pod", "head", "team")
+    path = "/api/v1/namespaces/team/pods/head"
+    assert [request[1] for request in server.requests] == [path, f"http://api.example:{port}{path}"]
+    assert server.logins == [None, "Basic c3RhZmY6cEBzcw=="]
