@@ -19,6 +19,7 @@ EXTRA_WHEELS = ["uv", "pip", "setuptools", "wheel", "humanize", "cowsay==6.1"]
 OLDER_WHEELS = ["cowsay==6.0"]
 # Debian 11 has glibc 2.31.
 PLATFORMS = ["manylinux1_x86_64", "manylinux2014_x86_64", *(f"manylinux_2_{minor}_x86_64" for minor in range(5, 32))]
+ON_INTEL_MACS = ' ; sys_platform == "darwin" and platform_machine == "x86_64"'
 NOT_ON_INTEL_MACS = ' ; sys_platform != "darwin" or platform_machine != "x86_64"'
 CONDA_CHANNEL = "https://conda.anaconda.org/conda-forge"
 CONDA_ENVIRONMENTS = supplies.listed("conda")
@@ -28,7 +29,7 @@ DEBIAN_PACKAGES = sorted(set(supplies.listed("debian")))
 
 def requirements(name="requirements.txt"):
     lines = (line.split("#")[0].strip() for line in (CHECKOUT / name).read_text().splitlines())
-    return sorted(line.removesuffix(NOT_ON_INTEL_MACS) for line in lines if line)
+    return sorted(line.removesuffix(NOT_ON_INTEL_MACS) for line in lines if line and not line.endswith(ON_INTEL_MACS))
 
 
 def ray_requirement():

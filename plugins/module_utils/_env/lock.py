@@ -149,6 +149,12 @@ def resolve(
     conda_channel: str | None = None,
 ) -> Lock:
     """The lock for these settings, covering these hosts (each a `platform`, `python` and `glibc`)."""
+    if any(host["platform"] == "Darwin-x86_64" for host in hosts):
+        raise HostError(
+            f"Ray {versions.OLDEST_RAY} and newer, which have tokens, are not built for Intel Macs, so this machine "
+            "cannot be a node. It can control a cluster elsewhere: name that with -i. On Apple silicon, use a Python "
+            "for arm64."
+        )
     layout = Layout(settings)
     with changes.lock(layout.software, layout.mode), trees.temporary() as scratch:
         current = layout.read("env.json").get("lock", {})
