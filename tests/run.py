@@ -35,7 +35,7 @@ QUICK = {"unit": [*PYTEST, "--numprocesses=2", "--dist=loadfile"]}
 # `make test-lab`. CI runs it after `make test`, and has 50 minutes on two cores for both.
 SUITES = {
     "packaging": [*PYTEST, "tests/packaging"],
-    "onprem": scenario("--hosts 3", "default"),
+    "onprem": scenario("--hosts 3 --firewalls", "default"),
     "hosts": tests("--hosts 3 --baked", "e2e/hosts/core"),
     **{cloud: scenario(f"--cloud {cloud} --baked", cloud) for cloud in CLOUDS},
     "azure-workers": tests("--cloud azure", "e2e/cloud/test_workers.py"),
@@ -89,6 +89,11 @@ MORE = {
     "tenancy": tests("--hosts 2 --baked", "e2e/hosts/sharing/test_coming_and_going.py"),
     "faults": tests("--hosts 2 --baked", "e2e/hosts/faults"),
     **{f"{cloud}-faults": tests(f"--cloud {cloud} --baked", "e2e/hosts/faults") for cloud in CLOUDS},
+    "training": tests("--hosts 2 --baked --firewalls --with torch", "e2e/training/test_on_hosts.py"),
+    "slurm-training": tests("--slurm --baked --with torch", "e2e/training/test_on_slurm.py"),
+    "proxy": tests("--hosts 2 --baked", "e2e/hosts/test_office_proxy.py"),
+    "gcp-proxy": tests("--cloud gcp --baked", "e2e/cloud/test_office_proxy.py"),
+    "debian13": tests("--hosts 2 --image head=debian13 --image worker1=debian13", "e2e/hosts/test_debian13.py"),
     "soak": tests("--hosts 3 --baked", "e2e/hosts/test_soak.py"),
 }
 

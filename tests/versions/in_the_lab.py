@@ -6,12 +6,19 @@ import re
 import shutil
 
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core import versions
-from ssh_cluster import HOSTS, SHARED, Cluster, run
+from ssh_cluster import HOSTS, SHARED, Cluster, Job, run, sh, until
 
 RAY = os.environ.get("WANTED_RAY", versions.RAY)
 JOB = "extensions/molecule/shared/job"
 # Ansible's, and Python's about our files. A cloud's inventory is rightly empty before its first VM.
 WARNING = re.compile(r"\[(DEPRECATION )?WARNING\]: (?!provided hosts list is empty)|/plugins/\S+ \w+Warning:")
+SLOW_TASK = """
+import json, os, ray
+@ray.remote(max_retries=0, label_selector={"rayfleet/pool": "!head"})
+def slow():
+    return os.system("touch /shared/began; until [ -e /shared/go ]; do sleep 0.2; done; sleep 5")
+print("result:", json.dumps(ray.get(slow.remote())))
+"""
 
 
 def play(inventory, names, **variables):
@@ -39,6 +46,19 @@ def test_this_machine(tmp_path):
 def test_ssh_hosts(tmp_path):
     older = {"ray_wheel_dir": os.environ["WHEELS"]} if "WHEELS" in os.environ else {}
     scenario(Cluster(tmp_path, HOSTS[:2], **older).inventory(), 2, tmp_path, "connect", "logs", "doctor")
+
+
+def test_a_stopped_node_lets_its_task_finish(tmp_path):
+    older = {"ray_wheel_dir": os.environ["WHEELS"], "ray_env_path": None} if "WHEELS" in os.environ else {}
+    pair = Cluster(tmp_path, HOSTS[:2], **older, ray_version=RAY, ray_drain_seconds=600)
+    assert f"on Ray {RAY}" in pair.up().text
+    job = Job("slow", SLOW_TASK)
+    until((SHARED / "began").exists)
+    sh("worker1", "systemctl stop --no-block ray-ray")
+    (SHARED / "go").touch()
+    assert job.result() == 0
+    until(lambda: sh("worker1", "systemctl is-active ray-ray || true") == "inactive")
+    pair.play("down")
 
 
 def test_a_cloud(tmp_path):

@@ -69,7 +69,7 @@ def oldest_ray(tmp_path_factory):
 
 
 def test_the_oldest_ansible_core_with_the_oldest_ray(oldest, oldest_ray):
-    in_the_lab("--hosts 2", oldest, "this_machine or ssh_hosts", **oldest_ray)
+    in_the_lab("--hosts 2", oldest, "this_machine or ssh_hosts or a_stopped_node", **oldest_ray)
 
 
 def test_the_oldest_ray_replaces_an_evicted_worker(oldest, oldest_ray):

@@ -14,6 +14,7 @@ from .._env.env import base_python
 from .._env.index import sources
 from .._env.uv import Uv
 from .._launcher import trees
+from .._launcher.config import PROXY
 from .._system.changes import Changes
 from .._system.layout import Layout
 from .._system.system import HostError, run
@@ -48,7 +49,10 @@ class Libraries:
                 return
             draft = self.places.software / "draft"
             trees.remove(draft)
-            uv = Uv(self.layout.cache, sources(self.layout, self.config["settings"], self.config["secret_index_url"]))
+            found = sources(self.layout, self.config["settings"], self.config["secret_index_url"])
+            # A unit has no proxy of its own.
+            found.env = {**self.layout.read(PROXY).get("variables", {}), **found.env}
+            uv = Uv(self.layout.cache, found)
             # Root runs no interpreter but the host's: Ray's may belong to a user.
             options = ["--python", base_python(), "--python-version", self.version, "--only-binary", ":all:"]
             wanted = self.config["requirements"]

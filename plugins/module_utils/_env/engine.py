@@ -102,6 +102,8 @@ class Engine:
     def python(self, image: str, python: str, code: str, stdin: Any, *options: str) -> subprocess.CompletedProcess[str]:
         """Run code in a container of its own. What may be secret goes by `stdin`, which no image or log keeps."""
         words = ["--interactive", *outside.isolation(self.name, options), *options, f"--entrypoint={python}", image]
+        # Podman would copy the host's proxy, with its password, into the container and so into an image made of that.
+        words = ["--http-proxy=false"] * (self.name == "podman") + words
         return self.call("run", *words, "-sBc", code, stdin=json.dumps(stdin))
 
     def tags(self, repository: str) -> list[str]:

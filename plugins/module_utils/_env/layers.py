@@ -13,7 +13,7 @@ from typing import Any
 
 from .._core.settings import CodeSettings
 from .._core.versions import fingerprint
-from .._system import code_paths
+from .._system import code_paths, proxy
 from .._system.changes import Changes
 from .._system.layout import Layout
 from .._system.system import HostError, tail, without_credentials
@@ -82,8 +82,8 @@ def _pip(uv: Uv, python: str, requirements: str, *flags: str) -> tuple[dict[str,
     files = {"NETRC": os.path.expanduser("~/.netrc"), "SSL_CERT_FILE": uv.sources.env.get("SSL_CERT_FILE", "")}
     configs = [path for path in (os.path.expanduser("~/.config/uv/uv.toml"), "/etc/uv/uv.toml") if os.path.exists(path)]
     files = {key: path for key, path in {**files, "UV_CONFIG_FILE": [*configs, ""][0]}.items() if os.path.exists(path)}
-    inherited = {key: value for key, value in os.environ.items() if re.fullmatch(r"UV_.*|(?i:.*_proxy)", key)}
-    env = {**inherited, **uv.sources.env, **{key: f"{_UV}/{key}" for key in files}}
+    inherited = {key: value for key, value in os.environ.items() if key.startswith("UV_")}
+    env = {**inherited, **proxy.in_use(), **uv.sources.env, **{key: f"{_UV}/{key}" for key in files}}
     env.update(UV_CACHE_DIR=f"{_UV}/cache", UV_LINK_MODE="copy", UV_PYTHON_DOWNLOADS="never", NO_COLOR="1")
     (uv.cache / "uv").mkdir(parents=True, exist_ok=True)
     mounts = [f"{uv.program}:{_UV}/uv:ro", f"{uv.cache}/uv:{_UV}/cache"]
@@ -140,7 +140,7 @@ def run_setup(settings: CodeSettings, variables: Mapping[str, str], changes: Cha
             if image not in present and changes.note(f"run {without_credentials(command)} in the image"):
                 step = {
                     "command": command,
-                    "env": {**env, **variables},
+                    "env": {**env, **proxy.in_use(), **variables},
                     "find_ray": ray_version.FIND,
                     "prefix": _VERSIONS_PREFIX,
                 }

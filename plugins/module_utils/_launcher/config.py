@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Mapping
 from typing import Any, TypedDict
 
-from . import proxies
+from . import collectives, proxies
 
 # An empty file in the data folder. What is written in the home after it is the work of the cluster's users.
 FIRST_START = "first-start"
@@ -33,6 +33,8 @@ TIMEOUTS = {
 }
 # In the node's folder: the package source of jobs, and the commands that they get.
 PIP_CONFIG, UV_CONFIG, PROGRAMS = "pip.conf", "uv/uv.toml", "bin"
+# Also there: the `variables` of the proxy that the host installs through. A change waits for the next start.
+PROXY = "proxy.json"
 # Variables that would win over those two files.
 _PIP_SOURCES = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_NO_INDEX")
 _UV_SOURCES = ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_CONFIG_FILE")
@@ -137,6 +139,7 @@ class Node:
     def environment(self) -> dict[str, str]:
         """What Ray's processes run with. Ray's settings in the caller's shell may be for another cluster."""
         env = {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+        env = {**read_json(os.path.join(self.folder, PROXY)).get("variables", {}), **env}
         self._use_package_source(env)
         # Ray then drops its copy of a job's code as soon as nothing uses it.
         env["RAY_RUNTIME_ENV_WORKING_DIR_CACHE_SIZE_GB"] = "0"
@@ -144,6 +147,7 @@ class Node:
         env.update(TIMEOUTS if KEEPALIVE in env else {})
         env.update(self.variables)
         env.update(proxies.bypass(env, self._members()))
+        env.update(collectives.defaults(env, self.settings["address"]))
         folders = (
             os.path.dirname(self.settings["python"]),
             env.get("PATH", os.defpath),

@@ -8,6 +8,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import os
+import resource
 import select
 import signal
 import subprocess
@@ -24,6 +25,8 @@ _PRUNE_SECONDS = 60
 # How the autoscaler starts the reason of a drain, and how long it may then take to delete the VM.
 _REMOVED, _REMOVAL_SECONDS = "rayfleet: removed", 120
 NEW_HEAD = "the head was restarted"
+# As in the node's unit, and then the most that an older macOS allows.
+_OPEN_FILES = (65536, 10240)
 
 
 class Launcher:
@@ -60,6 +63,7 @@ class Launcher:
 
     def run(self) -> None:
         quick_failures = 0
+        raise_limits()
         self.report("waiting")
         while not self.stop_signal:
             processes.kill_all(self.node.folder)
@@ -242,6 +246,25 @@ class Launcher:
         while ray.poll() is None and self.stop_signal == signal.SIGTERM and time.monotonic() < deadline:
             if ray.stdout in self.pause(0.2, ray.stdout):
                 self.forward_output(ray)
+
+
+def raise_limits() -> None:
+    """A login's limits, which a Slurm job and a detached node inherit, are too low for Ray.
+
+    The GCS holds a connection to every worker process, and 1,024 open files are usual. A unit sets its soft limits to
+    its hard ones, and so is left as it is.
+    """
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for most in _OPEN_FILES:
+        wanted = most if hard == resource.RLIM_INFINITY else min(most, hard)
+        with contextlib.suppress(OSError, ValueError):
+            if 0 <= soft < wanted:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+            break
+    for limit in (resource.RLIMIT_MEMLOCK, resource.RLIMIT_NPROC):
+        with contextlib.suppress(OSError, ValueError):
+            hard = resource.getrlimit(limit)[1]
+            resource.setrlimit(limit, (hard, hard))
 
 
 def _alive(connection: Connection) -> bool:

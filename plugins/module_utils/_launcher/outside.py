@@ -102,7 +102,7 @@ def arguments(spec: Mapping[str, Any]) -> list[str]:
     groups = {*os.getgrouplist(account.pw_name, account.pw_gid), *spec["groups"]} - {account.pw_gid}
     shared = {
         **dict.fromkeys(spec.get("wheels", ()), "ro"),
-        **dict.fromkeys(spec["writable"], "rw"),
+        **dict.fromkeys([*spec["writable"], *spec.get("objects", ())], "rw"),
         **dict.fromkeys(spec["readable"], "ro"),
     }
     # Ray's account could swap a folder inside its data for a link to anything.

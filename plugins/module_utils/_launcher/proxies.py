@@ -7,7 +7,8 @@ import socket
 import struct
 from collections.abc import Iterable, Mapping
 
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+# Loopback, and the clouds' metadata service, from which a VM gets its credentials.
+_LOCAL = ("localhost", "127.0.0.1", "::1", "169.254.169.254", "metadata.google.internal")
 
 
 def subnet(address: str, routes: str = "/proc/net/route") -> list[str]:
@@ -28,5 +29,5 @@ def bypass(env: Mapping[str, str], members: Iterable[str]) -> dict[str, str]:
     names = ["no_proxy", "NO_PROXY", *(["no_grpc_proxy"] if "no_grpc_proxy" in env else [])]
     given = [entry.strip() for name in names for entry in env.get(name, "").split(",") if entry.strip()]
     # Most programs take a star for every host only when it stands alone.
-    entries = ["*"] if "*" in given else [*given, *_LOOPBACK, *members]
+    entries = ["*"] if "*" in given else [*given, *_LOCAL, *members]
     return dict.fromkeys(names, ",".join(dict.fromkeys(entries)))

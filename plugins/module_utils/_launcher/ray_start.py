@@ -1,6 +1,6 @@
 """`ray start`, run by the environment's Python, with less waiting and no calls to metadata addresses.
 
-It refuses a Ray that has no tokens, and outlives the death of a side process.
+It refuses a Ray that has no tokens, outlives the death of a side process, and drains on SIGTERM with every Ray.
 
 With `--check` first, the arguments are only parsed.
 """
@@ -11,6 +11,7 @@ import contextlib
 import gc
 import importlib
 import os
+import signal
 import sys
 import time
 from typing import Any
@@ -18,6 +19,9 @@ from typing import Any
 # `ray` loads its subcommands at once, and goes on without those that it cannot import.
 _UNUSED = ("ray.util.state.state_cli", "ray.dashboard.modules.job.cli", "ray.serve.scripts")
 _FIRST_WITH_TOKENS = (2, 52)
+_LONGEST_SOCKET = "/session_2026-01-01_00-00-00_000000_{}/sockets/dash_TaskEventsHead"
+_SOCKET_BYTES = 103 if sys.platform == "darwin" else 107
+_PREEMPTION = 2
 
 
 def _patch_dashboard(node: Any, defer: bool) -> None:
@@ -88,6 +92,48 @@ def _poll_faster(module: Any) -> None:
     module.get_all_node_info_until_retrieved = poll
 
 
+def _shorten_session_name(node: Any) -> None:
+    """Leave the microseconds out of a session's name where a socket's path would otherwise be too long.
+
+    Moving the temp dir would not do, since the nodes of a cluster must agree on their folders.
+    """
+    stored_name = node.check_persisted_session_name
+
+    def name(self: Any) -> Any:
+        longest = f"{self._ray_params.temp_dir}{_LONGEST_SOCKET.format(os.getpid())}"
+        short = f"session_{time.strftime('%Y-%m-%d_%H-%M-%S')}_{os.getpid()}".encode()
+        return stored_name(self) or (short if len(os.fsencode(longest)) > _SOCKET_BYTES else None)
+
+    node.check_persisted_session_name = name
+
+
+def _drain_on_sigterm(node: Any) -> None:
+    """Before 2.57, SIGTERM ends a node's tasks at once. A raylet that is draining ends by itself when it is idle."""
+    register = node._register_shutdown_hooks
+
+    def drain(self: Any) -> None:
+        deadline = time.time() + float(os.environ["RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S"])
+        raylet = self.all_processes["raylet"][0].process
+        why = "Node received SIGTERM; draining before shutdown."
+        if time.time() < deadline:
+            accepted, _ = self.get_gcs_client().drain_node(self.node_id, _PREEMPTION, why, int(deadline * 1000))
+            while accepted and raylet.poll() is None and time.time() < deadline:
+                time.sleep(0.1)
+
+    def register_with_drain(self: Any) -> None:
+        register(self)
+        end: Any = signal.getsignal(signal.SIGTERM)
+
+        def drain_and_end(*arguments: Any) -> None:
+            with contextlib.suppress(Exception):
+                drain(self)
+            end(*arguments)
+
+        signal.signal(signal.SIGTERM, drain_and_end)
+
+    node._register_shutdown_hooks = register_with_drain
+
+
 def _require_tokens(ray: Any) -> None:
     """An older Ray ignores RAY_AUTH_MODE, and would take tasks from anybody."""
     release = tuple(map(int, ray.__version__.split(".")[:2]))
@@ -130,6 +176,10 @@ def main() -> None:
         _patch_dashboard(node.Node, defer="--enable-resource-isolation" not in sys.argv)
     if hasattr(node.Node, "start_raylet"):
         _write_port_files(node.Node)
+    if hasattr(node.Node, "check_persisted_session_name"):
+        _shorten_session_name(node.Node)
+    if hasattr(node.Node, "_register_shutdown_hooks") and not hasattr(node.Node, "_drain_node_before_shutdown"):
+        _drain_on_sigterm(node.Node)
     if hasattr(node, "get_all_node_info_until_retrieved"):
         _poll_faster(node)
     if hasattr(node.Node, "dead_processes") and hasattr(services, "start_ray_process"):

@@ -20,6 +20,7 @@ from .._system.changes import Changes, to_json
 from .._system.layout import SIGNATURE, Layout
 from .._system.programs import source
 from .._system.system import HostError, run, which
+from . import object_folders
 
 Data = Mapping[str, Any]
 _FILE = "container.json"
@@ -52,6 +53,7 @@ def describe(layout: Layout, settings: Settings, python: str, user: str | None) 
         "notices": str(layout.notice.parent),
         "readable": [str(layout.config), str(layout.software), str(layout.notice.parent)],
         "wheels": [str(wheels)] if wheels != layout.wheels else [],
+        **({"objects": objects} if (objects := object_folders.to_mount(settings)) else {}),
         "writable": [str(layout.data), *(path for path in shared if not path.startswith(mounted_folders))],
         "mounts": settings["container_mounts"],
         "options": [*limits.container_options(settings, image["engine"]), *settings["container_options"]],
@@ -60,8 +62,8 @@ def describe(layout: Layout, settings: Settings, python: str, user: str | None) 
 
 
 def digest(spec: Data) -> str:
-    """The node restarts when this changes. The wheel folder is left out, since only jobs read it."""
-    return fingerprint({key: value for key, value in spec.items() if key != "wheels"})
+    """The node restarts when this changes. It leaves out two mounts whose settings are compared elsewhere."""
+    return fingerprint({key: value for key, value in spec.items() if key not in ("wheels", "objects")})
 
 
 def control_command(layout: Layout) -> str:

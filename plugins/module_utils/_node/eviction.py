@@ -10,14 +10,14 @@ from .._core import providers
 from .._core.settings import Settings
 from .._env.env import base_python
 from .._eviction import hooks, main, metadata, notice, raylets, watcher
-from .._launcher import config, gcs, processes, proxies, watch
+from .._launcher import collectives, config, gcs, processes, proxies, watch
 from .._system import programs, units
 from .._system.changes import Changes, to_json
 from .._system.layout import SIGNATURE, Layout
 from .._system.system import HostError
 from .._system.units import Unit
 
-_MODULES = (main, hooks, metadata, notice, raylets, watcher, config, gcs, processes, proxies, watch)
+_MODULES = (main, hooks, metadata, notice, raylets, watcher, collectives, config, gcs, processes, proxies, watch)
 # These are imported with this file, because a worker's bundle holds only what the head has imported.
 _CLOUDS = providers.each("eviction")
 

@@ -12,6 +12,7 @@ from .._core.versions import fingerprint
 from .._env import activation, job_packages
 from .._env.env import python_of
 from .._launcher import (
+    collectives,
     config,
     cuda,
     driver,
@@ -32,19 +33,19 @@ from .._launcher import (
 from .._launcher.config import NodeFile
 from .._ray import command
 from .._sharing import claims, expiry, limits
-from .._system import account, firewall, gpu, programs, rootless, units
+from .._system import account, firewall, gpu, programs, proxy, rootless, units
 from .._system.changes import Changes, to_json
 from .._system.layout import SIGNATURE, Layout, is_plain
 from .._system.records import Cluster, Runtime
 from .._system.system import HostError, login, run, which
-from . import container, eviction, gpu_upgrades, redis, service, unit
+from . import container, eviction, gpu_upgrades, object_folders, redis, service, unit
 
 NEEDRESTART = Path("/etc/needrestart/conf.d")
 
 
 def _install_launcher(layout: Layout, changes: Changes) -> None:
     """New code is used from the next start on, and is no reason to restart a node."""
-    for_host_python = (main, config, gcs, gpus, logs, prepare, processes, proxies, trees, watch)
+    for_host_python = (main, collectives, config, gcs, gpus, logs, prepare, processes, proxies, trees, watch)
     for_ray_python = (cuda, driver, fetch_uv, gpu_tasks, ray_start, side_processes)
     programs.install(layout.launcher, (*for_host_python, *for_ray_python), changes, "node")
     changes.write(layout.launcher / "node" / "ray_bootstrap_config.yaml", "{}\n", show=False)
@@ -77,9 +78,10 @@ def _check_before_restart(layout: Layout, node: NodeFile, settings: NodeSettings
 
 
 def _exclude_from_needrestart(layout: Layout, changes: Changes) -> None:
-    """needrestart would restart Ray, and so end its jobs, after any unattended upgrade of a library."""
+    """After any unattended upgrade of a library, needrestart would end Ray's jobs, Redis and JupyterLab's kernels."""
     if which("apt-get"):
-        rule = f"{SIGNATURE}\n$nrconf{{override_rc}}{{qr(^ray-{layout.name}\\.service$)}} = 0;\n"
+        names = f"^ray-{layout.name}\\.service$|^rayfleet-{layout.name}-"
+        rule = f"{SIGNATURE}\n$nrconf{{override_rc}}{{qr({names})}} = 0;\n"
         changes.write(NEEDRESTART / f"rayfleet-{layout.name}.conf", rule)
 
 
@@ -160,6 +162,7 @@ def configure(
         if user and settings.get("shared"):
             account.restrict_packages(layout, settings, changes)
         _install_launcher(layout, changes)
+        object_folders.make(layout, settings, owner, changes)
         if container_spec and not changes.check:
             container.check(layout, settings, container_spec, node["arguments"])
         elif not changes.check:
@@ -178,6 +181,9 @@ def configure(
         if network := cluster["members"].get("(network)"):
             changes.write(layout.config / "network.json", to_json({"members": {"(network)": network}}))
         changes.write_private(layout.config, job_packages.texts(layout, settings, index_url), owner)
+        # A detached node inherits the proxy.
+        through = proxy.in_use() if layout.manager else {}
+        changes.write_private(layout.config, {config.PROXY: to_json({"variables": through}) if through else ""}, owner)
         job_packages.write_uv_command(layout, python, layout.cache, changes)
         if layout.manager and node_unit:
             limits.install_slice(layout, settings, changes)

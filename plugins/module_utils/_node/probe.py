@@ -21,7 +21,7 @@ from .._system.changes import Changes
 from .._system.layout import Layout
 from .._system.records import Probe
 from .._system.system import HostError
-from . import auth, node, owner, redis, service
+from . import auth, node, object_folders, owner, redis, service
 
 _RUNNING_BYTES = 100 * 2**20
 # Up to this size, Ray puts a store that /dev/shm cannot hold on the disk.
@@ -45,8 +45,8 @@ def _check_store(settings: NodeSettings) -> None:
         raise HostError(f"ray_object_store_memory is {size} bytes, and this host's {place} has {room}. Lower it.")
 
 
-def _check_node(layout: Layout, settings: NodeSettings, address: str, active: bool, ssh_port: int | None) -> None:
-    account.check(layout, settings)
+def _check_node(layout: Layout, settings: Settings, address: str, active: bool, ssh_port: int | None) -> None:
+    object_folders.check(layout, settings, account.check(layout, settings))
     if layout.manager:
         if not layout.systemd:
             rootless.check(layout.manager)

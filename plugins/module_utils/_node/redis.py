@@ -23,6 +23,7 @@ from .._system.units import Unit
 PRIVATE = "private"
 # How long workers wait for a head that keeps its tables.
 _ABSENCE_SECONDS = 600
+_SELINUX = Path("/sys/fs/selinux/enforce")
 _DELETE_TABLES = """
 import os, ray._private.gcs_utils as gcs, ray._private.services as services
 host, port, tls = services.get_address(os.environ["RAY_REDIS_ADDRESS"])
@@ -72,6 +73,9 @@ def _unit(layout: Layout, user: str) -> Unit:
     unit = Unit(Description=f"Redis of the Ray cluster {layout.name}", Before=layout.unit, StartLimitIntervalSec=0)
     unit.extend("Service", limits.node_directives(layout))
     state, start = f"rayfleet/{layout.data.name}", f"{layout.software}/redis-server {layout.config}/redis.conf"
+    if _SELINUX.exists() and _SELINUX.read_text() == "1":
+        # Started directly, it would be confined to the ports and folders of the system's Redis.
+        start = f"/usr/bin/env {start}"
     unit.add("Service", User=user, StateDirectory=f"{state} {state}/redis", StateDirectoryMode="0700")
     unit.add("Service", ExecStart=start, Restart="always", RestartSec=1)
     return unit.add("Install", WantedBy="multi-user.target")

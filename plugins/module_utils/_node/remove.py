@@ -16,7 +16,7 @@ from .._system import account, firewall, rootless, units
 from .._system.changes import Changes
 from .._system.layout import CLAIM, Layout
 from .._system.system import HostError
-from . import container, eviction, gpu_upgrades, join_reports, owner, redis, service
+from . import container, eviction, gpu_upgrades, join_reports, object_folders, owner, redis, service
 from .node import NEEDRESTART
 
 _CACHES = {".cache", ".config", ".nv", ".ray"}
@@ -150,7 +150,7 @@ def remove(
     if not expired:
         owner.require_own(layout, settings)
     with Changes(changes.check or not layout.software.exists()).lock(layout.software, layout.mode, if_full=True):
-        # The disk may be full, so nothing is written to it until the first four parts have made room.
+        # The disk may be full, so nothing is written to it until the first five parts have made room.
         with part("the node"):
             _stop(layout, changes)
         with part("the jobs' code"):
@@ -158,6 +158,8 @@ def remove(
         with part("Ray's logs"):
             if not layout.data.is_symlink():
                 _remove_paths(layout, changes, layout.data / "tmp")
+        with part("spilled objects"):
+            object_folders.remove(layout, changes)
         with part("packages"):
             _remove_paths(layout, changes, layout.cache, layout.wheels, layout.envs)
         for name, step in features:

@@ -24,6 +24,7 @@ from .._eviction import hooks, raylets, watcher
 from .._eviction.notice import Notice
 from .._launcher import config, trees
 from .._launcher.main import Launcher
+from .._node import object_folders
 from .._ray import command
 from .._system import network
 from .._system.changes import Changes, to_json
@@ -87,6 +88,7 @@ class Agent:
             # With 0, Linux gives each of Ray's worker processes a free port.
             "worker_ports": [0, 0],
         }
+        object_folders.check(layout, settings, None)
         head: Any = (address, port)
         if not self.is_head and not (head := json.loads(sys.stdin.readline() or "{}").get("head")):
             return None

@@ -18,6 +18,7 @@ from .._env import activation, ensure, env, existing_env, job_packages, setup, w
 from .._launcher import processes
 from .._ray import guard, job_folders
 from .._ray.guard import Disruption
+from .._system import proxy
 from .._system.changes import Changes
 from .._system.layout import Layout, is_plain
 from .._system.system import HostError, tail
@@ -195,6 +196,8 @@ def submit(
 ) -> dict[str, Any]:
     """`program` has the job's sources, `entry` is for Ray's Jobs API, and `archive` holds its working directory."""
     commands.locate()
+    # Slurm would store it with the job's variables.
+    proxy.drop(variables)
     store = Store(settings)
     with changes.lock(store.root, 0o700):
         # Another run may have submitted it while this one built the environment.

@@ -1,6 +1,6 @@
 """Opens Ray's ports to the cluster's members in ufw or firewalld, and with `ray_firewall` closes them to the rest.
 
-Every rule names Ray's ports and no others, and SSH's port is refused as one of them, so SSH cannot be locked out.
+Only Ray's ports are ever closed, and SSH's port is refused as one of them, so SSH cannot be locked out.
 """
 
 from __future__ import annotations
@@ -9,16 +9,24 @@ import re
 import socket
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._core import ports
 from .._core.boot_script import JOIN_PORT
 from .._core.settings import NodeSettings
+from .._launcher.config import read_json
 from . import units
 from .changes import Changes, to_json
-from .layout import SIGNATURE, Layout
+from .layout import CONFIG, SIGNATURE, Layout
 from .system import install_package, run, which
 from .units import Unit
+
+
+class Opening(NamedTuple):
+    """Ranges of ports, and the addresses that may reach them."""
+
+    pairs: list[list[int]]
+    sources: Sequence[str]
 
 
 def _table(layout: Layout) -> str:
@@ -74,14 +82,14 @@ def _unrestrict(layout: Layout, changes: Changes) -> None:
         changes.remove(rules)
 
 
-def _ufw_rules(pairs: list[list[int]], sources: Sequence[str]) -> list[list[str]]:
+def _ufw_rules(openings: Sequence[Opening]) -> list[list[str]]:
     conf = Path("/etc/ufw/ufw.conf")
     if not (conf.exists() and which("ufw") and re.search(r"(?m)^ENABLED=yes", conf.read_text())):
         return []
-    return [["ufw", source, ",".join(ports.spelled(pairs, ":"))] for source in sources]
+    return [["ufw", source, ",".join(ports.spelled(pairs, ":"))] for pairs, sources in openings for source in sources]
 
 
-def _firewalld_rules(pairs: list[list[int]], sources: Sequence[str]) -> list[list[str]]:
+def _firewalld_rules(openings: Sequence[Opening]) -> list[list[str]]:
     if not which("firewall-cmd") or run(["systemctl", "is-active", "firewalld"]).returncode:
         return []
     # Every active zone gets the rule, since a member's packets may arrive in any of them.
@@ -91,6 +99,7 @@ def _firewalld_rules(pairs: list[list[int]], sources: Sequence[str]) -> list[lis
     return [
         ["firewalld", zone, rule.format(source, span)]
         for zone in sorted(set(zones))
+        for pairs, sources in openings
         for source in sources
         for span in ports.spelled(pairs)
     ]
@@ -126,6 +135,12 @@ def _edit(layout: Layout, rules: Sequence[list[str]], add: bool) -> None:
                 run(["firewall-cmd", *scope, *words], "firewalld refuses a rule" if add else None)
 
 
+def _of_other_clusters(layout: Layout) -> list[list[str]]:
+    """Clusters that share hosts need the same rule for training. Each records it, and the last one removes it."""
+    paths = [path for path in CONFIG.glob("*/firewall.json") if path.parent != layout.config]
+    return [rule for path in paths for rule in read_json(str(path)).get("rules", [])]
+
+
 def _open(
     layout: Layout, wanted: list[list[str]], record: dict[str, Any], changes: Changes, file: str = "firewall.json"
 ) -> None:
@@ -133,7 +148,8 @@ def _open(
     before = layout.read(file)
     made = before.get("rules", [])
     new = [rule for rule in wanted if rule not in made]
-    existing = _existing(new)
+    shared = _of_other_clusters(layout)
+    existing = _existing([rule for rule in new if rule not in shared])
     new = [rule for rule in new if rule not in existing]
     old = [rule for rule in made if rule not in wanted]
     kept = [rule for rule in made if rule in wanted]
@@ -143,7 +159,7 @@ def _open(
     ):
         Changes().write(path, to_json({**before, "rules": made + new, "unfinished": True}))
         _edit(layout, kept + new if before.get("unfinished") else new, add=True)
-        _edit(layout, old, add=False)
+        _edit(layout, [rule for rule in old if rule not in shared], add=False)
     if kept or new or record:
         changes.write(path, to_json({**record, "rules": kept + new}), show=False)
     else:
@@ -155,14 +171,21 @@ def _resolved(member: str) -> str:
     return member if re.fullmatch(r"[0-9./]+", member) else socket.gethostbyname(member)
 
 
+def _ephemeral_ports() -> list[list[int]]:
+    """Ray Train, Gloo and NCCL listen on whichever ports the kernel gives them."""
+    return [list(map(int, Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split()))]
+
+
 def apply(layout: Layout, settings: NodeSettings, members: Mapping[str, str], changes: Changes) -> None:
     if not layout.systemd:
         return
     pairs = ports.ranges(settings, settings["role"]) + [[JOIN_PORT, JOIN_PORT]] * layout.bundle.exists()
     if not (settings["firewall"] or which("ufw") or which("firewall-cmd") or layout.read("firewall.json")):
         return
-    sources = sorted({*map(_resolved, members.values()), *settings["allowed_cidrs"]})
-    wanted = _ufw_rules(pairs, sources) + _firewalld_rules(pairs, sources)
+    nodes = sorted(set(map(_resolved, members.values())))
+    sources = sorted({*nodes, *settings["allowed_cidrs"]})
+    openings = [Opening(pairs, sources), Opening(_ephemeral_ports(), nodes)]
+    wanted = _ufw_rules(openings) + _firewalld_rules(openings)
     record: dict[str, Any] = {}
     if settings["firewall"]:
         _restrict(layout, pairs, sources, changes)
@@ -174,8 +197,8 @@ def apply(layout: Layout, settings: NodeSettings, members: Mapping[str, str], ch
 
 def open_port(layout: Layout, service: str, port: int, sources: Sequence[str], changes: Changes) -> None:
     """Open the port of another service, such as JupyterLab, to these sources, and close it to any earlier ones."""
-    pairs = [[port, port]]
-    wanted = _ufw_rules(pairs, sources) + _firewalld_rules(pairs, sources) if sources else []
+    openings = [Opening([[port, port]], sources)]
+    wanted = _ufw_rules(openings) + _firewalld_rules(openings) if sources else []
     _open(layout, wanted, {}, changes, f"firewall-{service}.json")
 
 

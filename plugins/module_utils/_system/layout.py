@@ -20,7 +20,7 @@ CONFIG, SOFTWARE, PUBLIC = Path("/etc/rayfleet"), Path("/opt/rayfleet"), Path("/
 CLAIM = "claim.json"
 SIGNATURE = "# Written by rayfleet; the next run overwrites edits."
 
-# Ray appends up to 67 bytes to its temp dir for a socket's path, and Linux allows 107 in all.
+# A socket's path may have 107 bytes, and 103 on macOS. The launcher sees to it that what Ray appends fits.
 _MAX_DATA = 40 - len("/tmp")
 
 

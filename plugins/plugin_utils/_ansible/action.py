@@ -7,12 +7,15 @@ import inspect
 import json
 import zlib
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, ParamSpec
 
 from ansible import constants
 from ansible.plugins.action import ActionBase
 
+from ...module_utils._core import values
 from ...module_utils._core.values import InputError
+from ...module_utils._system import proxy
 from ...module_utils._system.changes import Changes
 from . import host_code, mac_proxies, options
 
@@ -87,10 +90,24 @@ class Action(ActionBase):
             "changes_in": [name for name, value in given.items() if isinstance(value, Changes)],
             "check": self._task.check_mode,
             "diff": self._task.diff,
+            "proxy_variables": self._proxy,
             "sources": host_code.closure(module, "_system.dispatch"),
         }
         packed = base64.b64encode(zlib.compress(json.dumps(request, default=str).encode(), 1)).decode()
         return dict(self._execute_module("rayfleet.cluster.ray_call", {"request": packed}, task_vars=self.vars))
+
+    @cached_property
+    def _proxy(self) -> dict[str, str]:
+        """Like Ansible's keyword `environment`, the proxy in ray_env_vars holds for every call to the host."""
+        return proxy.among(values.variables("ray_env_vars", self.variable("ray_env_vars")))
+
+    def _transfer_file(self, local_path: str, remote_path: str) -> Any:
+        """sftp and scp fail on a login that prints. Ansible would try both, with a warning each, before it pipes."""
+        connection = self._connection
+        is_open_choice = connection.transport == "ssh" and connection.get_option("ssh_transfer_method") == "smart"
+        if is_open_choice and self._low_level_execute_command("true", sudoable=False)["stdout"]:
+            connection.set_option("ssh_transfer_method", "piped")
+        return super()._transfer_file(local_path, remote_path)
 
     def send(self, path: str) -> str:
         """Copy a file into this task's temporary folder on the host, and return its path there."""

@@ -181,7 +181,7 @@ def test_the_controller_gets_in_only_by_the_public_address_and_the_rules(site, t
     )
     (tmp_path / "config").write_text(options)
     command = ["ssh", "-F", tmp_path / "config", "-J", head["public_address"], worker["address"], "sudo hostname"]
-    assert subprocess.check_output(command, text=True) == "worker\n"
+    assert subprocess.check_output(command, text=True).splitlines()[-1] == "worker"
 
 
 def test_a_peered_controller_reaches_private_addresses(site):

@@ -71,10 +71,9 @@ def test_ufw_and_firewalld_are_opened_to_members_and_put_back(pair):
     assert not can_connect("worker2", address("head"), 6379)
     assert not can_connect("worker2", address("worker1"), 6380)
     ask = 'our %nrconf; do "/etc/needrestart/needrestart.conf"; print map { $nrconf{override_rc}{$_} } '
-    assert (
-        sh("worker1", f"""perl -e '{ask} grep {{ "ray-ray.service" =~ /$_/ }} keys %{{$nrconf{{override_rc}}}}'""")
-        == "0"
-    )
+    for unit, rule in (("ray-ray", "0"), ("rayfleet-ray-jupyter", "0"), ("rayfleet-ray-redis", "0"), ("ray-2", "")):
+        matching = f'grep {{ "{unit}.service" =~ /$_/ }} keys %{{$nrconf{{override_rc}}}}'
+        assert sh("worker1", f"perl -e '{ask} {matching}'") == rule
     assert pair.up().changed == set()
     pair.play("down")
     assert {host: sh(host, command) for host, command in rules.items()} == before

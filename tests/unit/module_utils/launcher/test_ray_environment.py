@@ -4,7 +4,7 @@ import json
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core import values
-from ansible_collections.rayfleet.cluster.plugins.module_utils._launcher import config, proxies
+from ansible_collections.rayfleet.cluster.plugins.module_utils._launcher import collectives, config, proxies
 from requests.utils import should_bypass_proxies
 
 ROUTES = """Iface Destination Gateway Flags RefCnt Use Metric Mask MTU Window IRTT
@@ -17,11 +17,11 @@ eth0 0000000A 00000000 0001 0 0 0 00F0FFFF 0 0 0
 
 @pytest.fixture
 def environment(tmp_path):
-    def read(stored=None, **variables):
+    def read(stored=None, address="10.0.0.5", **variables):
         node = {
             "environment": stored or {},
             "python": "/env/bin/python",
-            "address": "10.0.0.5",
+            "address": address,
             "head": ["10.0.0.4", 1],
         }
         (tmp_path / "node.json").write_text(json.dumps(node))
@@ -75,3 +75,23 @@ def test_the_logins_index_gives_way_to_the_clusters_but_the_users_variables_do_n
     env = environment(UV_INDEX="http://user.invalid")
     assert "PIP_EXTRA_INDEX_URL" not in env
     assert (env["PIP_CONFIG_FILE"], env["UV_INDEX"]) == (str(tmp_path / "pip.conf"), "http://user.invalid")
+
+
+def test_jobs_get_the_proxy_that_the_host_installs_through(environment, tmp_path, monkeypatch):
+    monkeypatch.delenv("https_proxy", raising=False)
+    (tmp_path / "proxy.json").write_text('{"variables": {"https_proxy": "http://office:3128"}}')
+    assert environment()["https_proxy"] == "http://office:3128"
+    assert environment(https_proxy="")["https_proxy"] == ""
+
+
+def test_gloo_and_nccl_use_rays_interface_unless_the_user_or_the_site_has_chosen(environment, tmp_path, monkeypatch):
+    env = environment(address="127.0.0.1")
+    assert (env["GLOO_SOCKET_IFNAME"], env["NCCL_SOCKET_IFNAME"]) == ("lo", "=lo")
+    monkeypatch.setenv("NCCL_SOCKET_IFNAME", "ib")
+    env = environment(address="127.0.0.1", GLOO_SOCKET_IFNAME="ib0")
+    assert (env["GLOO_SOCKET_IFNAME"], env["NCCL_SOCKET_IFNAME"]) == ("ib0", "ib")
+    (tmp_path / "nccl.conf").write_text("NCCL_SOCKET_IFNAME=ib\n")
+    assert collectives.defaults({"NCCL_CONF_FILE": f"{tmp_path}/nccl.conf"}, "127.0.0.1") == {
+        "GLOO_SOCKET_IFNAME": "lo"
+    }
+    assert collectives.defaults({}, "192.0.2.1") == {}
