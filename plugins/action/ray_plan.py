@@ -47,7 +47,9 @@ class ActionModule(Action):
         if self.peer and self.head in self.later and not (self.peer["node"] and self._has_lock(self.peer)):
             raise host_limit.head_comes_later(str(self.head))
         images, network = (args["pool_images"], args["network"]) if on_a_cloud else ((), None)
-        plan = cluster_plan.environment(self.head, self.settings, self.probes, self.peer, images)
+        plan = cluster_plan.environment(
+            self.head, self.settings, self.probes, self.peer, images, args["pool_packages"] if on_a_cloud else ()
+        )
         if not self.head and done[0] not in self.probes:
             # With no head to keep it, every batch takes the lock from the play's first host.
             plan.update(leader=done[0], resolve=not own["settings"]["env_path"])

@@ -51,4 +51,5 @@ class ActionModule(Action):
             "jupyter": jupyter.opening(head),
             "images": images,
             "containers": containers,
+            "packages": [sorted(added) for plan in plans.values() if (added := plan["settings"]["pool_pip_packages"])],
         }

@@ -23,6 +23,11 @@ options:
     type: list
     elements: dict
     default: []
+  pool_packages:
+    description: On a cloud, the C(ray_pool_pip_packages) of each pool that has some.
+    type: list
+    elements: list
+    default: []
   network:
     description: On a cloud, the range of the cluster's network.
     type: str

@@ -4,6 +4,7 @@
 by_name = dict
 GitRepo = dict
 CondaFile = dict
+Project = dict
 LayoutSettings = dict
 PortSettings = dict
 ClusterSettings = dict

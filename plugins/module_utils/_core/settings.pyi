@@ -20,6 +20,30 @@ class CondaFile(TypedDict):
     unused_channels: NotRequired[list[str]]
     error: NotRequired[str]
 
+class Project(TypedDict):
+    # What ray_requirements_file says, or else the error that reading it gave. A key with no value is left out.
+    # These three are in the form of _core/requirements.py.
+    requirements: NotRequired[str]
+    constraints: NotRequired[str]
+    overrides: NotRequired[str]
+    # Whether the requirements are all there is to install, each at one version.
+    locked: NotRequired[bool]
+    # With `first_index`, a package comes from the first index that has it. pip takes the newest from any.
+    index: NotRequired[str]
+    extra_indexes: NotRequired[list[str]]
+    first_index: NotRequired[bool]
+    links: NotRequired[list[str]]
+    # The URLs that the file gave a login for.
+    logins: NotRequired[list[str]]
+    trusted_hosts: NotRequired[list[str]]
+    # Flags that both pip and uv take.
+    options: NotRequired[list[str]]
+    requires_python: NotRequired[str]
+    # By series of Python: the first and last patch that are allowed, and the allowed releases of Ray.
+    pythons: NotRequired[dict[str, list[int]]]
+    ray: NotRequired[dict[str, str]]
+    error: NotRequired[str]
+
 class LayoutSettings(TypedDict):
     # What decides a node's folders. ClusterSettings, and all that extend it, fit.
     cluster_name: str
@@ -83,6 +107,8 @@ class EnvSettings(ClusterSettings):
     version: str | None
     python_version: str | None
     pip_packages: list[str]
+    requirements_file: Project | None
+    pool_pip_packages: list[str]
     wheel_dir: str | None
     login_env: bool
     setup_commands: list[str]

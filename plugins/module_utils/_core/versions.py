@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .settings import EnvSettings
@@ -15,6 +16,8 @@ PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
 # The tested Ray has no wheel for 3.10, so a host's own 3.10 counts as too old.
 HOST_PYTHONS = PYTHONS[1:]
 DEFAULT_PYTHON = "3.12"
+# Stands for the latest patch of a series of Python.
+LAST_PATCH = 99
 
 
 def numbers(version: str) -> tuple[int, ...]:
@@ -27,6 +30,22 @@ def too_old(version: str, least: str = OLDEST_RAY) -> bool:
 
 def minor(version: str) -> str:
     return ".".join(version.split(".")[:2])
+
+
+def allows(pythons: Mapping[str, Sequence[int]] | None, version: str) -> bool:
+    """`pythons` has the first and last allowed patch of each allowed series. None allows all."""
+    if pythons is None or minor(version) not in pythons:
+        return pythons is None
+    first, last = pythons[minor(version)]
+    return all(first <= patch <= last for patch in numbers(version)[2:])
+
+
+def python_among(pythons: Mapping[str, Sequence[int]] | None) -> str:
+    """The allowed Python nearest to the default. It has a patch only where the latest is not allowed."""
+    if not pythons:
+        return DEFAULT_PYTHON
+    series = min(pythons, key=lambda each: abs(numbers(each)[1] - numbers(DEFAULT_PYTHON)[1]))
+    return series if pythons[series][1] == LAST_PATCH else f"{series}.{pythons[series][1]}"
 
 
 def fingerprint(value: Any) -> str:

@@ -8,10 +8,10 @@ import os
 import platform
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from .._core import versions
+from .._core import requirements, versions
 from .._core.settings import EnvSettings
 from .._launcher import trees
 from .._launcher.config import MARKER
@@ -20,9 +20,10 @@ from .._system.layout import Layout
 from .._system.records import HostKind, Lock
 from .._system.system import HostError, run, spawn
 from . import activation, login_shell, ray_version
+from . import project as projects
 from .conda import Conda, this_platform
 from .index import sources
-from .lock import covers, needs_conda
+from .lock import added_by, covers, kind_of, needs_conda, pins_of
 from .uv import Uv
 
 KEPT = 3
@@ -101,20 +102,21 @@ def _variables(lock: Lock) -> dict[str, str]:
     return dict(sorted(lock["inputs"].get("conda", {}).get("variables", {}).items()))
 
 
-def _folder(layout: Layout, lock: Lock) -> Path:
+def _folder(layout: Layout, lock: Lock, added: Sequence[str]) -> Path:
     entry = lock["platforms"].get(this_platform(), {})
     conda = entry.get("conda") if needs_conda(lock, platform.python_version()) else None
-    return layout.envs / versions.fingerprint([lock["python"], entry.get("pip"), conda, *_variables(lock).items()])
+    return layout.envs / versions.fingerprint([lock["python"], pins_of(entry, added), conda, *_variables(lock).items()])
 
 
 def _is_usable(folder: Path) -> bool:
     return (folder / DONE).exists() and not ray_version.has_no_tokens(folder)
 
 
-def installed(layout: Layout) -> str | None:
+def installed(layout: Layout, settings: EnvSettings) -> str | None:
     """The id of the lock whose environment is ready here. There is none after an upgrade of the host's Python."""
-    lock = layout.read("env.json").get("lock")
-    return lock["id"] if lock and _is_usable(_folder(layout, lock)) else None
+    record, added = layout.read("env.json"), added_by(settings)
+    lock = record.get("lock") if record.get("added", []) == added else None
+    return lock["id"] if lock and _is_usable(_folder(layout, lock, added)) else None
 
 
 def python_of(layout: Layout, settings: EnvSettings) -> str | None:
@@ -128,8 +130,8 @@ def python_of(layout: Layout, settings: EnvSettings) -> str | None:
     return layout.read("env.json").get("python")
 
 
-def _build(layout: Layout, folder: Path, lock: Lock, uv: Uv, channel: str | None) -> None:
-    entry = lock["platforms"][this_platform()]
+def _build(settings: EnvSettings, folder: Path, lock: Lock, uv: Uv, channel: str | None) -> None:
+    layout, entry = Layout(settings), lock["platforms"][this_platform()]
     python = folder / "bin" / "python"
     if needs_conda(lock, platform.python_version()):
         Conda(layout.cache, channel).install(folder, entry["conda"])
@@ -137,8 +139,7 @@ def _build(layout: Layout, folder: Path, lock: Lock, uv: Uv, channel: str | None
             (folder / "conda-meta/state").write_text(json.dumps({"env_vars": variables}))
     else:
         uv.run(["venv", "--no-project", "--python", base_python(), folder], "Cannot make a virtual environment")
-    install = ["pip", "install", "--python", python, "--no-deps", "--requirements", "-"]
-    uv.run(install, "Cannot install the locked packages", stdin=entry["pip"])
+    projects.install(uv, projects.of(settings), python, pins_of(entry, added_by(settings)) or "")
     activated = activation.of_prefix(folder) if "conda" in lock["inputs"] else {}
     run([python, "-I", "-c", _WARM_UP], "Ray does not import in the new environment", env=activated)
 
@@ -162,23 +163,24 @@ def _remove_old(layout: Layout, current: Path, changes: Changes) -> None:
 
 def install(settings: EnvSettings, lock: Lock, changes: Changes, index_url: str | None, channel: str | None) -> str:
     """Make the lock's environment this node's, and return its interpreter."""
-    layout = Layout(settings)
-    if not covers(lock, this_host()):
+    layout, added = Layout(settings), added_by(settings)
+    if not covers(lock, kind_of(this_host(), added)):
         raise HostError(f"The cluster's lock has no Python {lock['python']} for {this_platform()}. Run site.yml again.")
-    folder = _folder(layout, lock)
+    folder = _folder(layout, lock, added)
     python = str(folder / "bin" / "python")
     with changes.lock(layout.software, layout.mode):
         if not _is_usable(folder):
             require_space(folder, _NEEDED_BYTES, "a new environment")
-            pins = lock["platforms"][this_platform()]["pip"]
+            pinned = requirements.parse(pins_of(lock["platforms"][this_platform()], added) or "")
+            pins = requirements.as_text(line.text for line in pinned)
             if changes.note(f"build {folder} with Python {lock['python']} and\n{pins}"):
                 if layout.read("env.json").get("python") == python:
                     # What the setup commands installed has gone with the old folder.
                     changes.remove(layout.config / "setup.json")
                 with building(layout, folder, changes):
-                    _build(layout, folder, lock, Uv(layout.cache, sources(layout, settings, index_url)), channel)
+                    _build(settings, folder, lock, Uv(layout.cache, sources(layout, settings, index_url)), channel)
                 _compile_in_background(layout, folder)
-        record = to_json({"python": python, "lock": lock})
+        record = to_json({"python": python, "lock": lock, **({"added": added} if added else {})})
         if changes.write(layout.config / "env.json", record, show=False) and not changes.check:
             os.utime(folder)
             _remove_old(layout, folder, changes)

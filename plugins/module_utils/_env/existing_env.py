@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import json
 import os
-import tempfile
 from pathlib import Path
 from typing import Any
 
+from .._core.requirements import Line
 from .._core.settings import EnvSettings
+from .._core.values import listed
+from .._launcher import trees
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
 from .._system.records import ExistingEnv
 from .._system.system import HostError, run
 from . import login_shell
+from . import project as projects
 from .env import python_of
 from .index import sources
 from .uv import Uv
@@ -84,12 +87,17 @@ def _interpreter(settings: EnvSettings) -> tuple[str, str | int | None]:
     return python, Path(python).parent.stat().st_uid
 
 
+def _asked(settings: EnvSettings) -> list[Line]:
+    packages = (*settings["pip_packages"], *(settings.get("pool_pip_packages") or ()))
+    return [*projects.lines_of(projects.of(settings)), *map(Line, packages)]
+
+
 def inspect(settings: EnvSettings) -> dict[str, Any]:
     """Its `python` version, what packages it does `have`, its `ray` version, and whether it is `complete`."""
     python, owner = _interpreter(settings)
     # Whether a URL has been installed cannot be read from a version, so it is recorded.
     added = Layout(settings).read("added.json").get(python, [])
-    asked = [package for package in settings["pip_packages"] if package not in added]
+    asked = [line.text for line in _asked(settings) if line.text not in added]
     # Until there is an overlay, isolated mode would hide the account's own packages.
     command = [python, "-EB" if _lacks_overlay(settings) else "-IB", "-c", INSPECT]
     failure = f"The Python of {_named(settings)} does not run"
@@ -108,6 +116,9 @@ def summary(settings: EnvSettings) -> ExistingEnv:
 def complete(settings: EnvSettings, ray_version: str, changes: Changes, index_url: str | None = None) -> str:
     """Install Ray and the packages that the environment lacks, and return its interpreter."""
     layout, named = Layout(settings), _named(settings)
+    if settings.get("pool_pip_packages") and not changes.check and not inspect(settings)["complete"]:
+        # What all nodes share comes first, so that a pool's packages cannot choose its versions.
+        complete(settings | {"pool_pip_packages": []}, ray_version, changes, index_url)
     in_overlay = settings.get("login_env") and not login_shell.python(settings["user"]).is_environment
     if in_overlay:
         login_shell.make_overlay(layout, settings["user"], changes)
@@ -119,17 +130,22 @@ def complete(settings: EnvSettings, ray_version: str, changes: Changes, index_ur
         kept = {name: version for name, version in kept.items() if not found["origins"][name].startswith("/usr/lib")}
         wanted += [] if "pip" in found["have"] else ["pip"]
     if not found["complete"] and changes.note(f"add to {named} what it lacks of {', '.join(wanted)}"):
-        with changes.lock(layout.software, layout.mode), tempfile.NamedTemporaryFile("w", suffix=".txt") as constraints:
-            constraints.write("".join(f"{name}=={version}\n" for name, version in kept.items()))
-            constraints.flush()
-            os.chmod(constraints.name, 0o644)
-            options = ["--python", python, "--no-cache", "--compile-bytecode", "--constraints", constraints.name]
-            Uv(layout.cache, sources(layout, settings, index_url)).run(
-                ["pip", "install", *options, "--requirements", "-"],
-                f"Cannot add {', '.join(wanted)} to {named} and keep what it has",
-                stdin="\n".join(wanted),
+        with changes.lock(layout.software, layout.mode), trees.temporary() as folder:
+            os.chmod(folder, 0o755)
+            given = {line.text: line for line in _asked(settings)}
+            uv, files, options = projects.inputs(
+                Uv(layout.cache, sources(layout, settings, index_url)),
+                projects.of(settings),
+                Path(folder),
+                [given.get(text) or Line(text) for text in wanted],
+                [f"{name}=={version}" for name, version in kept.items()],
+            )
+            options += [word for file in files for word in ("--requirements", file)]
+            uv.run(
+                ["pip", "install", "--python", python, "--no-cache", "--compile-bytecode", *options],
+                f"Cannot add {listed(wanted)} to {named} and keep what it has",
                 user=owner,
             )
-            urls = [package for package in settings["pip_packages"] if "/" in package]
+            urls = [text for text in given if "/" in text]
             Changes().write(layout.config / "added.json", to_json({python: urls}))
     return python_of(layout, settings) or python

@@ -2,27 +2,24 @@
 
 from __future__ import annotations
 
-import re
-import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from .._core import versions
-from .._core.settings import EnvSettings, Settings
+from .._core import requirements, versions
+from .._core.settings import EnvSettings, Project, Settings
 from .._launcher import trees
 from .._system import gpu
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
-from .._system.records import HostKind, Lock, PlatformPins
+from .._system.records import HostKind, Lock, NodeKind, PlatformPins
 from .._system.system import HostError
 from . import conda_lock
+from . import project as projects
 from .conda import Conda, this_platform
 from .index import sources, wheel_folder
+from .resolver import Resolver
 from .uv import Uv
-
-# The glibc versions that uv has a target for.
-_MANYLINUX = (17, 28, *range(31, 41))
 
 
 def inputs_of(settings: EnvSettings) -> dict[str, Any]:
@@ -38,6 +35,8 @@ def inputs_of(settings: EnvSettings) -> dict[str, Any]:
         }
     if settings.get("container_image"):
         inputs["container"] = True
+    if project := projects.of(settings):
+        inputs["project"] = versions.fingerprint(project)
     return inputs
 
 
@@ -50,13 +49,31 @@ def stored(layout: Layout, settings: EnvSettings) -> Lock | None:
     return cast(Lock, layout.read(file_name(settings))) or None
 
 
-def choose_python(asked: str | None, found: Sequence[str]) -> tuple[str, str]:
-    """The version and its source: the hosts' own if they agree and Ray runs on it."""
-    usable = [version for version in found if versions.minor(version) in versions.HOST_PYTHONS]
+def added_by(settings: EnvSettings) -> list[str]:
+    return sorted(settings.get("pool_pip_packages") or ())
+
+
+def kind_of(host: HostKind, added: Sequence[str]) -> NodeKind:
+    return {**host, "packages": list(added)} if added else {**host}
+
+
+def pins_of(entry: PlatformPins, added: Sequence[str]) -> str | None:
+    return entry.get("pools", {}).get(versions.fingerprint(added)) if added else entry.get("pip")
+
+
+def choose_python(
+    asked: str | None, found: Sequence[str], allowed: Mapping[str, Sequence[int]] | None = None
+) -> tuple[str, str]:
+    """The version and its source: the hosts' own if they agree, Ray runs on it, and the project allows it."""
+    usable = [
+        each for each in found if versions.minor(each) in versions.HOST_PYTHONS and versions.allows(allowed, each)
+    ]
     if asked:
         return asked, "conda"
     if usable and len(set(found)) == 1:
         return found[0], "system"
+    if allowed:
+        return versions.python_among(allowed), "conda"
     return versions.minor(max(usable, key=versions.numbers, default=versions.DEFAULT_PYTHON)), "conda"
 
 
@@ -64,71 +81,94 @@ def _new_lock(settings: EnvSettings, hosts: Sequence[HostKind], current: Lock) -
     """A lock with no packages yet. It keeps the current lock's Ray and Python unless the user has changed those."""
     inputs = inputs_of(settings)
     lock: Lock = {"inputs": inputs, "ray": inputs["ray"] or versions.RAY, "platforms": {}}
-    lock["python"], lock["source"] = choose_python(inputs["python"], [host["python"] for host in hosts])
+    allowed = projects.of(settings).get("pythons")
+    lock["python"], lock["source"] = choose_python(inputs["python"], [host["python"] for host in hosts], allowed)
     if current and current["inputs"]["ray"] == inputs["ray"]:
         lock["ray"] = current["ray"]
     if "conda" in inputs:
         lock["source"] = "conda"
-    elif current and current["inputs"]["python"] == inputs["python"] and "container" not in current["inputs"]:
+    elif (
+        current
+        and current["inputs"]["python"] == inputs["python"]
+        and "container" not in current["inputs"]
+        and versions.allows(allowed, current["python"])
+    ):
         lock["python"], lock["source"] = current["python"], current["source"]
     return lock
 
 
-def _pin(uv: Uv, lock: Lock, target: str, glibc: str, preferred: str, supplied: Sequence[Path] = ()) -> str:
-    """Resolve pip's packages. `supplied` are the folders of conda's, which pip must accept as they are."""
-    options = ["--no-header", "--no-annotate", "--python", sys.executable, "--python-version", lock["python"]]
-    if target.startswith("Linux"):
-        level = max(level for level in _MANYLINUX if level <= max(versions.numbers(glibc)[1], 17))
-        options += ["--python-platform", f"{target.partition('-')[2]}-manylinux_2_{level}"]
-    wanted = [f"ray[default]=={lock['ray']}", *lock["inputs"]["pip"]]
-    with trees.temporary() as folder:
-        stubs = conda_lock.as_wheels(supplied, Path(folder))
-        if stubs:
-            Path(folder, "conda.txt").write_text("".join(f"{n} @ {w.as_uri()}\n" for n, w in stubs.items()))
-            options += ["--constraints", f"{folder}/conda.txt"]
-        if conda_lock.chooses_ray(lock, stubs):
-            wanted[0] = f"ray[default]>={versions.OLDEST_RAY}"
-            preferred += f"ray=={lock['ray']}\n"
-        pins = Path(folder, "pins.txt")
-        pins.write_text(preferred, "utf-8")
-        command = ["pip", "compile", "-", "--output-file", pins, *options]
-        # pip is added for runtime environments and setup commands, but a wheel folder that lacks it is accepted.
-        if uv.run(command, None, stdin="\n".join([*wanted, "pip"])).returncode:
-            conda = ", ray_conda_packages, ray_conda_file" if "conda" in lock["inputs"] else ""
-            failure = (
-                f"Cannot resolve {', '.join(wanted)} for Python {lock['python']} on {target}. "
-                f"Check ray_pip_packages{conda}, ray_version and the package index"
-            )
-            uv.run(command, failure, stdin="\n".join(wanted))
-        text = pins.read_text("utf-8")
-        if wanted[0].startswith("ray[default]>=") and (ray := re.search(r"(?m)^ray(?:==| @ .*/ray-)([^-\s]+)", text)):
-            lock["ray"] = ray[1]
-        text = "".join(line for line in text.splitlines(keepends=True) if Path(folder).as_uri() not in line)
-    if re.search(r"://[^/\s]+:[^/\s]+@", text):
-        raise HostError("A package's URL holds a password, which the lock would store. Put it in ~/.netrc instead.")
-    return text
+def _all_pins(entry: PlatformPins) -> str:
+    return entry.get("pip", "") + "".join(entry.get("pools", {}).values())
+
+
+def _pin_together(resolver: Resolver, pools: Sequence[Sequence[str]], preferred: str) -> PlatformPins:
+    """All packages are resolved at once, and each kind of node then takes what it needs of them."""
+    everything = resolver.resolve(sorted({package for added in pools for package in added}), preferred=preferred)
+    if not pools:
+        return {"pip": everything}
+    shares = {versions.fingerprint(added): resolver.resolve(added, everything) for added in pools}
+    return {"pip": resolver.resolve((), everything), "pools": shares}
+
+
+def _add_pools(resolver: Resolver, entry: PlatformPins, pools: Sequence[Sequence[str]], may_change: bool) -> bool:
+    """Keep the versions that the other nodes have, if that can be done. Return whether any pins changed or went."""
+    before = dict(entry.get("pools", {}))
+    fixed = entry["pip"] + "".join(pins_of(entry, added) or "" for added in pools)
+    missing = [added for added in pools if not pins_of(entry, added)]
+    try:
+        everything = resolver.resolve([package for added in missing for package in added], fixed, _all_pins(entry))
+    except HostError:
+        together = _pin_together(resolver, pools, _all_pins(entry))
+        if not may_change:
+            raise HostError(
+                "ray_pool_pip_packages needs other versions of packages that the running nodes have, and a change of "
+                "those restarts them. Allow their versions, or run on all hosts with -e ray_force=true."
+            ) from None
+        entry.update(together)
+        return True
+    # The pins of a pool that this run does not know stay for as long as they agree with the others.
+    chosen = {line.name: line.text for line in requirements.parse(everything)}
+    kept = {
+        key: pins
+        for key, pins in before.items()
+        if all(chosen.get(line.name, line.text) == line.text for line in requirements.parse(pins))
+    }
+    entry["pools"] = {**kept, **{versions.fingerprint(added): resolver.resolve(added, everything) for added in missing}}
+    return kept != before
 
 
 def _extend(
-    lock: Lock, hosts: Sequence[HostKind], uv: Uv, channel: str | None, old: Mapping[str, PlatformPins]
+    lock: Lock,
+    project: Project,
+    hosts: Sequence[NodeKind],
+    uv: Uv,
+    channel: str | None,
+    old: Mapping[str, PlatformPins],
+    may_change: bool = False,
 ) -> None:
-    """Add what these hosts need and the lock lacks, and change nothing that it has."""
+    """Add what these hosts need and the lock lacks. Only with `may_change` do the versions that it has give way."""
     for target in sorted({host["platform"] for host in hosts}, key=lambda name: name != this_platform()):
         group = [host for host in hosts if host["platform"] == target]
         glibc = min((host["glibc"] for host in group), key=versions.numbers)
         entry = lock["platforms"].setdefault(target, {})
         entries = [*lock["platforms"].values(), old.get(target, {})]
+        pools = sorted({tuple(host["packages"]) for host in group if "packages" in host})
+        is_pinned = all(pins_of(entry, added) is not None for added in ((), *pools))
         supplied: list[Path] = []
-        if "conda" in lock["inputs"] and "pip" not in entry:
-            earlier: list[str] = next((e["conda"] for e in entries if "conda" in e), [])
-            lock["python"], entry["conda"], supplied = conda_lock.solve(
-                Conda(uv.cache, channel), lock, target, glibc, earlier
-            )
+        if "conda" in lock["inputs"] and not is_pinned:
+            earlier: list[str] = next((e["conda"] for e in (entry, *entries) if "conda" in e), [])
+            lock["python"], solved, supplied = conda_lock.solve(Conda(uv.cache, channel), lock, target, glibc, earlier)
+            entry.setdefault("conda", solved)
         if "conda" not in entry and any(needs_conda(lock, host["python"]) for host in group):
             lock["python"], entry["conda"] = Conda(uv.cache, channel).solve(lock["python"], target, glibc)
-        if "pip" not in entry:
-            preferred = next((e["pip"] for e in entries if "pip" in e), "")
-            entry["pip"] = _pin(uv, lock, target, glibc, preferred, supplied)
+        if is_pinned:
+            continue
+        with trees.temporary() as folder:
+            resolver = Resolver(uv, lock, project, target, glibc, supplied, Path(folder))
+            if "pip" not in entry:
+                entry.update(_pin_together(resolver, pools, next((_all_pins(e) for e in entries if "pip" in e), "")))
+            elif _add_pools(resolver, entry, pools, may_change):
+                lock["id"] = versions.fingerprint(lock)
     lock.setdefault("id", versions.fingerprint(lock))
 
 
@@ -136,14 +176,16 @@ def needs_conda(lock: Lock, host_python: str) -> bool:
     return bool(lock["source"] == "conda" or lock["python"] != host_python)
 
 
-def covers(lock: Lock, host: HostKind) -> bool:
+def covers(lock: Lock, host: NodeKind) -> bool:
     entry = lock.get("platforms", {}).get(host["platform"], {})
-    return "pip" in entry and ("conda" in entry or not needs_conda(lock, host["python"]))
+    return pins_of(entry, host.get("packages", ())) is not None and (
+        "conda" in entry or not needs_conda(lock, host["python"])
+    )
 
 
 def resolve(
     settings: Settings,
-    hosts: Sequence[HostKind],
+    hosts: Sequence[NodeKind],
     changes: Changes,
     index_url: str | None = None,
     conda_channel: str | None = None,
@@ -162,19 +204,24 @@ def resolve(
         if changes.check and settings["wheel_dir"] and not wheel_folder(layout, settings).exists():
             # Check mode has not copied the controller's folder, so there is nothing to resolve from.
             changes.note("resolve the packages from ray_wheel_dir")
-            return {**lock, "id": "", "platforms": {host["platform"]: {"pip": "", "conda": []} for host in hosts}}
+            pools = {versions.fingerprint(host["packages"]): "" for host in hosts if "packages" in host}
+            empty: PlatformPins = {"pip": "", "pools": pools, "conda": []}
+            return {**lock, "id": "", "platforms": {host["platform"]: empty for host in hosts}}
         if "conda" in lock["inputs"] and not lock["platforms"] and not changes.check:
             gpu.require_cuda(settings)
         if not all(covers(lock, host) for host in hosts):
             uv = Uv(Path(scratch) if changes.check else layout.cache, sources(layout, settings, index_url))
-            _extend(lock, hosts, uv, conda_channel, current.get("platforms", {}))
+            may_change = settings["force"] or not layout.node() or current.get("id") != lock.get("id")
+            _extend(lock, projects.of(settings), hosts, uv, conda_channel, current.get("platforms", {}), may_change)
             changes.write(layout.config / file_name(settings), to_json(lock), show=False)
     return lock
 
 
 def extend(settings: EnvSettings, lock: Lock, host: HostKind, index_url: str | None, channel: str | None) -> Lock:
     """The head's lock, for a worker whose image the head has not seen: the same Python and the same pins."""
-    if not covers(lock, host):
+    if not covers(lock, kind := kind_of(host, added_by(settings))):
         layout = Layout(settings)
-        _extend(lock, [host], Uv(layout.cache, sources(layout, settings, index_url)), channel, {})
+        _extend(
+            lock, projects.of(settings), [kind], Uv(layout.cache, sources(layout, settings, index_url)), channel, {}
+        )
     return lock

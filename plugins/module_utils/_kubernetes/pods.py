@@ -13,7 +13,7 @@ from .._core import versions
 from .._core.settings import SettingsWithSecrets
 from .._core.values import refuse
 from .._ray.command import POOL_LABEL
-from . import marks
+from . import marks, packages
 from .spec import KubernetesCluster
 
 Data = dict[str, Any]
@@ -23,7 +23,6 @@ _SIZES = {True: {"cpu": "1", "memory": "4Gi"}, False: {"cpu": "1", "memory": "2G
 _PULL = {"always": "Always", "never": "Never"}
 # KubeRay puts a container's command before its own `ray start`, in one line of Bash.
 _SETUP = f'bash -ec "$RAYFLEET_SETUP" || exit {SETUP_FAILED}'
-_KEEP_RAY = """python -c 'import importlib.metadata as m; print("ray==" + m.version("ray"))' >"$pin\""""
 
 
 def merge(ours: Any, theirs: Any) -> Any:
@@ -66,10 +65,7 @@ def _start_params(settings: SettingsWithSecrets) -> dict[str, str]:
 
 
 def _script(settings: SettingsWithSecrets) -> str:
-    lines = []
-    if settings["pip_packages"]:
-        packages = shlex.join(settings["pip_packages"])
-        lines += ["pin=$(mktemp)", _KEEP_RAY, f'python -m pip install --no-cache-dir --constraint "$pin" {packages}']
+    lines = packages.script(settings)
     lines += [
         f"bash -ec {shlex.quote(each)}" for each in (*settings["setup_commands"], *settings["pre_start_commands"])
     ]
@@ -90,7 +86,9 @@ def _container(
     cluster: KubernetesCluster, name: str, settings: SettingsWithSecrets, secret: str | None, resources: Data
 ) -> Data:
     group, script = cluster.groups[name], _script(settings)
-    python = settings["python_version"] and "-py" + versions.minor(settings["python_version"]).replace(".", "")
+    allowed = (settings["requirements_file"] or {}).get("pythons")
+    series = settings["python_version"] or (allowed and versions.python_among(allowed))
+    python = series and "-py" + versions.minor(series).replace(".", "")
     gpu = "-gpu" if has_gpus(resources) else ""
     env = {
         "RAY_USAGE_STATS_ENABLED": "0",

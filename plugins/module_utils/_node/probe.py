@@ -70,7 +70,9 @@ def _check_node(layout: Layout, settings: Settings, address: str, active: bool, 
 
 def environment(layout: Layout, settings: EnvSettings) -> Probe:
     """The `lock` that this host has for these settings, and the id of the one that is `installed`."""
-    installed = container_image.installed(layout, settings) if settings["container_image"] else env.installed(layout)
+    installed = (
+        container_image.installed(layout, settings) if settings["container_image"] else env.installed(layout, settings)
+    )
     return {"lock": lock.stored(layout, settings), "installed": installed}
 
 

@@ -19,9 +19,16 @@ class HostKind(TypedDict):
     glibc: str
 
 
+class NodeKind(HostKind, total=False):
+    # Its ray_pool_pip_packages, in order.
+    packages: list[str]
+
+
 class PlatformPins(TypedDict, total=False):
     # The text of a requirements file.
     pip: str
+    # The same for the nodes that add packages, by the fingerprint of their ray_pool_pip_packages.
+    pools: dict[str, str]
     # Paths in the conda channel, each with its checksum.
     conda: list[str]
 

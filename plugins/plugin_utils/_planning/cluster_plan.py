@@ -9,12 +9,14 @@ from ...module_utils._core import ports, ray_images, versions
 from ...module_utils._core.settings import ClusterSettings, CodeSettings, EnvSettings, NodeSettings, Settings
 from ...module_utils._core.values import InputError, listed
 from ...module_utils._env.existing_env import setting_of
-from ...module_utils._env.lock import covers
+from ...module_utils._env.lock import added_by, covers, kind_of
 from ...module_utils._system.records import Cluster, Lock, Probe
 from .._settings import registry
 from .._settings.definition import Scope
+from .._settings.project import fit
 
 Hosts = Mapping[str, Probe]
+_FOR_ONE_POOL = "Set it once for all hosts, and what only some need in ray_pool_pip_packages"
 
 
 def _require_one(what: str, by_host: Mapping[str, Any], fix: str) -> None:
@@ -44,7 +46,18 @@ def _given_environments(settings: Settings, probes: Hosts) -> str:
     rays = {host: env["ray"] for host, env in given.items() if env["ray"]}
     if rays:
         _require_one(f"The Ray of {name}", rays, "Install the same version on every node")
+    project = settings["requirements_file"] or {}
     for host, env in given.items():
+        if not versions.allows(project.get("pythons"), env["python"]):
+            raise InputError(
+                f"ray_requirements_file needs Python {', '.join(project['pythons'])}, but {name} on {host} has "
+                f"{env['python']}. Unset {name} to have a new environment built."
+            )
+        if "ray" in project and settings["version"] and env["ray"] not in (None, settings["version"]):
+            raise InputError(
+                f"ray_requirements_file needs Ray {settings['version']}, but {name} on {host} has {env['ray']}, which "
+                f"rayfleet will not replace. Unset {name} to have a new environment built."
+            )
         if env["ray"] and versions.too_old(env["ray"]) and settings["auth_mode"] == "token":
             raise InputError(
                 f"{name} on {host} has Ray {env['ray']}, and releases before {versions.OLDEST_RAY} have no tokens. "
@@ -73,6 +86,16 @@ def require_agreement(settings: Mapping[str, Settings]) -> None:
         if own["conda_file"] and "error" in own["conda_file"]:
             raise InputError(own["conda_file"]["error"])
         ray_images.require_tokens("ray_container_image", own["container_image"])
+        fit.require_usable(own)
+        if own["container_image"] and (own["requirements_file"] or own["pool_pip_packages"]):
+            name = "ray_requirements_file" if own["requirements_file"] else "ray_pool_pip_packages"
+            raise InputError(
+                f"{name} and ray_container_image are both set, and the image decides a node's packages. Install them "
+                "in the image, which may differ by pool, or list them for all nodes in ray_pip_packages."
+            )
+    files = {host: versions.fingerprint(own["requirements_file"]) for host, own in settings.items()}
+    _require_one("The digest of ray_requirements_file", files, _FOR_ONE_POOL)
+    _require_one("ray_pip_packages", {host: own["pip_packages"] for host, own in settings.items()}, _FOR_ONE_POOL)
     for setting in registry.with_scope(Scope.SAME_EVERYWHERE):
         by_host = {host: own.get(setting.key) for host, own in settings.items()}
         _require_one(setting.name, by_host, "Set it once for all hosts")
@@ -97,6 +120,7 @@ def environment(
     probes: Hosts,
     peer: Probe | None,
     pool_images: Sequence[Mapping[str, Any]] = (),
+    pool_packages: Sequence[Sequence[str]] = (),
 ) -> dict[str, Any]:
     """Who resolves the lock and for what kinds of host; and the lock, if that host has one that covers them."""
     require_agreement(settings)
@@ -115,7 +139,10 @@ def environment(
         resolve = follow or not lock or not wanted.keys() <= lock["images"].keys()
         hosts = [{**kind, "follow": follow, "leads": not peer and not at} for at, kind in enumerate(wanted.values())]
         return {"leader": leader, "lock": lock, "resolve": resolve, "hosts": hosts, "ray": None}
-    kinds = list({tuple(probe["host"].values()): probe["host"] for probe in probes.values()}.values())
+    nodes = [kind_of(probe["host"], added_by(settings[host])) for host, probe in probes.items()]
+    # A cloud's workers install by themselves, and are taken to be of the head's kind.
+    nodes += [kind_of((peer or probes[leader])["host"], added) for added in pool_packages]
+    kinds = list({str(kind): kind for kind in nodes}.values())
     resolve = not lock or not all(covers(lock, kind) for kind in kinds)
     return {"leader": leader, "lock": lock, "resolve": resolve, "hosts": kinds, "ray": None}
 

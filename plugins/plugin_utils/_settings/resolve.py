@@ -14,6 +14,7 @@ from ...module_utils._core.values import InputError, listed
 from ...module_utils._node.redis import PRIVATE
 from . import registry
 from .groups import sharing
+from .project import fit
 
 
 def _is_plain(value: Any) -> bool:
@@ -48,6 +49,7 @@ def parse(given: Mapping[str, Any]) -> Settings:
     # On a host that other clusters use, the probe chooses other ports for these.
     unset = {name: port for name, port in ports.block(0).items() if found[name] is None}
     settings = cast(Settings, {**found, **unset, "free_ports": list(unset)})
+    fit.settle(settings, given.get("ray_pip_index_url"))
     for group in registry.GROUPS:
         if group.check:
             group.check(settings)
@@ -75,7 +77,8 @@ def find_head(settings: ClusterSettings, groups: Mapping[str, list[str]], requir
 
 def _own_environment(settings: EnvSettings) -> str | None:
     """The controller's own environment, where it already is what the settings ask for."""
-    if settings["pip_packages"] or settings["python_version"] or sys.prefix == sys.base_prefix:
+    adds = settings["pip_packages"] or settings["pool_pip_packages"] or settings["requirements_file"]
+    if adds or settings["python_version"] or sys.prefix == sys.base_prefix:
         return None
     try:
         return sys.prefix if importlib.metadata.version("ray") == (settings["version"] or versions.RAY) else None

@@ -13,6 +13,8 @@ ray_other_variables: []
 ray_version: null
 ray_python_version: null
 ray_pip_packages: []
+ray_requirements_file: null
+ray_pool_pip_packages: []
 ray_pip_index_url: null
 ray_wheel_dir: null
 ray_conda_channel: null

@@ -58,6 +58,15 @@ argument_specs:
         description: Requirements to install beside C(ray[default]).
         type: list
         elements: str
+      ray_requirements_file:
+        description: 'A C(requirements.txt), C(pyproject.toml), C(uv.lock) or C(pylock.toml) on the controller.
+          Extras follow in brackets: C(uv.lock[train]).'
+        type: path
+      ray_pool_pip_packages:
+        description: Requirements that only this pool or host adds. A package has one version on all nodes
+          that have it.
+        type: list
+        elements: str
       ray_pip_index_url:
         description: The package index. By default, that of uv's or pip's settings on the host.
         type: str

@@ -46,6 +46,7 @@
             other_probes: "{{ __ray_other_probes.results }}"
             token: "{{ ray_auth_token | default(none) }}"
             pool_images: "{{ hostvars.localhost.__ray_pools.containers | default(none) }}"
+            pool_packages: "{{ hostvars.localhost.__ray_pools.packages | default(none) }}"
             network: "{{ hostvars.localhost.rayfleet_network_cidr | default(none) }}"
           run_once: true
           register: __ray_plan

@@ -23,6 +23,8 @@ ray_driver_timeout: 300
 ray_version: null
 ray_python_version: null
 ray_pip_packages: []
+ray_requirements_file: null
+ray_pool_pip_packages: []
 ray_pip_index_url: null
 ray_wheel_dir: null
 ray_conda_channel: null

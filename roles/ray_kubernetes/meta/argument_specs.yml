@@ -93,6 +93,9 @@ argument_specs:
         description: Requirements to install beside C(ray[default]).
         type: list
         elements: str
+      ray_requirements_file:
+        description: A C(requirements.txt), C(pyproject.toml), C(uv.lock) or C(pylock.toml) on the controller.
+        type: path
       ray_pip_index_url:
         description: The package index.
         type: str

@@ -28,6 +28,7 @@ ray_slurm_wait_minutes: 60
 ray_version: null
 ray_python_version: null
 ray_pip_packages: []
+ray_requirements_file: null
 ray_pip_index_url: null
 ray_wheel_dir: null
 ray_conda_channel: null

@@ -109,6 +109,10 @@ argument_specs:
         description: Requirements to install beside C(ray[default]).
         type: list
         elements: str
+      ray_requirements_file:
+        description: 'A C(requirements.txt), C(pyproject.toml), C(uv.lock) or C(pylock.toml) on the controller.
+          Extras follow in brackets: C(uv.lock[train]).'
+        type: path
       ray_pip_index_url:
         description: The package index. By default, that of uv's or pip's settings on the host.
         type: str

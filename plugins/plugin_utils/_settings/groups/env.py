@@ -8,6 +8,7 @@ from ....module_utils._core import versions
 from ....module_utils._core.schema import FilePath, Flag, Rule, Texts, Verbatim
 from .. import checks
 from ..definition import ON_MACHINES, Group, Scope, Setting
+from ..project import load
 
 _PYTHON = Verbatim(
     rf"({'|'.join(map(re.escape, versions.PYTHONS))})(\.[0-9]+)?",
@@ -34,6 +35,22 @@ SETTINGS = (
         "Requirements to install beside `ray[default]`.",
         [],
         scope=Scope.SAME_EVERYWHERE | Scope.SLURM_JOB,
+    ),
+    Setting(
+        "ray_requirements_file",
+        Rule(load.load, "path"),
+        "A `requirements.txt`, `pyproject.toml`, `uv.lock` or `pylock.toml` on the controller. "
+        "Extras follow in brackets: `uv.lock[train]`.",
+        scope=Scope.WHOLE_CLUSTER | Scope.SLURM_JOB,
+    ),
+    Setting(
+        "ray_pool_pip_packages",
+        Rule(checks.packages, "list"),
+        "Requirements that only this pool or host adds. A package has one version on all nodes that have it.",
+        [],
+        scope=Scope.IMAGE,
+        targets=(*ON_MACHINES, "kubernetes"),
+        instead={"slurm": "The nodes of a Slurm job share one environment, so use ray_pip_packages"},
     ),
     Setting(
         "ray_pip_index_url",

@@ -11,6 +11,7 @@ from ....module_utils._core.values import InputError
 from ....module_utils._kubernetes.spec import KubernetesCluster
 from ..._settings import registry, resolve, usage
 from ..._settings.definition import Scope
+from ..._settings.project import fit
 
 _OF_THE_CLUSTER = {
     setting.name
@@ -47,3 +48,4 @@ def read(
 def refuse_unsupported(found: Mapping[str, Settings]) -> None:
     for settings in found.values():
         usage.require_target("kubernetes", settings, ["up"])
+        fit.require_usable(settings)

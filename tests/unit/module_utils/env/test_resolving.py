@@ -1,0 +1,212 @@
+"""From a project's file to installed packages, with real uv and pip, and indexes of tiny wheels."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from ansible_collections.rayfleet.cluster.plugins.module_utils._core import versions
+from ansible_collections.rayfleet.cluster.plugins.module_utils._env import env, existing_env, index, lock
+from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes import packages as in_pods
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.layout import Layout
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import resolve
+from packages import Index
+
+UV = Path(sys.executable).with_name("uv")
+LOGIN = "me:p%40ss"
+
+
+def contents(python):
+    """By name, the version and the origin of each package in an environment."""
+    found = {}
+    for path in Path(python).parent.parent.glob("lib/*/site-packages/[a-z]*.py"):
+        exec(path.read_text(), {}, module := {})
+        found[path.stem] = f"{module['version']} {module['origin']}".strip()
+    return found
+
+
+class Site:
+    """The cluster's own index, and a private one that has another `torch` of the same version."""
+
+    def __init__(self, folder):
+        self.folder, self.main, self.other = folder, Index(folder / "main"), Index(folder / "other")
+        self.index_url = self.main.url
+        for version in ("2.55.0", versions.RAY):
+            self.main.add("ray", version, "msgpack<3", "aiohttp; extra == 'default'", extras=["default"])
+        plain = {"msgpack": "123", "aiohttp": "1", "numpy": "12", "cuda": "12"}
+        self.hashes = {f"{name}=={each}": self.main.add(name, each) for name, known in plain.items() for each in known}
+        self.main.add("torch", "1", "numpy<2", "cuda")
+        self.main.add("jax", "1", "cuda<2")
+        self.other.add("torch", "1", "numpy", origin="other")
+        self.other.add("msgpack", "2", origin="other")
+
+    def write(self, name, text):
+        (self.folder / name).write_text(text)
+        return str(self.folder / name)
+
+    def pyproject(self):
+        return self.write(
+            "pyproject.toml",
+            f"""[project]
+            name = "demo"
+            version = "1"
+            requires-python = ">=3.11"
+            dependencies = ["torch", "ray==2.55.0", "cuda; sys_platform == 'win32'"]
+            [dependency-groups]
+            dev = ["jax"]
+            [tool.uv]
+            sources.torch = {{index = "other"}}
+            index = [
+                {{name = "other", url = "{self.other.url}", explicit = true}},
+                {{url = "{self.main.url}", default = true}},
+            ]
+            """,
+        )
+
+    def uv(self, *words):
+        subprocess.run([UV, "--quiet", *words, "--python", sys.executable], cwd=self.folder, check=True)
+
+    def settings(self, node="head", **variables):
+        given = resolve.parse({"ray_pip_index_url": self.index_url, **variables})
+        assert "error" not in (given["requirements_file"] or {})
+        placed = resolve.place({**given, "service": "detached"}, is_head=True, embedded=False)
+        return {**placed, "node_dir": str(self.folder / node)}
+
+    def resolve(self, *pools, **variables):
+        kinds = [lock.kind_of(env.this_host(), added) for added in ((), *pools)]
+        return lock.resolve(self.settings(**variables), kinds, Changes(), self.index_url)
+
+    def install(self, pinned=None, node="head", **variables):
+        pinned = pinned or self.resolve(**variables)
+        return contents(env.install(self.settings(node, **variables), pinned, Changes(), self.index_url, None))
+
+    def environment(self, *packages):
+        self.uv("venv", "--no-project", "own")
+        self.uv("pip", "install", "--no-config", "--prefix=own", f"--index-url={self.main.url}", *packages)
+        return self.folder / "own/bin/python"
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    for name in [name for name in os.environ if name.startswith(("PIP_", "UV_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(index, "_UV_FILES", ())
+    monkeypatch.setattr(env, "_WARM_UP", "")
+    monkeypatch.setattr(env, "_compile_in_background", lambda *_: None)
+    made = Site(tmp_path)
+    yield made
+    made.main.close()
+    made.other.close()
+
+
+LOCKED = {"ray": "2.55.0", "msgpack": "2", "numpy": "2", "torch": "1 other"}
+
+
+@pytest.mark.parametrize("name", ["uv.lock", "pylock.toml", "pylock.compiled.toml"])
+def test_a_lock_is_installed_exactly_with_what_ray_lacks(site, name):
+    site.pyproject()
+    site.uv("lock")
+    site.uv("export", "--no-dev", "--output-file=pylock.toml")
+    site.uv("pip", "compile", "pyproject.toml", "--output-file=pylock.compiled.toml")
+    site.main.add("numpy", "3")
+    site.other.add("torch", "2")
+    assert site.install(ray_requirements_file=str(site.folder / name)) == {**LOCKED, "aiohttp": "1"}
+
+
+def test_a_package_that_was_changed_after_locking_is_not_installed(site):
+    site.pyproject()
+    site.uv("lock")
+    site.other.add("torch", "1", "numpy", origin="somebody else")
+    with pytest.raises(HostError, match=r"(?s)Hash mismatch for `torch"):
+        site.install(ray_requirements_file=str(site.folder / "uv.lock"))
+
+
+def test_nothing_moves_a_locked_version(site):
+    site.pyproject()
+    site.uv("lock")
+    with pytest.raises(HostError, match=r"Cannot resolve .*numpy<2"):
+        site.resolve(ray_requirements_file=str(site.folder / "uv.lock"), ray_pip_packages=["numpy<2"])
+
+
+def test_an_explicit_index_gives_only_its_own_package(site):
+    assert site.install(ray_requirements_file=site.pyproject()) == {**LOCKED, "aiohttp": "1"}
+
+
+def test_constraints_and_indexes_of_a_requirements_file_apply(site):
+    site.write("pins.txt", "numpy<2\nmsgpack==1\nunused==1")
+    path = site.write("requirements.txt", f"--extra-index-url {site.other.url}\n-c pins.txt\ntorch\nray>=2.53")
+    found = site.install(ray_requirements_file=path)
+    assert found == {"ray": versions.RAY, "aiohttp": "1", "msgpack": "1", "numpy": "1", "torch": "1 other"}
+
+
+def test_a_wrong_hash_in_a_requirements_file_stops_the_install(site):
+    with pytest.raises(HostError, match="Hash mismatch for `numpy"):
+        site.install(ray_requirements_file=site.write("r.txt", f"numpy==1 --hash={site.hashes['numpy==2']}"))
+
+
+@pytest.mark.parametrize("name", ["uv.lock", "pyproject.toml", "pylock.toml"])
+def test_the_login_of_the_cluster_s_index_opens_the_project_s_on_that_server(site, name):
+    site.pyproject()
+    site.uv("lock")
+    site.uv("pip", "compile", "pyproject.toml", "--output-file=pylock.toml")
+    site.other._server.login, site.index_url = "me:p@ss", site.other.url.replace("//", f"//{LOGIN}@")
+    site.other.add("aiohttp", "1")
+    assert site.install(ray_requirements_file=str(site.folder / name))["torch"] == "1 other"
+    assert not [path for path in (site.folder / "head/config").rglob("*.json") if "p%40ss" in path.read_text()]
+
+
+def test_only_a_pool_gets_its_packages_and_shared_ones_have_one_version(site):
+    common = {"ray_pip_packages": ["numpy"]}
+    pinned = site.resolve(["torch"], ["jax"], **common)
+    head = site.install(pinned, **common)
+    assert head == {"ray": versions.RAY, "aiohttp": "1", "msgpack": "2", "numpy": "1"}
+    for name in ("torch", "jax"):
+        assert site.install(pinned, name, ray_pool_pip_packages=[name], **common) == {**head, name: "1", "cuda": "1"}
+    layout = Layout(site.settings("jax"))
+    asked = (site.settings("jax", ray_pool_pip_packages=added) for added in (["jax"], ["torch"], []))
+    assert [env.installed(layout, settings) for settings in asked] == [pinned["id"], None, None]
+
+
+def test_a_new_pool_changes_the_running_nodes_only_with_force(site, monkeypatch):
+    common = {"ray_pip_packages": ["numpy"]}
+    before = site.resolve(**common)
+    assert site.install(before, **common)["numpy"] == "2"
+    monkeypatch.setattr(Layout, "node", lambda _: {"role": "head"})
+    assert site.resolve(["jax"], **common)["id"] == before["id"]
+    with pytest.raises(HostError, match="ray_force=true"):
+        site.resolve(["jax"], ["torch"], **common)
+    after = site.resolve(["jax"], ["torch"], ray_force=True, **common)
+    assert after["id"] != before["id"] and site.install(after, **common)["numpy"] == "1"
+
+
+def test_pools_that_need_two_versions_of_a_package_are_refused(site):
+    with pytest.raises(HostError, match=r"Cannot resolve .*ray_pool_pip_packages"):
+        site.resolve(["jax"], ["cuda==2"])
+
+
+def test_an_existing_environment_gets_what_it_lacks_of_the_file(site):
+    python = site.environment("ray==2.55.0", "msgpack==1")
+    given = {"ray_env_path": str(python.parent.parent), "ray_pool_pip_packages": ["jax"]}
+    settings = site.settings(ray_requirements_file=site.pyproject(), **given)
+    existing_env.complete(settings, "2.55.0", Changes(), site.index_url)
+    assert contents(python) == {**LOCKED, "msgpack": "1", "aiohttp": "1", "jax": "1", "cuda": "1"}
+
+
+def test_a_pod_installs_a_lock_exactly_and_its_pool_s_packages_on_top(site, monkeypatch):
+    site.pyproject()
+    site.uv("lock")
+    site.main.add("numpy", "3")
+    python = site.environment("ray==2.55.0", "msgpack==1")
+    (site.folder / "tools").mkdir()
+    (site.folder / "tools/pip").symlink_to(Path(pytest.importorskip("pip").__file__).parent)
+    settings = site.settings(ray_requirements_file=str(site.folder / "uv.lock"), ray_pool_pip_packages=["jax"])
+    monkeypatch.setenv("PATH", f"{python.parent}:{os.environ['PATH']}")
+    variables = {"PIP_INDEX_URL": site.main.url, "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PYTHONPATH": "tools"}
+    script = "\n".join(in_pods.script(settings))
+    subprocess.run(["bash", "-ec", script], cwd=site.folder, env={**os.environ, **variables}, check=True)
+    assert contents(python) == {**LOCKED, "jax": "1", "cuda": "1"}
