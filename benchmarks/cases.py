@@ -7,6 +7,7 @@ from dataclasses import dataclass
 FLOOR, RAY_UP, OURS, NO_CONFIG = "floor", "ray-up", "rayfleet", "rayfleet-no-cfg"
 KILLED, POWER_CUT = "killed-gcs", "power-cut"
 REACTIONS, SOAK = "reactions", "soak"
+SCP = "scp"
 PLAYBOOK, HELP = "ansible-playbook", "help"
 EMPTY, COLD, WARM = "empty-playbook", "status", "status-connected"
 
@@ -122,6 +123,18 @@ COMMAND = Case(
     runs=9,
 )
 
+SHARED_FOLDER = Case(
+    "shared-folder",
+    "The shared folder",
+    workers=1,
+    contenders=(SCP, OURS),
+    targets=tuple(
+        Target(f"{title}, {way}: {OURS} / {SCP}", (OURS, f"{size}_{way}_s"), (SCP, f"{size}_{way}_s"), must)
+        for title, size, must in (("512 MiB", "large", 2), ("10,000 files", "small", None))
+        for way in ("write", "read")
+    ),
+)
+
 MANY_HOSTS = Case(
     "hosts-scale",
     "SSH hosts that replay a real one's answers",
@@ -189,5 +202,5 @@ KUBERNETES = Case(
     ),
 )
 
-_WITHOUT_A_CLOUD = (*ON_HOSTS, RECOVERY, STATUS, COMMAND, MANY_HOSTS)
+_WITHOUT_A_CLOUD = (*ON_HOSTS, RECOVERY, STATUS, COMMAND, SHARED_FOLDER, MANY_HOSTS)
 CASES = {case.name: case for case in (*_WITHOUT_A_CLOUD, *LAUNCHES, BAKED, *SCALES, *EVICTIONS, SLURM, KUBERNETES)}

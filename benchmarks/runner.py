@@ -22,10 +22,11 @@ from . import (
     on_kubernetes,
     on_slurm,
     recovery,
+    shared_folder,
     status,
     with_conda,
 )
-from .cases import BAKED, COMMAND, EVICTIONS, KUBERNETES, MANY_HOSTS, RECOVERY, SLURM, STATUS, Case
+from .cases import BAKED, COMMAND, EVICTIONS, KUBERNETES, MANY_HOSTS, RECOVERY, SHARED_FOLDER, SLURM, STATUS, Case
 from .trial import Trial
 
 
@@ -42,6 +43,7 @@ def method_of(case: Case) -> Callable[[Case, str, Trial], Mapping[str, float]]:
         return baked.Workers().measure
     own = {RECOVERY.name: recovery.measure, STATUS.name: status.measure, "conda": with_conda.measure}
     own[COMMAND.name] = command.measure
+    own[SHARED_FOLDER.name] = shared_folder.measure
     own[MANY_HOSTS.name] = many_hosts.measure
     own[KUBERNETES.name] = on_kubernetes.measure
     own[SLURM.name] = on_slurm.measure

@@ -68,6 +68,8 @@ MORE = {
     "gpu-proof": tests("--hosts 2 --baked", "e2e/hosts/test_gpu_proof.py"),
     "slurm-gpu-proof": tests("--slurm --baked", "e2e/slurm/test_gpu_proof_on_slurm.py"),
     "azure-gpus": tests("--cloud azure --baked", "e2e/cloud/test_gpus.py"),
+    "storage": tests("--hosts 3 --baked", "e2e/hosts/storage"),
+    **{f"{cloud}-storage": tests(f"--cloud {cloud} --baked", "e2e/cloud/test_shared_folder.py") for cloud in CLOUDS},
     "projects": tests("--hosts 2", "e2e/hosts/test_projects.py"),
     "gcp-projects": tests("--cloud gcp", "e2e/hosts/test_projects.py"),
     "conda-solver": tests("--hosts 0", "e2e/hosts/test_conda.py"),

@@ -43,9 +43,9 @@ options:
   settings:
     description:
       - For V(plan) and V(quota), the head's C(ray_*) variables without that prefix. C(autoscaler), C(idle_minutes),
-        C(max_hours) and C(storage_path) decide which identities and roles the VMs get.
+        C(max_hours), C(storage_path) and C(bucket_mounts) decide which identities and roles the VMs get.
         Without this option none is made or changed.
-      - V(destroy) reads C(storage_path), to find the roles on the bucket.
+      - V(destroy) reads the last two, to find the roles on the buckets.
     type: dict
   state_dir:
     description: Where an SSH key is made if you have none. By default C(~/.rayfleet/NAME).

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from .._cloud import calls, tags
 from .._cloud.data import dig, some
-from .._cloud.model import Change, CloudError, Observed
+from .._cloud.model import Bucket, Change, CloudError, Observed
 from .._cloud.rights import NODES, REMOVE, SCALE, STORAGE, Grant, RequiredAccess
 from .._cloud.spec import HEAD
 from .._core.values import InputError, refuse
@@ -40,7 +40,7 @@ _ASK = "Run this as an Owner or User Access Administrator there, or name an iden
 class Snapshot(NamedTuple):
     """What can be read beside the first round of `observe`."""
 
-    container: str
+    containers: list[str]
     nodes: Json | None
     # By scope: whether the caller may assign roles there.
     open: dict[str, bool]
@@ -60,7 +60,7 @@ class Identities:
         self.images: list[str] = []
         self.named = cluster.machine(HEAD).identity
         unnamed = [pool for pool in cluster.pools if not cluster.machine(pool).identity]
-        self._sharing = unnamed if self.access.bucket else []
+        self._sharing = unnamed if self.access.buckets else []
 
     def with_identities(self) -> AzureCluster:
         """The cluster, with our identity on the pools that need one."""
@@ -85,32 +85,32 @@ class Identities:
                 links[image] = roles.READER, "Microsoft.Compute/images/read"
         return links
 
-    def _grants(self, container: str, whole_group: bool) -> list[Grant]:
+    def _grants(self, containers: list[str], whole_group: bool) -> list[Grant]:
         group = self.arm.group_id
         every = [
             Grant(SCALE, HEAD, roles.VM_CONTRIBUTOR, group),
             *(Grant(SCALE, HEAD, role, scope) for scope, (role, _) in self._links().items()),
             Grant(REMOVE, HEAD, roles.CONTRIBUTOR if whole_group else roles.VM_CONTRIBUTOR, group),
-            *([Grant(STORAGE, HEAD, roles.BLOB_CONTRIBUTOR, container)] if container else []),
-            *([Grant(STORAGE, NODES, roles.BLOB_CONTRIBUTOR, container)] if container and self._sharing else []),
+            *(Grant(STORAGE, HEAD, roles.BLOB_CONTRIBUTOR, container) for container in containers),
+            *(Grant(STORAGE, NODES, roles.BLOB_CONTRIBUTOR, container) for container in containers if self._sharing),
         ]
         purposes = self.access.purposes(self.cluster)
         return [grant for grant in every if grant.purpose in purposes]
 
-    def _container(self) -> str:
-        """The id of the bucket, if a VM needs a role on it from us."""
-        bucket, path = self.access.bucket, self.access.storage_path
-        if not bucket or (self.named and not self._sharing):
-            return ""
+    def _containers(self) -> list[str]:
+        """The ids of the buckets on which a VM needs a role from us."""
+        return [] if self.named and not self._sharing else calls.each(self._container, self.access.buckets)
+
+    def _container(self, bucket: Bucket) -> str:
         listing = f"/subscriptions/{self.arm.subscription}/providers/Microsoft.Storage/storageAccounts"
         accounts = self.arm.rest_list("the storage accounts", listing, _STORAGE_API) or []
         account = next((item["id"] for item in accounts if item["name"] == bucket.account), None)
         if not account:
             fix = f"You can see no storage account {bucket.account} in this subscription: check the name"
-            raise refuse("ray_storage_path", path, f"{fix}, or set identity to one that has access to it")
+            raise self.access.refusal(bucket, f"{fix}, or set identity to one that has access to it")
         container = f"{account}/blobServices/default/containers/{bucket.name}"
         if not self.arm.rest("read your container", "GET", container, _STORAGE_API):
-            raise refuse("ray_storage_path", path, f"{bucket.account} has no container {bucket.name}: make it first")
+            raise self.access.refusal(bucket, f"{bucket.account} has no container {bucket.name}: make it first")
         return container
 
     def _identity(self, identity_id: str) -> Json | None:
@@ -119,13 +119,13 @@ class Identities:
     def read(self) -> Snapshot | None:
         if not self.state.access:
             return None
-        container, nodes, contents = calls.together(
-            self._container, lambda: self._identity(self.nodes_id) if self._sharing else None, self.arm.everything
+        containers, nodes, contents = calls.together(
+            self._containers, lambda: self._identity(self.nodes_id) if self._sharing else None, self.arm.everything
         )
         claim(IDENTITY, nodes, self.cluster.name, self.cluster.location)
-        scopes = {grant.scope for grant in self._grants(container, False)}
+        scopes = {grant.scope for grant in self._grants(containers, False)}
         assignments = calls.start(self.assignments.read, [self.arm.group_id, *scopes])
-        return Snapshot(container, nodes, self._open(scopes), contents, assignments)
+        return Snapshot(containers, nodes, self._open(scopes), contents, assignments)
 
     def _open(self, scopes: set[str]) -> dict[str, bool]:
         # Our identity may not exist yet, and inherits from the group.
@@ -139,7 +139,7 @@ class Identities:
         if not snapshot:
             return
         ours = not group or tags.owned(group.get("tags"), self.cluster.name)
-        grants, purposes = self._grants(snapshot.container, ours), access.purposes(self.cluster)
+        grants, purposes = self._grants(snapshot.containers, ours), access.purposes(self.cluster)
         later = self._open({grant.scope for grant in grants} - set(snapshot.open))
         closed = {scope for scope, is_open in {**snapshot.open, **later}.items() if not is_open}
         own, obstacles, whole = not self.named, dict[str, str](), ours
@@ -306,8 +306,9 @@ class Identities:
 
         def read() -> dict[Assignment, str]:
             scopes = [self.arm.group_id, *self._links()]
-            with suppress(InputError):
-                scopes += filter(None, [unless_denied(self._container)])
+            for bucket in self.access.buckets:
+                with suppress(InputError):
+                    scopes += filter(None, [unless_denied(partial(self._container, bucket))])
             return self.assignments.read(scopes)
 
         have, nodes = calls.together(read, lambda: unless_denied(partial(self._identity, self.nodes_id)))

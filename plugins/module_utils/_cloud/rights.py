@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from .._core.settings import Settings
-from .._core.values import InputError
+from .._core.values import InputError, refuse
 from .model import Bucket, Change
 from .spec import Cluster, path_of
 
 SCALE, REMOVE, STORAGE = "scale", "remove", "storage"
-# Who holds a grant besides the head: the workers' identity, which is for the bucket alone.
+# Who holds a grant besides the head: the workers' identity, which is for the buckets alone.
 NODES = "workers"
 
 
@@ -36,23 +36,38 @@ class RequiredAccess(NamedTuple):
     # The bucket of the storage path, if it is on the cluster's own cloud.
     bucket: Bucket | None = None
     allow_replace: bool = False
+    # The buckets of ray_bucket_mounts that are on the cluster's own cloud.
+    mounted: tuple[Bucket, ...] = ()
 
     @classmethod
     def of(cls, settings: Settings, find_bucket: Callable[[str], Bucket | None]) -> RequiredAccess:
         """From those of the head's settings that the task was given."""
         limit = next((f"ray_{name}" for name in ("idle_minutes", "max_hours") if settings.get(name)), "")
         path = settings.get("storage_path") or ""
-        return cls(settings.get("autoscaler"), limit, path, find_bucket(path), bool(settings.get("allow_replace")))
+        mounted = tuple(filter(None, map(find_bucket, (settings.get("bucket_mounts") or {}).values())))
+        replace = bool(settings.get("allow_replace"))
+        return cls(settings.get("autoscaler"), limit, path, find_bucket(path), replace, mounted)
+
+    @property
+    def buckets(self) -> list[Bucket]:
+        """Those that every node must be able to use, each once."""
+        return list({(each.account, each.name): each for each in (*self.mounted, self.bucket) if each}.values())
+
+    def refusal(self, bucket: Bucket, fix: str) -> InputError:
+        if bucket == self.bucket:
+            return refuse("ray_storage_path", self.storage_path, fix)
+        return refuse("A URL of ray_bucket_mounts", bucket.url, fix)
 
     def purposes(self, cluster: Cluster) -> list[str]:
         scales = self.autoscaler is not False and any(pool.follows_ray for pool in cluster.pools.values())
-        wanted = {SCALE: scales, REMOVE: self.limit, STORAGE: self.bucket}
+        wanted = {SCALE: scales, REMOVE: self.limit, STORAGE: self.buckets}
         return [purpose for purpose, needed in wanted.items() if needed]
 
     def asked_by(self, purpose: str) -> str:
         """The setting that cannot do without these rights; empty if the cluster can."""
         scale = "ray_autoscaler: true" if self.autoscaler else ""
-        return {SCALE: scale, REMOVE: self.limit, STORAGE: "ray_storage_path"}[purpose]
+        storage = "ray_storage_path" if self.bucket else "ray_bucket_mounts"
+        return {SCALE: scale, REMOVE: self.limit, STORAGE: storage}[purpose]
 
     def do_without(self, cluster: Cluster, obstacles: Mapping[str, str]) -> list[str]:
         """Raises if a setting needs what an obstacle, by purpose, keeps from it. Otherwise returns the notice."""
@@ -69,10 +84,12 @@ class RequiredAccess(NamedTuple):
 
     def storage_notes(self, named: list[str]) -> list[str]:
         """`named` are the pools that run under an identity of the user's."""
-        if "://" not in self.storage_path:
-            return []
-        if not self.bucket:
-            return ["ray_storage_path is not on this cloud: give the nodes credentials for it, as in ray_env_vars."]
-        listed = ", ".join(map(path_of, named))
-        note = f"The identity that you named for {listed} is never changed: see that it may use ray_storage_path."
-        return [note] if named else []
+        notes = []
+        if "://" in self.storage_path and not self.bucket:
+            notes.append(
+                "ray_storage_path is not on this cloud: give the nodes credentials for it, as in ray_env_vars."
+            )
+        if named and self.buckets:
+            listed, setting = ", ".join(map(path_of, named)), self.asked_by(STORAGE)
+            notes.append(f"The identity that you named for {listed} is never changed: see that it may use {setting}.")
+        return notes

@@ -68,5 +68,6 @@ class CloudState:
         state.grants = [Grant(*row) for row in state.grants]
         if state.access:
             access = RequiredAccess(*state.access)
-            state.access = access._replace(bucket=Bucket(*access.bucket) if access.bucket else None)
+            mounted = tuple(Bucket(*each) for each in access.mounted)
+            state.access = access._replace(bucket=Bucket(*access.bucket) if access.bucket else None, mounted=mounted)
         return state

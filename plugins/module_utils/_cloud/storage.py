@@ -1,7 +1,8 @@
-"""ray_storage_path: a bucket, or a folder that every node has mounted."""
+"""The URLs and paths of ray_storage_path and ray_bucket_mounts."""
 
 from __future__ import annotations
 
+import posixpath
 import re
 from typing import Any
 
@@ -24,3 +25,31 @@ def parse(name: str, value: Any) -> str:
     if re.fullmatch(r"(s3|hdfs)://[^/\s]+.*", path):
         return path
     raise refuse(name, path, f"Use {', '.join(buckets.EXAMPLE for buckets in clouds)}, or a shared mount's full path")
+
+
+def mounts(name: str, value: Any) -> dict[str, str]:
+    """By the path on a node, each bucket's URL."""
+    found: dict[str, str] = {}
+    for key, item in values.mapping(name, value).items():
+        path = posixpath.normpath(re.sub("^/+", "/", values.text(f"A key of {name}", key).strip()))
+        if not re.fullmatch(r"/[^\0-\x1f:]+", path) or re.match(r"/(etc|opt|srv|var/lib)/rayfleet(/|$)", path):
+            raise refuse(f"A key of {name}", key, "Give a full path of your own, without a colon, such as /mnt/data")
+        if other := next((other for other in found if overlap(path, other)), None):
+            raise refuse(f"A key of {name}", key, f"Choose a path that is apart from {other}")
+        found[path] = _bucket(f"{name}.{path}", values.text(f"{name}.{path}", item).strip())
+    return found
+
+
+def _bucket(name: str, url: str) -> str:
+    clouds = providers.each("buckets").values()
+    own = next((str(found.url) for buckets in clouds if (found := buckets.find(url))), None)
+    if re.search(r"[?#\0-\x1f]", url) or not (own or re.fullmatch(r"s3://[\w.-]+(/.*)?", url)):
+        # A login or a query may be a secret.
+        shown = re.sub(r"(?s)\?.*", "?...", re.sub(r"//[^/]*:.*@", "//********@", url))
+        raise refuse(name, shown, f"Use s3://BUCKET/PATH, {' or '.join(buckets.EXAMPLE for buckets in clouds)}")
+    return (own or url).rstrip("/")
+
+
+def overlap(one: str, other: str) -> bool:
+    """Whether one of two absolute paths is the other, or lies in it."""
+    return posixpath.commonpath([one, other]) in (one, other)

@@ -50,6 +50,11 @@ def redis(settings: PortSettings) -> int:
     return settings["port"] + len(BLOCK)
 
 
+def sftp(gcs: int) -> int:
+    """Where a head serves the shared folder. In a further cluster's block, that is after JupyterLab's port."""
+    return gcs + 13
+
+
 def ranges(settings: PortSettings, role: str = "head") -> list[list[int]]:
     """All ports of a node in that role, as sorted [first, last] pairs."""
     return _merged([[port, port] for port in named(settings, role).values()] + [settings["worker_ports"]])

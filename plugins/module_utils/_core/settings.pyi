@@ -161,6 +161,8 @@ class NodeSettings(ClusterSettings):
     gpu_limit: int | None
     priority: int | None
     storage_path: str | None
+    shared_storage: bool
+    bucket_mounts: dict[str, str]
     jupyter_port: int
 
 class EvictionSettings(ClusterSettings):

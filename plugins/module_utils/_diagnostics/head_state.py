@@ -31,4 +31,5 @@ def read(settings: ClusterSettings, disruption: Mapping[str, Any]) -> dict[str, 
     mark = layout.data / FIRST_START
     starts = (answers and busy.first_start(Dashboard(layout).request), mark.exists() and mark.stat().st_mtime)
     since = min(filter(None, starts), default=None)
-    return {**found, **files, "home": [since, sorted(code_paths.untouched(layout))]}
+    shared = str(layout.shared) if layout.shared.is_dir() else ""
+    return {**found, **files, "home": [since, sorted(code_paths.untouched(layout)), shared]}

@@ -27,7 +27,10 @@ from . import secrets
 # By name, so that a file that a later feature keeps there is not sent by accident.
 _SETTINGS = ("node.json", "members.json", "firewall.json", "claim.json")
 # No pattern, which would also fit the units of a cluster whose name goes on from ours.
-_SIDE_UNITS = ("autoscaler", "eviction", "expiry", "firewall", "join", "jupyter", "limits", "redis", "resume")
+_SIDE_UNITS = (
+    *("autoscaler", "eviction", "expiry", "firewall", "join", "jupyter", "limits", "redis", "resume"),
+    *("sftp", "shared"),
+)
 _SYSTEM_LOGS = ("/var/log/cloud-init-output.log",)
 _SYSTEM = 'date -u; uname -a; uptime; cat /etc/os-release; free -m; df -h / /dev/shm "$0"; timeout 10 nvidia-smi'
 _ALIASES = {"autoscaler": "monitor.log"}

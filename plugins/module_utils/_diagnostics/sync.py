@@ -19,9 +19,11 @@ def _paths(settings: RunSettings, home: str, path: str | None) -> dict[str, Any]
     """The job's folder that holds `path`, and the mounts in which ray_sync_delete must not delete."""
     given = settings["sync_dest"] or ""
     dest = os.path.join(home, home + given[1:] if given.partition("/")[0] == "~" else given)
+    layout = Layout(settings)
+    folders = job_folders.on_this_host(layout)
     return {
         "home": home,
-        "job_folder": job_folders.on_this_host(Layout(settings)).locate(path, settings["job_id"]) if path else None,
+        "job_folder": folders.locate(path, settings["job_id"], str(layout.shared)) if path else None,
         "mounts": trees.mounts_in(os.path.normpath(dest)) if settings["sync_delete"] else [],
     }
 
@@ -30,7 +32,7 @@ def prepare_node(settings: RunSettings, path: str | None, changes: Changes) -> d
     """Install rsync if it is missing. In check mode the node is then not `ready`."""
     layout = Layout(settings)
     # The results that `down` has kept can still be fetched.
-    if not layout.jobs.exists() and not layout.node():
+    if not (layout.jobs.exists() or layout.node() or layout.shared.exists()):
         raise HostError(f"This host is no node of a cluster named {layout.name}. Run site.yml first.")
     user = ray_user.name(layout)
     home = pwd.getpwnam(user).pw_dir if user else os.path.expanduser("~")

@@ -16,7 +16,7 @@ from .._cloud.data import Json, dig
 from .._cloud.model import STOPPED, Change, CloudError, Observed, Vm, suppress_status
 from .._cloud.rights import NODES, STORAGE, Grant
 from .._cloud.spec import HEAD
-from .._core.values import InputError, refuse
+from .._core.values import InputError
 from . import bodies, policies
 from .errors import GcpError
 from .grants import ADMIN, RequiredRoles, is_private
@@ -183,8 +183,8 @@ class Accounts(RequiredRoles):
                 return policies.to_change(link) in snapshot.lacks
             with suppress_status(404):
                 return bool(policies.caller_lacks(self.api, link, [policies.to_change(link)]))
-            if (bucket := self.access.bucket) and link == BUCKETS + bucket.name:
-                raise refuse("ray_storage_path", self.access.storage_path, "There is no such bucket: make it first")
+            for bucket in (each for each in self.access.buckets if link == BUCKETS + each.name):
+                raise self.access.refusal(bucket, "There is no such bucket: make it first")
             return True
 
         have, shut = calls.together(lambda: calls.each(read, links), lambda: calls.each(closed, links))
@@ -210,11 +210,12 @@ class Accounts(RequiredRoles):
     def make(self) -> None:
         def create(holder: str) -> None:
             marks = tags.make(self.cluster.name, {})
-            # The bucket is on record here too, for a `down` that has no head and no ray_storage_path.
-            marks.update({"bucket": bucket.name} if (bucket := self.access.bucket) else {})
+            words = [f"{key}={value}" for key, value in marks.items()]
+            # The buckets are on record here too, for a `down` that has neither the head nor their settings.
+            words += [f"bucket={bucket.name}" for bucket in self.access.buckets]
             account = {
                 "displayName": f"The {holder} of the Ray cluster {self.cluster.name}",
-                "description": " ".join(f"{key}={value}" for key, value in marks.items())[:256],
+                "description": " ".join(words)[:256],
             }
             body = {"accountId": self.emails[holder].partition("@")[0], "serviceAccount": account}
             try:
@@ -297,7 +298,7 @@ class Accounts(RequiredRoles):
         images = (bodies.image_path(pool.image, self.api.project) for pool in self.cluster.pools.values())
         pinned = [dig(self.api.get(image), "selfLink") or "" for image in set(images) if is_private(image, self.api)]
         buckets = re.findall(r"bucket=(\S+)", " ".join(account.get("description", "") for account in accounts))
-        buckets += [bucket.name] if (bucket := self.access.bucket) else []
+        buckets += [bucket.name for bucket in self.access.buckets]
         links = {self._project, *self._links(self.api.path(link) for link in pinned if link)}
         links |= {grant.scope for grant in recorded} | {BUCKETS + name for name in buckets}
         emails = [account["email"] for account in accounts]

@@ -35,7 +35,7 @@ class RequiredRoles:
         self._project = PROJECTS + api.project
         self._purposes = self.access.purposes(cluster)
         unnamed = [name for name, pool in cluster.pools.items() if not pool.service_account]
-        self._sharing = unnamed if self.access.bucket else []
+        self._sharing = unnamed if self.access.buckets else []
 
     def _email(self, job: str) -> str:
         name, (domain, _, project) = self.cluster.name, self.api.project.rpartition(":")
@@ -49,7 +49,7 @@ class RequiredRoles:
     @property
     def services(self) -> list[str]:
         """The APIs that the accounts and their roles take."""
-        return ["iam", "cloudresourcemanager", *(["storage"] if self.access.bucket else [])] if self._purposes else []
+        return ["iam", "cloudresourcemanager", *(["storage"] if self.access.buckets else [])] if self._purposes else []
 
     def with_accounts(self) -> GcpCluster:
         """The cluster, with our account on the pools that need one."""
@@ -78,7 +78,7 @@ class RequiredRoles:
             grants.append(Grant(purpose, HEAD, ADMIN, self._project, condition))
         if SCALE in self._purposes:
             grants += [Grant(SCALE, HEAD, role, link) for link, role in self._links(images).items()]
-        if bucket := self.access.bucket:
+        for bucket in self.access.buckets:
             holders = [HEAD, *([NODES] if self._sharing else [])]
             grants += [Grant(STORAGE, who, role, BUCKETS + bucket.name) for who in holders for role in _FOR_BUCKET]
         return [grant for grant in grants if grant.purpose in self._purposes]

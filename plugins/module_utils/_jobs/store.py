@@ -21,7 +21,7 @@ from .._launcher import trees
 from . import record as records
 from .record import PRIVATE, Record, StoreError
 
-HOME = "home"
+HOME, SHARED = "home", "shared-storage"
 RUNNER = f"{PRIVATE}/run.pyz"
 _FIRST = f"{PRIVATE}/first"
 _NAMED = 5
@@ -62,7 +62,7 @@ def _reserve(root: Path, job_id: str) -> str:
     names = (job_id if number == 1 else f"{job_id}.{number}" for number in itertools.count(1))
     while True:
         name = next(names)
-        if name != HOME and not os.path.lexists(root / name):
+        if name not in (HOME, SHARED) and not os.path.lexists(root / name):
             with contextlib.suppress(FileExistsError):
                 records.record_path(root, name).touch(exist_ok=False)
                 return name
@@ -74,6 +74,11 @@ def cancel(root: Path, name: str) -> None:
         if (root / name).exists():
             (root / name).rmdir()
         records.record_path(root, name).unlink()
+
+
+def _in_shared(shared: str) -> Files:
+    found = records.entries(Path(shared), trees.mounts())
+    return ((name, info) for name, info in found if records.may_be_result(Path(shared, name), info))
 
 
 def _in_home(root: Path, since: float | None, skip: Collection[str]) -> Iterator[tuple[str, os.stat_result]]:
@@ -94,14 +99,16 @@ def _folder(name: str, path: Path, files: Files, used: int = 0) -> Folder:
 
 
 def measure(root: Path, home: Mapping[str, Any] | None = None) -> list[Folder]:
-    """The folders that hold anything, oldest first. With `home`, the arguments of `_in_home`, that comes last."""
+    """The folders that hold anything, oldest first. With `home`, the shared folder and the home come last."""
     found = []
     for record in records.load_all(root):
         folder = root / record.name
         used = sum(entry.info.st_size for entry in trees.walk(folder)) if record.code else 0
         found.append(_folder(record.name, folder, records.results(root, record), used))
     if home is not None:
-        found.append(_folder(HOME, Path.home(), _in_home(root, **home)))
+        if shared := home["shared"]:
+            found.append(_folder(SHARED, Path(shared), _in_shared(shared)))
+        found.append(_folder(HOME, Path.home(), _in_home(root, home["since"], home["skip"])))
     return [folder for folder in found if folder.files or folder.used]
 
 
@@ -109,8 +116,9 @@ def _matches(folder: Path, path: str) -> list[str]:
     return sorted(glob.glob(os.path.join(glob.escape(str(folder)), path)))
 
 
-def locate(root: Path, path: str, job_id: str | None) -> str:
-    """The folder that a relative path to fetch starts from: that of the job or the latest job, or else the home."""
+def locate(root: Path, path: str, job_id: str | None, shared: str = "") -> str:
+    """Where a relative path to fetch starts: in the job's or the latest job's folder, the shared one, or the home."""
+    other = Path(shared) if shared and _matches(Path(shared), path) else Path.home()
     known = records.load_all(root)
     named = [record for record in known if job_id in (None, record.id, record.name)]
     if job_id and not named:
@@ -119,12 +127,12 @@ def locate(root: Path, path: str, job_id: str | None) -> str:
             f"ray_job_id is {job_id!r}, and the head has no folder of such a job. The latest are: {there}."
         )
     if not named or named[-1].in_home:
-        return str(Path.home())
+        return str(other)
     folder = root / named[-1].name
     if _matches(folder, path):
         return str(folder)
-    if not job_id and _matches(Path.home(), path):
-        return str(Path.home())
+    if not job_id and _matches(other, path):
+        return str(other)
     others = ", ".join([record.name for record in known if _matches(root / record.name, path)][-10:])
     fix = f"These jobs have it, and ray_job_id chooses one: {others}." if others else "Give a path that the job wrote."
     raise StoreError(
@@ -159,7 +167,9 @@ def pack(root: Path, names: Iterable[str], home: Mapping[str, Any], out: BinaryI
     with tarfile.open(fileobj=out, mode="w|") as archive:
         for name in names:
             if name == HOME:
-                _add(archive, Path.home(), _in_home(root, **home), f"{name}/")
+                _add(archive, Path.home(), _in_home(root, home["since"], home["skip"]), f"{name}/")
+            elif name == SHARED and home["shared"]:
+                _add(archive, Path(home["shared"]), _in_shared(home["shared"]), f"{name}/")
             else:
                 _add(archive, root / name, records.results(root, records.load(root, name)), f"{name}/")
 

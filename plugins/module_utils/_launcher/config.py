@@ -40,6 +40,14 @@ _PIP_SOURCES = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_N
 _UV_SOURCES = ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_CONFIG_FILE")
 
 
+class Mount(TypedDict):
+    """`source` names what is mounted, for messages, and `unit` is the service that mounts it."""
+
+    path: str
+    source: str
+    unit: str
+
+
 class NodeFile(TypedDict, total=False):
     """The content of node.json. Any change to it restarts the node, so an unused feature adds no key."""
 
@@ -65,6 +73,9 @@ class NodeFile(TypedDict, total=False):
     # What prepare.py does before each start.
     gpus: dict[str, Any]
     pre_start: list[str]
+    mounts: list[Mount]
+    # The shared folder, into which ~/ray_results leads.
+    shared: str
     # Fingerprints of the unit and the container, so that a change to those restarts the node too.
     unit: str
     container: str

@@ -104,6 +104,8 @@ def arguments(spec: Mapping[str, Any]) -> list[str]:
         **dict.fromkeys(spec.get("wheels", ()), "ro"),
         **dict.fromkeys([*spec["writable"], *spec.get("objects", ())], "rw"),
         **dict.fromkeys(spec["readable"], "ro"),
+        # The host may mount something there after the container has started.
+        **dict.fromkeys(spec.get("storage", ()), "rw,rslave"),
     }
     # Ray's account could swap a folder inside its data for a link to anything.
     if not home.startswith(spec["data"] + "/"):

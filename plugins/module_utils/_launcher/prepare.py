@@ -1,4 +1,4 @@
-"""What comes before each start of Ray: the wait for the GPUs, then the user's commands."""
+"""What comes before each start of Ray: the wait for the GPUs and the mounts, then the user's commands."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ import time
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from . import config, gpus, processes
+from . import config, gpus, processes, storage
 
 # The command is passed in a variable, since every user of the host could read an argument.
 _SCRIPT = '__command=$RAYFLEET_COMMAND; unset RAYFLEET_COMMAND; eval "$__command"'
+_MOUNT_SECONDS = 30
 
 
 class Launcher(Protocol):
@@ -50,6 +51,22 @@ def await_gpus(launcher: Launcher) -> str:
     return ""
 
 
+def _await_storage(launcher: Launcher) -> str:
+    node, deadline = launcher.node.settings, time.monotonic() + _MOUNT_SECONDS
+    for mount in node.get("mounts", ()):
+        while not launcher.stop_signal and (problem := storage.problem(mount)):
+            if time.monotonic() > deadline:
+                return f"this node {problem}"
+            _announce(launcher, f"waiting for {mount['path']}")
+            launcher.pause(0.1)
+    if "shared" in node and not launcher.stop_signal:
+        try:
+            storage.link_results(node["shared"], node["role"] == "head")
+        except OSError as error:
+            return f"cannot link ~/{storage.RESULTS} to the shared folder: {error}"
+    return ""
+
+
 def _run(launcher: Launcher, name: str, command: str) -> str:
     node = launcher.node
     env = {**node.environment(), "RAY_HEAD_IP": node.settings["head"][0], "RAYFLEET_COMMAND": command}
@@ -75,8 +92,8 @@ def _run(launcher: Launcher, name: str, command: str) -> str:
 
 
 def run(launcher: Launcher) -> str:
-    """Wait for the GPUs and run the commands. Return why Ray must not start now, or nothing if it may."""
-    failure = await_gpus(launcher)
+    """Return why Ray must not start now, or nothing if it may."""
+    failure = await_gpus(launcher) or _await_storage(launcher)
     for index, command in enumerate(launcher.node.settings.get("pre_start", ())):
         if not failure and not launcher.stop_signal:
             name = f"ray_pre_start_commands[{index}]"

@@ -43,7 +43,9 @@ def describe(layout: Layout, settings: Settings, python: str, user: str | None) 
         f"{path}/" for path in (layout.data, code_paths.home(settings)) if not python.startswith(f"{path}/")
     )
     wheels = wheel_folder(layout, settings) if settings["wheel_dir"] else layout.wheels
+    storage = [*[str(layout.shared.parent)] * settings["shared_storage"], *sorted(settings["bucket_mounts"])]
     return {
+        **({"storage": storage} if storage else {}),
         **{key: image[key] for key in ("engine", "groups", "rm_waits")},
         "name": f"rayfleet-{layout.name}",
         "image": layers.chain(layout, settings, image["name"])[-1],

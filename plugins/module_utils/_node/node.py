@@ -27,12 +27,14 @@ from .._launcher import (
     proxies,
     ray_start,
     side_processes,
+    storage,
     trees,
     watch,
 )
 from .._launcher.config import NodeFile
 from .._ray import command
 from .._sharing import claims, expiry, limits
+from .._storage import node_storage
 from .._system import account, firewall, gpu, programs, proxy, rootless, units
 from .._system.changes import Changes, to_json
 from .._system.layout import SIGNATURE, Layout, is_plain
@@ -45,7 +47,7 @@ NEEDRESTART = Path("/etc/needrestart/conf.d")
 
 def _install_launcher(layout: Layout, changes: Changes) -> None:
     """New code is used from the next start on, and is no reason to restart a node."""
-    for_host_python = (main, collectives, config, gcs, gpus, logs, prepare, processes, proxies, trees, watch)
+    for_host_python = (main, collectives, config, gcs, gpus, logs, prepare, processes, proxies, storage, trees, watch)
     for_ray_python = (cuda, driver, fetch_uv, gpu_tasks, ray_start, side_processes)
     programs.install(layout.launcher, (*for_host_python, *for_ray_python), changes, "node")
     changes.write(layout.launcher / "node" / "ray_bootstrap_config.yaml", "{}\n", show=False)
@@ -139,18 +141,20 @@ def configure(
     num_gpus, gpu_variables = limits.gpus_for_ray(layout, settings, claim, variables)
     settings = {**settings, **claims.chosen_ports(settings, claim), "num_gpus": num_gpus}
     python = _plain_path(layout, python, changes)
-    node = command.describe(settings, layout, address, tuple(cluster["head"]))
+    head = cluster["head"][0], cluster["head"][1]
+    node = command.describe(settings, layout, address, head)
     node["python"], node["user"] = python, user
     node["environment"].update(redis.environment(layout, settings, token), **gpu_variables)
     # conda's variables may be secrets, so they go to variables.json, which no diff shows.
     activated = activation.variables(settings, python)
     variables = {**{name: value for name, value in activated.items() if name not in node["environment"]}, **variables}
     node.update(gpu.describe(settings, layout))
+    node.update(node_storage.describe(layout, settings, head))
     if layout.manager and not user:
         node["claim"] = str(layout.public_claim)
     if container_spec := container.describe(layout, settings, python, user):
         node["container"] = container.digest(container_spec)
-    node_unit = unit.build(layout, settings, user, claim, container_spec.get("engine"))
+    node_unit = unit.build(layout, settings, user, claim, container_spec.get("engine"), node.get("mounts", ()))
     overrides = unit.drop_in(settings)
     if node_unit:
         unit.check_drop_in(layout, node_unit, overrides)
@@ -167,6 +171,8 @@ def configure(
             container.check(layout, settings, container_spec, node["arguments"])
         elif not changes.check:
             _check_before_restart(layout, node, settings)
+        if user:
+            node_storage.install(layout, settings, head, token, variables, user, changes)
         claims.store(layout, settings, claim, changes)
         container.install(layout, settings, container_spec, changes)
         firewall.apply(layout, settings, cluster["members"], changes)

@@ -16,6 +16,7 @@ from .._launcher import processes
 from .._launcher.config import NodeFile
 from .._ray import busy
 from .._sharing import claims, expiry, limits
+from .._storage import node_storage, sftp
 from .._system import account, code_paths, gpu, network, rootless, units
 from .._system.changes import Changes
 from .._system.layout import Layout
@@ -46,7 +47,9 @@ def _check_store(settings: NodeSettings) -> None:
 
 
 def _check_node(layout: Layout, settings: Settings, address: str, active: bool, ssh_port: int | None) -> None:
-    object_folders.check(layout, settings, account.check(layout, settings))
+    user = account.check(layout, settings)
+    object_folders.check(layout, settings, user)
+    node_storage.check(layout, settings, user)
     if layout.manager:
         if not layout.systemd:
             rootless.check(layout.manager)
@@ -65,6 +68,8 @@ def _check_node(layout: Layout, settings: Settings, address: str, active: bool, 
     ours = held if active or (held and not layout.manager and processes.marked(str(layout.config))) else []
     if settings["role"] == "head" and settings["redis"] == redis.PRIVATE and not redis.is_installed(layout):
         wanted["redis"] = ports.redis(settings)
+    if settings["role"] == "head" and settings["shared_storage"] and layout.systemd and not sftp.is_served(layout):
+        wanted["shared folder"] = ports.sftp(settings["port"])
     network.require_free({name: port for name, port in wanted.items() if port not in ours}, address)
 
 

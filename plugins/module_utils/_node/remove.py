@@ -12,6 +12,7 @@ from .._core.settings import ClusterSettings
 from .._launcher import processes, trees
 from .._ray import job_folders
 from .._sharing import claims, expiry, limits, tenants
+from .._storage import node_storage, shared_folder
 from .._system import account, firewall, rootless, units
 from .._system.changes import Changes
 from .._system.layout import CLAIM, Layout
@@ -42,6 +43,8 @@ def _kept(layout: Layout) -> dict[Path, str]:
         kept[home] = _RESULTS
     if layout.jobs.exists():
         kept[layout.jobs] = _RESULTS
+    if shared_folder.holds_files(layout):
+        kept[layout.shared] = _RESULTS
     # These may be a ray_storage_path or a ray_jupyter_dir.
     for path in layout.data.glob("[!.]*"):
         if path.name not in _OWN_FOLDERS and not path.is_symlink() and path.is_dir() and any(path.iterdir()):
@@ -162,6 +165,8 @@ def remove(
             object_folders.remove(layout, changes)
         with part("packages"):
             _remove_paths(layout, changes, layout.cache, layout.wheels, layout.envs)
+        with part("mounts"):
+            node_storage.remove(layout, changes)
         for name, step in features:
             with part(name):
                 step(layout, changes)

@@ -13,6 +13,7 @@ from .._launcher import processes
 from .._launcher.config import Node
 from .._launcher.main import NEW_HEAD
 from .._ray import busy
+from .._storage import node_storage
 from .._system import account, network, units
 from .._system.changes import Changes
 from .._system.layout import Layout
@@ -176,6 +177,7 @@ def start(
             # Redis is removed only now, since the head that has just stopped depended on it.
             if settings["redis"] != redis.PRIVATE:
                 redis.remove(layout, changes)
+            node_storage.switch(layout, settings, changes)
             changes.note(f"{action} the node")
             if user := node.settings.get("user"):
                 account.chown_data(layout, user)

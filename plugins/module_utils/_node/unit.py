@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from .._core.settings import NodeSettings, Settings
 from .._core.versions import fingerprint
 from .._env.env import base_python
 from .._launcher import gpus, trees
+from .._launcher.config import Mount
 from .._sharing import limits
 from .._system import rootless, units
 from .._system.changes import Changes
@@ -19,7 +21,9 @@ from .._system.units import Unit, escape
 from . import container
 
 
-def build(layout: Layout, settings: Settings, user: str | None, claim: Claim, engine: str | None) -> Unit | None:
+def build(
+    layout: Layout, settings: Settings, user: str | None, claim: Claim, engine: str | None, mounts: Sequence[Mount] = ()
+) -> Unit | None:
     """A detached node has no unit. `user` is None under the user's own systemd, and `engine` without a container."""
     if not layout.manager:
         return None
@@ -27,6 +31,8 @@ def build(layout: Layout, settings: Settings, user: str | None, claim: Claim, en
     launcher = f'"{escape(python)}" -IBS {layout.launcher} {layout.config}'
     if engine == "docker":
         unit.wants("docker.service")
+    for mount in mounts:
+        unit.wants(mount["unit"])
     policy = gpus.policy(settings)
     if engine is not None and policy.mode != "ignore" and gpus.devices(policy.mode):
         # A container gets only the GPUs that work when it is created, so the wait for them must come before it.

@@ -79,13 +79,15 @@ def environment(settings: NodeSettings, address: str, token_path: str) -> dict[s
 def describe(settings: Settings, layout: Layout, address: str, head: tuple[str, int]) -> NodeFile:
     """The part of node.json that follows from the settings. Any change to it restarts the node."""
     temp = str(layout.data / "tmp")
+    storage = dict.fromkeys(("RAYFLEET_SHARED_STORAGE", "RAYFLEET_STORAGE_PATH"), str(layout.shared))
+    storage = storage if settings["shared_storage"] else {}
     notice = {NOTICE: str(layout.notice)} if layout.systemd else {}
     return {
         "role": settings["role"],
         "address": address,
         "head": list(head),
         "arguments": arguments(settings, address, head, temp),
-        "environment": {**environment(settings, address, str(layout.token)), **notice},
+        "environment": {**storage, **environment(settings, address, str(layout.token)), **notice},
         "ports": ports.named(settings, settings["role"]),
         "worker_ports": settings["worker_ports"],
         "dashboard_host": settings["dashboard_host"] if settings["role"] == "head" else None,

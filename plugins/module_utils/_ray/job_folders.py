@@ -36,10 +36,15 @@ module.serve(*request)
 
 
 class Home(NamedTuple):
-    """What counts as results in the home of Ray's user: files written `since` then, except those to `skip`."""
+    """The results outside the jobs' folders.
+
+    In the home of Ray's user they are the files written `since` then, except those to `skip`. In the `shared` folder,
+    all files are.
+    """
 
     since: float | None
     skip: Sequence[str] = ()
+    shared: str = ""
 
 
 class Prepared(NamedTuple):
@@ -92,8 +97,8 @@ class JobFolders:
     def measure(self, home: Home | None = None) -> list[Folder]:
         return [Folder(*each) for each in self._ask("measure", home=home and home._asdict())]
 
-    def locate(self, path: str, job_id: str | None) -> str:
-        return str(self._ask("locate", path=path, job_id=job_id))
+    def locate(self, path: str, job_id: str | None, shared: str = "") -> str:
+        return str(self._ask("locate", path=path, job_id=job_id, shared=shared))
 
     def pack(self, names: Sequence[str], home: Home, out: IO[bytes]) -> None:
         self._call(out, "pack", names=names, home=home._asdict())

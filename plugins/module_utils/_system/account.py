@@ -7,6 +7,7 @@ import grp
 import os
 import pwd
 import time
+from pathlib import Path
 
 from .._core.settings import ClusterSettings, CodeSettings
 from .._launcher import processes, trees
@@ -61,15 +62,20 @@ def ensure(layout: Layout, user: str, changes: Changes) -> int | None:
     return entry.pw_uid if entry else None
 
 
-def chown_data(layout: Layout, user: str) -> None:
-    """Give the data folder to Ray's account. systemd would do so at the start, but to the mounts in it as well."""
+def hand_over(folder: Path, user: str) -> None:
+    """Give a folder to Ray's account, with all that it holds except mounts."""
     entry = pwd.getpwnam(user)
     owner = entry.pw_uid, entry.pw_gid
-    if layout.data.exists() and ((info := layout.data.stat()).st_uid, info.st_gid) != owner:
-        for file in trees.walk(layout.data.resolve()):
+    if folder.exists() and ((info := folder.stat()).st_uid, info.st_gid) != owner:
+        for file in trees.walk(folder.resolve()):
             with contextlib.suppress(FileNotFoundError):
                 os.chown(file.name, *owner, dir_fd=file.parent, follow_symlinks=False)
-        os.chown(layout.data, *owner)
+        os.chown(folder, *owner)
+
+
+def chown_data(layout: Layout, user: str) -> None:
+    """systemd would hand the data folder over at the start, but the mounts in it as well."""
+    hand_over(layout.data, user)
 
 
 def restrict_packages(layout: Layout, settings: CodeSettings, changes: Changes) -> None:

@@ -180,6 +180,8 @@ def apply(layout: Layout, settings: NodeSettings, members: Mapping[str, str], ch
     if not layout.systemd:
         return
     pairs = ports.ranges(settings, settings["role"]) + [[JOIN_PORT, JOIN_PORT]] * layout.bundle.exists()
+    if settings["shared_storage"] and settings["role"] == "head":
+        pairs.append([ports.sftp(settings["port"])] * 2)
     if not (settings["firewall"] or which("ufw") or which("firewall-cmd") or layout.read("firewall.json")):
         return
     nodes = sorted(set(map(_resolved, members.values())))

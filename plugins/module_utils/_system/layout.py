@@ -17,6 +17,7 @@ from .system import HostError, login, run
 
 UNITS = Path("/etc/systemd/system")
 CONFIG, SOFTWARE, PUBLIC = Path("/etc/rayfleet"), Path("/opt/rayfleet"), Path("/var/tmp")
+SERVED = Path("/srv/rayfleet")
 CLAIM = "claim.json"
 SIGNATURE = "# Written by rayfleet; the next run overwrites edits."
 
@@ -81,6 +82,8 @@ class Layout:
         self.jobs = Path(
             settings.get("jobs_dir") or (self.data if self.systemd else self.software) / "jobs"
         ).expanduser()
+        # It is outside the data folder, which systemd walks and in which Ray's account could swap it for a link.
+        self.shared = (SERVED / self.name if self.systemd else self.software) / "shared"
         self.launcher = self.software / "launcher"
         self.envs = self.software / "envs"
         self.cache = self.software / "cache"

@@ -120,14 +120,14 @@ def tail(text: str, lines: int = 30) -> str:
     return "\n".join(text.strip().splitlines()[-lines:])
 
 
-def install_package(name: str) -> None:
-    """Install one of the distribution's packages, waiting for whoever else is installing."""
-    failure = f"Cannot install the package {name}"
+def install_package(*names: str) -> None:
+    """Install the distribution's packages, waiting for whoever else is installing."""
+    failure = f"Cannot install the package {' or '.join(names)}"
     if not which("apt-get"):
-        run(["dnf", "install", "-y", name], failure)
+        run(["dnf", "install", "-y", *names], failure)
         return
     deadline = time.monotonic() + APT_WAIT_SECONDS
     while APT_LOCKED in run(["apt-get", "update"], env=UNATTENDED).stderr and time.monotonic() < deadline:
         time.sleep(2)
     wait = f"-oDPkg::Lock::Timeout={APT_WAIT_SECONDS}"
-    run(["apt-get", wait, "install", "-y", "--no-install-recommends", name], failure, env=UNATTENDED)
+    run(["apt-get", wait, "install", "-y", "--no-install-recommends", *names], failure, env=UNATTENDED)

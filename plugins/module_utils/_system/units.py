@@ -58,6 +58,12 @@ def escape(text: str) -> str:
     return text.replace("%", "%%")
 
 
+def command(words: Iterable[str]) -> str:
+    """A command line in which systemd expands nothing."""
+    quoted = (re.sub(r'(["\\])', r"\\\1", escape(word)).replace("$", "$$") for word in words)
+    return " ".join(word if re.fullmatch(r"[\w/.,:=@-]+", word) else f'"{word}"' for word in quoted)
+
+
 def show(name: str, manager: Manager = SYSTEM) -> dict[str, str]:
     fields = "--property=ActiveState,NeedDaemonReload,FragmentPath,DropInPaths"
     lines = manager.ctl("show", fields, name, failure="systemd does not answer").stdout.splitlines()

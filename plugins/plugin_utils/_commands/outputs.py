@@ -13,6 +13,7 @@ from typing import IO, Any
 
 from ...module_utils._core.settings import RunSettings
 from ...module_utils._core.values import InputError, listed, refuse
+from ...module_utils._jobs.store import SHARED
 from ...module_utils._launcher import trees
 from ...module_utils._ray.job_folders import Cleared, Folder, Home, JobFolders
 
@@ -109,12 +110,13 @@ class OutputFetch:
             return self._unreadable() and f"{self._unreadable()} Make them readable, or delete them."
         found = [*self.fitting, *self.beyond]
         total = sum(folder.size for folder in found)
+        shared = "".join(f" and what is in {folder.path}" for folder in found if folder.name == SHARED)
         return (
             f"The head's disk would be deleted with {amount(total)} that jobs wrote: {_sizes(found)}. "
             f"That is more than ray_outputs_limit ({amount(self._limit)}). The choices are:\n"
             f"  fetch it all to {self.dest}: -e ray_outputs_limit={total // 2**30 + 1}GiB\n"
             "  fetch what you need (sync -e ray_pull=PATH -e ray_job_id=JOB), and delete the job folders "
-            "(submit -e ray_job_action=clear)\n"
+            f"(submit -e ray_job_action=clear){shared}\n"
             f"  go on and lose {_sizes(self.beyond)}: -e ray_force=true"
         )
 

@@ -99,6 +99,9 @@ def require_agreement(settings: Mapping[str, Settings]) -> None:
     for setting in registry.with_scope(Scope.SAME_EVERYWHERE):
         by_host = {host: own.get(setting.key) for host, own in settings.items()}
         _require_one(setting.name, by_host, "Set it once for all hosts")
+    if any(own.get("shared_storage") for own in settings.values()):
+        users = {host: own["user"] for host, own in settings.items()}
+        _require_one("ray_user", users, "With ray_shared_storage, set it once for all hosts")
     for key, name in (("container_image", "ray_container_image"), ("env_path", _given_as(settings))):
         given = {host: "set" if own.get(key) else "unset" for host, own in settings.items()}
         _require_one(name, given, "Set it for all hosts or for none")

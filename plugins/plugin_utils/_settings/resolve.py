@@ -107,6 +107,9 @@ def place(settings: Settings, *, is_head: bool, embedded: bool) -> Settings:
     for name in ("firewall", "eviction_watch", "redis") if placed["service"] != "systemd" else ():
         if settings[name] in (True, PRIVATE):
             raise InputError(f"ray_{name} is true, which needs root. Unset it, or set ray_service to systemd.")
+    mounts = {"bucket_mounts": settings["bucket_mounts"], "shared_storage": settings["shared_storage"] and not embedded}
+    for name in (name for name, given in mounts.items() if given and placed["service"] != "systemd"):
+        raise InputError(f"ray_{name} is set, and a mount needs root. Unset it, or set ray_service to systemd.")
     if settings["systemd_overrides"] and placed["service"] == "detached":
         raise InputError(
             "ray_systemd_overrides is set, but a detached node has no unit. "

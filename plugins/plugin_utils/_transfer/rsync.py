@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from ...module_utils._core.settings import RunSettings
 from ...module_utils._core.values import InputError, refuse
 from ...module_utils._launcher import trees
+from ...module_utils._launcher.storage import RESULTS
 from ...module_utils._system.system import tail
 from .._access import greeting
 
@@ -87,6 +88,9 @@ class Transfer:
         options = [f"--exclude={pattern}" for pattern in settings["sync_exclude"]]
         if settings["sync_delete"]:
             options += _deleting(mounts if push else trees.mounts_in(dest))
+        if not push and source == os.path.join(home, RESULTS):
+            # With ray_shared_storage it is a link, and the user means the files.
+            options.append("--copy-dirlinks")
         return cls(push, source, dest, options)
 
     def run(self, remote_shell: str, as_user: Sequence[str], check: bool) -> list[str]:

@@ -23,6 +23,7 @@
     take_over: "{{ ray_take_over | default(false) }}"
     settings:
       storage_path: "{{ ray_storage_path | default('') }}"
+      bucket_mounts: "{{ ray_bucket_mounts | default({}) }}"
   register: __ray_cloud
 
 - name: Show what was removed and what remains

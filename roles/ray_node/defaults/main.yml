@@ -44,3 +44,5 @@ ray_gpu_limit: null
 ray_priority: null
 ray_owner: null
 ray_storage_path: null
+ray_shared_storage: false
+ray_bucket_mounts: {}

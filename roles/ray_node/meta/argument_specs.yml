@@ -175,6 +175,14 @@ argument_specs:
         description: A bucket or shared mount for checkpoints, which code finds in RAYFLEET_STORAGE_PATH.
           On the bucket's own cloud, nodes get an identity with access to it.
         type: str
+      ray_shared_storage:
+        description: Have the head share one folder with every node. Code finds it in RAYFLEET_SHARED_STORAGE,
+          and Ray Train and Tune keep their results there. By default C(false).
+        type: bool
+      ray_bucket_mounts:
+        description: A map from a path on every node to the URL of an S3, Cloud Storage or Azure Blob
+          bucket to mount there. On the bucket's own cloud, nodes get an identity with access to it.
+        type: dict
   remove:
     short_description: Take the cluster off each host
     options:

@@ -84,7 +84,9 @@ def _settings(options: Mapping[str, Any]) -> Settings | None:
     if options["settings"] is None:
         return None
     path = options["settings"].get("storage_path")
-    return options["settings"] | {"storage_path": path and storage.parse("ray_storage_path", path)}
+    mounts = storage.mounts("ray_bucket_mounts", options["settings"].get("bucket_mounts") or {})
+    parsed = {"storage_path": path and storage.parse("ray_storage_path", path), "bucket_mounts": mounts}
+    return options["settings"] | parsed
 
 
 def _public_keys(cluster: Cluster, options: Mapping[str, Any], make: bool) -> list[str]:

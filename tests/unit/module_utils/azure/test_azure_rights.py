@@ -287,3 +287,18 @@ def test_nodes_may_use_the_bucket_and_nothing_else(azure, fleet, connect):
     assert not fleet.up(settings=settings).changed
     fleet.down()
     assert azure.resources() == before
+
+
+def test_nodes_may_use_each_mounted_bucket(azure, fleet):
+    urls = [azure.add_bucket(name) for name in ("one", "other", "two")]
+    with pytest.raises(InputError, match=r"ray_bucket_mounts.*no container absent"):
+        fleet.up(settings={"bucket_mounts": {"/mnt/a": urls[0].replace("one@", "absent@")}})
+    settings = {"bucket_mounts": {"/mnt/a": urls[0], "/mnt/b": urls[2], "/mnt/c": "s3://other"}}
+    before, containers = azure.resources(), sorted(azure.containers.records)
+    fleet.up(settings=settings)
+    assert {tuple(azure.may(vm.name, WRITE_BLOB, scope) for scope in containers) for vm in fleet.vms()} == {
+        (True, False, True)
+    }
+    assert not fleet.up(settings=settings).changed
+    fleet.down()
+    assert azure.resources() == before

@@ -242,3 +242,17 @@ def test_who_may_not_use_the_projects_quota_learns_which_project_lacks_the_api(f
     log_in({"lab-project": ["roles/compute.admin"], "an-earlier-project": ["roles/owner"]}, "an-earlier-project")
     text = fleet.up(settings=DEFAULTS).text
     assert "not been used in project an-earlier-project" in text and "set-quota-project" in text
+
+
+def test_nodes_may_use_each_mounted_bucket(gcp, fleet):
+    buckets = [gcp.add_bucket(name) for name in ("one", "other", "two")]
+    with pytest.raises(InputError, match=r"ray_bucket_mounts.*no such bucket"):
+        fleet.up(settings={"bucket_mounts": {"/mnt/a": "gs://absent"}})
+    settings = {"bucket_mounts": {"/mnt/a": "gs://one", "/mnt/b": "gs://two/set", "/mnt/c": "s3://other"}}
+    fleet.up(settings=settings)
+    assert {tuple(gcp.may(vm.name, "storage.objects.create", each) for each in buckets) for vm in fleet.vms()} == {
+        (True, False, True)
+    }
+    assert not fleet.up(settings=settings).changed
+    fleet.down()
+    assert gcp.resources() == []
