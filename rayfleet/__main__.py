@@ -13,6 +13,7 @@ def _run_playbook(given: argparse.Namespace, program: str) -> int:
     # Imported only now, so that --help and completion stay quick.
     from . import ansible_config, runner
 
+    cluster_files.require(given.inventory)
     config = ansible_config.Config.find()
     inventory = given.inventory or cluster_files.default_inventory(given.playbook, config)
     words = [word for source in inventory for word in ("-i", source)] + arguments.for_ansible(given)

@@ -42,6 +42,13 @@ def find(folder: Path) -> list[Path]:
     return ours or [path for path in texts if matches(path, _RAY_UP)]
 
 
+def require(sources: list[str]) -> None:
+    """Ansible would say only that it cannot parse them. One with a comma is a list of hosts."""
+    for source in sources:
+        if "," not in source and not os.path.exists(os.path.expanduser(os.path.expandvars(source))):
+            raise UsageError(f"-i names {source!r}, which does not exist. Give a cluster file or an inventory.")
+
+
 def default_inventory(playbook: Playbook, config: Config) -> list[str]:
     """What to give Ansible when the user has named nothing. Empty where Ansible's own settings name it."""
     if not playbook.reads_inventory:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +12,7 @@ from ..module_utils._core.settings import NodeSettings
 from ..module_utils._core.values import InputError
 from ..module_utils._node import proof
 from ..plugin_utils._access.cache import Cache
-from ..plugin_utils._ansible import host_limit, on_exit
+from ..plugin_utils._ansible import hints, host_limit, on_exit
 from ..plugin_utils._ansible.action import Action, shown
 from ..plugin_utils._commands import report
 from ..plugin_utils._planning import cluster_plan
@@ -82,16 +81,13 @@ class ActionModule(Action):
 
     def _how_to_connect(self, settings: NodeSettings) -> list[str]:
         folder = settings["state_dir"]
-        playbook = "playbooks/connect.yml" if os.path.exists("playbooks/connect.yml") else "rayfleet.cluster.connect"
-        sources = [word for source in self.vars["ansible_inventory_sources"] for word in ("-i", _short(source))]
-        connect = shlex.join(["ansible-playbook", playbook, *sources])
+        connect = hints.playbook("connect", self.vars["ansible_inventory_sources"])
         steps = [f". {shlex.quote(folder + '/env')}", "ray job submit -- python -c 'import ray; print(ray.init())'"]
         if not self.is_local:
             steps.insert(0, connect)
+        if hints.by_rayfleet():
+            job = f"To run a job: {hints.rayfleet('submit')} --working-dir . -- python train.py"
+            return [job, f"For the dashboard, ray.init() and a shell: {connect}"]
         login = f" (the token is in {folder}/token)" if settings["auth_mode"] == "token" else ""
         dashboard = f"Dashboard: http://127.0.0.1:{settings['dashboard_port']}{login}"
         return ["To connect:", *(f"  {step}" for step in steps), dashboard]
-
-
-def _short(source: str) -> str:
-    return source.removeprefix(os.getcwd() + "/")

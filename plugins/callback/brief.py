@@ -39,6 +39,11 @@ from ..plugin_utils._progress import failures, report_file, run_log
 from ..plugin_utils._progress.screens import LineBudget, LiveLine
 from .progress import CallbackModule as Progress
 
+_SSH_FIX = (
+    "Make sure that each host runs, and that ssh logs in to it from this machine with no question, as the user and "
+    "with the key that the cluster file names. `doctor` checks more, and -vvvv shows ssh's command line."
+)
+
 
 class CallbackModule(Progress):
     CALLBACK_TYPE = "stdout"
@@ -100,6 +105,8 @@ class CallbackModule(Progress):
             super()._show_summary(heading, color, details)
 
     def _show_errors(self, lines: list[str]) -> None:
+        if any("Failed to connect to the host via ssh" in line for line in lines):
+            lines = [*lines, _SSH_FIX]
         sys.stdout.flush()
         self._display.display("\n".join(lines), color=constants.config.get_config_value("COLOR_ERROR"), stderr=True)
 
@@ -108,7 +115,8 @@ class CallbackModule(Progress):
 
     def _cause(self, result: Any) -> str:
         """Nothing else shows a failure, so this also speaks for the user's own tasks and for one without a message."""
-        return failures.in_full(result.result) or f"The task '{result.task.get_name()}' failed. -v shows more."
+        text = failures.in_full(result.result).removeprefix("Task failed: ")
+        return text or f"The task '{result.task.get_name()}' failed. -v shows more."
 
     def _finish(self, ending: str) -> None:
         with self._lock:

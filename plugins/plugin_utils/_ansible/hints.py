@@ -43,8 +43,7 @@ def reworded(message: str) -> str:
     message = re.sub(r"(?<![\w/.'\"-])site\.yml\b", "`rayfleet up`", message)
     # Without Ansible's output, a host's error follows the message that mentions it.
     message = message.replace("unreachable; see above.", "unreachable.")
-    return re.sub(r"(?<=-r )requirements-\w+\.txt", lambda name: _in_the_collection(name[0]), message)
-
-
-def _in_the_collection(name: str) -> str:
-    return shlex.quote(str(_ROOT / name)) if (_ROOT / name).is_file() else name
+    if (found := re.search(r"-r (requirements-(\w+)\.txt)", message)) and (_ROOT / found[1]).is_file():
+        message = message.replace(found[0], f"-r {shlex.quote(str(_ROOT / found[1]))}")
+        message += f"\nOr install rayfleet again with its extra: add [{found[2]}] to the path that you installed from."
+    return message

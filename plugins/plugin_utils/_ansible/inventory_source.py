@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from ...module_utils._cloud.model import CloudError
 from ...module_utils._core.values import InputError
+from . import hints
 
 _CONSTRUCTED = ("strict", "compose", "groups", "keyed_groups", "leading_separator", "use_extra_vars")
 _CACHE = ("cache", "cache_plugin", "cache_timeout", "cache_connection", "cache_prefix")
@@ -26,5 +27,5 @@ def fatal(path: str) -> Iterator[None]:
     except (InputError, CloudError) as error:
         from ansible.utils.display import Display
 
-        Display().error(f"{path}: {error}")
+        Display().error(hints.reworded(f"{path}: {error}"))
         raise SystemExit(1) from None

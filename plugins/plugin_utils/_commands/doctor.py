@@ -38,7 +38,9 @@ def run(target: Target, quota: Mapping[str, Any] | None = None) -> Outcome:
     found = target.diagnose()
     # Masked before they are wrapped, since a line break would hide a secret from the mask.
     checks = {
-        title: None if findings is None else [each._replace(text=target.mask(each.text)) for each in findings]
+        title: None
+        if findings is None
+        else [each._replace(text=hints.reworded(target.mask(each.text))) for each in findings]
         for title, findings in found.checks.items()
     }
     if quota:
@@ -53,5 +55,5 @@ def run(target: Target, quota: Mapping[str, Any] | None = None) -> Outcome:
     if not problems or read_by_a_program():
         return Outcome([text], bool(problems))
     # Ansible prints a failure's message twice, so the report is printed separately.
-    target.action.say(f"{hints.reworded(text)}\n")
+    target.action.say(f"{text}\n")
     raise InputError(f"{text.splitlines()[-1]} See above.")

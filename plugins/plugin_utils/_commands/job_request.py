@@ -11,6 +11,7 @@ from ansible.utils.display import Display
 
 from ...module_utils._core.settings import RunSettings
 from ...module_utils._core.values import InputError, listed, refuse, refuse_fraction
+from .._ansible import hints
 from .._settings import checks
 from .._transfer import archive as transfer_archive
 
@@ -55,6 +56,8 @@ def build(
     settings: RunSettings, entrypoint: str | None, runtime_env: Any, variables: Mapping[str, Any], archive: str
 ) -> tuple[dict[str, Any], bool]:
     """The request, and whether its working directory was packed into `archive`."""
+    if not entrypoint and hints.by_rayfleet():
+        raise InputError("The job has no command. Give it after `--`, as in: -- python job.py")
     # Ansible splits `-e ray_entrypoint="python job.py"` at the space, and a bare `python` would succeed.
     if not entrypoint or "_raw_params" in variables:
         raise InputError(

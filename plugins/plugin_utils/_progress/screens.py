@@ -36,7 +36,7 @@ class LiveLine:
             if not (self._is_paused or self._line_is_open):
                 # A line that wraps could not be erased.
                 width = (os.get_terminal_size(self._terminal).columns or 80) - 1
-                self._send(_ERASE + " ".join(text.split())[:width])
+                self._send(_ERASE + " ".join(text.splitlines())[:width])
                 self._is_drawn = True
 
     def pause(self) -> None:

@@ -17,6 +17,7 @@ from ..._ansible import host_code, parent_watch
 from ..._commands import job_request
 from ..._commands.target import Outcome
 from ..._planning import cluster_plan
+from ..._progress import updates
 from ..._settings import conda_file
 from ..._transfer import wheel_folder
 from . import formatting
@@ -113,7 +114,7 @@ def _await(target: SlurmTarget, submitted: bool) -> dict[str, Any]:
                 "in the queue. Run again to go on waiting, or run down to cancel it."
             )
         if job["progress"] != shown:
-            target.action.say(formatting.summary(job) + "\n")
+            updates.waiting(formatting.summary(job), target.action.say)
             shown, since = job["progress"], time.monotonic()
         if job["phase"] == "starting" and time.monotonic() - since > target.settings["start_timeout"] + _PROOF_SECONDS:
             raise InputError(
