@@ -82,6 +82,7 @@ def prepare(settings: LayoutSettings, login_uid: int | None, changes: Changes) -
     return {
         "problem": problem,
         "dashboard": "{}:{}".format(*dashboard.address),
+        "client": f"{node['address']}:{node['ports']['client']}",
         "settings": {
             "auth_mode": node["environment"]["RAY_AUTH_MODE"],
             "dashboard_host": str(node["dashboard_host"]).replace("0.0.0.0", "127.0.0.1"),

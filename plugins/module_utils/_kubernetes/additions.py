@@ -23,12 +23,15 @@ _DIRECT = (
 )
 
 
-def _variables(container: Data, secret: Mapping[str, str], of_a_job: bool) -> list[Data]:
+def _variables(container: Data, secret: Mapping[str, str], is_head: bool, of_a_job: bool) -> list[Data]:
     """`secret` has the variables that the container gets from its Secret. Kubernetes expands $(NAME) from both."""
     env = list(container.get("env", ()))
     given = {*secret, *(each["name"] for each in env)}
     # A RayJob's results are in Ray's copy of its code, which must outlast the job.
     wanted = {} if of_a_job else {"RAY_RUNTIME_ENV_WORKING_DIR_CACHE_SIZE_GB": "0"}
+    if is_head and not of_a_job:
+        # With gRPC's fork handlers, Ray Client's server fails to start some of its sessions.
+        wanted["GRPC_ENABLE_FORK_SUPPORT"] = "0"
     if "PIP_INDEX_URL" in given and "UV_INDEX_URL" not in given:
         wanted["UV_DEFAULT_INDEX"] = "$(PIP_INDEX_URL)"
     env += [{"name": name, "value": value} for name, value in wanted.items() if name not in given]
@@ -46,7 +49,7 @@ def _variables(container: Data, secret: Mapping[str, str], of_a_job: bool) -> li
 
 def add(template: Data, secret: Mapping[str, str], is_head: bool, of_a_job: bool) -> None:
     pod, container = template["spec"], template["spec"]["containers"][0]
-    container["env"] = _variables(container, secret, of_a_job)
+    container["env"] = _variables(container, secret, is_head, of_a_job)
     if is_head:
         mount = {"name": JOBS_VOLUME, "mountPath": JOBS_PATH}
         container["volumeMounts"] = merge([mount], container.get("volumeMounts", []))

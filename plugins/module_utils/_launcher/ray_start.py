@@ -134,6 +134,21 @@ def _drain_on_sigterm(node: Any) -> None:
     node._register_shutdown_hooks = register_with_drain
 
 
+def _fork_client_servers_safely(services: Any) -> None:
+    """Ray Client's server forks for each session, and gRPC's fork handlers can abort the child before its exec.
+
+    They are turned off for that server alone, since a task that forks may need them.
+    """
+    start_process = services.start_ray_process
+
+    def start(command: list[str], process_type: str, *args: Any, **options: Any) -> Any:
+        if process_type == "ray_client_server":
+            options["env_updates"] = {**(options.get("env_updates") or {}), "GRPC_ENABLE_FORK_SUPPORT": "0"}
+        return start_process(command, process_type, *args, **options)
+
+    services.start_ray_process = start
+
+
 def _require_tokens(ray: Any) -> None:
     """An older Ray ignores RAY_AUTH_MODE, and would take tasks from anybody."""
     release = tuple(map(int, ray.__version__.split(".")[:2]))
@@ -182,6 +197,8 @@ def main() -> None:
         _drain_on_sigterm(node.Node)
     if hasattr(node, "get_all_node_info_until_retrieved"):
         _poll_faster(node)
+    if hasattr(services, "start_ray_process"):
+        _fork_client_servers_safely(services)
     if hasattr(node.Node, "dead_processes") and hasattr(services, "start_ray_process"):
         side_processes.keep_running(node.Node, services)
     scripts.main()

@@ -35,7 +35,7 @@ from .signal_isolation import IsolatedProcess
 from .store import Run, layout_at
 
 MARK = "rayfleet-agent "
-_DASHBOARD, _CLIENT, _PROXY = 10, 11, 12
+_DASHBOARD, CLIENT, _PROXY = 10, 11, 12
 _SAVED_BYTES = 4 * 2**20
 # Until the supervisor has asked Slurm. This is just under the usual KillWait.
 _FIRST_GUESS_SECONDS = 25
@@ -84,7 +84,7 @@ class Agent:
             "dashboard_host": network.LOOPBACK,
             "port": port,
             "dashboard_port": port + _DASHBOARD,
-            "client_port": port + _CLIENT,
+            "client_port": port + CLIENT,
             # With 0, Linux gives each of Ray's worker processes a free port.
             "worker_ports": [0, 0],
         }

@@ -77,18 +77,23 @@ class Cache:
         path = self.folder / name
         return path.is_file() and SIGNATURE in path.read_text(errors="replace")
 
-    def write_env(self, head: Mapping[str, Any], python: str, dashboard: str | None = None) -> None:
-        """What a shell sources to use Ray's own commands: directly for a local head, else through a tunnel."""
+    def write_env(
+        self, head: Mapping[str, Any], python: str, dashboard: str | None = None, client: str | None = None
+    ) -> None:
+        """What a shell sources for ray.init() and Ray's commands: directly for a local head, else through a tunnel."""
         env = {"RAY_AUTH_MODE": head["auth_mode"]}
         if head["auth_mode"] == "token":
             env["RAY_AUTH_TOKEN_PATH"] = str(self.folder / "token")
         host = head["dashboard_host"].replace("0.0.0.0", LOOPBACK) if head["embedded"] else LOOPBACK
         dashboard = dashboard or f"{host}:{self.tunnel.ports().get('dashboard', head['dashboard_port'])}"
-        env["RAY_API_SERVER_ADDRESS"] = env["RAY_ADDRESS"] = f"http://{dashboard}"
+        client = client or f"{LOOPBACK}:{self.tunnel.ports().get('client', head['client_port'])}"
+        env.update(RAY_API_SERVER_ADDRESS=f"http://{dashboard}", RAY_ADDRESS=f"ray://{client}")
         if head["network"] == "loopback" and head["embedded"]:
             env.update(RAY_ADDRESS=f"127.0.0.1:{head['port']}", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+            # As for Ray Client. By default Ray would refuse a driver whose Python has another patch release.
+            env["RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL"] = "minor"
         lines = [f"export {name}={shlex.quote(value)}\n" for name, value in env.items()]
-        lines += _without_proxy({LOOPBACK, "localhost", dashboard.rpartition(":")[0]})
+        lines += _without_proxy({LOOPBACK, "localhost", *(each.rpartition(":")[0] for each in (dashboard, client))})
         if head["embedded"]:
             lines.append(f'export PATH={shlex.quote(str(Path(python).parent))}:"$PATH"\n')
         elif os.path.exists(f"{sys.prefix}/bin/ray"):

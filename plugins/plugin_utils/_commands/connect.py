@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import shlex
 
+from ...module_utils._ray import auth_check
+from .._access import own_python
 from .._access.tunnel import LOOPBACK
-from .target import Outcome, Target
+from .target import HeadAccess, Outcome, Target
 
 
 def run(target: Target) -> Outcome:
@@ -25,12 +27,12 @@ def _connect(target: Target) -> Outcome:
         if secret:
             cache.write(name, secret)
     shells = target.shell_commands(head)
-    ports = {"dashboard": head.dashboard}
+    ports = {"dashboard": head.dashboard, "client": head.client}
     if head.jupyter:
         ports["jupyter"] = f"{LOOPBACK}:{head.jupyter['port']}"
     ports.update({str(port): f"{LOOPBACK}:{port}" for port in target.settings["forward_ports"]})
     local = target.forward(head, ports)
-    cache.write_env(head.settings, head.python, local["dashboard"])
+    cache.write_env(head.settings, head.python, local["dashboard"], local["client"])
 
     dashboard = f"http://{local['dashboard']}"
     lines = [f"Dashboard: {dashboard}" + (f" (the token is in {cache.folder}/token)" if head.token else "")]
@@ -38,8 +40,34 @@ def _connect(target: Target) -> Outcome:
         url = f"{'https' if head.jupyter['tls'] else 'http'}://{local['jupyter']}/lab"
         lines.append(f"JupyterLab: {url} (the token is in {cache.folder}/jupyter_token)")
     lines += [f"The head's port {port}: {local[str(port)]}" for port in target.settings["forward_ports"]]
-    lines.append(f"For `ray job` and `ray list`: . {shlex.quote(str(cache.folder / 'env'))}")
+    env = str(cache.folder / "env")
+    lines.append(f"For ray.init(), `ray job` and `ray list`: . {shlex.quote(env)}")
     lines.append(f"A shell on the head: {'  or  '.join(shells)}")
     if head.problem:
         lines.append(f"But Ray is not up. {head.problem}")
-    return Outcome(lines, bool(head.problem), {"dashboard": dashboard})
+    report: dict[str, object] = {"env": env, "ports": local}
+    if not head.problem and not target.check:
+        lines += _client_problems(local["client"])
+        if versions := own_python.of_cluster(local["dashboard"], head.token):
+            report.update(versions._asdict())
+            lines += _version_notes(head, versions)
+    return Outcome(lines, bool(head.problem), {"dashboard": dashboard}, report)
+
+
+def _client_problems(address: str) -> list[str]:
+    """A tunnel opens even where its far end cannot reach the port, as on a login node behind a site's firewall."""
+    host, _, port = address.rpartition(":")
+    answer = auth_check.client(host, int(port))
+    if answer.verdict != auth_check.UNKNOWN:
+        return []
+    return [
+        f"But Ray Client does not answer at {address} ({answer.detail}). Unless it asks for TLS, ray.init() will not "
+        "reach the cluster from here: use `submit`, `ray job` or the shell."
+    ]
+
+
+def _version_notes(head: HeadAccess, versions: own_python.Versions) -> list[str]:
+    notes = own_python.differences(own_python.find(), versions)
+    if notes and head.settings["embedded"]:
+        notes.append("That file puts the cluster's own Python first on PATH, and that one matches.")
+    return notes

@@ -55,7 +55,7 @@ def test_connect_from_an_empty_cache_goes_round_a_taken_port_and_serves_the_stoc
         assert (FOLDER / name).stat().st_mode & 0o777 == 0o600
         assert max((FOLDER / name).read_text().splitlines(), key=len) not in connected.output
     assert with_env("ray list nodes").count("ALIVE") == 3
-    assert "<!doctype html>" in with_env('curl -s "$RAY_ADDRESS"').lower()
+    assert "<!doctype html>" in with_env('curl -s "$RAY_API_SERVER_ADDRESS"').lower()
     assert cluster.play("connect", ray_forward_ports="6006").changed == set()
 
 

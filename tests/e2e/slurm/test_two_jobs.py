@@ -137,7 +137,7 @@ def test_the_role_runs_the_commands(both, tmp_path):
 def test_connect_brings_the_dashboard_and_a_shell_through_the_login_node(both):
     high, _ = both
     high.play("connect")
-    url = subprocess.check_output(f". {high.cache}/env; echo $RAY_ADDRESS", shell=True, text=True).strip()
+    url = subprocess.check_output(f". {high.cache}/env; echo $RAY_API_SERVER_ADDRESS", shell=True, text=True).strip()
     assert b"<html" in urllib.request.urlopen(url, timeout=30).read()
     shell = subprocess.run(
         [high.cache / "shell", "hostname; echo $GREETING $RAY_ADDRESS"], capture_output=True, text=True, input=""

@@ -141,7 +141,12 @@ def dashboard_port(cluster: Object) -> int:
     return head_port(cluster, "dashboard-port", 8265)
 
 
+def client_port(cluster: Object) -> int:
+    return head_port(cluster, "ray-client-server-port", 10001)
+
+
 def env_settings(cluster: Object, token: str) -> dict[str, Any]:
     """What Cache.write_env needs to know of a head."""
     mode = "token" if token else "disabled"
-    return {"auth_mode": mode, "embedded": False, "network": None, "dashboard_port": dashboard_port(cluster)}
+    ports = {"dashboard_port": dashboard_port(cluster), "client_port": client_port(cluster)}
+    return {"auth_mode": mode, "embedded": False, "network": None, **ports}

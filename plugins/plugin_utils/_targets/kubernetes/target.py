@@ -32,7 +32,7 @@ from .head import PodHead
 from .health import Health
 from .logs import PodLogs, follow
 from .owners import Caller
-from .session import Session, dashboard_port, env_settings
+from .session import Session, client_port, dashboard_port, env_settings
 
 
 class KubernetesTarget(Target):
@@ -85,7 +85,8 @@ class KubernetesTarget(Target):
         head = self._head
         head.dashboard.request("GET", "/api/version")
         token, dashboard = head.dashboard.token, f"{LOOPBACK}:{dashboard_port(head.cluster)}"
-        return HeadAccess(token, dashboard, head.pod["metadata"]["name"], env_settings(head.cluster, token))
+        settings, client = env_settings(head.cluster, token), f"{LOOPBACK}:{client_port(head.cluster)}"
+        return HeadAccess(token, dashboard, head.pod["metadata"]["name"], settings, client=client)
 
     def shell_commands(self, head: HeadAccess) -> list[str]:
         api = self.session.api

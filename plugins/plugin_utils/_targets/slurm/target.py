@@ -10,7 +10,7 @@ from ....module_utils._core.settings import Settings
 from ....module_utils._core.values import InputError, refuse
 from ....module_utils._diagnostics import sync
 from ....module_utils._ray.guard import Disruption, RunningWork
-from ....module_utils._slurm import submission, view
+from ....module_utils._slurm import agent, submission, view
 from ..._access import state_dirs
 from ..._access.cache import Cache
 from ..._access.state_dirs import Identity
@@ -90,7 +90,9 @@ class SlurmTarget(RemoteTarget):
 
     def head_access(self) -> HeadAccess:
         job = self._running_job()
-        return HeadAccess(job["token"], "{}:{}".format(*job["gate"]), job["shell"], self.settings, job["python"])
+        head = next(node for node in job["members"].values() if node["role"] == "head")
+        gate, client = "{}:{}".format(*job["gate"]), f"{head['address']}:{head['port'] + agent.CLIENT}"
+        return HeadAccess(job["token"], gate, job["shell"], self.settings, job["python"], client=client)
 
     def sync_node(self, path: str | None) -> SyncNode:
         return self.rsync_node(self.ask(sync.on_login_node, self.settings, path))

@@ -121,7 +121,8 @@ def test_connect_brings_the_dashboard_to_loopback_alone_and_it_wants_the_token(w
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.2", 8266))
     script = (
-        f'. {walk.state}/env; curl -sf -H "Authorization: Bearer $(cat $RAY_AUTH_TOKEN_PATH)" $RAY_ADDRESS/api/jobs/'
+        f'. {walk.state}/env; curl -sf -H "Authorization: Bearer $(cat $RAY_AUTH_TOKEN_PATH)" '
+        "$RAY_API_SERVER_ADDRESS/api/jobs/"
     )
     assert "python job.py" in subprocess.check_output(script, shell=True, text=True)
 

@@ -135,7 +135,7 @@ def sourced(folder, command, **env):
     return subprocess.run(script, env=env, capture_output=True, text=True, stdin=subprocess.DEVNULL)
 
 
-HEAD = {"auth_mode": "token", "embedded": False, "network": None}
+HEAD = {"auth_mode": "token", "embedded": False, "network": None, "client_port": 10001}
 
 
 @pytest.mark.parametrize("given", [{}, {"NO_PROXY": ".example.org", "no_grpc_proxy": ".example.org"}])
