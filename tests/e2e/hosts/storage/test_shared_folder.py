@@ -1,5 +1,7 @@
 """ray_shared_storage on SSH hosts, with real sshfs and Ray Tune. The tests run in order."""
 
+import re
+
 import pytest
 from lab import api
 from ssh_cluster import Cluster, Job, address, alive, close_connections, fresh_hosts, node_ids, sh, until
@@ -108,7 +110,7 @@ def test_a_new_token_changes_the_keys(cluster):
 
 
 def test_down_keeps_the_files_and_they_can_still_be_pulled(cluster, tmp_path):
-    assert f"{FOLDER}, because it holds files that jobs wrote" in cluster.play("down").text
+    assert re.search(rf"Left on head, because it holds files that jobs wrote: .*{FOLDER}", cluster.play("down").output)
     assert sh("worker1", "ls /srv; ls /etc/systemd/system | grep -c ray || true") == "0"
     assert sh("head", f"stat -c %U:%a {FOLDER}; ls /etc/systemd/system | grep -c ray || true") == "root:700\n0"
     cluster.play("sync", ray_pull="ray_results", ray_sync_dest=str(tmp_path))
