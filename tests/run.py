@@ -91,6 +91,7 @@ MORE = {
     "slurm-slices": tests("--slurm --baked", "e2e/slurm/test_slices.py"),
     "rootless": tests("--hosts 2 --baked", "e2e/hosts/sharing/test_rootless.py"),
     "tenancy": tests("--hosts 2 --baked", "e2e/hosts/sharing/test_coming_and_going.py"),
+    "command": tests("--hosts 2 --baked", "e2e/hosts/test_command.py"),
     "faults": tests("--hosts 2 --baked", "e2e/hosts/faults"),
     **{f"{cloud}-faults": tests(f"--cloud {cloud} --baked", "e2e/hosts/faults") for cloud in CLOUDS},
     "training": tests("--hosts 2 --baked --firewalls --with torch", "e2e/training/test_on_hosts.py"),
