@@ -16,5 +16,6 @@
         settings: "{{ __ray.settings | default(omit) }}"
         entrypoint: "{{ ray_entrypoint | default(omit) }}"
         runtime_env: "{{ ray_runtime_env | default(omit) }}"
+        secrets: "{{ ray_job_secrets | default(omit) }}"
         stream: true
       become: "{{ __ray.become | default(omit) }}"

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
 from ..module_utils._core.settings import SettingsWithSecrets
-from ..module_utils._core.values import refuse
+from ..module_utils._core.values import InputError, refuse
 from ..plugin_utils._ansible.remote_action import RemoteAction
 from ..plugin_utils._commands import job_request
 from ..plugin_utils._commands.target import Outcome
@@ -42,5 +41,11 @@ class ActionModule(RemoteAction):
         if folder and "://" not in str(folder):
             fix = "A RayJob cannot reach this machine: give a URL, or unset ray_entrypoint and use `submit`"
             raise refuse("ray_working_dir", folder, fix)
-        request, _ = job_request.build(settings, settings["entrypoint"], settings["runtime_env"], self.vars, os.devnull)
+        for name in ("job_secrets", "job_secrets_from_env"):
+            if settings[name]:
+                raise InputError(
+                    f"ray_{name} is set, but KubeRay submits a RayJob by itself, from a manifest that others can read. "
+                    "Use ray_env_vars, which go into a Secret, or unset ray_entrypoint and use `submit`."
+                )
+        request, _ = job_request.build(settings, settings["entrypoint"], settings["runtime_env"], None, self.vars)
         settings["runtime_env"] = request["runtime_env"]

@@ -16,4 +16,6 @@ class ActionModule(RemoteAction):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
         target = KubernetesTarget(self, args)
         settings = target.session.settings
-        return target.run(submit.run, settings["entrypoint"], settings["runtime_env"], args["stream"])
+        return target.run(
+            submit.run, settings["entrypoint"], settings["runtime_env"], args["stream"], settings["job_secrets"]
+        )

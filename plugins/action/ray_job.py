@@ -12,4 +12,6 @@ from ..plugin_utils._targets.registry import target_of
 
 class ActionModule(RemoteAction):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        return target_of(self, args).run(submit.run, args["entrypoint"], args["runtime_env"], args["stream"])
+        return target_of(self, args).run(
+            submit.run, args["entrypoint"], args["runtime_env"], args["stream"], args["secrets"]
+        )

@@ -17,6 +17,9 @@ options:
   runtime_env:
     description: The job's runtime environment.
     type: raw
+  secrets:
+    description: Variables for the job's driver and tasks, which are on no command line and in no listing.
+    type: raw
   stream:
     description: Print the job's output as it comes, and leave it out of C(msg). Ignored when Ansible prints JSON.
     type: bool

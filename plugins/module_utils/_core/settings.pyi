@@ -184,6 +184,7 @@ class RunSettings(ClusterSettings):
     manifests_dir: str | None
     allow_replace: bool
     working_dir: str | None
+    job_secrets_from_env: list[str]
     detach: bool
     job_action: str
     job_id: str | None
@@ -270,6 +271,7 @@ class SettingsWithSecrets(Settings):
     jupyter_token: str | None
     entrypoint: str | None
     runtime_env: dict[str, Any]
+    job_secrets: dict[str, str]
 
 class AutoscalerSettings(TypedDict):
     cluster_name: str

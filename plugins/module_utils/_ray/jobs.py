@@ -14,6 +14,7 @@ from typing import Any
 from urllib.parse import quote
 
 from .._core.settings import LayoutSettings
+from .._jobs.packages import Change, Destination
 from .._jobs.runner import OWN_PACKAGE
 from .._jobs.store import RUNNER
 from .._launcher import gcs
@@ -22,6 +23,7 @@ from .._system import tail
 from .._system.changes import Changes
 from .._system.layout import Layout
 from .._system.system import HostError
+from . import job_secrets
 from .dashboard import Dashboard, DashboardClient, NotFound
 from .job_folders import JobFolders, on_this_host
 
@@ -125,8 +127,24 @@ def _summary(job: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def submit(head: Head, request: Mapping[str, Any], archive: str | None, key: str = "") -> dict[str, str]:
-    """`archive` is a zip file of the job's working directory. Jobs with the same `key` use the same folder."""
+def _upload(head: Head, package: str, archive: bytes, change: Change | None) -> bool:
+    dashboard, path = head.dashboard, f"/api/packages/gcs/{package}"
+    if change:
+        return head.folders.upload(
+            archive, change, Destination(*dashboard.seen_from_folders(), path, dashboard.headers)
+        )
+    dashboard.request("PUT", path, archive)
+    return True
+
+
+def submit(
+    head: Head, request: Mapping[str, Any], archive: str | None, change: Change | None = None, key: str = ""
+) -> dict[str, str]:
+    """Return the job's `id` and `folder`. `request` is for Ray's Jobs API, but for its `secrets`.
+
+    `archive` is a zip file of the job's working directory, or of the files in a `change` to an earlier one. If the head
+    cannot apply that change, nothing is submitted and there is no `id`. Jobs with the same `key` use the same folder.
+    """
     dashboard, folders = head.dashboard, head.folders
     job_id = (
         request.get("submission_id") or f"job-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"
@@ -134,7 +152,8 @@ def submit(head: Head, request: Mapping[str, Any], archive: str | None, key: str
     runtime_env, entrypoint = dict(request["runtime_env"]), request["entrypoint"]
     if archive:
         package = f"{OWN_PACKAGE}{secrets.token_hex(8)}.zip"
-        dashboard.request("PUT", f"/api/packages/gcs/{package}", Path(archive).read_bytes())
+        if not _upload(head, package, Path(archive).read_bytes(), change):
+            return {}
         runtime_env["working_dir"] = f"gcs://{package}"
     # A `local://` directory is the user's own, which Ray neither copies nor deletes.
     given = runtime_env.get("working_dir") or ""
@@ -144,6 +163,8 @@ def submit(head: Head, request: Mapping[str, Any], archive: str | None, key: str
         entrypoint = shlex.join([folders.job_python, "-IBS", f"{folder.root}/{RUNNER}", folder.name, entrypoint])
     try:
         job = {**request, "submission_id": job_id, "entrypoint": entrypoint, "runtime_env": runtime_env}
+        if variables := job.pop("secrets", None):
+            job = job_secrets.attach(dashboard, job, variables)
         dashboard.request("POST", "/api/jobs/", job)
     except HostError:
         folders.cancel(folder.name)
@@ -185,8 +206,12 @@ def follow(head: Head, job_id: str, position: int) -> dict[str, Any]:
         job = _find(dashboard, job_id)
         ended = job["status"] not in ACTIVE
         text, position = _output(dashboard, job["submission_id"], position)
+        done = ended and not (text and _output(dashboard, job["submission_id"], position)[0])
+        if text and (hidden := job_secrets.of_jobs(dashboard, [job])):
+            text = job_secrets.mask(text, hidden)
+            if not done and (later := job_secrets.unfinished(text, hidden)):
+                text, position = text.removesuffix(later), position - len(later.encode())
         if text or ended or time.monotonic() > deadline:
-            done = ended and not (text and _output(dashboard, job["submission_id"], position)[0])
             return {**_summary(job), "text": text, "position": position, "done": done}
         time.sleep(pause)
         pause = min(pause * 1.2, 1)

@@ -16,9 +16,11 @@ from . import state_dirs
 from .state_dirs import Identity
 from .tunnel import LOOPBACK, Tunnel
 
+# The digests of the files that `submit` has sent.
+SENT = "working_dirs.json"
 FILES = (
     *("token", "env", "status.json", "clusters.json", "join_key", "known_hosts"),
-    *("jupyter_token", "shell_key", "shell_known_hosts", state_dirs.RECORD),
+    *("jupyter_token", "shell_key", "shell_known_hosts", state_dirs.RECORD, SENT),
 )
 # Names that a folder of the user's choice may well hold already.
 SIGNED = ("ssh_config", "shell")

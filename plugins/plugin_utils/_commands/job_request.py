@@ -9,11 +9,16 @@ from typing import Any
 
 from ansible.utils.display import Display
 
+from ...module_utils._core import values
 from ...module_utils._core.settings import RunSettings
 from ...module_utils._core.values import InputError, listed, refuse, refuse_fraction
 from .._ansible import hints
 from .._settings import checks
 from .._transfer import archive as transfer_archive
+from .._transfer.working_dir import WorkingDir
+
+# Linux starts no program with a longer variable.
+_VARIABLE_BYTES = 2**17
 
 
 def _portable(runtime_env: dict[str, Any]) -> dict[str, Any]:
@@ -37,7 +42,24 @@ def _portable(runtime_env: dict[str, Any]) -> dict[str, Any]:
     return runtime_env
 
 
-def _pack(given: str, runtime_env: dict[str, Any], archive: str) -> None:
+def secrets_of(settings: RunSettings, given: Any, runtime_env: Mapping[str, Any]) -> dict[str, str]:
+    """ray_job_secrets, and the variables of this process that ray_job_secrets_from_env names."""
+    found = values.variables("ray_job_secrets", given)
+    for name in settings["job_secrets_from_env"]:
+        if not os.environ.get(name):
+            raise InputError(f"The job is to get the secret {name}, which is unset or empty here. Export it first.")
+        found.update(values.variables("ray_job_secrets_from_env", {name: os.environ[name]}))
+    for name, value in found.items():
+        if len(os.fsencode(f"{name}={value}")) >= _VARIABLE_BYTES:
+            raise InputError(f"The secret {name} is over 128 KiB, the most that a variable holds. Use ray_file_mounts.")
+        if name in (runtime_env.get("env_vars") or ()):
+            raise InputError(
+                f"The secret {name} is also in ray_runtime_env.env_vars, which Ray shows. Remove it there."
+            )
+    return found
+
+
+def _working_dir(given: str, runtime_env: dict[str, Any]) -> WorkingDir:
     folder = Path(given).expanduser()
     if not folder.is_dir():
         raise refuse("ray_working_dir", given, "Give a folder on this machine")
@@ -47,15 +69,13 @@ def _pack(given: str, runtime_env: dict[str, Any], archive: str) -> None:
             f"Ray leaves {listed(dropped, 5)} out of ray_working_dir, as it does any name that looks like a Windows "
             "path. Rename what the job needs."
         )
-    transfer_archive.pack(folder, names, archive, compress=True)
-    if os.path.getsize(archive) > transfer_archive.MAX_JOB_BYTES:
-        raise transfer_archive.too_big(folder, names)
+    return WorkingDir(folder, names)
 
 
 def build(
-    settings: RunSettings, entrypoint: str | None, runtime_env: Any, variables: Mapping[str, Any], archive: str
-) -> tuple[dict[str, Any], bool]:
-    """The request, and whether its working directory was packed into `archive`."""
+    settings: RunSettings, entrypoint: str | None, runtime_env: Any, secrets: Any, variables: Mapping[str, Any]
+) -> tuple[dict[str, Any], WorkingDir | None]:
+    """The request, and its working directory if that is on this machine."""
     if not entrypoint and hints.by_rayfleet():
         raise InputError("The job has no command. Give it after `--`, as in: -- python job.py")
     # Ansible splits `-e ray_entrypoint="python job.py"` at the space, and a bare `python` would succeed.
@@ -65,12 +85,13 @@ def build(
         )
     runtime_env = _portable(checks.runtime_env("ray_runtime_env", runtime_env or {}))
     job = {"entrypoint": entrypoint, "runtime_env": runtime_env}
+    if hidden := secrets_of(settings, secrets, runtime_env):
+        job["secrets"] = hidden
     if name := settings["job_id"]:
         job["submission_id"] = checks.label("ray_job_id", name)
     folder = settings["working_dir"] or runtime_env.get("working_dir")
     if folder and "://" not in folder:
-        _pack(folder, runtime_env, archive)
-        return job, True
+        return job, _working_dir(folder, runtime_env)
     if folder:
         runtime_env["working_dir"] = folder
-    return job, False
+    return job, None

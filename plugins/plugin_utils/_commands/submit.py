@@ -12,16 +12,19 @@ from ...module_utils._ray.job_folders import Cleared
 from .._ansible import hints
 from .._ansible.remote_action import read_by_a_program
 from .._progress import report_file
+from .._transfer.working_dir import Sent, WorkingDir
 from . import job_request, outputs, report
 from .target import Outcome, Target
 
 
-def run(target: Target, entrypoint: str | None, runtime_env: Any, stream: bool) -> Outcome:
+def run(target: Target, entrypoint: str | None, runtime_env: Any, stream: bool, secrets: Any = None) -> Outcome:
     """With `stream`, the job's output is printed as it comes."""
     action, job_id = target.settings["job_action"], target.settings["job_id"]
     stream = stream and not read_by_a_program()
     if action == "run":
-        return _run(target, entrypoint, runtime_env, stream)
+        return _run(
+            target, *job_request.build(target.settings, entrypoint, runtime_env, secrets, target.action.vars), stream
+        )
     if action == "list":
         listed = target.on_head(jobs.listing)["jobs"]
         return Outcome([report.jobs(listed)], report={"jobs": listed})
@@ -49,17 +52,32 @@ def _how_to_follow(job_id: str) -> str:
     )
 
 
-def _run(target: Target, entrypoint: str | None, runtime_env: Any, stream: bool) -> Outcome:
-    with tempfile.NamedTemporaryFile(suffix=".zip") as archive:
-        request, packed = job_request.build(target.settings, entrypoint, runtime_env, target.action.vars, archive.name)
-        if target.check:
-            target.changes.note("submit the job")
-            return Outcome()
-        uploaded = target.upload(archive.name) if packed else None
-        if hints.by_rayfleet():
-            listing = hints.rayfleet("submit", ray_job_action="list")
-            report_file.add(if_interrupted=f"If the job has reached the head, it goes on. To see: {listing}")
-        answer = target.on_head(jobs.submit, request, uploaded)
+def send(target: Target, request: Mapping[str, Any], code: WorkingDir | None) -> Mapping[str, Any]:
+    """Submit the job, with those of its files that the head does not have from the last time."""
+    if not code:
+        return target.on_head(jobs.submit, request, None)
+    sent = Sent(target.cache)
+    for before in (sent.of(code.folder), None):
+        with tempfile.NamedTemporaryFile(suffix=".zip") as archive:
+            change, digests = code.pack(archive.name, before)
+            answer = target.on_head(jobs.submit, request, target.upload(archive.name), change)
+        if "id" in answer:
+            break
+    sent.note(code.folder, digests)
+    return answer
+
+
+def _run(target: Target, request: Mapping[str, Any], code: WorkingDir | None, stream: bool) -> Outcome:
+    if target.check:
+        if code:
+            with tempfile.NamedTemporaryFile(suffix=".zip") as archive:
+                code.pack(archive.name)
+        target.changes.note("submit the job")
+        return Outcome()
+    if hints.by_rayfleet():
+        listing = hints.rayfleet("submit", ray_job_action="list")
+        report_file.add(if_interrupted=f"If the job has reached the head, it goes on. To see: {listing}")
+    answer = send(target, request, code)
     job_id, folder = answer["id"], answer["folder"]
     kept = f"Its files are in {folder} on the head. To fetch one: {_how_to_fetch(job_id)}"
     hint = f"Job {job_id} is submitted.\n{_how_to_follow(job_id)}"

@@ -11,9 +11,9 @@ from pathlib import Path
 from ansible.utils.display import Display
 
 from ...module_utils._core.values import InputError, listed, refuse
+from ...module_utils._jobs.packages import MAX_BYTES as MAX_JOB_BYTES
 from .selection import Scope, Selection, repository_scope
 
-MAX_JOB_BYTES = 100 * 2**20  # Ray's limit for an upload
 _LEFT_OUT = (".git", ".venv", "venv", "__pycache__")
 _FIX = "Add what the job does not need to .gitignore or ray_runtime_env.excludes, and put data in ray_file_mounts"
 # What a zip file spends on each file, besides its name, which it holds twice.
@@ -84,8 +84,8 @@ def job_files(folder: Path, excludes: Sequence[str] = ()) -> list[str]:
     return sorted(sizes)
 
 
-def pack(folder: Path, names: Iterable[str], archive: str, compress: bool) -> None:
-    method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
-    with zipfile.ZipFile(archive, "w", method, compresslevel=1, strict_timestamps=False) as file:
+def pack(folder: Path, names: Iterable[str], archive: str) -> None:
+    """For files that are compressed already."""
+    with zipfile.ZipFile(archive, "w", strict_timestamps=False) as file:
         for name in names:
             file.write(folder / name, name)

@@ -19,7 +19,7 @@ def upload(action: Action, given: str | None, hosts: str) -> str:
     if not folder.is_dir():
         raise refuse("ray_wheel_dir", given, f"Give a folder that exists on {hosts} or on the controller")
     with tempfile.NamedTemporaryFile(suffix=".zip") as file:
-        archive.pack(folder, (path.name for path in folder.iterdir() if path.is_file()), file.name, compress=False)
+        archive.pack(folder, (path.name for path in folder.iterdir() if path.is_file()), file.name)
         return action.send(file.name)
 
 

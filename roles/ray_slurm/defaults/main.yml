@@ -56,6 +56,8 @@ ray_storage_path: null
 ray_entrypoint: null
 ray_working_dir: null
 ray_runtime_env: {}
+ray_job_secrets: {}
+ray_job_secrets_from_env: []
 ray_detach: false
 ray_job_action: run
 ray_job_id: null

@@ -206,6 +206,14 @@ argument_specs:
       ray_runtime_env:
         description: The job's runtime environment, as Ray defines it.
         type: dict
+      ray_job_secrets:
+        description: Variables for the job's driver and tasks, which are on no command line and in no
+          log or listing.
+        type: dict
+      ray_job_secrets_from_env:
+        description: The names of environment variables on the controller, which are added to C(ray_job_secrets).
+        type: list
+        elements: str
       ray_detach:
         description: Return as soon as the job is submitted. By default C(false).
         type: bool

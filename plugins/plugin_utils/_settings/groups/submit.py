@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from functools import partial
 
-from ....module_utils._core.schema import Choice, FilePath, Flag, Rule, Size, Verbatim
+from ....module_utils._core import values
+from ....module_utils._core.schema import Choice, FilePath, Flag, Rule, Size, Texts, Verbatim
 from .. import checks
 from ..definition import Group, Scope, Setting
 
@@ -27,6 +28,20 @@ SETTINGS = (
         "The job's runtime environment, as Ray defines it.",
         {},
         scope=Scope.SECRET | Scope.WHOLE_CLUSTER | Scope.SLURM_JOB,
+    ),
+    _job_setting(
+        "ray_job_secrets",
+        Rule(values.variables, "dict"),
+        "Variables for the job's driver and tasks, which are on no command line and in no log or listing.",
+        {},
+        scope=Scope.SECRET | Scope.WHOLE_CLUSTER | Scope.SLURM_JOB,
+    ),
+    _job_setting(
+        "ray_job_secrets_from_env",
+        Texts(Rule(checks.variable_name)),
+        "The names of environment variables on the controller, which are added to `ray_job_secrets`.",
+        [],
+        scope=Scope.PER_RUN | Scope.SLURM_JOB,
     ),
     _job_setting("ray_detach", Flag(), "Return as soon as the job is submitted.", False),
     Setting(

@@ -61,11 +61,17 @@ def _submit(target: SlurmTarget) -> bool:
     given, settings = target.given, target.settings
     variables = values.variables("ray_env_vars", given.get("ray_env_vars"))
     with tempfile.NamedTemporaryFile(suffix=".zip") as archive:
-        entry, packed = None, False
+        entry, packed = None, None
         if given.get("ray_entrypoint"):
             entry, packed = job_request.build(
-                settings, given["ray_entrypoint"], given.get("ray_runtime_env"), target.action.vars, archive.name
+                settings,
+                given["ray_entrypoint"],
+                given.get("ray_runtime_env"),
+                given.get("ray_job_secrets"),
+                target.action.vars,
             )
+        if packed:
+            packed.pack(archive.name)
         files = _contents(archive.name) if packed else settings["working_dir"] if entry else None
         wanted = slurm_settings.wanted(given, settings, files)
         found = target.ask(submission.check, settings, wanted)

@@ -161,7 +161,8 @@ def test_a_mounts_link_that_leads_out_of_it_is_named(tmp_path, warnings):
 
 
 def pack(folder, archive):
-    job_request.build({"working_dir": str(folder), "job_id": None}, "true", None, {}, str(archive))
+    settings = {"working_dir": str(folder), "job_id": None, "job_secrets_from_env": []}
+    job_request.build(settings, "true", None, None, {})[1].pack(str(archive))
 
 
 def test_an_oversize_folder_is_refused_before_it_is_packed(tmp_path):
