@@ -10,6 +10,8 @@ REACTIONS, SOAK = "reactions", "soak"
 SCP = "scp"
 PLAYBOOK, HELP = "ansible-playbook", "help"
 EMPTY, COLD, WARM = "empty-playbook", "status", "status-connected"
+ONE_FILE, FIRST, SECOND = "one-file", "first-submit", "second-submit"
+CHANGED_KB = 2
 
 
 @dataclass(frozen=True)
@@ -135,6 +137,15 @@ SHARED_FOLDER = Case(
     ),
 )
 
+RESUBMIT = Case(
+    "resubmit",
+    f"`submit` of 10,000 files of {CHANGED_KB} kB",
+    workers=0,
+    contenders=(ONE_FILE, FIRST, SECOND),
+    targets=(Target(f"Sent: {SECOND} / {ONE_FILE}", (SECOND, "sent_kb"), (ONE_FILE, "sent_kb"), must=1.05),),
+    runs=1,
+)
+
 MANY_HOSTS = Case(
     "hosts-scale",
     "SSH hosts that replay a real one's answers",
@@ -202,5 +213,5 @@ KUBERNETES = Case(
     ),
 )
 
-_WITHOUT_A_CLOUD = (*ON_HOSTS, RECOVERY, STATUS, COMMAND, SHARED_FOLDER, MANY_HOSTS)
+_WITHOUT_A_CLOUD = (*ON_HOSTS, RECOVERY, STATUS, RESUBMIT, COMMAND, SHARED_FOLDER, MANY_HOSTS)
 CASES = {case.name: case for case in (*_WITHOUT_A_CLOUD, *LAUNCHES, BAKED, *SCALES, *EVICTIONS, SLURM, KUBERNETES)}

@@ -18,6 +18,7 @@ Sample = dict[str, Any]
 COLUMNS = {
     "alive_s": "All nodes alive, s",
     "exit_s": "Command exits, s",
+    "sent_kb": "Sent to the head, kB",
     "rerun_s": "Rerun, s",
     "rejoin_s": "Workers after the head, s",
     "join_s": "From boot to joined, s",

@@ -22,11 +22,24 @@ from . import (
     on_kubernetes,
     on_slurm,
     recovery,
+    resubmit,
     shared_folder,
     status,
     with_conda,
 )
-from .cases import BAKED, COMMAND, EVICTIONS, KUBERNETES, MANY_HOSTS, RECOVERY, SHARED_FOLDER, SLURM, STATUS, Case
+from .cases import (
+    BAKED,
+    COMMAND,
+    EVICTIONS,
+    KUBERNETES,
+    MANY_HOSTS,
+    RECOVERY,
+    RESUBMIT,
+    SHARED_FOLDER,
+    SLURM,
+    STATUS,
+    Case,
+)
 from .trial import Trial
 
 
@@ -46,6 +59,7 @@ def method_of(case: Case) -> Callable[[Case, str, Trial], Mapping[str, float]]:
     own[SHARED_FOLDER.name] = shared_folder.measure
     own[MANY_HOSTS.name] = many_hosts.measure
     own[KUBERNETES.name] = on_kubernetes.measure
+    own[RESUBMIT.name] = resubmit.measure
     own[SLURM.name] = on_slurm.measure
     own.update({each.name: on_evictions.measure for each in EVICTIONS})
     usual = on_clouds.scale if case.records_only else on_clouds.launch if case.cloud else on_hosts.measure

@@ -22,6 +22,8 @@ name = "demo"
 version = "1"
 requires-python = "==3.11.*"
 dependencies = ["ray", "cowsay<6.1"]
+[tool.uv]
+environments = ["sys_platform == 'linux' and platform_machine == 'x86_64'"]
 """
 LOOK = """
 import importlib.metadata, json, ray
