@@ -50,6 +50,8 @@ NESTED = {
         "# By series of Python: the first and last patch that are allowed, and the allowed releases of Ray.",
         "pythons: NotRequired[dict[str, list[int]]]",
         "ray: NotRequired[dict[str, str]]",
+        "# The command installs nothing, and has saved the time to read the file.",
+        "unread: NotRequired[bool]",
         "error: NotRequired[str]",
     ],
     "LayoutSettings": [

@@ -42,6 +42,8 @@ class Project(TypedDict):
     # By series of Python: the first and last patch that are allowed, and the allowed releases of Ray.
     pythons: NotRequired[dict[str, list[int]]]
     ray: NotRequired[dict[str, str]]
+    # The command installs nothing, and has saved the time to read the file.
+    unread: NotRequired[bool]
     error: NotRequired[str]
 
 class LayoutSettings(TypedDict):

@@ -115,7 +115,9 @@ def inputs(
 
 def install(uv: Uv, project: Project, python: Path, pins: str) -> None:
     """Install just these pins, each from the index that it was resolved on. uv checks every hash that they have."""
-    uv = _connected(uv, project)
+    uv, failure = _connected(uv, project), "Cannot install the locked packages"
+    if any(line.hashes for line in requirements.parse(pins)):
+        failure += ". If a hash differs, check that ray_requirements_file was made for this platform and Python"
     for url, group in requirements.by_index(requirements.parse(pins)).items():
         first = {"UV_INDEX": _with_login(url, uv.sources), "UV_INDEX_STRATEGY": "first-index"}
         command = [
@@ -129,4 +131,4 @@ def install(uv: Uv, project: Project, python: Path, pins: str) -> None:
             "-",
         ]
         installer = _extended(uv, **first) if url and uv.sources.indexes else uv
-        installer.run(command, "Cannot install the locked packages", stdin=requirements.as_text(group))
+        installer.run(command, failure, stdin=requirements.as_text(group))

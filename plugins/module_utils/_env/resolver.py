@@ -44,6 +44,11 @@ class Resolver:
         if project.get("locked") and self._own:
             # This only picks the lock's entries for this platform.
             self._locked = self._compile(self._own, (), "", "--no-deps")
+            if not self._locked:
+                raise HostError(
+                    f"ray_requirements_file has no package for Python {lock['python']} on {target}, so it was locked "
+                    "for another platform. Lock it for this one too."
+                )
             self._constraints += [line.text for line in self._locked]
             self._own = [line for line in self._locked if line.index_url]
 

@@ -67,3 +67,5 @@ def test_every_node_has_the_lock_and_only_the_pool_has_its_packages(tmp_path):
     assert nodes["worker"] == {**nodes["head"], "humanize": nodes["worker"]["humanize"]}
     assert "humanize" not in nodes["head"]
     assert not cluster.play("up").changed
+    (project / "uv.lock").unlink()
+    cluster.play("down")

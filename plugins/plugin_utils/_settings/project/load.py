@@ -17,7 +17,8 @@ from ....module_utils._core.values import InputError
 from ....module_utils._core.versions import fingerprint
 from ..._ansible import command_line
 
-_INSTALL_NOTHING = {"status", "connect", "submit", "sync", "logs", "down"}
+# `sync` is not one, since it compares the nodes' environment with the settings.
+_INSTALL_NOTHING = {"status", "connect", "submit", "logs", "down"}
 _MAX_BYTES = 2**25
 _OTHER_TOOLS = {
     r"poetry\.lock": "Give the output of `poetry export`",
@@ -72,7 +73,7 @@ def load(setting: str, value: Any) -> Project:
     """An error comes back as `error`, for the plan to raise: `down` and `status` must work without the file."""
     given = values.text(setting, value)
     if set(command_line.commands() or ["up"]) <= _INSTALL_NOTHING:
-        return {"error": f"{setting} is not read by this command."}
+        return {"unread": True}
     with_extras = re.fullmatch(r"(.+)\[([\w., -]+)\]", given)
     name, extras = (with_extras[1], with_extras[2].replace(",", " ").split()) if with_extras else (given, [])
     path = Path(name).expanduser().absolute()

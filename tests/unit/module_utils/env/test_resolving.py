@@ -118,6 +118,44 @@ def test_a_lock_is_installed_exactly_with_what_ray_lacks(site, name):
     assert site.install(ray_requirements_file=str(site.folder / name)) == {**LOCKED, "aiohttp": "1"}
 
 
+def test_a_lock_from_pypi_installs_from_the_cluster_s_index_or_its_wheel_folder(site):
+    site.pyproject()
+    site.uv("lock")
+    path = site.write(
+        "uv.lock", (site.folder / "uv.lock").read_text().replace(f'"{site.main.url}/"', f'"{index.PYPI}"')
+    )
+    assert index.PYPI in Path(path).read_text()
+    assert site.install(ray_requirements_file=path) == {**LOCKED, "aiohttp": "1"}
+    (site.folder / "wheels").mkdir()
+    for wheel in (*site.main.folder.rglob("*.whl"), *site.other.folder.rglob("torch*.whl")):
+        wheel.replace(site.folder / "wheels" / wheel.name)
+    site.index_url, given = None, {"ray_requirements_file": path, "ray_wheel_dir": str(site.folder / "wheels")}
+    settings = site.settings("offline", **given)
+    pinned = lock.resolve(settings, [env.this_host()], Changes())
+    assert site.install(pinned, "offline", **given) == {**LOCKED, "aiohttp": "1"}
+
+
+def test_a_lock_for_another_platform_is_refused(site):
+    text = Path(site.pyproject()).read_text()
+    site.write("pyproject.toml", text.replace("[tool.uv]", "[tool.uv]\nenvironments = [\"sys_platform == 'win32'\"]"))
+    site.uv("lock")
+    with pytest.raises(HostError, match="locked for another platform"):
+        site.resolve(ray_requirements_file=str(site.folder / "uv.lock"))
+
+
+@pytest.mark.parametrize(
+    ("allowed", "chosen"),
+    [
+        ({"3.11": [0, 99], "3.12": [0, 99]}, ("3.11.2", "system")),
+        ({"3.11": [4, 99]}, ("3.11", "conda")),
+        ({"3.11": [7, 7]}, ("3.11.7", "conda")),
+        ({"3.13": [0, 99], "3.14": [0, 99]}, ("3.13", "conda")),
+    ],
+)
+def test_the_hosts_python_is_used_only_if_the_project_allows_it(allowed, chosen):
+    assert lock.choose_python(None, ["3.11.2"], allowed) == chosen
+
+
 def test_a_package_that_was_changed_after_locking_is_not_installed(site):
     site.pyproject()
     site.uv("lock")

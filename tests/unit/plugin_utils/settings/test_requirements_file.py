@@ -138,6 +138,13 @@ def test_a_login_in_the_file_is_dropped_where_the_cluster_has_its_own(settings_w
     assert settings["requirements_file"]["index"] == "https://a.example/x" and "hunter2" not in str(settings)
 
 
+@pytest.mark.parametrize(("command", "is_read"), [("status", False), ("sync", True), ("doctor", True)])
+def test_only_a_command_that_needs_the_file_reads_it(settings_with, monkeypatch, command, is_read):
+    monkeypatch.setattr(load.command_line, "commands", lambda: [command])
+    found = settings_with(f'{PROJECT}dependencies = ["a"]', "pyproject.toml")["requirements_file"]
+    assert found and ("requirements" in found) == is_read
+
+
 def test_a_missing_file_stops_no_command_but_up(tmp_path):
     settings = resolve.parse({"ray_requirements_file": str(tmp_path / "gone.txt")})
     with pytest.raises(InputError, match=r"ray_requirements_file is .*There is no file"):
