@@ -57,7 +57,8 @@ def test_with_the_hosts_own_proxy_and_the_laptops_all_is_installed_and_a_days_co
 
 
 def test_a_proxy_in_ray_env_vars_serves_the_installs_too_and_its_password_stays_hidden(pair, proxy):
-    pair.vars.update(ray_env_vars=office.VARIABLES, ray_pip_packages=["humanize"], ray_firewall=True)
+    pair.vars.update(ray_env_path="/opt/ray", ray_pip_packages=["humanize"], ray_firewall=True)
+    pair.vars["ray_env_vars"] = office.VARIABLES
     done = pair.up("-vvv", "--diff")
     assert proxy.fetched("/humanize-") and proxy.fetched("/nftables_")
     assert Job("packages", JOB).result() == [2, "6.0"]

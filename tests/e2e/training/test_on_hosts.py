@@ -19,7 +19,7 @@ SWITCH_ON = {
 
 @pytest.fixture(scope="module")
 def pair(tmp_path_factory):
-    return Cluster(tmp_path_factory.mktemp("pair"), HOSTS[:2])
+    return Cluster(tmp_path_factory.mktemp("pair"), HOSTS[:2], ray_env_path="/opt/ray")
 
 
 def test_the_hosts_boot_behind_firewalls(pair):
@@ -54,7 +54,7 @@ def test_the_ports_of_training_are_open_to_members_alone_for_as_long_as_any_clus
 
     assert can_connect("outsider", address("head"), 6379)
     assert not any(can_connect("outsider", address(host), 40000) for host in pair.hosts)
-    second = Cluster(tmp_path, HOSTS[:2], ray_cluster_name="second")
+    second = Cluster(tmp_path, HOSTS[:2], ray_env_path="/opt/ray", ray_cluster_name="second")
     second.up()
     assert second.up().changed == set()
     pair.play("down")

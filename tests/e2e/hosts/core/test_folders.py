@@ -11,13 +11,14 @@ SPILL = "import ray; kept = [ray.put(bytes([n]) * 40_000_000) for n in range(4)]
 def test_the_longest_name_that_is_not_shortened_starts_whatever_the_process_ids(cluster, tmp_path):
     if int(sh("head", "echo $$")) < 10**6:
         pytest.skip("this kernel gives the lab's hosts no process ids of seven digits")
-    pair = Cluster(tmp_path, HOSTS[:2], ray_cluster_name="eighteen-letters-x")
+    pair = Cluster(tmp_path, HOSTS[:2], ray_env_path="/opt/ray", ray_cluster_name="eighteen-letters-x")
     assert "2 of 2 nodes ran a task" in pair.up().text
     assert sh("worker1", "ls /var/lib/rayfleet") == "eighteen-letters-x"
 
 
 def test_a_new_spill_folder_is_made_for_ray_and_removed_and_one_of_roots_is_refused(cluster, tmp_path):
-    alone = Cluster(tmp_path, HOSTS[:1], ray_start_params={"object-spilling-directory": "/data/ray/spill"})
+    alone = Cluster(tmp_path, HOSTS[:1], ray_env_path="/opt/ray")
+    alone.vars["ray_start_params"] = {"object-spilling-directory": "/data/ray/spill"}
     sh("head", "mkdir /data")
     refused = alone.up(ok=False, ray_start_params={"object-spilling-directory": "/data"})
     assert "ray-ray cannot write to /data. Name a new folder, such as /data/ray" in refused.text

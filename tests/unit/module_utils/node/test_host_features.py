@@ -1,12 +1,14 @@
-"""What a node does about SELinux, Intel Macs, and folders for Ray's objects."""
+"""What a node does about SELinux, needrestart, Intel Macs, and folders for Ray's objects."""
 
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core import ports
 from ansible_collections.rayfleet.cluster.plugins.module_utils._env import lock
-from ansible_collections.rayfleet.cluster.plugins.module_utils._node import object_folders, redis
+from ansible_collections.rayfleet.cluster.plugins.module_utils._node import node, object_folders, redis
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.layout import Layout
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
@@ -28,6 +30,18 @@ def test_selinux_does_not_take_the_private_redis_for_the_systems(tmp_path, monke
         (tmp_path / "enforce").write_text(mode)
     text = redis._unit(Layout({"cluster_name": "ray", "service": "systemd"}), "ray-ray").text()
     assert f"ExecStart={program}/opt/rayfleet/ray/redis-server " in text
+
+
+@pytest.mark.skipif(not shutil.which("perl"), reason="needrestart's settings are Perl")
+def test_needrestart_spares_all_of_a_clusters_units_and_no_others(tmp_path, monkeypatch):
+    monkeypatch.setattr(node, "NEEDRESTART", tmp_path)
+    monkeypatch.setattr(node, "which", bool)
+    layout = Layout({"cluster_name": "team-a", "service": "systemd"})
+    node._exclude_from_needrestart(layout, Changes())
+    ours = [layout.unit, *map(layout.side_unit, ("redis", "jupyter"))]
+    spared = 'do shift; for $unit (@ARGV) { print "$unit " if grep { $unit =~ /$_/ } keys %{$nrconf{override_rc}} }'
+    command = ["perl", "-e", spared, *tmp_path.iterdir(), *ours, "ray-team-ab.service", "redis.service"]
+    assert subprocess.check_output(command, text=True).split() == ours
 
 
 @pytest.mark.parametrize(("machine", "has_ray"), [("x86_64", False), ("arm64", True)])
