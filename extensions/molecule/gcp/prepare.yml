@@ -1,5 +1,5 @@
 ---
-- name: Start in a project with OS Login on, and a first zone with room for one worker only
+- name: Start in a new and slow project with OS Login on, and a first zone with room for one worker only
   hosts: localhost
   gather_facts: false
   tasks:
@@ -7,6 +7,10 @@
       ansible.builtin.command: labctl {{ item }}
       changed_when: true
       loop:
+        - new-account
+        - >-
+          configure reply_delay=0.05 operation_delay=0.3 wait_limit=0.2 account_delay=2 rights_delay=5 page_size=2
+          late_refusals=true older_operations=20000 'zones_down=["us-west1-a"]'
         - set-project-metadata enable-oslogin TRUE
         - set-stock n1-standard-2 1 zone=us-central1-a spot=true
 
