@@ -10,7 +10,7 @@ name: ray
 
 head:
   cpu: 1
-  memory: 4Gi
+  memory: 5Gi
 
 pools:
   cpu:

@@ -1,17 +1,12 @@
-"""What format 2 adds to a pod's template.
-
-None of it is part of the template's fingerprint. A group that runs with format 1 keeps that format until its pods are
-replaced for some other reason, so that an upgrade of rayfleet restarts nothing.
-"""
+"""What format 2 adds to a pod's template. None of it is part of the template's fingerprint."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 
-from . import kueue, marks
+from . import kueue
 from .pods import Data, merge
 
-FORMAT = "2"
 # The head's volume for the jobs' folders. Every image lets its user write in /var/tmp, which serves format 1 too.
 JOBS_VOLUME, JOBS_PATH = "rayfleet-jobs", "/var/tmp/rayfleet-jobs"
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
@@ -54,7 +49,6 @@ def add(template: Data, secret: Mapping[str, str], is_head: bool, of_a_job: bool
         mount = {"name": JOBS_VOLUME, "mountPath": JOBS_PATH}
         container["volumeMounts"] = merge([mount], container.get("volumeMounts", []))
         pod["volumes"] = merge([{"name": JOBS_VOLUME, "emptyDir": {}}], pod.get("volumes", []))
-    template["metadata"]["annotations"][marks.FORMAT] = FORMAT
     kueue.record_placement(template)
 
 

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import base64
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._cloud.spec import HEAD, path_of
+from .._cloud.spec import HEAD
 from .._core import versions
 from .._core.settings import SettingsWithSecrets
-from .._core.values import InputError
-from . import additions, marks, pods, rules
+from . import additions, formats, images, marks, pods, rules, safeguards
 from .pods import Data, filled, merge
 from .spec import QUOTA_KEYS, KubernetesCluster
 
@@ -32,11 +30,10 @@ class Desired:
     settings: Mapping[str, SettingsWithSecrets]
     namespace: str | None
     defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    # These come from the running cluster: its version of Ray, and each Secret's revision.
+    # These come from the running cluster: its version of Ray, each Secret's revision, and its groups.
     version: str | None = None
     revisions: Mapping[str, str] = field(default_factory=dict)
-    # By group, the fingerprint of a template that runs in format 1.
-    first_format: Mapping[str, str | None] = field(default_factory=dict)
+    running: Mapping[str, formats.Running] = field(default_factory=dict)
 
     @property
     def shared(self) -> SettingsWithSecrets:
@@ -103,19 +100,6 @@ def secrets(desired: Desired) -> list[Data]:
     ]
 
 
-def _version(desired: Desired) -> str:
-    """Every pod needs the same Ray, which the tag of an official image tells."""
-    stated = {"ray_version": desired.shared["version"]} if desired.shared["version"] else {}
-    for name, group in desired.cluster.groups.items():
-        image = group.container.get("image") or group.image or desired.settings[name]["container_image"]
-        if tag := re.search(r"\brayproject/ray[\w-]*:([0-9]+\.[0-9]+\.[0-9]+)", str(image)):
-            stated[f"the image of {path_of(name)}"] = tag[1]
-    if len(set(stated.values())) > 1:
-        listed = ", ".join(f"{version} in {where}" for where, version in stated.items())
-        raise InputError(f"The cluster has several versions of Ray: {listed}. Use one.")
-    return str(next(iter(stated.values()), desired.version or versions.RAY))
-
-
 def _autoscaling(desired: Desired) -> Data:
     given, pools = desired.cluster.autoscaler, desired.cluster.pools.values()
     enabled = desired.shared["autoscaler"]
@@ -126,18 +110,20 @@ def _autoscaling(desired: Desired) -> Data:
     return {"enableInTreeAutoscaling": True, "autoscalerOptions": options}
 
 
-def _cluster_spec(desired: Desired) -> Data:
-    cluster, version = desired.cluster, _version(desired)
-    groups = {
-        name: pods.group_spec(
-            cluster,
-            name,
-            {**desired.settings[name], "version": version},
-            _secret_of(desired, name),
-            desired.defaults.get(name, {}),
-        )
-        for name in cluster.groups
-    }
+def _first_format(desired: Desired, head_memory: str | None = None) -> Data:
+    """The RayCluster's spec in format 1. `head_memory` replaces the usual default."""
+    cluster, given = desired.cluster, images.Images(desired.cluster, desired.settings)
+    version = given.ray(desired.version)
+    python = given.default_python(version, {name: group.image for name, group in desired.running.items()})
+    groups = {}
+    for name in cluster.groups:
+        own = desired.settings[name]
+        defaults = {"memory": head_memory if name == HEAD else None, **filled(desired.defaults.get(name, {}))}
+        settings: SettingsWithSecrets = {**own, "version": version, "python_version": images.python_for(own, python)}
+        groups[name] = pods.group_spec(cluster, name, settings, _secret_of(desired, name), defaults)
+    images.require_one_python(
+        {name: group["template"]["spec"]["containers"][0]["image"] for name, group in groups.items()}
+    )
     workers = []
     for name, pool in cluster.pools.items():
         low, first, high = pool.bounds
@@ -150,17 +136,48 @@ def _cluster_spec(desired: Desired) -> Data:
         "workerGroupSpecs": workers,
     }
     spec: Data = json.loads(json.dumps(merge(filled(ours), cluster.spec)))
-    rules.check(cluster, spec, desired.kind)
+    return spec
+
+
+def _fingerprints(desired: Desired, spec: Data) -> dict[str, str]:
+    """By group, of all that its pods are started with in format 1."""
     options = {key: value for key, value in spec.get("autoscalerOptions", {}).items() if key not in _LIVE_OPTIONS}
+    found = {}
     for name, group in rules.groups(spec).items():
         started = [group.get(key) for key in ("labels", "resources", "rayStartParams", "template")]
         started += [spec["authOptions"], spec.get("gcsFaultToleranceOptions"), options if name == HEAD else None]
         started += [
             desired.revisions.get(secret or "") for secret in (_secret_of(desired, name), _token_secret(desired))
         ]
-        group["template"]["metadata"]["annotations"][marks.TEMPLATE] = mark = versions.fingerprint(started)
-        if desired.first_format.get(name) != mark:
-            additions.add(group["template"], _variables(desired.settings[name]), name == HEAD, desired.kind == "RayJob")
+        found[name] = versions.fingerprint(started)
+    return found
+
+
+def _left_in_first_format(desired: Desired) -> set[str]:
+    """The groups that run in format 1 with unchanged settings, if the head is one of them."""
+    first = {name: group.fingerprint for name, group in desired.running.items() if group.format == 1}
+    wanted = _fingerprints(desired, _first_format(desired, formats.FIRST_HEAD_MEMORY)) if first else {}
+    kept = {name for name, mark in wanted.items() if first.get(name) == mark}
+    return kept if HEAD in kept else set()
+
+
+def _cluster_spec(desired: Desired) -> Data:
+    kept = _left_in_first_format(desired)
+    spec = _first_format(desired, formats.FIRST_HEAD_MEMORY if kept else None)
+    rules.check(desired.cluster, spec, desired.kind)
+    for name, mark in _fingerprints(desired, spec).items():
+        group, settings, secret = rules.groups(spec)[name], desired.settings[name], _secret_of(desired, name)
+        template = group["template"]
+        if name not in kept:
+            mark = versions.fingerprint([mark, formats.LATEST, bool(kept), rules.never_restarts(spec)])
+            safeguards.add(group, settings, desired.cluster.is_spot(name), with_keepalive=not kept)
+            if name == HEAD:
+                safeguards.add_to_head(spec, settings, secret)
+            else:
+                safeguards.add_to_pool(group, settings, secret)
+            additions.add(template, _variables(settings), name == HEAD, desired.kind == "RayJob")
+            template["metadata"]["annotations"][marks.FORMAT] = str(formats.LATEST)
+        template["metadata"]["annotations"][marks.TEMPLATE] = mark
     return spec
 
 
@@ -203,12 +220,3 @@ def ray(desired: Desired) -> Data:
     if desired.kind == "RayJob" and marks.annotation(spec["headGroupSpec"]["template"], marks.FORMAT):
         additions.run_once(made)
     return made
-
-
-def first_format(live: Data) -> dict[str, str | None]:
-    """For `Desired.first_format`. A newer format is refused, since an apply would remove its fields."""
-    groups = rules.groups(live["spec"].get("rayClusterSpec", live["spec"]))
-    formats = {name: marks.annotation(group["template"], marks.FORMAT) for name, group in groups.items()}
-    if set(formats.values()) - {None, additions.FORMAT}:
-        raise InputError(f"A newer rayfleet made the cluster {live['metadata']['name']}. Upgrade this one.")
-    return {name: marks.annotation(groups[name]["template"], marks.TEMPLATE) for name in groups if not formats[name]}

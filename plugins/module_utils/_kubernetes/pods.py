@@ -19,10 +19,11 @@ from .spec import KubernetesCluster
 Data = dict[str, Any]
 # An exit status that Ray does not use.
 SETUP_FAILED = 78
-_SIZES = {True: {"cpu": "1", "memory": "4Gi"}, False: {"cpu": "1", "memory": "2Gi"}}
+SETUP_VARIABLE = "RAYFLEET_SETUP"
+_SIZES = {True: {"cpu": "1", "memory": "5Gi"}, False: {"cpu": "1", "memory": "2Gi"}}
 _PULL = {"always": "Always", "never": "Never"}
 # KubeRay puts a container's command before its own `ray start`, in one line of Bash.
-_SETUP = f'bash -ec "$RAYFLEET_SETUP" || exit {SETUP_FAILED}'
+SETUP = f'bash -ec "${SETUP_VARIABLE}" || exit {SETUP_FAILED}'
 
 
 def merge(ours: Any, theirs: Any) -> Any:
@@ -59,7 +60,6 @@ def _start_params(settings: SettingsWithSecrets) -> dict[str, str]:
         if not re.fullmatch(r"[\w.:/+ -]+", name, re.ASCII):
             raise refuse("A key of ray_resources", name, "On Kubernetes, use letters, digits and . : / + _ -")
     if settings["resources"]:
-        # Ray's autoscaler reads this quoting and no other.
         params["resources"] = json.dumps(json.dumps(settings["resources"], sort_keys=True))
     return params
 
@@ -94,7 +94,7 @@ def _container(
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "disabled",
         "RAYFLEET_STORAGE_PATH": settings["storage_path"],
-        "RAYFLEET_SETUP": script,
+        SETUP_VARIABLE: script,
     }
     ours = {
         "name": "ray-head" if name == HEAD else "ray-worker",
@@ -105,7 +105,7 @@ def _container(
         # A variable under env would win over the user's own in the Secret.
         "env": [{"name": k, "value": _literal(v)} for k, v in env.items() if v and k not in settings["env_vars"]],
         "envFrom": [{"secretRef": {"name": secret}}] if secret else None,
-        "command": [_SETUP] if script else None,
+        "command": [SETUP] if script else None,
         "terminationMessagePolicy": "FallbackToLogsOnError",
     }
     for key in ("command", "args") if script else ():

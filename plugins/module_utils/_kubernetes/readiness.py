@@ -10,9 +10,11 @@ from typing import Any
 from .._cloud.spec import HEAD
 from . import marks, rules
 from .kinds import amount
-from .pods import SETUP_FAILED, Data
+from .pods import SETUP_FAILED, SETUP_VARIABLE, Data
 
-INVALID = "InvalidRayClusterSpec"
+_INVALID = "InvalidRayClusterSpec"
+# The operator gives that reason also for a spec that it goes on to use.
+_ONLY_A_WARNING = "RayCluster spec warning"
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 _STUCK = (*_PULL_FAILURES, "CrashLoopBackOff", "CreateContainerConfigError")
 _EVENTS = 12
@@ -125,6 +127,17 @@ def unmet_conditions(
     return found
 
 
+def _is_setting_up(pod: Data) -> bool:
+    status, variables = ray_container(pod), pod["spec"]["containers"][0].get("env", ())
+    is_starting = "running" in status.get("state", {}) and status.get("started") is False
+    return is_starting and any(each["name"] == SETUP_VARIABLE for each in variables)
+
+
+def _repeats(event: Data) -> int:
+    """Repeats of an event are only counted."""
+    return int((event.get("series") or event).get("count") or 1)
+
+
 def unready_reason(pod: Data) -> str:
     """Why a pod is not ready, if its status gives a reason."""
     status = pod.get("status", {})
@@ -135,6 +148,8 @@ def unready_reason(pod: Data) -> str:
         if ended.get("exitCode") or container["name"] in ended_sidecars(pod):
             last = "".join(ended.get("message", "").strip().splitlines()[-1:])
             return f"{container['name']} ended with status {ended['exitCode']} ({ended.get('reason')}) {last}".strip()
+    if _is_setting_up(pod):
+        return "Ray has not started: it waits for ray_pip_packages, ray_setup_commands and ray_pre_start_commands."
     scheduled = condition(pod, "PodScheduled")
     return str(scheduled.get("message", "") if scheduled.get("status") == "False" else status.get("message", ""))
 
@@ -146,9 +161,7 @@ def failed_setups(cluster: Data, pods: Sequence[Data], events: Sequence[Data]) -
     for event in events:
         about = event["involvedObject"].get("uid") == cluster["metadata"]["uid"]
         if about and (parts := re.fullmatch(pattern, event.get("message", ""))):
-            # Repeats of an event are only counted.
-            repeats = (event.get("series") or event).get("count") or 1
-            found.update({parts[1] + "+" * repeat: parts[2].strip() for repeat in range(min(repeats, 99))})
+            found.update({parts[1] + "+" * repeat: parts[2].strip() for repeat in range(min(_repeats(event), 99))})
     for pod in pods:
         for container in pod.get("status", {}).get("containerStatuses", ()):
             for state in (container["state"], container.get("lastState", {})):
@@ -176,6 +189,15 @@ def warnings(events: Sequence[Data], about: Sequence[Data]) -> list[Data]:
     uids = {item["metadata"]["uid"] for item in about}
     found = (each for each in events if each.get("type") == "Warning" and each["involvedObject"].get("uid") in uids)
     return sorted(found, key=lambda each: each.get("lastTimestamp") or each.get("eventTime") or "")
+
+
+def rejections(events: Sequence[Data], item: Data) -> dict[tuple[str, int], str]:
+    """The operator's refusals of an object's spec, each by its event and count."""
+    return {
+        (each["metadata"]["uid"], _repeats(each)): f"{_INVALID}: {each['message']}"
+        for each in warnings(events, [item])
+        if each.get("reason") == _INVALID and not each["message"].startswith(_ONLY_A_WARNING)
+    }
 
 
 def explain(owners: Sequence[Data], pods: Sequence[Data], events: Sequence[Data]) -> list[str]:

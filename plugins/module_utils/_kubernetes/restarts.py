@@ -51,6 +51,12 @@ def _without_counts(cluster: Data) -> Data:
     return {**spec, "workerGroupSpecs": [{k: v for k, v in group.items() if k not in _COUNTS} for group in groups]}
 
 
+def _outlives_its_head(cluster: Data) -> bool:
+    """Whether the GCS has storage, so that the workers join the next head."""
+    annotated = (marks.annotation(cluster, "ray.io/ft-enabled") or "").lower() == "true"
+    return annotated or "gcsFaultToleranceOptions" in cluster["spec"]
+
+
 def of(manifest: Data, live: Data, pods: Sequence[Data], evicted: Collection[str] = ()) -> Restart:
     """`manifest` is the RayCluster as it would be applied, or else `live`. The groups in `evicted` lose their nodes."""
     pods = [pod for pod in pods if not marks.is_terminating(pod)]
@@ -66,10 +72,15 @@ def of(manifest: Data, live: Data, pods: Sequence[Data], evicted: Collection[str
         return Restart(pods, "restarts the head, since spec.upgradeStrategy is Recreate", True)
     changed = readiness.stale(manifest, pods)
     stale = [pod for pod in pods if pod in changed or readiness.group_of(pod) in evicted]
+    # The workers of a head that is gone pass their probes for a while, and then exit.
+    orphans = stale if _outlives_its_head(manifest) else pods
     if any(readiness.group_of(pod) == HEAD for pod in stale):
-        return Restart(stale, "restarts the head")
+        return Restart(orphans, "restarts the head")
     if (head := readiness.head(pods)) and (ended := readiness.ended_sidecars(head)):
-        return Restart([head, *stale], f"restarts the head, whose container {ended[0]} has ended")
+        return Restart(
+            [head, *(pod for pod in orphans if pod is not head)],
+            f"restarts the head, whose container {ended[0]} has ended",
+        )
     # KubeRay chooses at random which workers of a pool go.
     counts = Counter(map(readiness.group_of, pods)) & Counter(readiness.replicas(live))
     shrunk = {pool for pool, count in readiness.replicas(manifest).items() if count < counts[pool]}

@@ -16,10 +16,21 @@ from .spec import Job, KubernetesCluster
 _RESOURCE_FLAGS = ("num-cpus", "num-gpus", "memory", "resources")
 # What KubeRay gives the autoscaler's container.
 AUTOSCALER_RESOURCES = {"requests": {"cpu": "500m", "memory": "512Mi"}}
+# The start parameters that move a port, and the port without them.
+_PORTS = {"port": 6379, "dashboard-port": 8265, "ray-client-server-port": 10001, "dashboard-agent-listen-port": 52365}
 
 
 def groups(spec: Mapping[str, Any]) -> dict[str, Any]:
     return {HEAD: spec["headGroupSpec"], **{group["groupName"]: group for group in spec.get("workerGroupSpecs", ())}}
+
+
+def port(params: Mapping[str, str], flag: str) -> int:
+    return int(params.get(flag, _PORTS[flag]))
+
+
+def never_restarts(spec: Mapping[str, Any]) -> bool:
+    """For the second autoscaler, KubeRay gives every new pod the restartPolicy Never."""
+    return bool(spec.get("enableInTreeAutoscaling")) and spec.get("autoscalerOptions", {}).get("version") == "v2"
 
 
 def off_spot(cluster: KubernetesCluster, path: str, pod: Mapping[str, Any], what: str) -> None:
@@ -39,6 +50,9 @@ def _check_group(path: str, group: Mapping[str, Any], spec: Mapping[str, Any]) -
     for flag in _RESOURCE_FLAGS if group.get("resources") else ():
         if flag in params:
             raise InputError(f"{path} has resources, and the start parameter {flag}. KubeRay takes one or the other.")
+    for flag in _PORTS.keys() & params.keys():
+        if not (params[flag].isdecimal() and 0 < port(params, flag) < 2**16):
+            raise refuse(f"The start parameter {flag} of {path}", params[flag], "Give a port from 1 to 65535")
     names = [container.get("name") for container in pod["containers"]]
     if len(set(names)) < len(names):
         raise refuse(f"The list of containers of {path}", names, "Give each a name of its own")
@@ -49,12 +63,21 @@ def _check_group(path: str, group: Mapping[str, Any], spec: Mapping[str, Any]) -
             raise refuse(f"RAY_AUTH_MODE in {path}.container.env", variable.get("value"), fix)
     if not spec.get("enableInTreeAutoscaling"):
         return
-    if spec.get("autoscalerOptions", {}).get("version") == "v2" and pod.get("restartPolicy", "Never") != "Never":
-        fix = "Autoscaler v2 needs Never: remove it, or set autoscaler.options.version to v1"
+    if never_restarts(spec) and pod.get("restartPolicy", "Never") != "Never":
+        fix = "Remove it: with the autoscaler, KubeRay replaces a pod whose Ray has ended"
         raise refuse(f"{path}.pod.restartPolicy", pod["restartPolicy"], fix)
     resources = pod["containers"][0]["resources"]
     if "num-cpus" not in params and not any("cpu" in resources.get(key, ()) for key in ("requests", "limits")):
         raise InputError(f"{path} says nothing of its CPUs, which the autoscaler must know. Set {path}.cpu.")
+
+
+def _check_autoscaler(cluster: KubernetesCluster, spec: Mapping[str, Any]) -> None:
+    if not cluster.pools:
+        raise InputError("ray_autoscaler is true, and pools is empty. Add a pool, or unset it.")
+    options, gcs = spec["autoscalerOptions"], port(spec["headGroupSpec"]["rayStartParams"], "port")
+    if gcs != _PORTS["port"] and not (options.get("command") or options.get("args")):
+        fix = f"Remove it, or give each pool a count: KubeRay's autoscaler looks for the head on port {_PORTS['port']}"
+        raise refuse("The start parameter port of head", gcs, fix)
 
 
 def _check_quota(cluster: KubernetesCluster, spec: Mapping[str, Any]) -> None:
@@ -84,8 +107,8 @@ def check(cluster: KubernetesCluster, spec: Mapping[str, Any], kind: str) -> Non
     version = str(spec["rayVersion"])
     if spec["authOptions"]["mode"] == "token" and versions.numbers(version) < versions.numbers(versions.OLDEST_RAY)[:2]:
         raise refuse("The images' Ray", version, f"Use {versions.OLDEST_RAY} or newer: older releases have no tokens")
-    if spec.get("enableInTreeAutoscaling") and not cluster.pools:
-        raise InputError("ray_autoscaler is true, and pools is empty. Add a pool, or unset it.")
+    if spec.get("enableInTreeAutoscaling"):
+        _check_autoscaler(cluster, spec)
     if (amount(spec.get("autoscalerOptions", {}).get("idleTimeoutSeconds", 0))) is None:
         raise InputError(
             "autoscaler.options.idleTimeoutSeconds is no number of 0 or more. Use ray_worker_idle_minutes."

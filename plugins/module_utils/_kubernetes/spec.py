@@ -50,6 +50,11 @@ def _check_shapes(path: str, fields: dict[str, Any]) -> None:
             _check_shapes(child(path, key), value)
 
 
+def _check_named(path: str, given: Any) -> None:
+    if given and not (isinstance(given, list) and all(isinstance(each, dict) and each.get("name") for each in given)):
+        raise InputError(f"{path} is no list of maps that each have a name. Give such a list.")
+
+
 @dataclass(frozen=True)
 class Group(Nodes):
     """The head, or what the pods of a pool have in common."""
@@ -77,9 +82,10 @@ class Group(Nodes):
         _check_shapes(child(path, "container"), self.container)
         _check_shapes(child(path, "pod"), self.pod)
         for where, key in (("container", "env"), ("container", "volumeMounts"), ("pod", "volumes")):
-            given = getattr(self, where).get(key) or []
-            if not (isinstance(given, list) and all(isinstance(each, dict) and each.get("name") for each in given)):
-                raise InputError(f"{path}.{where}.{key} is no list of maps that each have a name. Give such a list.")
+            _check_named(f"{path}.{where}.{key}", getattr(self, where).get(key))
+        ports = self.container.get("ports") or []
+        if not (isinstance(ports, list) and all(isinstance(each, dict) for each in ports)):
+            raise refuse(f"{path}.container.ports", ports, "Give a list of maps, as in [{containerPort: 6006}]")
         if "containers" in self.pod:
             raise InputError(f"{path}.pod.containers is set. Use {path}.container for Ray's, and sidecars for more.")
         for index, sidecar in enumerate(self.sidecars):
@@ -228,6 +234,8 @@ class KubernetesCluster(Spec):
             if key in given:
                 raise InputError(f"spec.{key} is set, which rayfleet manages. Use {instead}.")
         _check_shapes("autoscaler.options", self.autoscaler.options)
+        for key in ("env", "volumeMounts"):
+            _check_named(f"autoscaler.options.{key}", self.autoscaler.options.get(key))
         _check_shapes(
             "operator.values",
             {key: self.operator.values.get(key) for key in ("nodeSelector", "tolerations", "affinity")},

@@ -28,10 +28,15 @@ def describe_state(job: Data | None, cluster: Data | None) -> str:
         return ""
     status = job.get("status", {})
     named = f"RayJob {job['metadata']['name']} is {status.get('jobDeploymentStatus', 'new')}"
+    # Why Ray has refused a job is in no status and no event.
+    refused = "its head has not taken the job. If Ray refuses it, the operator's log says why"
     if status.get("reason") == "JobStatusCheckTimeoutExceeded":
-        return f"{named}: its head died, did not answer or refused the job. KubeRay does not retry that, and `up` does."
+        if not status.get("jobStatus"):
+            return f"{named}: {refused}."
+        return f"{named}: its head died or did not answer. KubeRay does not retry that, and `up` does."
     if (since := status.get("jobStatusCheckFailureStartTime")) and status.get("jobDeploymentStatus") not in ENDS:
-        return f"{named}, and its head has not answered since {_later(since)}. KubeRay fails it after five minutes."
+        why = f"its head has not answered since {_later(since)}" if status.get("jobStatus") else refused
+        return f"{named}, and {why}. KubeRay fails it after five minutes."
     reason = " ".join(filter(None, (status.get("reason"), status.get("message"))))
     return f"{named}, and its job {status.get('jobStatus') or 'has not started'}. {reason}".strip()
 

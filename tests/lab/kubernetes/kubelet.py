@@ -7,6 +7,7 @@ change that:
 
     lab/run     It must first get through its setup.
     lab/idle    It is given no jobs, so one Ray answers for all such heads that have the same token.
+    lab/slow    Its setup counts as taking this many seconds, which the probes must allow. With `on`, it never ends.
     lab/crash   The container of this name ends, once.
 
 Of a container's files, only its home and /var/tmp are its own, and only volumes below /var/tmp are mounted.
@@ -51,6 +52,12 @@ def _listens(port):
     """KubeRay's readiness probe asks the node's agent."""
     sockets = (line.split() for path in Path("/proc/net").glob("tcp*") for line in path.read_text().splitlines())
     return any(fields[1].endswith(f":{port:04X}") and fields[3] == "0A" for fields in sockets)
+
+
+def _patience(container):
+    """The seconds after which a container is killed if Ray has not started. A startup probe holds the other back."""
+    probe = container.get("startupProbe") or container["livenessProbe"]
+    return probe.get("initialDelaySeconds", 0) + probe["periodSeconds"] * probe["failureThreshold"]
 
 
 class Kubelet:
@@ -103,28 +110,49 @@ class Kubelet:
 
     def _try_setup(self, pod):
         """Run what comes before `ray start`, and say how it failed."""
-        env, command = self.environment(pod)
-        setup = ["bash", "-c", f"exec 2>&1; {command.partition('ulimit')[0]} true"]
-        env.update(PATH=os.environ["PATH"], PIP_TARGET=str(self._temp / "trial"))
+        (env, command), container = self.environment(pod), pod["spec"]["containers"][0]
+        own = self._temp / "termination-log"
+        own.write_text("")
+        command = command.partition("ulimit")[0].replace(container["terminationMessagePath"], str(own))
+        env.update(PATH=os.environ["PATH"], PIP_TARGET=str(self._temp / "trial"), TMPDIR=str(self._temp))
+        setup = ["bash", "-c", f"exec 2>&1; {command} true"]
         done = subprocess.run(setup, env={**os.environ, **env}, cwd=self._temp, capture_output=True, text=True)
-        shown = pod["spec"]["containers"][0]["terminationMessagePolicy"] == "FallbackToLogsOnError"
-        return done.returncode and {
-            "exitCode": done.returncode,
-            "reason": "Error",
-            "message": done.stdout[-800:] * shown,
-        }
+        # The kubelet falls back on the last 80 lines of the log, and on 2,048 bytes at most.
+        log = "".join(done.stdout.splitlines(True)[-80:])[-2048:]
+        message = own.read_text() or log * (container["terminationMessagePolicy"] == "FallbackToLogsOnError")
+        return done.returncode and {"exitCode": done.returncode, "reason": "Error", "message": message}
+
+    def _uses_tls(self, pod, container):
+        names = [each["name"] for each in container.get("env", ())]
+        for source in container.get("envFrom", ()):
+            secret = self._client.get("secrets", source["secretRef"]["name"], pod["metadata"]["namespace"])
+            names += (secret or {}).get("data", ())
+        return "RAY_USE_TLS" in names
+
+    def _reaches_the_gcs(self, pod):
+        """KubeRay's init container waits for ever if Ray uses TLS and it does not."""
+        waiters = [each for each in pod["spec"]["initContainers"] if each["name"] == "wait-gcs-ready"]
+        return all(self._uses_tls(pod, each) == self._uses_tls(pod, pod["spec"]["containers"][0]) for each in waiters)
 
     def _admit(self, pod):
-        image = pod["spec"]["containers"][0]["image"]
+        container, annotations = pod["spec"]["containers"][0], pod["metadata"].get("annotations", {})
+        image, slow = container["image"], annotations.get("lab/slow")
         ready, self._addresses = "missing" not in image, self._addresses + 1
         state = {"running": {}} if ready else {"waiting": {"reason": "ImagePullBackOff"}}
         if not ready:
             kuberay.event(self._client, pod, "Failed", f'Failed to pull image "{image}": not found')
-        if "lab/run" in pod["metadata"].get("annotations", {}) and (ended := self._try_setup(pod)):
+        elif "initContainers" in pod["spec"] and not self._reaches_the_gcs(pod):
+            ready, state = False, {"waiting": {"reason": "PodInitializing"}}
+        elif slow == "on":
+            ready = False
+        elif slow and int(slow) > _patience(container):
+            ready, state = False, {"terminated": {"exitCode": 137, "reason": "Error"}}
+        elif "lab/run" in annotations and (ended := self._try_setup(pod)):
             ready, state = False, {"terminated": ended}
-        fields = {"ready": ready, "state": state, "restartCount": 0, "imageID": ""}
+        started = "running" in state and (ready or "startupProbe" not in container)
+        fields = {"ready": ready, "started": started, "state": state, "restartCount": 0, "imageID": ""}
         status = {
-            "phase": "Running" if ready else "Failed" if "terminated" in state else "Pending",
+            "phase": "Running" if "running" in state else "Failed" if "terminated" in state else "Pending",
             "podIP": f"127.1.{self._addresses // 250}.{self._addresses % 250 + 1}",
             "conditions": [{"type": "Ready", "status": str(ready)}],
             "containerStatuses": [
@@ -186,7 +214,6 @@ class Kubelet:
         own = {"HOME": str(home), "RAY_TMPDIR": "/var/tmp", "PIP_TARGET": site, "PYTHONPATH": site}
         own["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         own.update(RAY_USAGE_STATS_ENABLED="0", RAY_USAGE_STATS_REPORT_URL="disabled", RAY_DISABLE_MEMORY_MONITOR="1")
-        own.update(RAY_DASHBOARD_STARTUP_TIMEOUT_S="300", RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT="300")
         options = {"cwd": home, "env": {**os.environ, **self.environment(pod)[0], **own}}
         return ["unshare", "--mount", "sh", "-c", f'{script} exec "$@"', "sh"], options
 

@@ -1,4 +1,4 @@
-"""Does what KubeRay 1.7's operator does to the API: pods, the token's Secret, events and the status.
+"""Does what KubeRay 1.7's operator does to the API: pods, a Service, the token's Secret, events and the status.
 
 It works only while a Deployment of the operator has a ready pod. Only a RayJob with the annotation lab/run is submitted
 to a real Ray. Of the others, `false` fails, `sleep` goes on for ever, and any other entrypoint succeeds. Each
@@ -25,6 +25,7 @@ from .client import Refused
 IDLE = "lab/idle"
 _IDLE_TOKEN = base64.b64encode(secrets.token_bytes(32)).decode()
 _OUTCOMES = {"false": "FAILED", "sleep": "RUNNING"}
+_TAKE_A_BOOLEAN = ("log-color", "include-dashboard", "include-log-monitor")
 _TIME = "%Y-%m-%dT%H:%M:%SZ"
 _UNITS = {"": 1, "m": 1e-3, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40, "k": 1e3, "M": 1e6, "G": 1e9}
 
@@ -68,12 +69,19 @@ def _owned(owner, **metadata):
 
 
 def event(client, about, reason, message, kind="Warning", suffix=""):
+    """Through events.k8s.io, as from KubeRay 1.7 on. The server refuses a long note, and the event is then lost."""
     meta = about["metadata"]
     name = f"{meta['name']}.{meta['uid'][:8]}.{reason.lower()}{suffix}"
     if not client.get("events", name, meta["namespace"]):
         subject = {"kind": about.get("kind", "Pod"), **{key: meta[key] for key in ("name", "namespace", "uid")}}
-        fields = {"reason": reason, "message": message, "type": kind, "lastTimestamp": now()}
-        client.create("events", {"metadata": {"name": name}, "involvedObject": subject, **fields}, meta["namespace"])
+        fields = {"reason": reason, "note": message, "type": kind, "eventTime": now().replace("Z", ".000000Z")}
+        fields.update(action="Reconcile", reportingController="lab", reportingInstance="lab", regarding=subject)
+        path = f"apis/events.k8s.io/v1/namespaces/{meta['namespace']}/events"
+        try:
+            client.call("POST", path, {"metadata": {"name": name}, **fields})
+        except Refused as error:
+            if "can have at most 1024 characters" not in str(error):
+                raise
 
 
 def problem(spec):
@@ -99,17 +107,45 @@ def problem(spec):
     return None
 
 
-def _pod(cluster, group):
-    name, spec = cluster["metadata"]["name"], copy.deepcopy(group["template"]["spec"])
-    role, container = "worker" if "groupName" in group else "head", spec["containers"][0]
+def _reads_resources(params):
+    """Only the quotes around the value are removed. If it is then no JSON, no accelerator is added from the limits."""
+    try:
+        json.loads(params.get("resources", "{}").strip("'\"` "))
+    except ValueError:
+        return False
+    return True
+
+
+def start_flags(group):
     params = {"block": "true", **group.get("rayStartParams", {})}
-    limits = container.get("resources", {}).get("limits", {})
+    limits = group["template"]["spec"]["containers"][0].get("resources", {}).get("limits", {})
     for flag, key in (("num-cpus", "cpu"), ("memory", "memory"), ("num-gpus", "nvidia.com/gpu")):
-        if key in limits:
+        if key in limits and (flag != "num-gpus" or _reads_resources(params)):
             params.setdefault(flag, _whole(limits[key]))
     if group.get("labels"):
         params["labels"] = ",".join(f"{key}={value}" for key, value in sorted(group["labels"].items()))
-    flags = [f"--{key}" if value == "true" else f"--{key}={value}" for key, value in params.items() if value != "false"]
+    switches = {key for key, value in params.items() if value in ("true", "false") and key not in _TAKE_A_BOOLEAN}
+    flags = [f"--{key}" for key in sorted(switches) if params[key] == "true"]
+    return flags + [f"--{key}={value}" for key, value in params.items() if key not in switches]
+
+
+def service_ports(spec):
+    """Those of the head's Service, by name. The usual ones apply only if Ray's container lists none."""
+    listed = spec["headGroupSpec"]["template"]["spec"]["containers"][0].get("ports", ())
+    ports = {each.get("name") or f"{each['containerPort']}-port": each["containerPort"] for each in listed}
+    return {"metrics": 8080, **(ports or {"client": 10001, "gcs-server": 6379, "dashboard": 8265, "serve": 8000})}
+
+
+def _pod(cluster, group):
+    name, spec = cluster["metadata"]["name"], copy.deepcopy(group["template"]["spec"])
+    role, container, flags = "worker" if "groupName" in group else "head", spec["containers"][0], start_flags(group)
+    probe = {"initialDelaySeconds": 30, "periodSeconds": 5, "failureThreshold": 120}
+    container.setdefault("livenessProbe", {"httpGet": {"path": "/api/healthz", "port": 52365}, **probe})
+    if role == "worker":
+        size = {"cpu": "200m", "memory": "256Mi"}
+        copied = {key: copy.deepcopy(container[key]) for key in ("image", "env", "volumeMounts") if key in container}
+        waiter = {"name": "wait-gcs-ready", "resources": {"requests": size, "limits": size}, **copied}
+        spec.setdefault("initContainers", []).append(waiter)
     own = " ".join([*container.get("command", ()), *container.get("args", ())])
     start = f"ulimit -n 65536; ray start {'--head' if role == 'head' else ''} {' '.join(flags)}"
     container.update(command=["/bin/bash", "-c", "--"], args=[f"{own} && {start}" if own else start])
@@ -125,7 +161,9 @@ def _pod(cluster, group):
         if role == "head":
             size = {"cpu": "500m", "memory": "512Mi"}
             resources = options.get("resources", {"requests": size, "limits": size})
-            spec["containers"].append({"name": "autoscaler", "image": container["image"], "resources": resources})
+            given = {key: options[key] for key in ("env", "envFrom", "volumeMounts") if key in options}
+            sidecar = {"name": "autoscaler", "image": container["image"], "resources": resources, **given}
+            spec["containers"].append(sidecar)
         if options.get("version") == "v2":
             spec["restartPolicy"] = "Never"
     given, member = group["template"].get("metadata", {}), group.get("groupName", "headgroup")
@@ -158,6 +196,15 @@ def _cluster(client, cluster):
     name, namespace, spec = cluster["metadata"]["name"], cluster["metadata"]["namespace"], cluster["spec"]
     if found := problem(spec):
         return event(client, cluster, "InvalidRayClusterSpec", f"The RayCluster spec is invalid: {found}")
+    if spec.get("enableInTreeAutoscaling") and spec.get("autoscalerOptions", {}).get("version") == "v1":
+        policies = {each["template"]["spec"].get("restartPolicy", "Never") for each in spec["workerGroupSpecs"]}
+        if policies != {"Never"}:
+            warning = f"RayCluster spec warning {namespace}/{name}: a worker's restartPolicy should be Never or unset"
+            event(client, cluster, "InvalidRayClusterSpec", warning, suffix="-warning")
+    if not client.get("services", f"{name}-head-svc", namespace):
+        ports = [{"name": key, "port": port} for key, port in service_ports(spec).items()]
+        service = {"metadata": _owned(cluster, name=f"{name}-head-svc"), "spec": {"clusterIP": "None", "ports": ports}}
+        client.create("services", service, namespace)
     auth = spec.get("authOptions", {})
     if auth.get("mode") == "token" and "secretName" not in auth and not client.get("secrets", name, namespace):
         token = _IDLE_TOKEN if is_idle(cluster) else base64.b64encode(secrets.token_bytes(32)).decode()
@@ -169,7 +216,9 @@ def _cluster(client, cluster):
         # Only Ray's container counts. A sidecar that has ended stays so.
         if ended := _ray_state(pod)["state"].get("terminated"):
             pod_name, message = pod["metadata"]["name"], ended.get("message", "")
-            state = f"ExitCode:{ended['exitCode']},Signal:0,Reason:Error,Message:{message},StartedAt:0,"
+            state = f"ExitCode:{ended['exitCode']},Signal:0,Reason:Error,Message:{message},"
+            stamp = time.strftime("%Y-%m-%d %H:%M:%S +0000 UTC", time.gmtime())
+            state += f"StartedAt:{stamp},FinishedAt:{stamp},ContainerID:containerd://{'0' * 64},"
             told = "Pod status: Failed; Pod restart policy: Never; Ray container terminated status: "
             told += f"&ContainerStateTerminated{{{state}}}"
             client.delete("pods", pod_name, namespace, gracePeriodSeconds=0)
@@ -230,19 +279,20 @@ def _outcome(client, kubelet, job):
     start = f"{head['metadata']['uid'][:8]}.{_ray_state(head)['restartCount']}"
     event(client, job, "Submitted", job["spec"]["entrypoint"], "Normal", start)
     if not _runs(job):
-        return _OUTCOMES.get(job["spec"]["entrypoint"].split()[0], "SUCCEEDED")
+        return {"jobStatus": _OUTCOMES.get(job["spec"]["entrypoint"].split()[0], "SUCCEEDED")}
     url = f"http://127.0.0.1:{kubelet.start_ray(head)[1]}/api/jobs/"
     headers = {"Authorization": f"Bearer {kubelet.environment(head)[0]['RAY_AUTH_TOKEN']}"}
     try:
         with urlopen(Request(url + job["status"]["jobId"], headers=headers), timeout=30) as answer:
-            return json.load(answer)["status"]
+            found = json.load(answer)
+        return {"jobStatus": found["status"], "message": found["message"]}
     except HTTPError as error:
         if error.code != 404:
             raise
     request = {"entrypoint": job["spec"]["entrypoint"], "submission_id": job["status"]["jobId"]}
     request["runtime_env"] = yaml.safe_load(job["spec"].get("runtimeEnvYAML", "{}"))
     urlopen(Request(url, json.dumps(request).encode(), headers), timeout=60).close()
-    return None
+    return {"jobStatus": None}
 
 
 def _running(client, kubelet, job, patience):
@@ -251,7 +301,7 @@ def _running(client, kubelet, job, patience):
     if since and _age(since) > patience:
         return {"jobDeploymentStatus": "Failed", "reason": "JobStatusCheckTimeoutExceeded", "endTime": now()}
     try:
-        news = {"jobStatus": _outcome(client, kubelet, job), "jobStatusCheckFailureStartTime": None}
+        news = {**_outcome(client, kubelet, job), "jobStatusCheckFailureStartTime": None}
     except OSError:
         # The lab's Ray starts only now, which the real one has done before its pod is ready.
         starting = _runs(job) and not job["status"].get("jobStatus")
@@ -291,7 +341,10 @@ def _job(client, job, kubelet, patience):
     elif stage == "Running":
         news = _running(client, kubelet, job, patience)
     elif stage == "Initializing" and _holds(cluster, "RayClusterProvisioned"):
-        news = {"jobDeploymentStatus": "Running"}
+        # The operator reaches the dashboard through the Service's port of that name, and else waits without a word.
+        port = int(cluster["spec"]["headGroupSpec"].get("rayStartParams", {}).get("dashboard-port", 8265))
+        if service_ports(cluster["spec"]).get("dashboard") == port:
+            news = {"jobDeploymentStatus": "Running"}
     client.set_status("rayjobs", job, news)
 
 

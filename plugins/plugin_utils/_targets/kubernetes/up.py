@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ....module_utils._core.values import InputError, refuse
-from ....module_utils._kubernetes import manifests, marks, objects, readiness, restarts
+from ....module_utils._kubernetes import formats, manifests, marks, objects, readiness, restarts
 from ....module_utils._kubernetes.api import ApiError, Forbidden, Object, plural, title
 from ....module_utils._kubernetes.summary import describe_state
 from ....module_utils._ray.guard import Disruption
@@ -103,13 +103,13 @@ class Up:
         if live and marks.is_ours(live, desired.cluster.name):
             self._caller.require_own(live)
             desired.version = live["spec"].get("rayClusterSpec", live["spec"]).get("rayVersion")
-            desired.first_format = manifests.first_format(live)
+            desired.running = formats.running(live)
         manifest = manifests.ray(desired)
         due = self._pair(manifest, live)
         if live and desired.kind == "RayJob":
             if due or live.get("status", {}).get("jobDeploymentStatus") == "Failed":
                 # It gets new pods in any case.
-                desired.first_format = {}
+                desired.running = {}
                 due = [(objects.stamped(manifests.ray(desired)), live)]
         elif live and self._caller.renames(live):
             due = [(objects.carried_over(objects.stamped(manifest), live), live)]
@@ -242,7 +242,7 @@ class Up:
             self._write(*pair)
         if installing:
             operator.install()
-        rejected = {key for _, live in ray if live for key in waiting.rejections(session, live)}
+        rejected = {key for _, live in ray if live for key in readiness.rejections(session.events(), live)}
         for pair in ray:
             self._write(*pair)
         return rejected if ray else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 
+from ....module_utils._cloud.spec import HEAD
 from ....module_utils._core.values import InputError
 from ....module_utils._kubernetes import marks, readiness
 from ....module_utils._kubernetes.api import ApiError, Object, title
@@ -43,12 +44,6 @@ def until(done: Callable[[], object], seconds: float, what: str) -> None:
             raise InputError(f"Gave up after {seconds:g} s of waiting for {what}. Run again to go on waiting.")
 
 
-def rejections(session: Session, item: Object) -> dict[tuple[str, int], str]:
-    """The operator's refusals of an object's spec, each by its event and count."""
-    events = (each for each in readiness.warnings(session.events(), [item]) if each.get("reason") == readiness.INVALID)
-    return {(each["metadata"]["uid"], each.get("count", 0)): each["message"] for each in events}
-
-
 class Wait:
     """`rejected` has the operator's rejections from before this run's write, and is None if there was no write."""
 
@@ -64,6 +59,8 @@ class Wait:
         self._failed: dict[str, str] = {}
         self._ignored: set[str] | None = None
         self._replaced: set[str] = set()
+        # By uid: the pods that this run has deleted, and the heads whose token it has checked.
+        self._deleted: set[str] = set()
         self._checked: set[str] = set()
 
     def _refuse_if_setup_fails(self, cluster: Object, pods: list[Object]) -> None:
@@ -108,9 +105,9 @@ class Wait:
 
     def _refuse_if_invalid(self, cluster: Object) -> None:
         if self._rejected is not None or not cluster.get("status"):
-            for key, message in rejections(self._session, cluster).items():
+            for key, message in readiness.rejections(self._session.events(), cluster).items():
                 if key not in (self._rejected or ()):
-                    raise InputError(f"KubeRay's operator refuses {title(cluster)}. {readiness.INVALID}: {message}")
+                    raise InputError(f"KubeRay's operator refuses {title(cluster)}. {message}")
 
     def for_operator(self, operator: Operator) -> None:
         for age in polls():
@@ -127,6 +124,16 @@ class Wait:
                     "\n".join([f"KubeRay's operator, {title(late[0])}, is not ready after {age:.0f} s.", *why])
                 )
             self._show_progress(age, "KubeRay's operator is not ready")
+
+    def _replace(self, pods: list[Object]) -> bool:
+        """Whether any was deleted. The head goes first, so that no new worker joins it."""
+        due = {pod["metadata"]["uid"]: pod for pod in pods if pod["metadata"]["uid"] not in self._deleted}
+        for pod in sorted(due.values(), key=lambda pod: readiness.group_of(pod) != HEAD):
+            self._session.changes.note(f"replace {title(pod)}")
+            self._session.api.delete(pod)
+            self._replaced.add(pod["metadata"]["name"])
+        self._deleted.update(due)
+        return bool(due)
 
     def for_cluster(self) -> tuple[Object, list[Object]]:
         session, settings = self._session, self._session.settings
@@ -149,11 +156,10 @@ class Wait:
             ending = self._restart.among(pods)
             if self._restart.by_operator and ending and age < _RESTART_SECONDS:
                 continue
-            stale = readiness.stale(cluster, pods)
-            for pod in (*stale, *(pod for pod in ending if readiness.ended_sidecars(pod) and pod not in stale)):
-                session.changes.note(f"replace {title(pod)}")
-                session.api.delete(pod)
-                self._replaced.add(pod["metadata"]["name"])
+            # Of a pool that only shrinks, KubeRay chooses the pods that go.
+            with_head = ending if self._restart.head and not self._restart.by_operator else []
+            if self._replace([*readiness.stale(cluster, pods), *with_head]):
+                continue
             lacking = readiness.unmet_conditions(cluster, pods, first, settings["min_workers"])
             if not lacking:
                 if missing := readiness.unmet_conditions(cluster, pods, first):

@@ -251,7 +251,7 @@ def test_the_role_works_alone_and_kubectl_takes_its_files_for_gitops(cluster, tm
     assert calls.read_text() == before
     subprocess.run(["kubectl", "apply", "--dry-run=server", "--validate=strict", "-f", folder], check=True)
     assert "changed=1" in ansible.play("localhost,", [], roles=[role])
-    assert cluster.get(name="alone")["spec"]["headGroupSpec"]["rayStartParams"] == {"num-cpus": "3"}
+    assert cluster.get(name="alone")["spec"]["headGroupSpec"]["rayStartParams"]["num-cpus"] == "3"
     assert "changed=0" in ansible.play("localhost,", [], roles=[role])
 
 

@@ -70,6 +70,25 @@ def test_a_good_file_is_valid_and_survives_the_way_through_the_inventory(name):
         ({"vars": {"ray_version": "2.51.0"}}, "no tokens"),
         ({"head": {"image": "rayproject/ray:2.5.0"}}, "no tokens"),
         ({"head": {"image": "rayproject/ray:2.55.0"}, "vars": {"ray_version": "2.61.0"}}, "several versions"),
+        (
+            {"vars": {"ray_container_image": "rayproject/ray-ml:latest-gpu"}},
+            r"ray_container_image is .*Ray 2.30 .*Use rayproject/ray:.*-py312-gpu",
+        ),
+        ({"pools": {"a": {"image": "mirror.example/rayproject/ray-ml"}}}, "pools.a.image is .*no longer published"),
+        (
+            {"head": {"container": {"image": "rayproject/ray:latest-py39"}}, "vars": {"ray_auth_mode": "disabled"}},
+            "head.container.image is .*old Ray",
+        ),
+        (
+            {"head": {"image": "rayproject/ray:2.61.0-py311"}, "vars": {"ray_python_version": "3.12"}},
+            "several versions of Python: 3.11 in the image of head, 3.12",
+        ),
+        (
+            {"head": {"start_params": {"port": 6380}}},
+            "port of head is 6380.*autoscaler looks for the head on port 6379",
+        ),
+        ({"head": {"start_params": {"dashboard-port": "$PORT"}}}, "dashboard-port of head is .*Give a port"),
+        ({"head": {"container": {"ports": [6006]}}}, "head.container.ports is .*Give a list of maps"),
         ({"pools": {}, "vars": {"ray_autoscaler": True}}, "pools is empty"),
         ({"autoscaler": {"options": {"idleTimeoutSeconds": -1}}}, "idleTimeoutSeconds"),
         ({"head": {"tolerations": {"key": SPOT}}}, "head selects or tolerates Spot"),
@@ -84,7 +103,7 @@ def test_a_good_file_is_valid_and_survives_the_way_through_the_inventory(name):
         ({"team": {"name": "a", "queue": "q"}, "pools": {f"p{n}": {} for n in range(18)}}, "17 at most"),
         ({"team": {"name": "a"}, "namespace": "b"}, "the team's namespace is a"),
         ({"team": {"name": "a", "quota": {"cpu": 3}}}, "starts with 3.5, its head included"),
-        ({"team": {"name": "a", "quota": {"memory": "8Gi"}}}, "starts with 8.5Gi"),
+        ({"team": {"name": "a", "quota": {"memory": "8Gi"}}}, "starts with 9.5Gi"),
         ({"team": {"name": "a", "quota": {"gpu": 1}}}, "Did you mean gpus"),
         ({"vars": {"ray_pip_package": ["a"]}}, "Did you mean ray_pip_packages"),
         ({"head": {"vars": {"ray_num_cpus": "many"}}}, "In head.vars: ray_num_cpus"),
@@ -99,6 +118,12 @@ def test_a_good_file_is_valid_and_survives_the_way_through_the_inventory(name):
 def test_what_would_fail_later_is_refused(file, words):
     with pytest.raises(InputError, match=words):
         ray(**file)
+
+
+def test_another_port_needs_fixed_pools_and_an_old_ray_needs_its_version_and_no_token():
+    head = {"start_params": {"port": 6380}, "image": "rayproject/ray-ml:2.30.0"}
+    spec = ray(head=head, pools={"a": {"count": 1}}, vars={"ray_auth_mode": "disabled"})["spec"]
+    assert (spec["rayVersion"], spec["headGroupSpec"]["rayStartParams"]["port"]) == ("2.30.0", "6380")
 
 
 def test_extra_variables_win_over_a_pools_and_those_over_the_clusters():

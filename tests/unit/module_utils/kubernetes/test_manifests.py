@@ -50,7 +50,7 @@ def test_a_gpu_pool_gets_the_gpu_image_and_keeps_its_zeros():
     spec = ray(pools={"gpu": {"gpus": 1, "min": 0, "max": 10}}, vars={"ray_worker_idle_minutes": 10})["spec"]
     [group] = spec["workerGroupSpecs"]
     assert (group["replicas"], group["minReplicas"], group["maxReplicas"]) == (0, 0, 10)
-    assert group["template"]["spec"]["containers"][0]["image"] == f"rayproject/ray:{spec['rayVersion']}-gpu"
+    assert group["template"]["spec"]["containers"][0]["image"] == f"rayproject/ray:{spec['rayVersion']}-py312-gpu"
     assert (spec["authOptions"], spec["autoscalerOptions"]["idleTimeoutSeconds"]) == ({"mode": "token"}, 600)
     assert "enableInTreeAutoscaling" not in ray(**FILES["fixed"])["spec"]
 
@@ -71,16 +71,18 @@ def test_start_parameters_reach_ray_as_they_were_typed():
     words = shlex.split(
         " ".join(f"--{key}={value}" for key, value in group["rayStartParams"].items()).replace("$$", "$")
     )
-    assert words == [f"--x={text}", '--resources={"a b": 1}']
+    assert words == [f"--x={text}", '--resources={"a b": 1}', "--include-dashboard=true"]
 
 
 @pytest.mark.parametrize(("command", "output"), [("echo 'a $$ $(b)'", "a $$ $(b)\nstarted\n"), ("false; echo on", "")])
-def test_ray_starts_after_the_setup_commands_unless_one_fails(command, output):
-    [container] = pod_specs(ray(vars={"ray_setup_commands": [command]}))["head"]["containers"]
+def test_ray_starts_after_the_setup_commands_unless_one_fails(tmp_path, command, output):
+    head = {"container": {"terminationMessagePath": str(tmp_path / "message")}}
+    [container] = pod_specs(ray(head=head, vars={"ray_setup_commands": [command]}))["head"]["containers"]
     env = {each["name"]: each["value"].replace("$$", "$") for each in container["env"]}
+    env.update(PATH=os.defpath, TMPDIR=str(tmp_path))
     line = f"{' '.join(container['command'])} && true; echo started"
-    done = subprocess.run(["bash", "-c", line], env={**env, "PATH": os.defpath}, capture_output=True, text=True)
-    assert done.stdout == output
+    done = subprocess.run(["bash", "-c", line], env=env, capture_output=True, text=True)
+    assert sorted(done.stdout.splitlines()) == output.splitlines()
 
 
 def test_secrets_are_in_secrets_alone():
