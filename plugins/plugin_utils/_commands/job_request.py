@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from ansible.utils.display import Display
 
@@ -19,6 +20,17 @@ from .._transfer.working_dir import WorkingDir
 
 # Linux starts no program with a longer variable.
 _VARIABLE_BYTES = 2**17
+
+_ARCHIVES = (".zip", ".tar.gz", ".tgz", ".tar.xz")
+
+
+def _require_archive(setting: str, url: str, endings: tuple[str, ...]) -> None:
+    """Ray would refuse it only once the cluster runs, which may be after hours in a queue."""
+    parts = urlsplit(url)
+    if parts.scheme != "local" and not (parts.netloc + parts.path).endswith(endings):
+        # Its login and its query may be secret.
+        shown = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        raise refuse(setting, shown, f"Ray downloads only archives: give a URL that ends in {', '.join(endings)}")
 
 
 def _portable(runtime_env: dict[str, Any]) -> dict[str, Any]:
@@ -35,6 +47,7 @@ def _portable(runtime_env: dict[str, Any]) -> dict[str, Any]:
     for module in runtime_env.get("py_modules") or ():
         if "://" not in str(module):
             raise refuse("An entry of ray_runtime_env.py_modules", module, "Give a URL, or put it in ray_working_dir")
+        _require_archive("An entry of ray_runtime_env.py_modules", str(module), (*_ARCHIVES, ".whl"))
     if isinstance(runtime_env.get("env_vars"), Mapping):
         for name, value in runtime_env["env_vars"].items():
             refuse_fraction(f"ray_runtime_env.env_vars.{name}", value)
@@ -93,5 +106,6 @@ def build(
     if folder and "://" not in folder:
         return job, _working_dir(folder, runtime_env)
     if folder:
+        _require_archive("ray_working_dir", folder, _ARCHIVES)
         runtime_env["working_dir"] = folder
     return job, None
