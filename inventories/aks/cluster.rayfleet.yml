@@ -12,8 +12,9 @@ aks:
 
 pools:
   cpu:
-    size: Standard_D2s_v3
+    # With no size, the nodes get one with 2 cores and 8 GiB that your subscription may have.
     spot: true
     min: 0
-    initial: 2
+    # A new subscription has Spot quota for one such node.
+    initial: 1
     max: 2

@@ -6,13 +6,12 @@ plugin: rayfleet.cluster.azure
 name: ray
 location: westus2
 
-head:
-  size: Standard_D2s_v3
-
+# The head and the pool name no size, so each gets one with 2 cores and 8 GiB that your subscription may have.
 pools:
   cpu:
-    size: Standard_D2s_v3
     spot: true
+    # A new subscription has Spot quota for one such worker. The other then runs at the full price.
+    on_demand_fallback: true
     min: 0
     initial: 2
     max: 2

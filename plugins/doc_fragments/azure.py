@@ -52,9 +52,8 @@ attributes:
     MACHINE = """
 options:
   size:
-    description: The VM size.
+    description: The VM size. By default, one with 2 cores and 8 GiB that the subscription may have.
     type: str
-    default: Standard_D2s_v3
   zone:
     description: The availability zone. By default Azure chooses.
     type: str

@@ -17,10 +17,9 @@ options:
     type: str
     required: true
   size:
-    description: The VM size, or sizes to try in order.
+    description: The VM size, or sizes to try in order. By default, those with 2 cores and 8 GiB of several series.
     type: list
     elements: str
-    default: [Standard_D2s_v3]
   zones:
     description: The availability zones to spread the nodes over.
     type: list
@@ -113,7 +112,7 @@ from ..module_utils._kubernetes.kinds import KEY, LABEL, LABELS
 OPTIONS: dict[str, Any] = {
     **module.OPTIONS,
     **COMMON,
-    "size": {"type": "list", "elements": "str", "default": [spec.DEFAULT_SIZE]},
+    "size": {"type": "list", "elements": "str"},
     "zones": {"type": "list", "elements": "str"},
     "spot": {"type": "bool", "default": True},
     "max_price": {"type": "float"},

@@ -101,7 +101,13 @@ def resize(task: Task, count: int | None) -> None:
     if task.will([Change(f"VM {name}", "", "present", None) for name in surplus]):
         remove(task, surplus)
     if count and count > len(kept) and task.will([Change(subject, "count", len(kept), count)]):
-        task.arm.wait(compute.begin_resize(task.arm, task.find(SET) or {}, count), f"grow the {subject}")
+        # In this order, a change between the two readings fails the request.
+        found = task.find(SET) or {}
+        vms = compute.set_members(task.arm, found)
+        if (lacking := count - len(compute.present(vms))) > 0:
+            task.arm.wait(compute.begin_grow(task.arm, found, vms, lacking), f"grow the {subject}")
+        if extra := [vm["name"] for vm in members(task)[count:]]:
+            remove(task, extra)
 
 
 def work(task: Task) -> dict[str, Any]:

@@ -49,8 +49,8 @@ class Cases(NamedTuple):
 
 T4 = "Standard_NC4as_T4_v3"
 AZURE = Cases(
-    size="Standard_D2s_v3",
-    larger="Standard_D4s_v3",
+    size="Standard_D2s_v5",
+    larger="Standard_D4s_v5",
     gpu={"size": T4},
     gpu_stock=T4,
     zone="",
@@ -58,7 +58,7 @@ AZURE = Cases(
     spot_quota="lowPriorityCores",
     sold_out="SkuNotAvailable",
     removed={"VM demo-head", "resource group rayfleet-demo"},
-    head_fallback=({"size": ["Standard_D2s_v3", "Standard_D2s_v5"]}, ("Standard_D2s_v5", "")),
+    head_fallback=({"size": ["Standard_D2s_v5", "Standard_D2as_v5"]}, ("Standard_D2as_v5", "")),
     stop_head="/resourceGroups/rayfleet-demo/providers/Microsoft.Compute/virtualMachines/demo-head/deallocate",
     new_head={"image": "ubuntu-22.04"},
     rejection=("PUT", "virtualMachineScaleSets", 400, "RequestDisallowedByPolicy"),

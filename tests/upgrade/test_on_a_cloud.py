@@ -4,6 +4,7 @@ tests/lab/run --cloud gcp --baked -- pytest tests/upgrade/test_on_a_cloud.py
 """
 
 import json
+import os
 
 import pytest
 import released
@@ -18,6 +19,8 @@ CONFIG = "/etc/rayfleet/lab"
 @pytest.fixture
 def cluster(tmp_path):
     """The release's cluster. It has only a head until a job needs workers."""
+    if os.environ["LAB_CLOUD"] == "azure":
+        cloud.configure(endpoint_in_guests=True)
     made = Cluster(tmp_path, {"cpu": {"min": 0, "max": 2}}, ray_max_hours=5)
     made.path.write_text(yaml.safe_dump(made.file))
     run(["ansible-playbook", "site.yml", "-i", made.path], cwd=released.checkout(tmp_path))

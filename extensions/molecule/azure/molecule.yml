@@ -9,6 +9,7 @@ ansible:
     cleanup: ../shared/cloud/down.yml
 scenario:
   test_sequence:
+    - prepare
     - converge
     - verify
     - idempotence

@@ -81,6 +81,7 @@ def create(desired: DesiredPool, size: str, shape: Shape | None, others: Iterabl
     subnets = {key: system[key] for key in ("vnetSubnetID", "podSubnetID", "podIPAllocationMode") if system.get(key)}
     body = {"mode": "User", "type": "VirtualMachineScaleSets", "osType": "Linux", "count": desired.counts(shape)[1]}
     body.update({**subnets, **_fixed(desired, size), **_changeable(desired, shape, {})})
+    body.update({"maxPods": shape.pods} if shape and shape.pods_chosen else {})
     return {key: value for key, value in body.items() if value not in ([], {})}
 
 

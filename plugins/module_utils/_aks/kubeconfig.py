@@ -77,7 +77,9 @@ def _signing_in(text: str, auth: str) -> str:
     for user in config["users"]:
         if run := dig(user, "user", "exec"):
             given = dict(zip(run["args"][1::2], run["args"][2::2]))
-            kept = ("--server-id", *(("--tenant-id", "--environment") if mode == "spn" else ()))
+            # The cluster may be in another tenant than the Azure CLI's default one.
+            more = {"spn": ("--tenant-id", "--environment"), "azurecli": ("--tenant-id",)}
+            kept = ("--server-id", *more.get(mode, ()))
             run["args"] = [
                 "get-token",
                 "--login",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
-from .._azure import catalogue, wire
+from .._azure import account, catalogue, wire
 from .._azure.errors import AzureError, unless_denied
 from .._azure.spec import AzureMachine
 from .._cloud import calls, tags
@@ -105,7 +105,7 @@ class Pools:
                 " with all that runs on it, and make it again."
             )
         if found and not fixed:
-            shape = shapes.of_text(dig(found, "tags", bodies.SHAPE))
+            shape = shapes.of_text(dig(found, "tags", bodies.SHAPE), found.get("maxPods"))
             if why := _misfit(desired, shape):
                 raise refuse(child(desired.path, "size"), found["vmSize"], why.removesuffix("."))
             step.anew, step.choices = False, [(found["vmSize"], shape)]
@@ -123,16 +123,22 @@ class Pools:
             _take(free, sku, bodies.is_spot(replaced), -replaced.get("count", 0))
         choices: list[tuple[str, Shape | None]] = []
         reasons = []
-        for size in desired.nodes.sizes:
+        sizes = desired.nodes.sizes
+        if not desired.nodes.size:
+            # Of the default sizes, those of a series with quota come first: a pool that starts empty never falls back.
+            offered = [size for size in sizes if size.lower() in skus] or sizes
+            sizes = tuple(sorted(offered, key=lambda size: free.get(dig(skus, size.lower(), "family"), 1) <= 0))
+        for size in sizes:
             if why := _obstacle(desired, size, skus, free):
                 reasons.append(f"{size}: {why}")
             else:
-                choices.append((skus[size.lower()]["name"], shapes.of_size(skus[size.lower()])))
+                choices.append((skus[size.lower()]["name"], shapes.of_size(skus[size.lower()], desired.pod)))
         if not choices:
             raise InputError(
                 f"{child(desired.path, 'size')} has no size that will do in {self._location}. " + " ".join(reasons)
             )
-        self.notices += [f"{bodies.subject(desired.name)} skips {reason}" for reason in reasons]
+        if desired.nodes.size:
+            self.notices += [f"{bodies.subject(desired.name)} skips {reason}" for reason in reasons]
         _take(free, skus[choices[0][0].lower()], desired.spot, desired.counts(choices[0][1])[1])
         return choices
 
@@ -195,10 +201,14 @@ def _obstacle(desired: DesiredPool, size: str, skus: dict[str, Json], free: dict
         if why := catalogue.obstacle(skus, AzureMachine(), Placement(size, zone, desired.spot), {}):
             return why
     sku = skus[size.lower()]
-    if why := _misfit(desired, shapes.of_size(sku)):
+    if why := _misfit(desired, shape := shapes.of_size(sku, desired.pod)):
         return why
-    first = desired.counts(shapes.of_size(sku))[1]
+    first = desired.counts(shape)[1]
     for name, each in catalogue.needs(sku, desired.spot).items():
         if first and each * first > free.get(name, each * first):
-            return f"{first} nodes need {each * first:g} of the quota {name}, and {free[name]:g} is free. Ask for more."
+            spot = " Or set spot: false." if name == account.SPOT_QUOTA else ""
+            return (
+                f"{first} nodes need {each * first:g} of the quota {name}, and {free[name]:g} is free."
+                f" Ask for more at {account.QUOTA_PAGE}.{spot}"
+            )
     return None

@@ -10,7 +10,6 @@ from .._core.values import InputError, refuse
 
 CLUSTER = Text(r"[A-Za-z0-9]([\w-]{0,61}[A-Za-z0-9])?", "Give the AKS cluster's name, as `az aks list` prints it")
 NODE_POOL = Text(r"[a-z][a-z0-9]{0,11}", "Use up to 12 lower-case letters and digits, starting with a letter")
-DEFAULT_SIZE = "Standard_D2s_v3"
 DEVICE_PLUGIN = "nvcr.io/nvidia/k8s-device-plugin:v0.19.2"
 
 
@@ -48,7 +47,7 @@ class Nodes(Spec):
 
     @property
     def sizes(self) -> tuple[str, ...]:
-        return self.size or (DEFAULT_SIZE,)
+        return self.size or azure.DEFAULT_SIZES
 
     def check_price(self, path: str, spot: bool) -> None:
         if self.max_price is not None and not spot:

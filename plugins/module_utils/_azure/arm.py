@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import importlib
+import itertools
 import logging
 import os
+import re
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any, ClassVar, NamedTuple
@@ -28,9 +30,19 @@ _CLIENTS = {
 # into, `status` need not import the network SDK, and the head does not install it.
 _PLAIN_API = {"compute": {"api-version": "2024-11-01"}, "network": {"api-version": "2024-05-01"}}
 # Azure says "not now" with these. A NIC stays reserved for 180 seconds after a refused VM.
-_BUSY = {"AnotherOperationInProgress", "NicReservedForAnotherVm", "ReferencedResourceNotProvisioned", "RetryableError"}
+_BUSY = frozenset(
+    {
+        *("AnotherOperationInProgress", "NicReservedForAnotherVm", "ReferencedResourceNotProvisioned"),
+        *("RetryableError", "SubscriptionNotRegistered", "ConflictingConcurrentWriteNotAllowed"),
+    }
+)
 _BUSY_SECONDS = 240
 _THROTTLED_SECONDS = 300
+_REGISTER_SECONDS = 900
+_UNREGISTERED = "MissingSubscriptionRegistration"
+_PROVIDERS_API = {"api-version": "2021-04-01"}
+# Azure refuses a registration while another is under way.
+_REGISTERING = threading.Lock()
 
 
 class Kind(NamedTuple):
@@ -43,6 +55,7 @@ class Kind(NamedTuple):
 VM = Kind("Microsoft.Compute/virtualMachines", "compute", "virtual_machines", "VM")
 SET = Kind("Microsoft.Compute/virtualMachineScaleSets", "compute", "virtual_machine_scale_sets", "scale set")
 DISK = Kind("Microsoft.Compute/disks", "compute", "disks", "disk")
+IMAGE = Kind("Microsoft.Compute/images", "compute", "images", "managed image")
 VNET = Kind("Microsoft.Network/virtualNetworks", "network", "virtual_networks", "virtual network")
 SUBNET = Kind("Microsoft.Network/virtualNetworks/subnets", "network", "subnets", "subnet")
 NSG = Kind("Microsoft.Network/networkSecurityGroups", "network", "network_security_groups", "security group")
@@ -67,9 +80,17 @@ def _transport(process: int) -> Any:
 
 def _retry_policy() -> Any:
     """The SDK's own, but a throttle is waited out: callers share a resource's allowance, and may lose many turns."""
+    from azure.core.exceptions import HttpResponseError
     from azure.core.pipeline.policies import RetryPolicy
 
     class Patient(RetryPolicy):
+        def send(self, request: Any) -> Any:
+            response: Any = super().send(request)
+            # The SDK would register the provider by itself, and then wait for that in silence and for ever.
+            if response.http_response.status_code == 409 and _UNREGISTERED.encode() in response.http_response.read():
+                raise HttpResponseError(response=response.http_response)
+            return response
+
         def increment(self, settings: dict[str, Any], response: Any = None, error: Exception | None = None) -> bool:
             answer = getattr(response, "http_response", None)
             if answer is not None and answer.status_code == 429 and self.get_retry_after(response):
@@ -106,6 +127,22 @@ def _error(doing: str, response: Any) -> AzureError:
         return AzureError(doing, {"code": response.status_code, "message": response.reason}, response.status_code)
 
 
+def register_command(namespace: str, subscription: str) -> str:
+    return f"az provider register --namespace {namespace} --subscription {subscription} --wait"
+
+
+def _when_free(call: Callable[[], object], busy: Collection[str] = _BUSY) -> None:
+    began = time.monotonic()
+    for attempt in itertools.count(1):
+        try:
+            call()
+            return
+        except AzureError as error:
+            if error.codes.isdisjoint(busy) or time.monotonic() - began > _BUSY_SECONDS:
+                raise
+            time.sleep(min(0.25 * attempt, 5))
+
+
 def _is_absent(error: AzureError) -> bool:
     return error.status == 404 and "SubscriptionNotFound" not in error.codes
 
@@ -118,7 +155,12 @@ class Arm:
     requirements = "requirements-azure.txt"
 
     def __init__(
-        self, group: str, subscription: str | None = None, auth: str = "auto", client_id: str | None = None
+        self,
+        group: str,
+        subscription: str | None = None,
+        auth: str = "auto",
+        client_id: str | None = None,
+        endpoint: str = "",
     ) -> None:
         modules = ("azure.identity", *(self.libraries[name][0] for name in self.needs))
         sdk.require(modules, "The Azure SDK is missing", self.requirements)
@@ -126,10 +168,11 @@ class Arm:
         for module in ("azure.core", "azure.core.rest", "azure.core.pipeline.policies"):
             importlib.import_module(module)
         self._transport = _transport(os.getpid())
-        self._credential = login.Credential(login.method(auth), client_id)
+        how = login.method(auth)
         self.subscription = login.subscription(subscription)
+        self._credential = login.Credential(how, self.subscription, client_id)
         self.group = group
-        self._endpoint = (os.environ.get("RAYFLEET_AZURE_ENDPOINT") or "https://management.azure.com").rstrip("/")
+        self.endpoint = endpoint or login.endpoint(how)
         self._clients: dict[str, Any] = {}
         self._lock = threading.Lock()
         # The SDK would print each failure that we report.
@@ -145,8 +188,8 @@ class Arm:
                 self._clients[key] = getattr(importlib.import_module(module), class_name)(
                     self._credential,
                     subscription,
-                    base_url=self._endpoint,
-                    credential_scopes=[f"{self._endpoint}/.default"],
+                    base_url=self.endpoint,
+                    credential_scopes=[f"{self.endpoint}/.default"],
                     transport=self._transport,
                     retry_policy=_retry_policy(),
                 )
@@ -159,14 +202,18 @@ class Arm:
             importlib.import_module(self.libraries[name][0])
 
     def principal(self) -> str:
-        return login.principal(self._credential.get_token(f"{self._endpoint}/.default").token)
+        return login.principal(self._credential.get_token(f"{self.endpoint}/.default").token)
 
     def operations(self, kind: Kind) -> Any:
         return getattr(self.client(kind.client), kind.operations)
 
     @property
+    def home(self) -> str:
+        return f"/subscriptions/{self.subscription}"
+
+    @property
     def group_id(self) -> str:
-        return f"/subscriptions/{self.subscription}/resourceGroups/{self.group}"
+        return f"{self.home}/resourceGroups/{self.group}"
 
     def id(self, kind: Kind, name: str) -> str:
         return f"{self.group_id}/providers/{kind.type}/{name}"
@@ -232,16 +279,16 @@ class Arm:
         answers: list[Any] = []
         if call.__name__.startswith("begin_"):
             options["polling"] = False
-        deadline = time.monotonic() + _BUSY_SECONDS
-        while True:
-            try:
-                with _translated(doing):
-                    call(*arguments, raw_response_hook=answers.append, **options)
-                break
-            except AzureError as error:
-                if not error.codes & _BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(min(0.25 * len(answers), 5))
+
+        def attempt() -> None:
+            with _translated(doing):
+                call(*arguments, raw_response_hook=answers.append, **options)
+
+        try:
+            _when_free(attempt)
+        except AzureError as error:
+            self._register_for(error)
+            _when_free(attempt)
         answer = answers[-1].http_response
         location = answer.headers.get("Location") if answer.status_code == 202 else None
         return str(answer.headers.get("Azure-AsyncOperation") or location or "")
@@ -283,12 +330,36 @@ class Arm:
     def delete(self, kind: Kind, name: str) -> None:
         self.wait(self.begin_delete(kind, name), f"delete the {kind.noun} {name}")
 
+    def registration(self, namespace: str) -> str | None:
+        """A resource provider's state in the subscription, such as Registered."""
+        found = self.rest(f"read the provider {namespace}", "GET", f"{self.home}/providers/{namespace}", _PROVIDERS_API)
+        return (found or {}).get("registrationState")
+
+    def register(self, namespace: str) -> None:
+        path = f"{self.home}/providers/{namespace}/register"
+        with _REGISTERING:
+            _when_free(partial(self.rest, f"register {namespace}", "POST", path, _PROVIDERS_API))
+            what = f"Azure to register {namespace}"
+            calls.until(lambda: self.registration(namespace) == "Registered", what, _REGISTER_SECONDS)
+
+    def _register_for(self, refusal: AzureError) -> None:
+        """For a write that no plan came before, such as that of a module for a single resource."""
+        named = re.search(r"namespace '([\w.]+)'", refusal.detail)
+        if _UNREGISTERED not in refusal.codes or not named:
+            raise refusal
+        try:
+            self.register(named[1])
+        except CloudError as error:
+            raise CloudError(f"{refusal} {error} Run: {register_command(named[1], self.subscription)}") from error
+
     def get_group(self) -> Json | None:
         return self.read(f"the resource group {self.group}", self.client("resource").resource_groups.get, self.group)
 
     def put_group(self, body: Json) -> None:
         call = self.client("resource").resource_groups.create_or_update
-        self.send(f"write the resource group {self.group}", call, self.group, body)
+        # The name of a group that has just been deleted may stay taken for a while.
+        doing = f"write the resource group {self.group}"
+        _when_free(partial(self.send, doing, call, self.group, body), {"ResourceGroupBeingDeleted"})
 
     def delete_group(self) -> None:
         doing = f"delete the resource group {self.group}"

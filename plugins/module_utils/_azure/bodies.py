@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,9 @@ from .._cloud.spec import Placement
 from .._core.values import InputError
 from .spec import IMAGES, METRICS, AzureMachine, Rule
 from .wire import pruned
+
+# These sizes have NVMe alone. Azure has been seen to choose SCSI for them, and then to refuse the VM.
+_NVME_ONLY = re.compile(r"(?i)standard_[def]\d.*_v[6-9]")
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,7 @@ def _profile(plan: Blueprint, name_key: str, name: str) -> Json:
             "imageReference": plan.image["reference"],
             "osDisk": {"caching": "ReadWrite", **disk("FromImage", machine.disk_gb, machine.disk_type)},
             "dataDisks": data or None,
+            "diskControllerType": "NVMe" if _NVME_ONLY.fullmatch(plan.placement.size) else None,
         },
         # Always stated: Trusted Launch may be the subscription's default, and Secure Boot keeps GPU drivers out.
         "securityProfile": trusted if machine.trusted_launch else {"securityType": "Standard"},

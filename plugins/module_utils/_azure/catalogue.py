@@ -17,9 +17,11 @@ from .._cloud.spec import Placement
 from .._core.values import nearest, refuse
 from . import wire
 from .arm import Arm, Json
+from .errors import AzureError
 from .spec import IMAGES, AzureMachine
 
 _PRICES_URL = "https://prices.azure.com/api/retail/prices"
+RESTRICTED = "ask Azure support for access, or choose another."
 
 
 def _newest(names: Iterable[str]) -> str | None:
@@ -38,7 +40,11 @@ def image(arm: Arm, location: str, path: str, wanted: str) -> Json:
     wanted = IMAGES.get(wanted, wanted)
     found = _own_image(arm, location, wanted) if wanted.startswith("/") else _marketplace(arm, location, wanted)
     if not found:
-        raise refuse(path, wanted, f"Azure has no such image in {location}: check it, or name another version")
+        raise refuse(
+            path,
+            wanted,
+            f"Azure has no such image in {location}, or has withdrawn it: check it, or name another version",
+        )
     return found
 
 
@@ -52,7 +58,8 @@ def _marketplace(arm: Arm, location: str, urn: str) -> Json | None:
     if not found:
         return None
     facts = found.get("properties") or {}
-    return {**unresolved(":".join([*names, version])), **_needs(facts), "plan": facts.get("plan")}
+    ending = dig(facts, "imageDeprecationStatus", "imageState") == "ScheduledForDeprecation"
+    return {**unresolved(":".join([*names, version])), **_needs(facts), "plan": facts.get("plan"), "ending": ending}
 
 
 def _own_image(arm: Arm, location: str, image_id: str) -> Json | None:
@@ -84,7 +91,22 @@ def _own_image(arm: Arm, location: str, image_id: str) -> Json | None:
 
 def _needs(facts: Mapping[str, Any]) -> Json:
     disk = dig(facts, "osDiskImage", "sizeInGb") or dig(facts, "storageProfile", "osDisk", "diskSizeGB")
-    return {"architecture": facts.get("architecture"), "generation": facts.get("hyperVGeneration"), "disk_gb": disk}
+    return {
+        "architecture": facts.get("architecture"),
+        "generation": facts.get("hyperVGeneration"),
+        "controllers": image_controllers(facts),
+        "disk_gb": disk,
+    }
+
+
+def _controllers(listed: str | None) -> list[str]:
+    """Images and sizes from before NVMe list none."""
+    return re.findall(r"\w+", listed or "SCSI")
+
+
+def image_controllers(facts: Mapping[str, Any]) -> list[str]:
+    features = {feature.get("name"): feature.get("value") for feature in facts.get("features") or []}
+    return _controllers(features.get("DiskControllerTypes"))
 
 
 def sizes(arm: Arm, location: str) -> dict[str, Json]:
@@ -109,17 +131,21 @@ def obstacle(skus: Mapping[str, Json], machine: AzureMachine, placement: Placeme
         return "The region has no such size." + (f" Did you mean {skus[close]['name']}?" if close else "")
     for restriction in sku.get("restrictions") or []:
         if restriction.get("type") == "Location" or zone in (dig(restriction, "restrictionInfo", "zones") or []):
-            return f"{restriction.get('reasonCode')}: ask Azure support for access, or choose another."
+            return f"{restriction.get('reasonCode')}: {RESTRICTED}"
     zones = dig(sku, "locationInfo", 0, "zones") or []
     can = capabilities(sku)
     generations = can.get("HyperVGenerations", "V1,V2").split(",")
     architecture = can.get("CpuArchitectureType", "x64")
     premium = any(kind.startswith("Premium") for kind in (machine.disk_type, *(d.type for d in machine.data_disks)))
+    takes = _controllers(can.get("DiskControllerTypes"))
+    boots, source = resolved.get("controllers") or takes, resolved.get("noun", "the image")
+    no_controller = {each.lower() for each in takes}.isdisjoint(map(str.lower, boots))
     faults = {
         f"Its zones here are: {', '.join(sorted(zones)) or 'none'}.": zone and zone not in zones,
         "It cannot be a Spot VM: set spot: false.": spot and can.get("LowPriorityCapable") == "False",
         f"It needs an {architecture} image.": resolved.get("architecture") not in (None, architecture),
         f"It needs a {generations[0]} image.": resolved.get("generation") not in (None, *generations),
+        f"It takes {' or '.join(takes)} disks, and {source} takes {' or '.join(boots)}.": no_controller,
         "It has no Trusted Launch.": machine.trusted_launch and can.get("TrustedLaunchDisabled") == "True",
         "It takes no Premium disks.": premium and can.get("PremiumIO") == "False",
     }
@@ -136,8 +162,23 @@ def needs(sku: Json, spot: bool) -> dict[str, float]:
 
 
 def quota(arm: Arm, location: str) -> dict[str, float]:
-    usages = arm.read("the quota", arm.client("compute").usage.list, location) or []
-    return {usage["name"]["value"]: usage["limit"] - usage["currentValue"] for usage in usages}
+    """Empty until the subscription is registered for Compute."""
+    return _left(arm.read("the quota", arm.client("compute").usage.list, location))
+
+
+def network_quota(arm: Arm, location: str) -> dict[str, float]:
+    path = f"{arm.home}/providers/Microsoft.Network/locations/{location}/usages"
+    try:
+        return _left(arm.rest_list("the network's quota", path, {"api-version": "2024-05-01"}))
+    except AzureError as error:
+        # Network has no figures for a subscription that has not used it in this region yet.
+        if error.status not in (400, 409):
+            raise
+        return {}
+
+
+def _left(usages: Iterable[Json] | None) -> dict[str, float]:
+    return {usage["name"]["value"]: usage["limit"] - usage["currentValue"] for usage in usages or []}
 
 
 def prices(location: str, wanted: Collection[str]) -> dict[tuple[str, bool], float]:

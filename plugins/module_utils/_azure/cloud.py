@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import wait
 from functools import partial
-from typing import Any
 
 from .._cloud import calls, resize, tags
 from .._cloud.data import dig
@@ -14,22 +13,25 @@ from .._cloud.model import FAILED, Capacity, Change, Observed, Request, Step, Vm
 from .._cloud.prerequisites import Prerequisites
 from .._cloud.provider import HeadInputs
 from .._cloud.spec import HEAD, Placement, path_of
-from .._core.values import InputError, refuse
-from . import bodies, catalogue, compute, gallery, shapes, teardown, wire
+from .._core.values import InputError
+from . import account, bodies, catalogue, compute, gallery, login, shapes, sizes, teardown, wire
 from .arm import AUTOSCALE, SET, VM, Json
+from .capacity import Check
 from .errors import AzureError, unless_denied
 from .identities import Identities
 from .network import NetworkState, address_of, claim
 from .pools import BUSY, SCALER, AzurePools
-from .spec import AzureCluster
+from .spec import DEFAULT_SIZES, AzureCluster
 from .state import AzureState
 
 
 class AzureCloud(AzurePools):
     def __init__(self, cluster: AzureCluster, state: AzureState) -> None:
         super().__init__(cluster, state)
-        self.identities = Identities(self.arm, cluster, state)
+        self.identities = Identities(self.arm, self.cluster, state)
         self.cluster = self.identities.with_identities()
+        # What `observe` finds for `capacity`.
+        self._new_addresses, self._head_disk = 0, ""
 
     @property
     def place(self) -> str:
@@ -46,7 +48,13 @@ class AzureCloud(AzurePools):
         return bodies.keys_of(found) if found else []
 
     def prerequisites(self) -> Prerequisites:
-        return Prerequisites()
+        needed = {
+            "Microsoft.Compute": True,
+            "Microsoft.Network": True,
+            "Microsoft.ManagedIdentity": self.identities.is_shared,
+            "Microsoft.Insights": any(pool.autoscale_rules for pool in self.cluster.pools.values()),
+        }
+        return account.prerequisites(self.arm, [namespace for namespace in needed if needed[namespace]])
 
     def observe(self, await_baked: Callable[[], object]) -> Observed:
         cluster, reading = self.cluster, calls.start(self.identities.read)
@@ -58,6 +66,10 @@ class AzureCloud(AzurePools):
                 lambda: not any(map(_is_deleting, (self.arm.get_group(), self.head()))), "the cluster's removal to end"
             )
             return self.observe(await_baked)
+        self._keep_sizes(([head] if head else []) + [found for found, _ in filled])
+        self._new_addresses = network.new_addresses
+        if head and not self.rebuilds(self.describe(head, [head], {})[0]):
+            self._head_disk = dig(head, "properties", "storageProfile", "diskControllerType") or "SCSI"
         observed = Observed(
             [], changes=network.changes(), exists=bool(network.exists or head or filled), cidr=network.cidr
         )
@@ -96,39 +108,20 @@ class AzureCloud(AzurePools):
         observed.notes += cluster.network.notes(cluster.ssh)
         return observed
 
+    def _keep_sizes(self, parents: Sequence[Json]) -> None:
+        """Where the file names no size, the head and the scale sets that exist decide it."""
+        for pool, machine in self.cluster.machines.items():
+            its = (bodies.placement_of(found).size for found in parents if found["tags"].get(tags.POOL, HEAD) == pool)
+            if machine.size == DEFAULT_SIZES and (kept := sizes.kept(its)):
+                self.use_sizes(pool, kept)
+
     def capacity(self, pools: Sequence[str]) -> Capacity:
-        cluster, capacity = self.cluster, Capacity()
-
-        def optional(what: str, call: Callable[[], Any]) -> Any:
-            """These are read at the subscription, which a caller with rights on one resource group may not do."""
-            try:
-                return call()
-            except AzureError as error:
-                if error.status != 403:
-                    raise
-                capacity.notes.append(f"{what} could not be checked; going on. {error.detail}")
-                return {}
-
-        machines = {pool: cluster.machine(pool) for pool in pools}
-        by_image = {machine.image: pool for pool, machine in machines.items()}
-        named = {machine.identity for machine in machines.values() if machine.identity} - {self.identities.nodes_id}
-        skus, capacity.quota, *_ = calls.together(
-            partial(optional, "The sizes", partial(catalogue.sizes, self.arm, cluster.location)),
-            partial(optional, "The quota", partial(catalogue.quota, self.arm, cluster.location)),
-            *(partial(self.image, pool) for pool in by_image.values()),
-            *(partial(optional, "The identity", partial(self._check_identity, identity)) for identity in named),
-        )
-        self.state.figures = {**self.state.figures, **shapes.listed(skus, self._sizes)}
-        for pool, machine in machines.items():
-            image = self.image(pool)
-            if machine.disk_gb and machine.disk_gb < (image.get("disk_gb") or 0):
-                raise refuse(f"{path_of(pool)}.disk_gb", machine.disk_gb, f"The image needs {image['disk_gb']} or more")
-            for placement in machine.placements if skus else []:
-                if why := catalogue.obstacle(skus, machine, placement, image):
-                    capacity.barred[pool, placement] = why
-                else:
-                    capacity.needs[pool, placement] = catalogue.needs(skus[placement.size.lower()], placement.spot)
-        capacity.notes += [_image_note(image) for image in self.state.images.values()]
+        named = {self.cluster.machine(pool).identity for pool in pools} - {self.identities.nodes_id}
+        check = Check(self, pools, self._new_addresses, self._head_disk)
+        capacity = check.run(sorted(filter(None, named)))
+        self.state.figures = {**self.state.figures, **shapes.listed(check.skus, self._sizes)}
+        usable = [placement.size for pool, placement in capacity.needs if pool == HEAD]
+        self.state.head_size = usable[0] if usable else ""
         return capacity
 
     @property
@@ -156,20 +149,17 @@ class AzureCloud(AzurePools):
         baked = {path: its for path, its in self.state.baked.items() if path != HEAD}
         pools = {cluster.machine(pool).image: pool for pool in cluster.pools if path_of(pool) not in baked}.values()
         images, known = calls.together(lambda: calls.each(image, pools), figures)
+        state: Json = {"images": dict(images), "baked": baked, "client_id": self.state.client_id}
+        if self.arm.endpoint != login.PUBLIC_ENDPOINT:
+            state["endpoint"] = self.arm.endpoint
         return HeadInputs(
             cluster={"auth": "managed_identity", "subscription": self.arm.subscription},
-            state={"images": dict(images), "baked": baked, "client_id": self.state.client_id},
+            state=state,
             shapes={name: shapes.of(pool.size, known) for name, pool in cluster.pools.items()},
         )
 
     def grant(self) -> list[str]:
         return self.identities.grant(self.head_name)
-
-    def _check_identity(self, identity: str) -> None:
-        if not self.arm.read(
-            "your identity", self.arm.client("resource").resources.get_by_id, identity, api_version="2023-01-31"
-        ):
-            raise refuse("identity", identity, "There is no such identity: check the id")
 
     def images(self, place: str | None) -> gallery.Gallery:
         return gallery.Gallery(self.arm, self.cluster, place)
@@ -204,7 +194,8 @@ class AzureCloud(AzurePools):
             self.arm.delete(VM, head.name)
             return
         if resize.outdated(machine, head):
-            self.arm.patch(VM, head.name, {"properties": {"hardwareProfile": {"vmSize": machine.size[0]}}})
+            size = self.state.head_size or machine.size[0]
+            self.arm.patch(VM, head.name, {"properties": {"hardwareProfile": {"vmSize": size}}})
         self.arm.wait(self.arm.act("start", VM, "begin_start", head.name), f"start the VM {head.name}")
 
     def finish(self, full: Collection[str]) -> None:
@@ -305,11 +296,3 @@ class AzureCloud(AzurePools):
 
 def _is_deleting(resource: Json | None) -> bool:
     return bool(dig(resource, "properties", "provisioningState") == "Deleting")
-
-
-def _image_note(image: Json) -> str:
-    name = ":".join(image["reference"].values())
-    if "unchecked" in image:
-        return f"The image {name} could not be checked or pinned; going on. {image['unchecked']}"
-    terms = f" It needs its terms accepted once: az vm image terms accept --urn {name}" if image.get("plan") else ""
-    return f"Image: {name}.{terms}"

@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from .._cloud.data import dig
-from .._cloud.model import DELETING, Change, differences
+from .._cloud.model import DELETING, Change, CloudError, differences
 from . import bodies
 from .arm import SET, VM, Arm, Json
 from .errors import AzureError
 from .network import address_of
+
+_MOST_CAPACITY = 1000
 
 
 def set_members(arm: Arm, scale_set: Json) -> list[Json]:
@@ -30,8 +32,32 @@ def addresses(nics: Sequence[Json]) -> dict[str, str]:
     }
 
 
-def begin_resize(arm: Arm, scale_set: Json, capacity: int) -> str:
-    """Fails with status 412 if somebody else has changed the set since it was read."""
+def cannot_grow(scale_set: Json, members: Sequence[Json], count: int) -> str:
+    """Why this set's capacity is no safe base for `begin_grow`; empty if it is one."""
+    capacity, vms = scale_set["sku"]["capacity"], len(present(members))
+    if vms <= capacity and (not members or capacity + count <= _MOST_CAPACITY):
+        return ""
+    return (
+        f"The scale set {scale_set['name']} has {vms} VMs and a capacity of {capacity}, so it cannot safely grow by"
+        f" {count}. Run this again later, and if that does not help, empty the scale set first."
+    )
+
+
+def begin_grow(arm: Arm, scale_set: Json, members: Sequence[Json], count: int) -> str:
+    """Add VMs. Fails with status 412 if somebody else has changed the set since it was read.
+
+    Azure acts on the difference from the old capacity, which VMs that are gone may still count in. So a capacity that
+    is counted from the VMs could delete some, and only an empty set's is ever lowered.
+    """
+    if why := cannot_grow(scale_set, members, count):
+        raise CloudError(why)
+    if not members and scale_set["sku"]["capacity"]:
+        arm.wait(_begin_resize(arm, scale_set, 0), f"reset the capacity of {scale_set['name']}")
+        scale_set = arm.get(SET, scale_set["name"]) or scale_set
+    return _begin_resize(arm, scale_set, scale_set["sku"]["capacity"] + count)
+
+
+def _begin_resize(arm: Arm, scale_set: Json, capacity: int) -> str:
     from azure.core import MatchConditions
 
     guard = (

@@ -18,6 +18,10 @@ FIRMWARE = ("chassis_asset_tag", "7783-7084-3265-9085-8269-3286-77")
 _LONG_FREEZE_SECONDS = 15
 # Azure may take two minutes over the first call for events.
 _FIRST_SECONDS = 130
+# Most events come up to 15 minutes ahead. One for failing hardware may come days ahead, and the node works until then.
+_EARLIEST_SECONDS = 16 * 60
+_HEADERS = {"Metadata": "true"}
+_EVENTS = "/metadata/scheduledevents?api-version=2020-07-01"
 
 
 def notice_of(document: Mapping[str, Any], name: str, now: float) -> Notice | None:
@@ -30,20 +34,38 @@ def notice_of(document: Mapping[str, Any], name: str, now: float) -> Notice | No
             # An event that has started has no time.
             deadline = parsedate_to_datetime(event["NotBefore"]).timestamp() if event.get("NotBefore") else now
             notices.append(Notice(event["EventId"], f"Azure's {kind} event", deadline))
-    return earliest(notices)
+    return earliest([notice for notice in notices if notice.deadline - now <= _EARLIEST_SECONDS])
+
+
+def _host(config: Mapping[str, Any]) -> str:
+    return metadata.host(config["url"], "AZURE_POD_IDENTITY_AUTHORITY_HOST")
+
+
+def _own_name(host: str) -> str:
+    """Events name the VM as Azure does, which is not its host name."""
+    return str(json.loads(metadata.get(host, "/metadata/instance/compute?api-version=2021-02-01", _HEADERS)[0])["name"])
 
 
 def _poll(host: str) -> Iterator[Notice | None]:
-    headers = {"Metadata": "true"}
-    # Events name the VM as Azure does, which is not its host name.
-    text = metadata.get(host, "/metadata/instance/compute?api-version=2021-02-01", headers)[0]
-    name, hold = json.loads(text)["name"], _FIRST_SECONDS
+    name, hold = _own_name(host), _FIRST_SECONDS
     while True:
-        text = metadata.get(host, "/metadata/scheduledevents?api-version=2020-07-01", headers, hold)[0]
-        yield notice_of(json.loads(text), name, time.time())
+        yield notice_of(json.loads(metadata.get(host, _EVENTS, _HEADERS, hold)[0]), name, time.time())
         hold = 0
         time.sleep(metadata.POLL_SECONDS)
 
 
 def feeds(config: Mapping[str, Any]) -> dict[str, metadata.Feed]:
-    return {"Scheduled Events": partial(_poll, metadata.host(config["url"], "AZURE_POD_IDENTITY_AUTHORITY_HOST"))}
+    return {"Scheduled Events": partial(_poll, _host(config))}
+
+
+def approve(config: Mapping[str, Any], notice: Notice) -> None:
+    """Let a user's own restart or redeployment begin, which would otherwise wait for up to 15 minutes.
+
+    An approval holds for every VM that an event names, so one that names others is left to run its time.
+    """
+    host = _host(config)
+    alone = [_own_name(host).lower()]
+    for event in json.loads(metadata.get(host, _EVENTS, _HEADERS)[0])["Events"]:
+        is_ours = event["EventId"] == notice.event and list(map(str.lower, event["Resources"])) == alone
+        if is_ours and event.get("EventSource") == "User":
+            metadata.post(host, _EVENTS, _HEADERS, json.dumps({"StartRequests": [{"EventId": notice.event}]}))

@@ -13,13 +13,14 @@ from .._cloud.model import suppress_status
 from .._cloud.spec import HEAD
 from .._core.values import InputError, refuse
 from .._core.versions import numbers
-from . import wire
-from .arm import VM, Arm, Json
+from . import catalogue, wire
+from .arm import IMAGE, VM, Arm, Json
 from .spec import GROUP, AzureCluster, AzureMachine
 
 DEFAULT_GROUP = "rayfleet-images"
 # Replicating a large disk can take longer than any other wait may.
 _CAPTURE_SECONDS = 3 * 3600
+_EITHER_SECURITY = "TrustedLaunchSupported"
 
 
 def gpu_kinds(machine: AzureMachine) -> list[str]:
@@ -30,9 +31,10 @@ def gpu_kinds(machine: AzureMachine) -> list[str]:
 
 def _definition(name: str, base: Json, trusted_launch: bool) -> Json:
     generation, architecture = base.get("generation") or "V2", base.get("architecture") or "x64"
-    features = {"DiskControllerTypes": "SCSI, NVMe"} if generation == "V2" else {}
+    controllers = ", ".join(base.get("controllers") or ("SCSI", "NVMe"))
+    features = {"DiskControllerTypes": controllers} if generation == "V2" else {}
     if trusted_launch or (generation, architecture) == ("V2", "x64"):
-        features["SecurityType"] = "TrustedLaunch" if trusted_launch else "TrustedLaunchSupported"
+        features["SecurityType"] = "TrustedLaunch" if trusted_launch else _EITHER_SECURITY
     return {
         "osType": "Linux",
         "osState": "Generalized",
@@ -90,6 +92,7 @@ class Gallery:
             "disk_gb": dig(newest, "properties", "storageProfile", "osDiskImage", "sizeInGB") or 0,
             "architecture": facts.get("architecture"),
             "generation": facts.get("hyperVGeneration"),
+            "controllers": catalogue.image_controllers(facts),
             "plan": facts.get("purchasePlan"),
         }
 
@@ -129,14 +132,28 @@ class Gallery:
         most = sum(machine.bounds[2] for machine in self._cluster.machines.values())
         region = {"name": self._location, "regionalReplicaCount": min(-(-most // 20), 100)}
         facts = {
-            "storageProfile": {"source": {"virtualMachineId": arm.id(VM, vm)}},
+            "storageProfile": {"source": self._source(name, builder)},
             "publishingProfile": {"targetRegions": [region]},
         }
         body, versions = {**self._common, "properties": facts}, "gallery_image_versions"
         self._write(
             f"capture {name}", versions, "begin_create_or_update", name, version, body, patience=_CAPTURE_SECONDS
         )
+        arm.delete(IMAGE, vm)
         return str(self._read(versions, "get", name, version)["id"])
+
+    def _source(self, name: str, builder: Any) -> Json:
+        """A definition for either security type takes no VM as a source, so a managed image comes between.
+
+        That image is the builder's, and goes with it if the bake fails.
+        """
+        arm, vm = builder.arm, builder.head_name
+        features = dig(self._read("gallery_images", "get", name), "properties", "features") or []
+        if all(feature.get("value") != _EITHER_SECURITY for feature in features):
+            return {"virtualMachineId": arm.id(VM, vm)}
+        facts = {"sourceVirtualMachine": {"id": arm.id(VM, vm)}, "hyperVGeneration": "V2"}
+        arm.put(IMAGE, vm, {**builder.layout.common, "properties": facts})
+        return {"id": arm.id(IMAGE, vm)}
 
     def clean_up(self, names: Collection[str]) -> None:
         for name in names:

@@ -22,7 +22,7 @@ class _HeadArm(Arm):
 
 class AzureHead(Head):
     def __init__(self, cluster: AzureCluster, state: AzureState) -> None:
-        self._arm = _HeadArm(cluster.group, cluster.subscription, cluster.auth, state.client_id)
+        self._arm = _HeadArm(cluster.group, cluster.subscription, cluster.auth, state.client_id, state.endpoint)
         self._pools = AzurePools(cluster, state, self._arm)
         super().__init__(self._pools)
 

@@ -62,6 +62,11 @@ class Identities:
         unnamed = [pool for pool in cluster.pools if not cluster.machine(pool).identity]
         self._sharing = unnamed if self.access.buckets else []
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether workers need an identity from us."""
+        return bool(self._sharing)
+
     def with_identities(self) -> AzureCluster:
         """The cluster, with our identity on the pools that need one."""
         pools = {name: dataclasses.replace(self.cluster.pools[name], identity=self.nodes_id) for name in self._sharing}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import configparser
 import json
 import os
 import shutil
@@ -16,6 +17,34 @@ from .._core.values import InputError
 
 # Ansible forks a process for each task, so a token that the inventory plugin got serves the whole run.
 _TOKENS: dict[tuple[Any, ...], Any] = {}
+
+PUBLIC_ENDPOINT = "https://management.azure.com"
+# Resource Manager in the sovereign clouds, by the Azure CLI's name for each and the host that it signs in at.
+_SOVEREIGN = {
+    ("AzureUSGovernment", "login.microsoftonline.us"): "https://management.usgovcloudapi.net",
+    ("AzureChinaCloud", "login.chinacloudapi.cn"): "https://management.chinacloudapi.cn",
+}
+
+
+def _cli_folder() -> Path:
+    return Path(os.environ.get("AZURE_CONFIG_DIR") or "~/.azure").expanduser()
+
+
+def endpoint(how: str) -> str:
+    """Resource Manager's address in the cloud that this method signs in to."""
+    if given := os.environ.get("RAYFLEET_AZURE_ENDPOINT"):
+        return given.rstrip("/")
+    if how != "cli":
+        authority = os.environ.get("AZURE_AUTHORITY_HOST", "")
+        return next((url for (_, host), url in _SOVEREIGN.items() if host in authority), PUBLIC_ENDPOINT)
+    settings = configparser.ConfigParser(interpolation=None)
+    try:
+        settings.read([_cli_folder() / "config", _cli_folder() / "clouds.config"], "utf-8-sig")
+    except (configparser.Error, UnicodeError) as error:
+        raise InputError(f"The Azure CLI's settings in {_cli_folder()} cannot be read: {error}") from None
+    cloud = os.environ.get("AZURE_CLOUD_NAME") or settings.get("cloud", "name", fallback="")
+    known = next((url for (name, _), url in _SOVEREIGN.items() if name.lower() == cloud.lower()), PUBLIC_ENDPOINT)
+    return settings.get(cloud, "endpoint_resource_manager", fallback=known).rstrip("/")
 
 
 def method(auth: str) -> str:
@@ -41,7 +70,7 @@ def subscription(given: str | None) -> str:
     found = given or os.environ.get("AZURE_SUBSCRIPTION_ID")
     if found:
         return found
-    profile = Path(os.environ.get("AZURE_CONFIG_DIR") or "~/.azure").expanduser() / "azureProfile.json"
+    profile = _cli_folder() / "azureProfile.json"
     try:
         accounts = json.loads(profile.read_text("utf-8-sig"))["subscriptions"]
         return str(next(account["id"] for account in accounts if account.get("isDefault")))
@@ -62,15 +91,15 @@ def principal(token: str) -> str:
 class Credential:
     """One sign-in for all clients and threads."""
 
-    def __init__(self, how: str, client_id: str | None = None) -> None:
+    def __init__(self, how: str, subscription: str, client_id: str | None = None) -> None:
         """`client_id` picks one of a VM's identities, whatever the environment says; empty is the VM's own."""
-        self._how, self._failed_at = how, 0.0
+        self._how, self._subscription, self._failed_at = how, subscription, 0.0
         self._client_id = os.environ.get("AZURE_CLIENT_ID") if client_id is None else client_id
         self._lock = threading.Lock()
         self._failure: CloudError | None = None
         # A head that connects anew gets a new token.
         self._tokens = _TOKENS if client_id is None else {}
-        self._who = (how, *sorted(item for item in os.environ.items() if item[0].startswith("AZURE_")))
+        self._who = (how, subscription, *sorted(item for item in os.environ.items() if item[0].startswith("AZURE_")))
 
     def get_token(self, *scopes: str, claims: str | None = None, **_: Any) -> Any:
         key = (self._who, scopes)
@@ -92,7 +121,8 @@ class Credential:
         import azure.identity as identity
 
         if self._how == "cli":
-            return identity.AzureCliCredential(process_timeout=30)
+            # The subscription may be in another tenant than the CLI's default one.
+            return identity.AzureCliCredential(subscription=self._subscription, process_timeout=30)
         if self._how == "managed_identity":
             return identity.ManagedIdentityCredential(client_id=self._client_id or None)
         source = identity.EnvironmentCredential if self._how == "environment" else identity.WorkloadIdentityCredential

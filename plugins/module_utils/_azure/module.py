@@ -7,13 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from .._cloud import calls, resize, tags
 from .._cloud import module as shared
-from .._cloud import resize, tags
 from .._cloud.model import RUNNING, Change, Vm
 from .._cloud.spec import PUBLIC_KEY, Ssh
 from .._core.schema import ListOf, Text
-from . import bodies, catalogue, spec
+from . import bodies, catalogue, sizes, spec
 from .arm import Arm, Json, Kind
+from .errors import unless_denied
 from .network import claim
 
 COMMON: dict[str, Any] = {
@@ -25,7 +26,7 @@ COMMON: dict[str, Any] = {
     "tags": {"type": "dict"},
 }
 MACHINE: dict[str, Any] = {
-    "size": {"type": "str", "default": "Standard_D2s_v3"},
+    "size": {"type": "str"},
     "zone": {"type": "str"},
     "image": {"type": "str", "default": "ubuntu"},
     "spot": {"type": "bool", "default": False},
@@ -88,8 +89,15 @@ class Task(shared.BaseTask):
         anew = bool(fixed) or not found
         self.changes += fixed if found else [Change(subject, "", None, "present")]
         image = catalogue.image(self.arm, self.location, "image", params["image"]) if anew else {}
+        if anew and machine.has_default_size:
+            machine = dataclasses.replace(machine, size=(self._default_size(machine, image),))
         placement, custom_data = machine.placements[0], params["custom_data"]
         return bodies.Blueprint(self.location, machine, placement, image, user, keys, self.tags, custom_data), anew
+
+    def _default_size(self, machine: spec.AzureMachine, image: Json) -> str:
+        reads = (partial(read, self.arm, self.location) for read in (catalogue.sizes, catalogue.quota))
+        skus, quota = calls.each(unless_denied, reads)
+        return sizes.Offer(skus or {}, quota or {}).choose(machine, image) or machine.size[0]
 
 
 def run_module(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ipaddress
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -55,6 +56,11 @@ def subnet_of(nic: Json | None) -> str:
     return dig(nic, "properties", "ipConfigurations", 0, "properties", "subnet", "id") or ""
 
 
+def _merged(cidrs: Sequence[str]) -> list[str]:
+    """Azure refuses a rule whose ranges overlap."""
+    return sorted(map(str, ipaddress.collapse_addresses(ipaddress.IPv4Network(cidr, strict=False) for cidr in cidrs)))
+
+
 @dataclass(frozen=True)
 class Layout:
     """What the network should be. It makes no calls: `arm` only builds ids."""
@@ -94,7 +100,7 @@ class Layout:
             "direction": "Inbound",
             "access": "Allow",
             "protocol": "Tcp",
-            "sourceAddressPrefixes": sorted(set(self.ssh_cidrs)),
+            "sourceAddressPrefixes": _merged(self.ssh_cidrs),
             "sourcePortRange": "*",
             "destinationAddressPrefix": "*",
             "destinationPortRange": "22",
@@ -102,7 +108,7 @@ class Layout:
         jupyter = self.jupyter and {
             **ssh,
             "priority": 1088,
-            "sourceAddressPrefixes": self.jupyter["cidrs"],
+            "sourceAddressPrefixes": _merged(self.jupyter["cidrs"]),
             "destinationPortRange": str(self.jupyter["port"]),
         }
         rules = [{"name": "ssh", "properties": ssh}, {"name": "jupyter", "properties": jupyter}]
@@ -177,6 +183,11 @@ class NetworkState:
     @property
     def exists(self) -> bool:
         return any(have for _, have in self.found)
+
+    @property
+    def new_addresses(self) -> int:
+        """How many public addresses are still to be made."""
+        return sum(part.kind is IP and not have for part, have in self.found)
 
     def _group_changes(self) -> list[Change]:
         if self.group and not tags.owned(self.group.get("tags"), self.layout.owner):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from .._cloud import calls, resize, rights, tags
 from .._cloud.data import dig
 from .._cloud.model import DELETING, REJECTED, STOPPED, Change, Polling, Refusal, Vm, suppress_status
 from .._cloud.spec import HEAD, Placement, path_of
-from . import bodies, catalogue, compute, shapes
+from .._core.values import InputError
+from . import bodies, catalogue, compute, shapes, sizes
 from .arm import IP, NIC, SET, VM, Arm, Json
 from .errors import SOLD_OUT_CODES, AzureError
 from .network import Layout
@@ -25,7 +27,7 @@ class AzurePools:
     polling = Polling(slow_pause=4.0, vms_per_second=100)
 
     def __init__(self, cluster: AzureCluster, state: AzureState, arm: Arm | None = None) -> None:
-        self.cluster, self.state = cluster, state
+        self.cluster, self.state = sizes.narrowed(cluster, state.sizes), state
         self.arm = arm or Arm(cluster.group, cluster.subscription, cluster.auth)
         self.layout = Layout(
             self.arm,
@@ -45,6 +47,11 @@ class AzurePools:
         # Whoever may log in to the head may log in to new workers too, whichever controller makes them.
         keys = {dig(key.split(), 1): key for key in (*self.state.keys, *public_keys)}
         self._public_keys, self._boot_scripts = list(keys.values()), boot_scripts
+
+    def use_sizes(self, pool: str, chosen: Sequence[str]) -> None:
+        """For this run, in place of the file's."""
+        self.state.sizes[pool] = list(chosen)
+        self.cluster = sizes.narrowed(self.cluster, self.state.sizes)
 
     def ours(self, resource: Json | None) -> bool:
         return bool(resource and tags.owned(resource.get("tags"), self.cluster.name))
@@ -132,6 +139,11 @@ class AzurePools:
             path = "image" if wanted == self.cluster.image else f"{path_of(pool)}.image"
             try:
                 self.state.images[wanted] = catalogue.image(self.arm, self.cluster.location, path, exact)
+            except InputError:
+                # Azure may have withdrawn the version that the cluster began with.
+                if exact == wanted:
+                    raise
+                self.state.images[wanted] = catalogue.image(self.arm, self.cluster.location, path, wanted)
             except AzureError as error:
                 if error.status != 403:
                     raise
@@ -167,35 +179,57 @@ class AzurePools:
 
     def grow(self, pool: str, placement: Placement, count: int) -> tuple[str, int]:
         try:
-            if pool == HEAD:
-                body = bodies.vm(
-                    self.blueprint(HEAD, placement), self.head_name, self.arm.id(NIC, self.layout.nic_name)
-                )
-                return self.arm.act("create", VM, "begin_create_or_update", self.head_name, body), 1
-            return self._grow_set(pool, placement, count)
+            try:
+                return self._grow(pool, placement, count)
+            except AzureError as error:
+                if "ImageVersionDeprecated" not in error.codes or not self._move_to_latest(pool):
+                    raise
+                return self._grow(pool, placement, count)
         except AzureError as error:
             raise error.refusal(count) from error
 
-    def _grow_set(self, pool: str, placement: Placement, count: int) -> tuple[str, int]:
+    def _grow(self, pool: str, placement: Placement, count: int) -> tuple[str, int]:
+        if pool == HEAD:
+            body = bodies.vm(self.blueprint(HEAD, placement), self.head_name, self.arm.id(NIC, self.layout.nic_name))
+            return self.arm.act("create", VM, "begin_create_or_update", self.head_name, body), 1
         sets = self.arm.list(SET)
         for found in self._of_pool(sets, pool):
             state = dig(found, "properties", "provisioningState")
-            if self.current(found) and self.model(found).placement == placement and state != "Deleting":
-                break
-        else:
-            name = bodies.set_name(self.cluster.name, pool, placement, {found["name"] for found in sets})
-            body = bodies.scale_set(self.blueprint(pool, placement), name, self.layout.subnet_id, count)
-            return self.arm.act("create", SET, "begin_create_or_update", name, body), count
-        if state in BUSY:
-            return found["id"], 0
-        members = compute.present(compute.set_members(self.arm, found))
+            fits = self.current(found) and self.model(found).placement == placement and state != "Deleting"
+            if fits and (asked := (found["id"], 0) if state in BUSY else self._grow_set(found, count)):
+                return asked
+        name = bodies.set_name(self.cluster.name, pool, placement, {found["name"] for found in sets})
+        body = bodies.scale_set(self.blueprint(pool, placement), name, self.layout.subnet_id, count)
+        return self.arm.act("create", SET, "begin_create_or_update", name, body), count
+
+    def _grow_set(self, found: Json, count: int) -> tuple[str, int] | None:
+        """None if the VMs must go into another set, which cannot cost this one any."""
+        members = compute.set_members(self.arm, found)
         if stopped := [vm["name"] for vm in members if bodies.state_of(vm)[0] == STOPPED][:count]:
-            handle = self.arm.act("start VMs of", SET, "begin_start", found["name"], {"instanceIds": stopped})
-            return handle, len(stopped)
+            # A Flexible set has no call that starts several.
+            return " ".join(calls.spread(partial(self.arm.act, "start", VM, "begin_start"), stopped)), len(stopped)
+        if (
+            compute.cannot_grow(found, members, count)
+            and not self.cluster.pools[found["tags"][tags.POOL]].follows_cloud
+        ):
+            # Somebody else may have added those VMs since the set was read.
+            changed = dig(self.arm.get(SET, found["name"]), "sku", "capacity") != found["sku"]["capacity"]
+            return (found["id"], 0) if changed else None
         with suppress_status(412):
-            # Counted from the VMs, because evictions and failures leave `capacity` saying something else.
-            return compute.begin_resize(self.arm, found, len(members) + count), count
+            return compute.begin_grow(self.arm, found, members, count), count
         return found["id"], 0
+
+    def _move_to_latest(self, pool: str) -> bool:
+        """Give a pool's new VMs the newest version of its image, if the file allows that. Running VMs keep theirs."""
+        wanted = self.cluster.machine(pool).image or self.cluster.image
+        reference = catalogue.unresolved(wanted)["reference"]
+        if reference.get("version", "").lower() != "latest":
+            return False
+        self.state.images[wanted] = {**self.state.images.get(wanted, {}), "reference": reference}
+        body = {"properties": {"virtualMachineProfile": {"storageProfile": {"imageReference": reference}}}}
+        sets = [found for found in self.sets(pool) if bodies.image_fits(wanted, bodies.image_of(found))]
+        calls.each(lambda found: self.arm.patch(SET, found["name"], body), sets)
+        return True
 
     def delete(self, vms: Sequence[Vm]) -> list[str]:
         def remove(parent: str) -> str:
@@ -206,9 +240,12 @@ class AzurePools:
         return calls.each(remove, sorted({vm.parent for vm in vms}))
 
     def done(self, handle: str) -> bool:
-        """A handle is the address of an operation, or the id of a scale set that somebody else is changing."""
+        """A handle is the addresses of operations, or the id of a scale set that somebody else is changing."""
         if handle.startswith("/"):
             return dig(self.arm.get(SET, handle.rpartition("/")[2]), "properties", "provisioningState") not in BUSY
+        return all(map(self._ended, handle.split()))
+
+    def _ended(self, handle: str) -> bool:
         try:
             return self.arm.done(handle, "finish an operation")
         except AzureError as error:

@@ -17,6 +17,9 @@ IMAGES = {
     "hpc": "microsoft-dsvm:ubuntu-hpc:2404:latest",
     "dsvm": "microsoft-dsvm:ubuntu-2204:2204-gen2:latest",
 }
+# Two cores and 8 GiB each. Which series a subscription has quota for cannot be foreseen. The last is closed to new
+# subscriptions, and is the one that earlier clusters have.
+DEFAULT_SIZES = tuple(f"Standard_D2{series}" for series in ("s_v5", "as_v5", "s_v6", "as_v6", "s_v7", "as_v7", "s_v3"))
 METRICS = {
     "cpu": "Percentage CPU",
     "free_memory": "Available Memory Percentage",
@@ -33,7 +36,7 @@ _ACCOUNTS = (
 )
 
 _ID = r"/subscriptions/[^/\s]+/resourceGroups/[^/\s]+/providers/"
-SIZE = Text(r"(?i)(standard|basic)_[\w-]+", "Use an Azure size, such as Standard_D2s_v3")
+SIZE = Text(r"(?i)(standard|basic)_[\w-]+", "Use an Azure size, such as Standard_D2s_v5")
 ZONE = Text(r"[1-9]", "Use a zone's number: 1, 2 or 3")
 SUBSCRIPTION = Text(r"[0-9a-fA-F-]{36}", "Give the subscription's id")
 LOCATION = Text(r"[a-z][a-z0-9]+", "Use a region's short name, such as westus2")
@@ -83,7 +86,9 @@ class Rule(Spec):
 @dataclass(frozen=True)
 class AzureMachine(Machine):
     size: tuple[str, ...] = setting(
-        ListOf(SIZE, may_be_empty=False), "The VM size, or sizes to try in order.", "Standard_D2s_v3"
+        ListOf(SIZE, may_be_empty=False),
+        "The VM size, or sizes to try in order. Of the default ones, one that the subscription may have is chosen.",
+        list(DEFAULT_SIZES),
     )
     zones: tuple[str, ...] = setting(ListOf(ZONE), "Zones to try.", [])
     image: str | None = setting(IMAGE, "The image, if not the cluster's.")
@@ -95,6 +100,10 @@ class AzureMachine(Machine):
     eviction_policy: str = setting(Choice(("Delete", "Deallocate")), "What becomes of an evicted VM.", "Deallocate")
     max_price: float = setting(Number(), "The most to pay for a Spot VM, in US dollars an hour; -1 for no cap.", -1)
     trusted_launch: bool = setting(Flag(), "Use Secure Boot and a virtual TPM.", False)
+
+    @property
+    def has_default_size(self) -> bool:
+        return self.size == DEFAULT_SIZES
 
     @property
     def has_secure_boot(self) -> bool:
@@ -121,7 +130,7 @@ class AzurePool(Counted, AzureMachine):
         here, (low, _, high) = child(path, "autoscale_rules"), self.bounds
         if len(self.autoscale_rules) > 10:
             raise InputError(f"{here} has {len(self.autoscale_rules)} rules. Azure takes up to 10.")
-        if len(self.placements) > 1:
+        if len(self.placements) > (len(self.size) if self.has_default_size else 1):
             raise InputError(f"{here} scales one scale set. Give the pool one size, at most one zone and no fallback.")
         if not 1 <= low < high:
             raise InputError(f"{here} needs a min of 1 or more, since an empty pool has no load, and a greater max.")

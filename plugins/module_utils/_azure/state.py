@@ -18,5 +18,11 @@ class AzureState(CloudState):
     # Whether `prepare` must make the workers' identity, and whether `grant` has roles to change.
     make_nodes: bool = False
     regrant: bool = False
+    # By pool: the sizes that this run uses in place of the file's.
+    sizes: dict[str, list[str]] = field(default_factory=dict)
+    # Written by `capacity`: the first of the head's sizes that it can have, if that is known.
+    head_size: str = ""
+    # Resource Manager's address, for the head of a cluster that is not in the public cloud.
+    endpoint: str = ""
     # What a VM of each size has. `capacity` adds the sizes that the head's tag does not list.
     figures: Figures = field(default_factory=dict)

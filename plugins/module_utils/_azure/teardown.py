@@ -8,7 +8,7 @@ from .._cloud import calls, tags
 from .._cloud.builders import is_builder
 from .._cloud.data import dig, some
 from .._cloud.model import CloudError, suppress_status
-from .arm import AUTOSCALE, DISK, IP, NAT, NIC, NSG, SET, VM, VNET, Arm, Json, Kind
+from .arm import AUTOSCALE, DISK, IMAGE, IP, NAT, NIC, NSG, SET, VM, VNET, Arm, Json, Kind
 from .pools import SCALER
 
 _TIERS = ((SET, VM), (NIC, DISK), (VNET,), (NAT, NSG), (IP,))
@@ -66,11 +66,14 @@ def destroy(arm: Arm, owner: str, check: bool) -> tuple[list[str], list[str]]:
     everything, left = calls.together(arm.everything, lambda: listing(_KINDS))
     scalers = {item["name"] for item in everything if item["type"].lower() == AUTOSCALE.type.lower() and mine(item)}
     scalers |= {item["name"] for kind, item in left if kind is SET and item["tags"].get(SCALER) == "azure"}
-    deleted = [f"{AUTOSCALE.noun} {name}" for name in sorted(scalers)] + _names(left)
-    gone = {item["id"].lower() for _, item in left} | {arm.id(AUTOSCALE, name).lower() for name in scalers}
+    # A bake that failed leaves its builder's managed image.
+    images = [(IMAGE, item) for item in everything if item["type"].lower() == IMAGE.type.lower() and mine(item)]
+    deleted = [f"{AUTOSCALE.noun} {name}" for name in sorted(scalers)] + _names(left + images)
+    gone = {item["id"].lower() for _, item in left + images} | {arm.id(AUTOSCALE, name).lower() for name in scalers}
     if not check:
         calls.each(lambda name: arm.delete(AUTOSCALE, name), scalers)
         _delete(arm, left, listing)
+        calls.each(lambda image: arm.delete(IMAGE, image[1]["name"]), images)
         everything = arm.everything()
     if not tags.owned(group.get("tags"), owner):
         return deleted, []

@@ -19,11 +19,21 @@ _ANSWER_SECONDS = 5
 
 def get(host: str, path: str, headers: dict[str, str], hold: float = 0) -> tuple[str, str]:
     """The text and its ETag. `hold` is how many seconds the service may keep the request open on purpose."""
+    return _request(host, "GET", path, headers, None, hold)
+
+
+def post(host: str, path: str, headers: dict[str, str], body: str) -> None:
+    _request(host, "POST", path, headers, body, 0)
+
+
+def _request(
+    host: str, method: str, path: str, headers: dict[str, str], body: str | None, hold: float
+) -> tuple[str, str]:
     # This is imported here, after `main` has kept it from loading OpenSSL.
     import http.client
 
     with contextlib.closing(http.client.HTTPConnection(host, timeout=hold + _ANSWER_SECONDS)) as link:
-        link.request("GET", path, headers=headers)
+        link.request(method, path, body, headers)
         answer = link.getresponse()
         if answer.status != 200:
             raise OSError(f"{answer.status} {answer.reason}")
@@ -38,7 +48,21 @@ def host(url: str | None, variable: str) -> str:
 def feeds(config: Mapping[str, Any]) -> dict[str, Feed]:
     if config["source"] == "command":
         return {}
-    return dict(import_module(f".._{config['source']}.eviction", __package__).feeds(config))
+    return dict(_cloud(config).feeds(config))
+
+
+def _cloud(config: Mapping[str, Any]) -> Any:
+    return import_module(f".._{config['source']}.eviction", __package__)
+
+
+def approve(config: Mapping[str, Any], notice: Notice) -> None:
+    """Tell a cloud that waits for it that this host is ready to go. If that fails, the event comes at its own time."""
+    if "command" in (config["source"], notice.event) or not hasattr(_cloud(config), "approve"):
+        return
+    try:
+        _cloud(config).approve(config, notice)
+    except Exception as error:
+        print(f"cannot approve the event: {error!r}", flush=True)
 
 
 def follow(name: str, feed: Feed, tell: Callable[[str, Notice | None], None]) -> None:

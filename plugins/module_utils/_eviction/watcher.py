@@ -45,6 +45,8 @@ class Watcher:
         self.deadlines: dict[raylets.Raylet, float] = {}
         self.ended: set[raylets.Raylet] = set()
         self.stopped_unit = False
+        self.hooks_running = False
+        self.approved = ""
 
     def on_notice(self, feed: str, notice: Notice | None) -> None:
         before = self.heard.get(feed)
@@ -79,14 +81,19 @@ class Watcher:
 
     def begin(self, notice: Notice) -> None:
         print(f"{notice.reason} ends this node in {notice.deadline - time.time():.0f} s", flush=True)
-        path = self.config["notice"]
-        write(path, notice)
+        write(self.config["notice"], notice)
         if not self.notice and self.config["hooks"]:
             left = max(notice.deadline - time.time(), MARGIN_SECONDS)
             limit = time.time() + min(left, self.config["hook_seconds"] or left)
-            _in_background(
-                hooks.run, self.config["hooks"], notice, path, limit, self.config["folder"] if self.node else None
-            )
+            self.hooks_running = True
+            _in_background(self.run_hooks, notice, limit)
+
+    def run_hooks(self, notice: Notice, limit: float) -> None:
+        config = self.config
+        try:
+            hooks.run(config["hooks"], notice, config["notice"], limit, config["folder"] if self.node else None)
+        finally:
+            self.hooks_running = False
 
     def cancel(self) -> None:
         """Ray cannot undo a drain. A draining raylet gets the time of any restart, and then a new one joins."""
@@ -124,6 +131,9 @@ class Watcher:
         if notice and not running and not self.stopped_unit:
             self.stopped_unit = True
             self.systemctl("stop")
+        if notice and not running and not self.hooks_running and self.approved != notice.event:
+            self.approved = notice.event
+            _in_background(metadata.approve, self.config, notice)
 
     def drain(self, raylet: raylets.Raylet, notice: Notice) -> None:
         problem = ""

@@ -10,6 +10,7 @@ import pytest
 import yaml
 from ansible.module_utils.testing import patch_module_args
 from ansible_collections.rayfleet.cluster.plugins.doc_fragments.aks import ModuleDocFragment
+from ansible_collections.rayfleet.cluster.plugins.module_utils._aks import kubeconfig
 
 MODULES = "ansible_collections.rayfleet.cluster.plugins.modules"
 SPOT = "kubernetes.azure.com/scalesetpriority"
@@ -232,6 +233,13 @@ def test_with_entra_id_kubelogin_uses_our_credentials_and_never_prompts(azure, a
     arguments = " ".join(yaml.safe_load(dest.read_text())["users"][0]["user"]["exec"]["args"])
     assert arguments == "get-token --login spn --server-id s --tenant-id t --environment AzurePublicCloud"
     assert os.environ["AZURE_CLIENT_SECRET"] not in dest.read_text()
+
+
+def test_with_az_kubelogin_signs_in_to_the_clusters_tenant(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    (tmp_path / "kubelogin").touch(0o755)
+    arguments = yaml.safe_load(kubeconfig._signing_in(yaml.safe_dump(ENTRA), "cli"))["users"][0]["user"]["exec"]["args"]
+    assert " ".join(arguments) == "get-token --login azurecli --server-id s --tenant-id t"
 
 
 def module(name):

@@ -67,7 +67,7 @@ def test_vm(azure, call, converge, subnet):
     before, args = azure.resources(), {"subnet_id": subnet, **KEYS}
     made = converge("vm", **args)
     assert converge("vm", tags={"team": "a"}, **args)["vm_id"] == made["vm_id"]
-    assert "size from Standard_D2s_v3 to Standard_D4s_v3" in call("vm", size="Standard_D4s_v3", **args)["msg"]
+    assert "size from Standard_D2s_v5 to Standard_D4s_v3" in call("vm", size="Standard_D4s_v3", **args)["msg"]
     assert converge("vm", size="Standard_D4s_v3", allow_replace=True, **args)["vm_id"] != made["vm_id"]
     assert "not ours" in call("vm", state="absent", owner="somebody")["msg"]
     converge("vm", state="absent")
@@ -93,7 +93,7 @@ def test_scale_set_and_its_autoscale_setting(azure, call, converge, subnet):
 @pytest.mark.parametrize(("module", "args"), [("vm", {}), ("scale_set", {"count": 2})])
 def test_a_failed_create_shows_azures_words_and_leaves_nothing(azure, call, subnet, module, args):
     before = azure.resources()
-    azure.set_stock("Standard_D2s_v3", 0)
+    azure.set_stock("Standard_D2s_v5", 0)
     assert "AllocationFailed" in call(module, subnet_id=subnet, **KEYS, **args)["msg"]
     assert azure.resources() == before
 
@@ -111,3 +111,18 @@ def test_documented_options_are_the_real_ones(name):
         return {name: [option.get(key) for key in keys] for name, option in options.items()}
 
     assert essence(documented) == essence({**base.COMMON, **module.OPTIONS})
+
+
+def test_on_a_new_subscription_modules_register_their_providers_and_choose_a_size(azure, call):
+    azure.new_account()
+    subnet = call("network", name="net", ssh_cidrs=["10.0.0.0/8"])["subnet_id"]
+    assert call("vm", subnet_id=subnet, **KEYS)["changed"] and not call("vm", subnet_id=subnet, **KEYS)["changed"]
+    assert [vm["size"] for vm in azure.vms()] == ["Standard_D2s_v6"]
+
+
+def test_a_scale_set_that_lost_vms_grows_and_keeps_the_others(azure, call, subnet):
+    first = call("scale_set", subnet_id=subnet, count=4, **KEYS)["vms"]
+    for vm in first[:2]:
+        azure.call("DELETE", azure.machine(vm["name"]).resource)
+    grown = call("scale_set", subnet_id=subnet, count=3, **KEYS)["vms"]
+    assert len(grown) == 3 and grown[:2] == first[2:]

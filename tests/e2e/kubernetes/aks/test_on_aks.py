@@ -65,11 +65,11 @@ def test_one_up_gives_ray_on_spot_nodes_and_one_down_takes_it_all_away(world, mo
     before, state = world.azure.resources(), world.home / ".rayfleet/ray"
 
     said, _ = world.do("up", inventory, "--diff")
-    assert "2 x Standard_D2s_v3 Spot, scaling from 0 to 2" in said and "ready, with 2 workers" in said
+    assert "1 x Standard_D2s_v5 Spot, scaling from 0 to 2" in said and "ready, with 1 worker" in said
     [pool] = world.pools("default/ray").values()
-    wanted = {"scaleSetPriority": "Spot", "scaleSetEvictionPolicy": "Delete", "enableAutoScaling": True, "count": 2}
+    wanted = {"scaleSetPriority": "Spot", "scaleSetEvictionPolicy": "Delete", "enableAutoScaling": True, "count": 1}
     assert wanted.items() <= pool.items() and pool["nodeLabels"] == {SPOT: "spot"}
-    [worker, _] = world.api.list("pods", "default", labelSelector="ray.io/node-type=worker")
+    [worker] = world.api.list("pods", "default", labelSelector="ray.io/node-type=worker")
     assert_runs_on(worker["spec"], pool)
     [head] = world.api.list("pods", "default", labelSelector="ray.io/node-type=head")
     [operator] = world.api.list("pods", "kuberay-system")

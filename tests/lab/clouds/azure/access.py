@@ -126,16 +126,16 @@ class Access:
         message = f"{client} does not have authorization to perform action '{action}' over scope '{scope}'"
         raise ApiError(403, "AuthorizationFailed", f"{message} or the scope is invalid.")
 
-    def issue(self, caller):
+    def issue(self, caller, tenant=None):
         claims = {
             "oid": caller.object_id,
             "appid": caller.client_id,
-            "tid": self.tenant,
+            "tid": tenant or self.tenant,
             "exp": int(time.time()) + 3599,
         }
         parts = [json.dumps({"typ": "JWT"}).encode(), json.dumps(claims).encode(), secrets.token_bytes(16)]
         token = ".".join(base64.urlsafe_b64encode(part).decode().rstrip("=") for part in parts)
-        self.tokens[token] = caller
+        self.tokens[token] = caller, claims["tid"]
         return {"token_type": "Bearer", "expires_in": 3599, "ext_expires_in": 3599, "access_token": token}
 
     def authenticate(self, request):
@@ -144,7 +144,11 @@ class Access:
             raise ApiError(401, "AuthenticationFailed", "Authentication failed. The 'Authorization' header is missing.")
         if header.removeprefix("Bearer ") not in self.tokens:
             raise ApiError(401, "InvalidAuthenticationToken", "The access token is invalid.")
-        return self.tokens[header.removeprefix("Bearer ")]
+        caller, tenant = self.tokens[header.removeprefix("Bearer ")]
+        if tenant != self.tenant:
+            message = f"The access token is from the wrong issuer. It must match the tenant '{self.tenant}'."
+            raise ApiError(401, "InvalidAuthenticationTokenTenant", message)
+        return caller
 
     def sign_in(self, request):
         """Answer a request to Entra ID, or return None if it is not one."""

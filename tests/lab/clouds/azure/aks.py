@@ -24,7 +24,7 @@ _POOL_DEFAULTS = {
     "osType": "Linux",
     "osSKU": "Ubuntu",
     "osDiskType": "Managed",
-    "maxPods": 110,
+    "maxPods": 250,  # of Azure CNI Overlay, the default network
     "enableAutoScaling": False,
     "scaleDownMode": "Delete",
 }
@@ -160,6 +160,8 @@ class NodePools(Kind):
         body.update(powerState={"code": "Running"}, nodeImageVersion="AKSUbuntu-2404gen2containerd-202612.01.0")
         if set(body.get("availabilityZones", [])) - set(REGIONS[cluster["location"]]):
             raise ApiError(400, "AvailabilityZoneNotSupported", f"The zones of '{name}' are not supported here.")
+        if not 10 <= body["maxPods"] <= 250:
+            raise invalid("maxPods", "maxPods must be from 10 to 250.")
         _check_counts(body, old)
         _check_marks(body)
         _check_spot(body, size)
@@ -197,6 +199,13 @@ class NodePools(Kind):
             if self._cluster(pool)["location"] == region:
                 used.update(_cores(pool["properties"]))
         return used
+
+
+def allocatable(pool):
+    """A node has about 2% less memory than its size. AKS reserves some for each pod, and 100 MiB for evictions."""
+    body = pool["properties"]
+    capacity = profiles.find_size(body["vmSize"]).memory * 1024 * 0.9794
+    return int((capacity - min(20 * body["maxPods"] + 50, capacity / 4) - 100) * 2**20)
 
 
 def _cores(body):

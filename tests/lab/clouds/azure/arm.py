@@ -145,6 +145,7 @@ class Kind:
 
     def remove(self, record):
         if record := self.records.pop(record["id"].lower(), None):
+            self.cloud.removed[record["id"].lower()] = time.time(), record
             self.release(record)
 
     # Verbs.

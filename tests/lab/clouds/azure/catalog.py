@@ -21,6 +21,7 @@ class Size:
     spot: bool = True
     architecture: str = "x64"
     trusted_launch: bool = True
+    disk_controller: str = "SCSI"
 
     @property
     def spot_price(self):
@@ -35,7 +36,13 @@ SIZES = {
     size.name.lower(): size
     for size in [
         *(Size(f"Standard_D{n}s_v3", "standardDSv3Family", n, 4 * n, 0.048 * n) for n in (2, 4, 8, 16)),
-        *(Size(f"Standard_D{n}s_v5", "standardDSv5Family", n, 4 * n, 0.048 * n) for n in (2, 4, 8)),
+        *(Size(f"Standard_D{n}s_v5", "standardDSv5Family", n, 4 * n, 0.048 * n) for n in (2, 4, 8, 16)),
+        Size("Standard_D2as_v5", "standardDASv5Family", 2, 8, 0.086),
+        *(
+            Size(f"Standard_D{n}{series}", family, n, 4 * n, 0.05 * n, disk_controller="NVMe")
+            for series, family in (("s_v6", "StandardDsv6Family"), ("as_v7", "StandardDasv7Family"))
+            for n in (2, 4)
+        ),
         Size("Standard_D2ps_v5", "standardDPSv5Family", 2, 8, 0.077, architecture="Arm64", trusted_launch=False),
         Size("Standard_E4s_v3", "standardESv3Family", 4, 32, 0.252),
         Size("Standard_F4s_v2", "standardFSv2Family", 4, 8, 0.169),
@@ -59,6 +66,17 @@ class Image:
     plan: dict | None = None
     trusted_launch: bool = True
     captured: object = None
+    disk_controllers: str = "SCSI, NVMe"
+    states: dict = field(default_factory=dict)  # by version, for those that are not Active
+
+    @property
+    def offered(self):
+        return [version for version in self.versions if self.states.get(version) != "Deprecated"]
+
+
+def refuse_deprecated(image, version):
+    if image.states.get(version) == "Deprecated":
+        raise ApiError(404, "ImageVersionDeprecated", f"VM Image with Version: {version} is deprecated.")
 
 
 def marketplace():
@@ -74,7 +92,9 @@ def marketplace():
         "canonical:0001-com-ubuntu-server-jammy:22_04-lts-gen2": Image(ubuntu("22.04"), old_python=True),
         "microsoft-dsvm:ubuntu-hpc:2404": Image(ubuntu("24.04"), disk_gb=64),
         "microsoft-dsvm:ubuntu-hpc:2204": Image(ubuntu("22.04"), old_python=True, disk_gb=64),
-        "microsoft-dsvm:ubuntu-2204:2204-gen2": Image(["24.10.18", "25.02.13", "25.06.18"], True, disk_gb=150),
+        "microsoft-dsvm:ubuntu-2204:2204-gen2": Image(
+            ["24.10.18", "25.02.13", "25.06.18"], True, 150, disk_controllers="SCSI"
+        ),
         # Sorted as text, 9.10 would come first.
         "resf:rockylinux-x86_64:9-base": Image(
             ["9.6.20250531", "9.7.20251123", "9.10.20261118"], True, disk_gb=10, plan=rocky_plan
@@ -86,7 +106,7 @@ def version_order(version):
     return [int(part) for part in version.split(".")]
 
 
-def image_properties(image):
+def image_properties(image, version):
     security = "TrustedLaunchSupported" if image.trusted_launch else "None"
     return {
         "hyperVGeneration": "V2",
@@ -96,9 +116,9 @@ def image_properties(image):
         "features": [
             {"name": "SecurityType", "value": security},
             {"name": "IsAcceleratedNetworkSupported", "value": "True"},
-            {"name": "DiskControllerTypes", "value": "SCSI, NVMe"},
+            {"name": "DiskControllerTypes", "value": image.disk_controllers},
         ],
-        "imageDeprecationStatus": {"imageState": "Active"},
+        "imageDeprecationStatus": {"imageState": image.states.get(version, "Active")},
         **({"plan": image.plan} if image.plan else {}),
     }
 
@@ -115,6 +135,8 @@ def resource_sku(size, region, restricted):
         "CpuArchitectureType": size.architecture,
         "AcceleratedNetworkingEnabled": size.accelerated_networking,
         "RdmaEnabled": size.name.startswith("Standard_ND"),
+        # Sizes from before NVMe do not list this.
+        **({} if size.disk_controller == "SCSI" else {"DiskControllerTypes": size.disk_controller}),
         **({"GPUs": size.gpus} if size.gpus else {}),
         **({} if size.trusted_launch else {"TrustedLaunchDisabled": True}),
     }

@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 from ..base import Settings, StandIn, dig
 from ..machines import Guest
 from ..web import ApiError, Request, Response
-from . import aks, catalog, images, lookups, management, metadata, network, profiles, storage
+from . import aks, catalog, images, lookups, management, metadata, network, profiles, storage, subscription
 from .access import ROLES, Access, Caller, new_id
 from .arm import error_body, group_of, parent_of
 from .scale_sets import ScaleSets
@@ -26,12 +26,23 @@ class AzureSettings(Settings):
     poll_after: int | None = None  # the Retry-After of operations
     nic_hold: float = 0  # how long a refused VM keeps its interface; 180 s on Azure
     inherit_tags: bool = False  # whether a scale set's VMs get its tags, which Azure does not promise
+    registration_delay: float = 0.2  # seconds for which a resource provider is Registering
+    name_hold: int = 0  # how many requests for a deleted resource group's name are still refused
+    list_lag: float = 0  # seconds for which a group's list of everything still shows what was deleted
+    stale_capacity: bool = False  # evictions and a scale set's own delete leave its capacity as it was
+    reported_capacity: int | None = None  # what scale sets give as their capacity, whatever it is
+    endpoint_in_guests: bool = False  # VMs get the API's address in their environment, as releases to 0.2.0 need
+    subscription_state: str = "Enabled"
 
 
 class Azure(StandIn):
     name = "azure"
     settings = AzureSettings()
-    controls = (*StandIn.controls, "restrict", "publish_image", "accept_terms", "post_event", "cancel_event", "add_aks")
+    controls = (
+        *StandIn.controls,
+        *("restrict", "publish_image", "deprecate_image", "accept_terms", "post_event", "cancel_event"),
+        *("add_aks", "allocatable", "realistic"),
+    )
 
     def __init__(self, folder, **options):
         super().__init__(folder, **options)
@@ -39,6 +50,8 @@ class Azure(StandIn):
         self.root = f"/subscriptions/{self.subscription}"
         self.access = Access(self)
         self.owner = self.access.add("owner", [("Owner", self.root)])
+        self.providers = subscription.Providers(self)
+        self.removed = {}  # by lower-case id: when a resource went, and its record
         self.marketplace = catalog.marketplace()
         self.operations, self.restricted, self.incarnations, self.terms = {}, {}, {}, set()
         self.events = {}  # by id: a posted Scheduled Event, and the machines that see it
@@ -77,6 +90,7 @@ class Azure(StandIn):
             "AZURE_AUTHORITY_HOST": self.url,
             "AZURE_CONFIG_DIR": str(self.folder / "azure-cli"),
             "RAYFLEET_AZURE_PRICES_URL": self.url + _PRICES,
+            "RAYFLEET_AZURE_ENDPOINT": self.url,
             **self.guest_env(),
         }
 
@@ -88,6 +102,18 @@ class Azure(StandIn):
         return {"AZURE_CLIENT_ID": caller.client_id, "AZURE_CLIENT_SECRET": caller.secret}
 
     # For tests and labctl.
+
+    def new_account(self):
+        """Make the subscription a new one: no provider registered, small quotas, and the old series barred."""
+        with self.lock:
+            subscription.make_new(self)
+
+    def realistic(self):
+        """Switch on, in short form, each delay and lag that Azure has and that the stand-in leaves out by default."""
+        return self.configure(
+            **{"operation_delay": 0.3, "poll_after": 1, "rights_delay": 5, "nic_hold": 5, "list_lag": 5},
+            **{"boot_delay": max(self.settings.boot_delay, 1), "name_hold": 2, "page_size": 10, "stale_capacity": True},
+        )
 
     def resources(self):
         """Everything that users have made."""
@@ -145,11 +171,16 @@ class Azure(StandIn):
         if not self.groups.find(its):
             self.call("PUT", its, place)
         its += f"/providers/{self.aks.type}/{name}"
-        pool = {"name": "system", "mode": "System", "count": 2, "vmSize": "Standard_D4s_v3", **system_pool}
+        pool = {"name": "system", "mode": "System", "count": 2, "vmSize": "Standard_D4s_v6", **system_pool}
         properties = {"dnsPrefix": name, "agentPoolProfiles": [pool]}
         self.call("PUT", its, {**place, "identity": {"type": "SystemAssigned"}, "properties": properties})
         self.aks.kubeconfigs[its.lower()] = kubeconfig
         return its
+
+    def allocatable(self, pool):
+        """The bytes of memory that pods may ask for on a node of this AKS node pool."""
+        with self.lock:
+            return next(aks.allocatable(each) for each in self.node_pools.records.values() if each["name"] == pool)
 
     def may(self, name, action, scope):
         """Whether one of a VM's identities may do an action at a scope."""
@@ -161,7 +192,7 @@ class Azure(StandIn):
             scope = scope if scope.startswith("/subscriptions/") else self.root + scope
             return any(self.access.allows(Caller(name, object_id=each), action, scope) for each in principals)
 
-    def post_event(self, type, names, notice=900, duration=-1, status="Scheduled", seen_by=None):
+    def post_event(self, type, names, notice=900, duration=-1, status="Scheduled", seen_by=None, source="Platform"):
         """Announce a Scheduled Event, such as Freeze or Reboot, and return its id. Nothing happens to the VMs.
 
         The VMs that it names see it, and the rest of their scale sets. So do those in `seen_by`.
@@ -169,6 +200,7 @@ class Azure(StandIn):
         names, seen_by = ([each] if isinstance(each, str) else list(each or []) for each in (names, seen_by))
         with self.lock:
             event = metadata.event(new_id().upper(), type, names, time.time() + notice, duration, status)
+            event["EventSource"] = source
             self.events[event["EventId"]] = event, [each for each in self.live.values() if each.name in names + seen_by]
             return event["EventId"]
 
@@ -188,6 +220,11 @@ class Azure(StandIn):
         image = self.marketplace.setdefault(name, catalog.Image())
         image.versions = sorted([*image.versions, version], key=catalog.version_order)
 
+    def deprecate_image(self, urn, scheduled=False):
+        """Withdraw a version, publisher:offer:sku:version, from the marketplace, or only announce that."""
+        name, version = urn.lower().rsplit(":", 1)
+        self.marketplace[name].states[version] = "ScheduledForDeprecation" if scheduled else "Deprecated"
+
     def accept_terms(self, publisher, offer, plan):
         """Accept a marketplace plan's terms for the subscription."""
         self.terms.add((publisher.lower(), offer.lower(), plan.lower()))
@@ -195,7 +232,7 @@ class Azure(StandIn):
     # For the lab's hosts.
 
     def example_cluster(self):
-        size = {"size": "Standard_D2s_v3"}
+        size = {"size": "Standard_D2s_v6"}
         return {"location": "westus2", "head": size, "pools": {"cpu": {**size, "count": 2}}}
 
     def exposure(self, machine):
@@ -209,7 +246,7 @@ class Azure(StandIn):
 
     def guest_env(self):
         return {
-            "RAYFLEET_AZURE_ENDPOINT": self.url,
+            **({"RAYFLEET_AZURE_ENDPOINT": self.url} if self.settings.endpoint_in_guests else {}),
             "AZURE_POD_IDENTITY_AUTHORITY_HOST": f"http://{self.metadata_host}",
         }
 
@@ -339,7 +376,13 @@ class Azure(StandIn):
             self.groups.fetch(scope)
         hidden = self.groups, self.assignments
         kinds = [kind for kind in self.kinds.values() if not kind.child and kind not in hidden]
-        rows = _filtered([row for kind in kinds for row in self._readable(kind, scope, request)], request)
+        since, types = time.time() - self.settings.list_lag, {kind.type for kind in kinds}
+        lagging = [
+            record
+            for key, (when, record) in self.removed.items()
+            if when > since and record["type"] in types and key.startswith(f"{scope.lower()}/") and not self.find(key)
+        ]
+        rows = _filtered([row for kind in kinds for row in self._readable(kind, scope, request)] + lagging, request)
         shown = {"id", "name", "type", "location", "sku", "zones", "managedBy", "identity", "plan", "tags"}
         # The specification: when filtering by a tag, the tags are not returned.
         shown -= {"tags"} if "tagname" in request.query.get("$filter", "").lower() else set()
@@ -367,6 +410,7 @@ class Azure(StandIn):
             records = _filtered(records, request) if kind is self.groups else kind.select(records, request)
             return self.page(records, request, lambda record: kind.view(record, request))
         self.access.require(request.caller, _action(kind, verbs.get(method, f"{action}/action")), path)
+        self.providers.require(request)
         self._check_parents(scope, path, len(parts) - bool(action), request)
         if listing:
             records = kind.listed(scope, request) if kind is self.assignments else kind.under(path)

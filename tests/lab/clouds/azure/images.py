@@ -27,6 +27,31 @@ class Images(Kind):
     type = "Microsoft.Compute/images"
     model, update_model = "compute.Image", "compute.ImageUpdate"
 
+    def __init__(self, cloud):
+        super().__init__(cloud)
+        self.captured = {}  # by lower-case id
+
+    def check(self, new, old, request):
+        if not (source_id := dig(new, "properties.sourceVirtualMachine.id")):
+            return
+        source = self.cloud.vm_kind.linked(source_id, new, request, "write")
+        if not self.cloud.vm_kind.machine(source).generalized:
+            raise ApiError(409, "OperationNotAllowed", f"The source virtual machine {source_id} is not generalized.")
+        if dig(source, "properties.securityProfile.securityType") == "TrustedLaunch":
+            message = "Creation of managed images is not supported for virtual machines with TrustedLaunch."
+            raise ApiError(409, "OperationNotAllowed", message)
+        if new["properties"].get("hyperVGeneration", "V1") != "V2":
+            raise invalid("hyperVGeneration", "The Hypervisor generation of the image is not that of the source VM.")
+        disk = {"diskSizeGB": source["properties"]["storageProfile"]["osDisk"]["diskSizeGB"]}
+        new["properties"]["storageProfile"] = {"osDisk": disk}
+
+    def apply(self, new, old, operation):
+        if source := self.cloud.vm_kind.find(dig(new, "properties.sourceVirtualMachine.id")):
+            self.captured[new["id"].lower()] = capture(self.cloud, self.cloud.vm_kind.machine(source), operation)
+
+    def release(self, record):
+        self.captured.pop(record["id"].lower(), None)
+
 
 class Galleries(Kind):
     type = "Microsoft.Compute/galleries"
@@ -73,6 +98,10 @@ class Versions(Kind):
         profile = new["properties"].setdefault("publishingProfile", {})
         profile.setdefault("targetRegions", [{"name": new["location"]}])
         source_id = dig(new, "properties.storageProfile.source.virtualMachineId")
+        if not old and (image_id := dig(new, "properties.storageProfile.source.id")):
+            image = self.cloud.images.linked(image_id, new, request, "read")
+            size = dig(image, "properties.storageProfile.osDisk.diskSizeGB", 30)
+            new["properties"]["storageProfile"]["osDiskImage"] = {"sizeInGB": size}
         if old or not source_id:
             return
         self.cloud.access.require(request.caller, f"{self.cloud.vm_kind.type}/write", source_id, linked=True)
@@ -85,6 +114,9 @@ class Versions(Kind):
         if source["location"] not in [region["name"].replace(" ", "").lower() for region in profile["targetRegions"]]:
             raise invalid("targetRegions", "The target regions must contain the region of the source.")
         security = {feature["name"]: feature["value"] for feature in definition.get("features", [])}.get("SecurityType")
+        if security == "TrustedLaunchSupported":
+            message = "Only a VHD, a managed image or a gallery version can be the source for TrustedLaunchSupported."
+            raise ApiError(409, "Conflict", message)
         if (dig(source, "properties.securityProfile.securityType") == "TrustedLaunch") != (security == "TrustedLaunch"):
             message = f"The security type of the source '{source_id}' is not that of the parent gallery image."
             raise ApiError(409, "Conflict", message)
@@ -92,6 +124,8 @@ class Versions(Kind):
         new["properties"]["storageProfile"]["osDiskImage"] = {"sizeInGB": size}
 
     def apply(self, new, old, operation):
+        if copy := self.cloud.images.captured.get(dig(new, "properties.storageProfile.source.id", "").lower()):
+            self.captured[new["id"].lower()] = copy
         if not old and (source := self._source(new)):
             self.captured[new["id"].lower()] = capture(self.cloud, self.cloud.vm_kind.machine(source), operation)
 
@@ -122,7 +156,7 @@ def resolve(cloud, reference, owner, request=None):
     if not image or version not in ("latest", *image.versions):
         message = f"The platform image '{':'.join(urn)}:{version}' is not available."
         raise ApiError(404, "PlatformImageNotFound", message, target="imageReference")
-    return image, image.versions[-1] if version == "latest" else version
+    return image, image.offered[-1] if version == "latest" else version
 
 
 def _own_image(cloud, image_id, owner, request):
@@ -133,7 +167,7 @@ def _own_image(cloud, image_id, owner, request):
         if record["location"] != owner["location"]:
             raise invalid("imageReference", f"The Image '{image_id}' cannot be found in '{owner['location']}' region.")
         disk_gb = dig(record, "properties.storageProfile.osDisk.diskSizeGB", 30)
-        return Image(disk_gb=disk_gb, trusted_launch=False), None
+        return Image(disk_gb=disk_gb, trusted_launch=False, disk_controllers="SCSI"), None
     if record and record["type"] == Definitions.type:
         versions = cloud.versions.under(record["id"])
         versions = [each for each in versions if not dig(each, "properties.publishingProfile.excludeFromLatest")]
@@ -145,12 +179,14 @@ def _own_image(cloud, image_id, owner, request):
         message = f"The image {image_id} is not available in {owner['location']} region."
         raise ApiError(404, code, message, target="imageReference")
     definition = cloud.find(parent_of(record["id"]))["properties"]
-    trusted = any("TrustedLaunch" in feature.get("value", "") for feature in definition.get("features", []))
+    features = {feature["name"]: feature["value"] for feature in definition.get("features", [])}
+    trusted = "TrustedLaunch" in features.get("SecurityType", "")
     image = Image(
         disk_gb=dig(record, "properties.storageProfile.osDiskImage.sizeInGB", 30),
         architecture=definition.get("architecture", "x64"),
         plan=definition.get("purchasePlan"),
         trusted_launch=trusted,
+        disk_controllers=features.get("DiskControllerTypes", "SCSI"),
         captured=cloud.versions.captured.get(record["id"].lower()),
     )
     return image, record["name"]

@@ -16,7 +16,8 @@ def _region(name):
 
 
 def subscription(cloud, request):
-    return {"id": cloud.root, "subscriptionId": cloud.subscription, "tenantId": cloud.access.tenant, "state": "Enabled"}
+    state = cloud.settings.subscription_state
+    return {"id": cloud.root, "subscriptionId": cloud.subscription, "tenantId": cloud.access.tenant, "state": state}
 
 
 def locations(cloud, request):
@@ -24,7 +25,11 @@ def locations(cloud, request):
 
 
 def provider(cloud, request, namespace):
-    return {"id": f"{cloud.root}/providers/{namespace}", "namespace": namespace, "registrationState": "Registered"}
+    return cloud.providers.view(namespace)
+
+
+def register(cloud, request, namespace):
+    return cloud.providers.register(namespace, request.caller)
 
 
 def skus(cloud, request):
@@ -47,6 +52,8 @@ def _usage_row(name, used, limit):
 
 def compute_usage(cloud, request, region):
     used = profiles.usage(cloud, _region(region))
+    if cloud.providers.state("Microsoft.Compute") != "Registered":
+        return {"value": []}
     rows = [_usage_row(name, used[name], limit) for name, limit in cloud.quotas.items() if name != "PublicIPAddresses"]
     return cloud.page(rows, request, key=lambda row: row["name"]["value"])
 
@@ -60,12 +67,14 @@ def image_versions(cloud, request, region, publisher, offer, sku, version):
     image = cloud.marketplace.get(f"{publisher}:{offer}:{sku}".lower())
     if not image or (version and version not in image.versions):
         raise ApiError(404, "NotFound", "Artifact: VMImage was not found.")
+    if version:
+        catalog.refuse_deprecated(image, version)
     prefix = f"/Subscriptions/{cloud.subscription}/Providers/Microsoft.Compute/Locations/{_region(region)}/Publishers"
     prefix += f"/{publisher}/ArtifactTypes/VMImage/Offers/{offer}/Skus/{sku}/Versions"
     expand = version or request.query.get("$expand", "").lower().startswith("properties")
-    extra = {"properties": catalog.image_properties(image)} if expand else {}
+    extra = {"properties": catalog.image_properties(image, version)} if expand else {}
     order = request.query.get("$orderby", "").lower()
-    names = sorted(image.versions, key=catalog.version_order if order else None, reverse=order.endswith("desc"))
+    names = sorted(image.offered, key=catalog.version_order if order else None, reverse=order.endswith("desc"))
     rows = [{"id": f"{prefix}/{name}", "name": name, "location": region, **extra} for name in names]
     return rows[names.index(version)] if version else rows[: int(request.query.get("$top", len(rows)))]
 
@@ -87,7 +96,8 @@ _TERMS = f"/offerTypes/virtualmachine/publishers/{_PART}/offers/{_PART}/plans/{_
 ROUTES = [
     ("GET", "", None, subscription),
     ("GET", "/locations", None, locations),
-    ("GET", f"/providers/{_PART}", None, provider),
+    ("GET", f"/providers/{_PART}", "Microsoft.Resources/subscriptions/providers/read", provider),
+    ("POST", f"/providers/{_PART}/register", None, register),
     ("GET", f"{_COMPUTE}/skus", None, skus),
     ("GET", f"{_COMPUTE}/locations/{_PART}/usages", "Microsoft.Compute/locations/usages/read", compute_usage),
     (

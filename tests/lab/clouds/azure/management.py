@@ -16,6 +16,21 @@ class Groups(Kind):
     names = r"[\w().-]{0,89}[\w()-]"
     long = False
 
+    def __init__(self, cloud):
+        super().__init__(cloud)
+        self._held = {}  # by lower-case id: how many more requests for a deleted group's name are refused
+
+    def check(self, new, old, request):
+        if not old and self._held.get(key := new["id"].lower()):
+            self._held[key] -= 1
+            message = f"The resource group '{new['name']}' is in deprovisioning state."
+            raise ApiError(409, "ResourceGroupBeingDeleted", message)
+
+    def release(self, record):
+        key = record["id"].lower()
+        self._held[key] = self.cloud.settings.name_hold
+        self.cloud.removed = {its: gone for its, gone in self.cloud.removed.items() if not its.startswith(f"{key}/")}
+
     def fetch(self, resource_id):
         if record := self.find(resource_id):
             return record

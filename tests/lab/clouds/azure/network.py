@@ -1,6 +1,7 @@
 """Microsoft.Network: virtual networks, subnets, security groups, NAT gateways, public addresses and interfaces."""
 
 import ipaddress
+import itertools
 import re
 import time
 
@@ -190,6 +191,11 @@ class SecurityGroups(Kind):
             except ValueError:
                 message = f"Security rule {rule['id']} has invalid Address prefix. Value provided: {prefix}"
                 raise ApiError(400, "SecurityRuleInvalidAddressPrefix", message) from None
+        ranges = [ipaddress.ip_network(prefix, strict=False) for prefix in body[f"{side}AddressPrefixes"]]
+        for one, other in itertools.combinations(ranges, 2):
+            if one.overlaps(other):
+                message = f"Security rule {rule['id']} contains overlapping subnets: {one} and {other}."
+                raise ApiError(400, "OverlappingSubnetsNotPermittedInSecurityRule", message)
         for ports in _plural(body, f"{side}PortRange", f"{side}PortRanges"):
             if not re.fullmatch(r"\*|\d+(-\d+)?", ports) or any(int(n) > 65535 for n in re.findall(r"\d+", ports)):
                 message = f"Security rule has invalid Port range. Value provided: {ports}."

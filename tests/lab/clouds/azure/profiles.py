@@ -9,7 +9,7 @@ from ..base import dig
 from ..web import ApiError
 from . import images
 from .arm import invalid, required
-from .catalog import SIZES
+from .catalog import SIZES, refuse_deprecated
 
 # From the SDK's description of adminUsername.
 RESERVED_USERS = re.compile(
@@ -49,6 +49,10 @@ def check_profile(cloud, owner, profile, sizes, request):
                 f" of '{size.architecture}', but an image with CPU Architecture '{image.architecture}' was given."
             )
             raise ApiError(400, "BadRequest", message)
+        controller = profile["storageProfile"].get("diskControllerType", "SCSI")
+        if controller != size.disk_controller or controller not in image.disk_controllers:
+            message = f"The VM size '{size.name}' cannot boot with OS image or disk. Please check that disk controller"
+            raise invalid("vmSize", f"{message} types supported by the OS image or disk is one of the size's.")
         trusted = dig(profile, "securityProfile.securityType") == "TrustedLaunch"
         if trusted and not (size.trusted_launch and image.trusted_launch):
             message = f"Use of TrustedLaunch setting is not supported for the size '{size.name}' with this image."
@@ -152,6 +156,7 @@ def cost(size, spot):
 def check_capacity(cloud, owner, profile, sizes, priorities):
     """Refuse new VMs, one for each entry of `priorities` (True for Spot), that cannot be had at all."""
     region, zones = owner["location"], owner.get("zones") or [None]
+    refuse_deprecated(*images.resolve(cloud, profile["storageProfile"]["imageReference"], owner))
 
     def available(size, zone):
         closed = cloud.restricted.get(size.name.lower())

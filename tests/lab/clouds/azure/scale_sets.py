@@ -50,11 +50,16 @@ class ScaleSets(Kind):
         return [r for r in self.records.values() if quoted in json.dumps(dig(r, f"{_PROFILE}.networkProfile")).lower()]
 
     def forget(self, vm):
-        """A VM has gone, so its set's capacity falls."""
-        key = dig(vm, "properties.virtualMachineScaleSet.id", "").lower()
-        if self._members[key].pop(vm["id"].lower(), None) and (record := self.find(key)):
-            record["sku"]["capacity"] = len(self._members[key])
+        """A VM has gone. Deleting it as a VM leaves its set's capacity as it was."""
+        self._members[dig(vm, "properties.virtualMachineScaleSet.id", "").lower()].pop(vm["id"].lower(), None)
+
+    def take(self, vm):
+        """Remove a VM as an eviction or its set's own delete does. Microsoft says that the capacity then falls."""
+        record = self.find(dig(vm, "properties.virtualMachineScaleSet.id"))
+        if record and self.cloud.vm_kind.find(vm["id"]) and not self.cloud.settings.stale_capacity:
+            record["sku"]["capacity"] -= 1
             self.save(record)
+        self.cloud.vm_kind.remove(vm)
 
     def check(self, new, old, request):
         body = new["properties"]
@@ -80,7 +85,7 @@ class ScaleSets(Kind):
         capacity = new["sku"].setdefault("capacity", dig(old, "sku.capacity", 0))
         if not 0 <= capacity <= 1000:
             raise invalid("sku.capacity", f"The capacity {capacity} is invalid: it must be between 0 and 1000.")
-        if priorities := self._new_priorities(new):
+        if priorities := self._new_priorities(new, old):
             profiles.check_capacity(self.cloud, new, profile, sizes, priorities)
 
     def _check_flexible(self, new, sizes):
@@ -101,7 +106,7 @@ class ScaleSets(Kind):
                 "skuProfile", "An instance mix takes no tier, and up to 5 sizes of families A, B, D, E and F."
             )
 
-    def _new_priorities(self, record):
+    def _new_priorities(self, record, old):
         """For each VM that the capacity adds, whether it is Spot."""
         spot, mix = profiles.is_spot(dig(record, _PROFILE)), dig(record, "properties.priorityMixPolicy", {})
         base, share = mix.get("baseRegularPriorityCount", 0), mix.get("regularPriorityPercentageAboveBase", 0)
@@ -109,7 +114,7 @@ class ScaleSets(Kind):
         def regular(total):
             return min(total, base) + max(total - base, 0) * share // 100
 
-        numbers = range(len(self.members(record)), record["sku"]["capacity"])
+        numbers = range(dig(old, "sku.capacity", 0), record["sku"]["capacity"])
         return [spot and regular(number + 1) == regular(number) for number in numbers]
 
     def apply(self, new, old, operation):
@@ -117,14 +122,16 @@ class ScaleSets(Kind):
         new["properties"]["uniqueId"] = dig(old, "properties.uniqueId") or new_id()
         new["properties"]["timeCreated"] = dig(old, "properties.timeCreated") or timestamp(precision="microseconds")
         if operation.error and old:  # an injected failure: the model changed and the VMs did not
-            new["sku"]["capacity"] = len(self.members(new))
+            new["sku"]["capacity"] = old["sku"]["capacity"]
             return
-        for vm in self.members(new)[new["sku"]["capacity"] :]:
+        # Azure acts on the difference from the old capacity, however many VMs there are.
+        fewer = max(dig(old, "sku.capacity", 0) - new["sku"]["capacity"], 0)
+        for vm in self.members(new)[::-1][:fewer]:
             self.cloud.vm_kind.remove(vm)
         injected, failures = operation.error, []
         zones = collections.Counter(dict.fromkeys(new.get("zones") or [None], 0))
         zones.update((vm.get("zones") or [None])[0] for vm in self.members(new))
-        for spot in self._new_priorities(new):
+        for spot in self._new_priorities(new, old):
             zone = min(new.get("zones") or [None], key=zones.get)
             zones[zone] += 1
             self._add(new, zone, spot, operation, injected, failures)
@@ -171,7 +178,9 @@ class ScaleSets(Kind):
 
     def view(self, record, request=None):
         profile = profiles.without_secrets(dig(record, _PROFILE))
-        return {**record, "properties": {**record["properties"], "virtualMachineProfile": profile}}
+        reported = self.cloud.settings.reported_capacity
+        sku = record["sku"] if reported is None else {**record["sku"], "capacity": reported}
+        return {**record, "sku": sku, "properties": {**record["properties"], "virtualMachineProfile": profile}}
 
     def release(self, record):
         for vm in self.members(record):
@@ -207,12 +216,14 @@ class ScaleSets(Kind):
     def post_delete(self, record, request):
         def delete(vm, operation):
             vm["properties"]["provisioningState"] = "Deleting"
-            operation.on_end.append(lambda: self.cloud.vm_kind.remove(vm))
+            operation.on_end.append(lambda: self.take(vm))
 
         return self._each(record, request, delete, required(request.body, "instanceIds"))
 
     def post_start(self, record, request):
-        return self._each(record, request, self.cloud.vm_kind.start, dig(request.body, "instanceIds"))
+        """Microsoft's comparison of the modes lists only delete as a batch operation in Flexible mode."""
+        message = "Start each VM of a scale set with orchestration mode Flexible through the VM's own API."
+        raise ApiError(400, "OperationNotAllowed", message)
 
     def post_deallocate(self, record, request):
         return self._each(record, request, self.cloud.vm_kind.deallocate, dig(request.body, "instanceIds"))

@@ -108,6 +108,10 @@ class VirtualMachines(Kind):
         body.update(
             {k: before[k] for k in ("vmId", "timeCreated", "networkProfile", "virtualMachineScaleSet") if k in before}
         )
+        if body["storageProfile"].setdefault("diskControllerType", "SCSI") != dig(
+            before, "storageProfile.diskControllerType"
+        ):
+            raise ApiError(400, "NotModelled", "The stand-in does not change a VM's disk controller.")
         if machine.state in ("starting", "running"):
             if disk["diskSizeGB"] != old_disk["diskSizeGB"]:
                 message = "Disk resizing is allowed only when creating a VM or when the VM is deallocated."
@@ -139,6 +143,7 @@ class VirtualMachines(Kind):
         storage["imageReference"].update({"exactVersion": version} if version else {})
         storage["osDisk"].setdefault("diskSizeGB", image.disk_gb)
         storage["osDisk"]["osType"] = "Linux"
+        storage.setdefault("diskControllerType", "SCSI")
         for number, disk in enumerate([storage["osDisk"], *storage.setdefault("dataDisks", [])], 1):
             self._make_disk(record, disk, number)
         for configuration in body["networkProfile"].pop("networkInterfaceConfigurations", []):
@@ -330,7 +335,7 @@ class VirtualMachines(Kind):
     def evicted(self, machine):
         record = self.find(machine.resource)
         if record["properties"]["evictionPolicy"] == "Delete":
-            self.remove(record)
+            self.cloud.scale_sets.take(record)
         else:
             self.deallocate(record)
 

@@ -1,6 +1,7 @@
 """What a cluster file asks of AKS, short of Kubernetes' API."""
 
 import pytest
+import yaml
 from ansible_collections.rayfleet.cluster.plugins.module_utils._aks import shapes, workloads
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes.api import Forbidden
@@ -8,6 +9,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes.spec 
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes.on_aks import pool_name
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes.session import nodes_of
+from cloud_driver import ROOT
 
 AKS = {"resource_group": "my-group", "cluster": "my-aks"}
 POOL = "kubernetes.azure.com/agentpool"
@@ -53,6 +55,47 @@ def test_a_share_of_a_node_is_within_its_limit_and_all_shares_fit_the_node(nodes
         step, request = made.steps[pool], int(asked["cpu"].removesuffix("m")) / 1000
         assert 0 < request <= int(asked["cpu_limit"])
         assert request * step.shape.holds(step.desired.pod) <= step.shape.room.cpu
+
+
+# What AKS's own pods and Container Insights ask for on each node.
+DAEMONS = (510 + 550) * 2**20
+
+
+def asked_of_a_node(made, pool):
+    step = made.steps[pool]
+    return int(made.defaults()[pool]["memory"].removesuffix("Mi")) * 2**20 * step.shape.holds(step.desired.pod)
+
+
+def test_workers_fit_the_memory_that_aks_leaves_and_a_rerun_asks_for_the_same(azure, nodes):
+    pools = {f"d{cores}": {"size": f"Standard_D{cores}s_v5"} for cores in (2, 4, 8, 16)}
+    pools.update(t4={"size": T4}, shared={"size": FOUR_T4, "gpus": 1}, many={"size": FOUR_T4, "gpus": 0, "cpu": 1})
+    made = nodes(pools=pools)
+    made.pools.apply(list(made.steps.values()))
+    for pool, step in made.steps.items():
+        assert asked_of_a_node(made, pool) + DAEMONS <= azure.allocatable(step.desired.name), pool
+    assert made.steps["many"].shape.holds(made.steps["many"].desired.pod) == 62
+    again = nodes(pools=pools)
+    assert again.defaults() == made.defaults() and not any(step.changes for step in again.steps.values())
+
+
+@pytest.mark.parametrize(("cores", "released"), [(2, "5120Mi"), (4, "11264Mi"), (8, None), (16, None)])
+def test_on_a_released_pool_workers_that_fit_stay_as_they_are_and_the_others_ask_for_less(
+    azure, nodes, monkeypatch, cores, released
+):
+    pools = {"a": {"size": f"Standard_D{cores}s_v3"}}
+    with monkeypatch.context() as patch:
+        patch.setattr(shapes.Shape, "for_pods", lambda shape, pod: shape)
+        old = nodes(pools=pools)
+        old.pools.apply([old.steps["a"]])
+    made = nodes(pools=pools)
+    assert not made.steps["a"].changes and released in (None, made.defaults()["a"]["memory"])
+    assert asked_of_a_node(made, "a") + 510 * 2**20 <= azure.allocatable(made.steps["a"].desired.name)
+
+
+def test_the_shipped_example_fits_a_new_subscription(azure, nodes):
+    azure.new_account()
+    made = nodes(pools=yaml.safe_load((ROOT / "inventories/aks/cluster.rayfleet.yml").read_text())["pools"])
+    assert made.steps["cpu"].summary.startswith("1 x Standard_D2s_v6 Spot")
 
 
 def test_only_nvidia_gpus_count():

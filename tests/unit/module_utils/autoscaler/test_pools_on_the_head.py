@@ -10,7 +10,7 @@ from cloud_driver import Driver, as_head
 from lab.clouds.fixtures import azure, gcp  # noqa: F401
 
 CLOUDS = {
-    "azure": (Driver("azure"), "Standard_D2s_v3"),
+    "azure": (Driver("azure"), "Standard_D2s_v5"),
     "gcp": (Driver("gcp"), "n1-standard-2"),
 }
 OTHER_SIZE = {"azure": "Standard_D4s_v3", "gcp": "n1-standard-4"}

@@ -29,7 +29,7 @@ def test_the_example_under_check_prints_the_plan_and_writes_nothing(azure, ansib
         expect("rayfleet_network_cidr == '10.32.0.0/20'", "rayfleet_surplus == []"),
     ]
     output = ansible.play(ROOT / "inventories/azure", tasks, "--check", "--diff", vars={"rayfleet_join_key": JOIN_KEY})
-    assert "pools.cpu: 0 -> 2 (2 x Standard_D2s_v3 Spot at $" in output and "changed=1" in output
+    assert "pools.cpu: 0 -> 2 (2 x Standard_D2s_v5 Spot at $" in output and "changed=1" in output
     assert azure.writes() == []
     assert not (ansible.home / ".rayfleet").exists()
 
@@ -75,7 +75,7 @@ def test_inventory_has_groups_variables_and_a_checked_way_to_each_vm(azure, flee
     listing = ansible.inventory(ansible.write("demo.rayfleet.yml", saved))
     hosts, vms = listing["_meta"]["hostvars"], {vm.name: vm for vm in fleet.vms()}
     assert listing["ray_workers"]["children"] == ["big_gpu", "idle"]
-    assert listing["big_gpu"] == listing["cheap"] and len(listing["size_Standard_D2s_v3"]["hosts"]) == 3
+    assert listing["big_gpu"] == listing["cheap"] and len(listing["size_Standard_D2s_v5"]["hosts"]) == 3
     head, name = vms["demo-head"], listing["big_gpu"]["hosts"][0]
     assert (hosts["demo-head"]["ansible_host"], hosts["demo-head"]["rayfleet_pool"]) == (head.public_address, "head")
     worker = hosts[name]
@@ -144,13 +144,13 @@ def test_status_says_what_is_billed_once_the_head_is_stopped_or_deleted(azure, f
     cloud = fleet.connect()
     cloud.arm.wait(cloud.arm.act("stop", VM, "begin_deallocate", "demo-head"), "stop the head")
     line, states = status()
-    assert "demo-head, is stopped" in line and "STILL BILLED: 2 x Standard_D2s_v3, the disks of 3 VMs" in line
+    assert "demo-head, is stopped" in line and "STILL BILLED: 2 x Standard_D2s_v5, the disks of 3 VMs" in line
     assert states == ["dead", "missing", "missing"]
     cloud.arm.delete(VM, "demo-head")
     line, states = status()
     assert (
         "has been deleted" in line
-        and "STILL BILLED: 2 x Standard_D2s_v3, the disks of 2 VMs" in line
+        and "STILL BILLED: 2 x Standard_D2s_v5, the disks of 2 VMs" in line
         and "or down" in line
     )
     assert states == ["missing", "missing"]

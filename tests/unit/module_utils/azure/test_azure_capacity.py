@@ -41,8 +41,11 @@ def test_an_unreachable_price_list_is_mentioned_and_stops_nothing(fleet, monkeyp
 
 def test_pools_and_the_head_are_checked_against_one_quota(azure, fleet):
     azure.set_quota("standardDSv3Family", 8)
-    with pytest.raises(CloudError, match=r"pools.b can get only 1 of 2"):
-        fleet.plan(pools={"a": {"count": 2, "spot": False}, "b": {"count": 2, "spot": False}})
+    head = {"size": "Standard_D2s_v3"}
+    with pytest.raises(
+        CloudError, match=r"(?s)pools.b can get only 1 of 2.*approves no more quota.*quota for Standard"
+    ):
+        fleet.plan(head=head, pools={name: {**head, "count": 2, "spot": False} for name in "ab"})
 
 
 def test_partial_fills_are_kept_and_the_rest_comes_from_the_next_zone_and_size(azure, fleet):

@@ -197,3 +197,11 @@ def test_calls_grow_with_pools_and_pages_and_not_with_vms(azure, fleet):
     azure.configure(page_size=2)
     fleet.up(pools=cpu(count=7))
     assert len({vm.address for vm in fleet.workers()}) == 7
+
+
+def test_ranges_that_overlap_are_merged(azure, fleet):
+    file = {"pools": {}, "ssh": {"allowed_cidrs": ["203.0.113.7/32", "203.0.113.0/24", "10.0.0.0/8"]}}
+    fleet.up(**file)
+    (rule,) = azure.call("GET", f"{NETWORK}/networkSecurityGroups/demo-nsg")["properties"]["securityRules"]
+    assert rule["properties"]["sourceAddressPrefixes"] == ["10.0.0.0/8", "203.0.113.0/24"]
+    assert not fleet.plan(**file).plan.changed

@@ -110,7 +110,7 @@ def test_a_head_uses_the_subnet_image_and_identity_of_others_and_down_withdraws_
     pool = {"image": image, "identity": identity(azure, "app"), "max": 2, "zones": [1, 2]}
     file, before = {"network": {"subnet": subnet(azure)}, "pools": {"cpu": pool}}, azure.resources()
     run = fleet.up(settings=LIMIT, **file)
-    azure.set_stock("Standard_D2s_v3", 0, zone=1)
+    azure.set_stock("Standard_D2s_v5", 0, zone=1)
     fill(connect(run), "cpu", 2)
     assert len(fleet.workers(**file)) == 2
     assert not azure.may("demo-head", "Microsoft.Network/virtualNetworks/subnets/write", file["network"]["subnet"])

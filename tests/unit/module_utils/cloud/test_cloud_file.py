@@ -36,7 +36,7 @@ def pool(**keys):
 
 def test_the_smallest_file_is_a_head_and_up_to_two_spot_workers():
     cluster = parse()
-    assert cluster.head.placements == [Placement("Standard_D2s_v3", "", False)]
+    assert cluster.head.placements[0] == Placement("Standard_D2s_v5", "", False)
     assert [(each.bounds, each.spot) for each in cluster.pools.values()] == [((0, 2, 2), True)]
     assert parse(pools={}).pools == {}
 

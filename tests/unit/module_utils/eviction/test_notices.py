@@ -11,6 +11,8 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._azure import evi
 from ansible_collections.rayfleet.cluster.plugins.module_utils._eviction import metadata, notice, raylets, watcher
 from ansible_collections.rayfleet.cluster.plugins.module_utils._gcp import eviction as on_gcp
 from ansible_collections.rayfleet.cluster.plugins.module_utils._launcher import gcs
+from cloud_driver import Driver
+from lab.clouds.fixtures import azure as azure
 from ray.core.generated import autoscaler_pb2, gcs_service_pb2
 
 RAYLET = raylets.Raylet(1, "ab", "10.0.0.4:6379", "python")
@@ -30,7 +32,9 @@ def event(kind="Preempt", vm="set_1", at=1000, **more):
         ([event(vm="set_10"), event(vm="set_")], None),
         ([event("Freeze", DurationInSeconds=9), event("Freeze")], None),
         ([event("Freeze", DurationInSeconds=30)], 1000),
-        ([event("Reboot", at=1900), event("Redeploy", at=1600), event("Terminate", at=1700)], 1600),
+        ([event("Reboot", at=1400), event("Redeploy", at=1100), event("Terminate", at=1200)], 1100),
+        ([event("Reboot", at=1400)], 1400),
+        ([event("Redeploy", at=7 * 86400)], None),
         ([event("Reboot", at=None)], 500),
     ],
 )
@@ -105,6 +109,24 @@ def test_after_a_cancel_the_draining_raylet_makes_way_for_a_new_one(host):
     host.running = []
     watch.step()
     assert (host.did[1:], host.notice.exists()) == (["end", "restart"], False)
+
+
+@pytest.mark.parametrize(
+    ("source", "others", "approved"), [("User", [], True), ("User", ["another"], False), ("Platform", [], False)]
+)
+def test_a_users_restart_of_this_vm_alone_is_approved_after_the_drain_and_the_hooks(
+    host, request, source, others, approved
+):
+    azure = request.getfixturevalue("azure")
+    Driver("azure").up(pools={})
+    azure.configure(loopback_vm="demo-head")
+    posted, _ = azure.events[azure.post_event("Reboot", ["demo-head", *others], source=source)]
+    watch = watcher.Watcher({**host.config, "source": "azure", "url": azure.metadata_host})
+    watch.on_notice("Scheduled Events", next(watch.feeds["Scheduled Events"]()))
+    for host.running, watch.hooks_running in (([RAYLET], False), ([], True), ([], False)):
+        assert posted["EventStatus"] == "Scheduled"
+        watch.step()
+    assert (posted["EventStatus"] == "Started") == approved
 
 
 def test_a_head_hears_the_notice_and_is_not_drained(host, tmp_path):
