@@ -23,7 +23,7 @@ def start(tmp_path):
 
 
 def interrupt_while_vms_boot(stand_in, trial):
-    stand_in.configure(boot_delay=3600)
+    stand_in.configure(boot_delay=10)
     while len(stand_in.vms()) < 2:
         assert trial.poll() is None, trial.stdout.read()
         time.sleep(0.05)

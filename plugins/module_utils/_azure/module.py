@@ -17,6 +17,7 @@ from .arm import Arm, Json, Kind
 from .errors import unless_denied
 from .network import claim
 
+_COMPUTE = "Microsoft.Compute"
 COMMON: dict[str, Any] = {
     **shared.OPTIONS,
     "resource_group": {"type": "str", "required": True},
@@ -95,6 +96,9 @@ class Task(shared.BaseTask):
         return bodies.Blueprint(self.location, machine, placement, image, user, keys, self.tags, custom_data), anew
 
     def _default_size(self, machine: spec.AzureMachine, image: Json) -> str:
+        # The quota is listed only once Compute is registered.
+        if not self.check and unless_denied(partial(self.arm.registration, _COMPUTE)) not in (None, "Registered"):
+            self.arm.register(_COMPUTE)
         reads = (partial(read, self.arm, self.location) for read in (catalogue.sizes, catalogue.quota))
         skus, quota = calls.each(unless_denied, reads)
         return sizes.Offer(skus or {}, quota or {}).choose(machine, image) or machine.size[0]

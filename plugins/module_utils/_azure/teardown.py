@@ -85,6 +85,7 @@ def destroy(arm: Arm, owner: str, check: bool) -> tuple[list[str], list[str]]:
         if not mine(item)
         and not {item["id"].lower(), item["id"].lower().partition("/extensions/")[0]} & gone
         and not (check and str(item.get("managedBy")).lower() in gone)
+        and (item["type"].lower() != DISK.type.lower() or arm.get(DISK, item["name"]))
     ]
     if kept:
         return deleted, [f"The resource group {arm.group} stays, because it holds what we did not make: {some(kept)}."]

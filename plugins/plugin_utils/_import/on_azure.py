@@ -15,6 +15,13 @@ _URN = ("imagePublisher", "imageOffer", "imageSku", "imageVersion")
 _DEFAULT = {"vmSize": "Standard_D2s_v3", **dict(zip(_URN, spec.IMAGES["dsvm"].split(":")))}
 
 
+def size_keys(item: Item) -> dict[str, str]:
+    if item.inherited:
+        item.changed(f"No size, so one like {item.text()}, which new subscriptions cannot have, is chosen")
+        return {}
+    return {"size": item.take(spec.SIZE.parse, "size")}
+
+
 def is_spot(item: Item) -> bool:
     priority = item.parse(Choice(("Regular", "Spot", "Low")).parse)
     if priority == "Low":
@@ -57,7 +64,7 @@ def _zones(item: Item) -> list[str]:
 
 def _machine(config: Item, provider: Item) -> dict[str, Any]:
     arm = config["azure_arm_parameters"]
-    keys: dict[str, Any] = {"size": arm["vmSize"].take(spec.SIZE.parse, "size"), "image": _image(arm)}
+    keys: dict[str, Any] = {**size_keys(arm["vmSize"]), "image": _image(arm)}
     keys["spot"] = is_spot(arm["priority"].otherwise("Regular"))
     own = arm["availability_zone"] or arm["zones"]
     if arm["availability_zone"]:

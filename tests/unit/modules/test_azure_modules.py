@@ -116,7 +116,8 @@ def test_documented_options_are_the_real_ones(name):
 def test_on_a_new_subscription_modules_register_their_providers_and_choose_a_size(azure, call):
     azure.new_account()
     subnet = call("network", name="net", ssh_cidrs=["10.0.0.0/8"])["subnet_id"]
-    assert call("vm", subnet_id=subnet, **KEYS)["changed"] and not call("vm", subnet_id=subnet, **KEYS)["changed"]
+    made = call("vm", subnet_id=subnet, **KEYS)
+    assert made.get("changed") and not call("vm", subnet_id=subnet, **KEYS)["changed"], made
     assert [vm["size"] for vm in azure.vms()] == ["Standard_D2s_v6"]
 
 

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from ....module_utils._azure import spec
 from ....module_utils._cloud.spec import MAX_POOL, PUBLIC_KEY
 from ....module_utils._core import values
 from ....module_utils._core.values import InputError, refuse
 from ..._settings import checks
 from .. import packages, shell
 from ..draft import Draft, Format, Node, checked, read_bounds
-from ..on_azure import is_spot
+from ..on_azure import is_spot, size_keys
 from ..report import Item
 
 DEFAULTS = {
@@ -57,8 +56,8 @@ def _parameters(file: Item) -> dict[str, Item]:
 def _pool(given: dict[str, Item]) -> Node:
     items = [given[f"worker{name}"] for name in ("Min", "Initial", "Max")]
     counts = read_bounds(items, MAX_POOL, "workerMax", ". The pool follows Ray's demand, not the CPU load")
-    size = given["workerNodeSize"].take(spec.SIZE.parse, "size")
-    return Node({"size": size, "spot": is_spot(given["workerNodePriority"]), **counts})
+    size = size_keys(given["workerNodeSize"])
+    return Node({**size, "spot": is_spot(given["workerNodePriority"]), **counts})
 
 
 def _software(given: dict[str, Item], variables: dict[str, Any]) -> None:
@@ -106,7 +105,7 @@ def _convert(file: Item) -> dict[str, Any]:
     unstated = Item(file.report, {"location": "", "image": ""}, ("(template)",), inherited=True)
     unstated["location"].changed(f"The file names no region, so location is {LOCATION}. Set your own", warn=True)
     unstated["image"].changed("image: dsvm, the Data Science VM on Ubuntu 22.04 in place of 18.04")
-    draft.head.keys["size"] = given["headNodeSize"].take(spec.SIZE.parse, "size")
+    draft.head.keys.update(size_keys(given["headNodeSize"]))
     if is_spot(given["headNodePriority"]):
         draft.head.keys["spot"] = True
         given["headNodePriority"].warn("the head is a Spot VM, and its loss ends every job. Remove spot from head")

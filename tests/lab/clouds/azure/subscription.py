@@ -21,7 +21,8 @@ _NEW_QUOTAS = {
 
 
 def make_new(cloud):
-    cloud.providers.ready_at = dict.fromkeys(PROVIDERS)
+    # Making an AKS cluster registers them.
+    cloud.providers.ready_at = {} if cloud.aks.records else dict.fromkeys(PROVIDERS)
     cloud.quotas = {name: _NEW_QUOTAS.get(name, 0) for name in cloud.quotas}
     cloud.restricted.update({key: [] for key, size in catalog.SIZES.items() if size.family in _CLOSED_FAMILIES})
     cloud.configure(name_hold=2)

@@ -32,11 +32,11 @@ def nodes(azure, tmp_path):
 @pytest.mark.parametrize(
     ("pool", "asked", "most_nodes"),
     [
-        ({}, ("1200m", "2", "5120Mi", 0), 9),
-        ({"size": T4}, ("3200m", "4", "22831Mi", 1), 9),
-        ({"size": FOUR_T4}, ("62600m", "64", "444719Mi", 4), 9),
-        ({"size": FOUR_T4, "gpus": 1}, ("15600m", "16", "111179Mi", 1), 3),
-        ({"size": "Standard_D16s_v3", "cpu": 3}, ("3000m", "3", "11939Mi", 0), 2),
+        ({}, ("1200m", "2", "5752Mi", 0), 9),
+        ({"size": T4}, ("3200m", "4", "25208Mi", 1), 9),
+        ({"size": FOUR_T4}, ("62600m", "64", "426002Mi", 4), 9),
+        ({"size": FOUR_T4, "gpus": 1}, ("15600m", "16", "106500Mi", 1), 3),
+        ({"size": "Standard_D16s_v3", "cpu": 3}, ("3000m", "3", "12045Mi", 0), 2),
     ],
 )
 def test_workers_fill_a_node_or_share_it_and_the_pool_grows_to_hold_them_all(nodes, pool, asked, most_nodes):
@@ -128,7 +128,7 @@ def test_names_fit_aks_and_tell_owners_and_pools_apart():
         ({"pools": {"a": {"node_pool": "b"}}}, "The node pools of my-aks are: system"),
         ({"pools": {"a": {"node_pool": "system"}}}, "Set pools.a.spot to false"),
         ({"pools": {"a": {"gpus": 1}}}, "pools.a.size has no size that will do"),
-        ({"pools": {"a": {"cpu": 2}}}, "A node has room for cpu=1.23 memory=5Gi gpus=0"),
+        ({"pools": {"a": {"cpu": 2}}}, "A node has room for cpu=1.23 memory=5.62Gi gpus=0"),
         ({"pools": {"a": {"count": 3}, "b": {"count": 3}}}, "lowPriorityCores, and 4 is free"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

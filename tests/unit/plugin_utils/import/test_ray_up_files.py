@@ -65,9 +65,9 @@ def test_the_local_provider_gives_a_static_inventory():
 
 def test_what_a_file_leaves_out_is_inherited_from_ray_but_for_its_commands():
     result = fixture("azure-bare.yaml")
-    assert result.content["head"] == {"size": "Standard_D2s_v3"}
-    assert result.content["pools"] == {"workers": {"size": "Standard_D2s_v3", "spot": True, "min": 0, "max": 2}}
-    for word in ("vmSize: size: Standard_D2s_v3", "spot: true", "max_workers", "ssh_user", "idle_timeout_minutes"):
+    assert not result.content.get("head")
+    assert result.content["pools"] == {"workers": {"spot": True, "min": 0, "max": 2}}
+    for word in ("vmSize: No size", "spot: true", "max_workers", "ssh_user", "idle_timeout_minutes"):
         assert word in result.said("inherited")
     assert "nightly wheel" in result.said("dropped") and "dashboard" in result.said("dropped")
     assert set(result.content["vars"]) == {"ray_user", "ray_worker_idle_minutes"}
