@@ -22,8 +22,10 @@ ADDRESS_QUOTAS = ("PublicIPAddresses", "IPv4StandardSkuPublicIpAddresses")
 def prerequisites(arm: Arm, namespaces: Sequence[str]) -> Prerequisites:
     """`namespaces` are the resource providers that the cluster needs."""
     home = partial(arm.rest, "read the subscription", "GET", arm.home, {"api-version": "2022-12-01"})
-    reads = [home, *(partial(arm.registration, namespace) for namespace in namespaces)]
-    subscription, *states = calls.each(unless_denied, reads)
+    subscription, states = calls.together(
+        partial(unless_denied, home),
+        lambda: calls.each(lambda namespace: unless_denied(partial(arm.registration, namespace)), namespaces),
+    )
     if (state := dig(subscription, "state")) in _READ_ONLY:
         return Prerequisites(problems=[f"The subscription {arm.subscription} is {state}. Reactivate it: {_REACTIVATE}"])
     return Prerequisites(

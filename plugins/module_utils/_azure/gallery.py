@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from .._cloud import calls, images
 from .._cloud.data import dig
-from .._cloud.model import suppress_status
+from .._cloud.model import CloudError, suppress_status
 from .._cloud.spec import HEAD
 from .._core.values import InputError, refuse
 from .._core.versions import numbers
@@ -131,22 +132,25 @@ class Gallery:
         # Azure advises a replica for every 20 VMs that are made at once.
         most = sum(machine.bounds[2] for machine in self._cluster.machines.values())
         region = {"name": self._location, "regionalReplicaCount": min(-(-most // 20), 100)}
+        source = self._source(name, builder)
         facts = {
-            "storageProfile": {"source": self._source(name, builder)},
+            "storageProfile": {"source": source},
             "publishingProfile": {"targetRegions": [region]},
         }
         body, versions = {**self._common, "properties": facts}, "gallery_image_versions"
-        self._write(
-            f"capture {name}", versions, "begin_create_or_update", name, version, body, patience=_CAPTURE_SECONDS
-        )
-        arm.delete(IMAGE, vm)
+        try:
+            self._write(
+                f"capture {name}", versions, "begin_create_or_update", name, version, body, patience=_CAPTURE_SECONDS
+            )
+        finally:
+            # Removing the builder tries again.
+            with suppress(CloudError):
+                if "id" in source:
+                    arm.delete(IMAGE, vm)
         return str(self._read(versions, "get", name, version)["id"])
 
     def _source(self, name: str, builder: Any) -> Json:
-        """A definition for either security type takes no VM as a source, so a managed image comes between.
-
-        That image is the builder's, and goes with it if the bake fails.
-        """
+        """A definition for either security type takes no VM as a source, so a managed image comes between."""
         arm, vm = builder.arm, builder.head_name
         features = dig(self._read("gallery_images", "get", name), "properties", "features") or []
         if all(feature.get("value") != _EITHER_SECURITY for feature in features):

@@ -99,8 +99,10 @@ class Task(shared.BaseTask):
         # The quota is listed only once Compute is registered.
         if not self.check and unless_denied(partial(self.arm.registration, _COMPUTE)) not in (None, "Registered"):
             self.arm.register(_COMPUTE)
-        reads = (partial(read, self.arm, self.location) for read in (catalogue.sizes, catalogue.quota))
-        skus, quota = calls.each(unless_denied, reads)
+        skus, quota = calls.together(
+            partial(unless_denied, partial(catalogue.sizes, self.arm, self.location)),
+            partial(unless_denied, partial(catalogue.quota, self.arm, self.location)),
+        )
         return sizes.Offer(skus or {}, quota or {}).choose(machine, image) or machine.size[0]
 
 

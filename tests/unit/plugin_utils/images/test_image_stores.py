@@ -135,6 +135,15 @@ def test_an_image_that_is_larger_than_a_pools_disk_is_not_used_for_it(on):
     assert f"Baked image: {made} (for head)." in run.lines and "needs a disk_gb of 100" in run.text
 
 
+@pytest.mark.parametrize("on", ["azure"], indirect=True)
+def test_an_image_claims_only_its_bases_disk_controllers_and_its_managed_image_goes_with_the_builder(on):
+    keys = {"image": "dsvm", "resource_group": "shared"}
+    on.stand_in.fail("DELETE", "Microsoft.Compute/images/", 409, "Conflict")
+    bake(on, **keys)
+    assert on.driver.connect(**keys).images(None).find(name(on))["controllers"] == ["SCSI"]
+    assert "Microsoft.Compute/images" not in [item["type"] for item in on.stand_in.resources()]
+
+
 def test_a_failed_capture_leaves_nothing(on):
     place, builder = start(on)
     on.stand_in.fail("*", r"/versions/\d|global/images$", 400, "InternalError", late=True, times=None)
