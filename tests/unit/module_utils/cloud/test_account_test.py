@@ -9,7 +9,6 @@ import time
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core import providers
 from cloud_driver import ROOT
-from lab.clouds.fixtures import *  # noqa: F403
 
 
 @pytest.fixture
