@@ -80,6 +80,9 @@ def test_our_copy_of_rays_defaults_matches_the_installed_ray(provider):
     for content in (whole, bare):
         if provider == "gcp":
             del content["image"]
+    if provider == "azure":
+        # A size that the file leaves to Ray's defaults is left to the subscription.
+        assert {machine.pop("size") for machine in (whole["head"], *whole["pools"].values())} == {"Standard_D2s_v3"}
     assert (bare["name"], bare["head"], bare.get("image")) == (whole["name"], whole["head"], whole.get("image"))
     assert list(bare["pools"].values()) == list(whole["pools"].values())
     assert whole["vars"] == {**bare["vars"], "ray_num_cpus": 2, "ray_port": 6379}
