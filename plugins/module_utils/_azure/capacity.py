@@ -88,8 +88,10 @@ class Check:
         cloud, offer = self.cloud, Offer(self.skus, dict(self.capacity.quota))
         for pool in sorted(self.pools, key=lambda pool: cloud.cluster.machine(pool).has_default_size):
             machine, image = cloud.cluster.machine(pool), self._boots_from(pool)
-            if machine.has_default_size and (size := offer.choose(machine, image)):
-                cloud.use_sizes(pool, [size])
+            if machine.has_default_size and (ranked := offer.ranked(machine, image)):
+                # With no figures for the quota, only trying each in turn shows which can be had.
+                may_try = not offer.left and not getattr(machine, "autoscale_rules", ())
+                cloud.use_sizes(pool, ranked if may_try else ranked[:1])
             offer.take(cloud.cluster.machine(pool), image, machine.bounds[1])
 
     def _check_placements(self, pool: str) -> None:

@@ -103,7 +103,7 @@ class Task(shared.BaseTask):
             partial(unless_denied, partial(catalogue.sizes, self.arm, self.location)),
             partial(unless_denied, partial(catalogue.quota, self.arm, self.location)),
         )
-        return sizes.Offer(skus or {}, quota or {}).choose(machine, image) or machine.size[0]
+        return (sizes.Offer(skus or {}, quota or {}).ranked(machine, image) or machine.size)[0]
 
 
 def run_module(

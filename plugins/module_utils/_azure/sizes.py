@@ -56,8 +56,8 @@ class Offer(NamedTuple):
                         self.left[name] -= each * more
         return got
 
-    def choose(self, machine: AzureMachine, image: Json) -> str | None:
-        """The first default size of those with the most room, up to the pool's `max`. None if all are barred."""
+    def ranked(self, machine: AzureMachine, image: Json) -> list[str]:
+        """The default sizes that are not barred. Those with the most room, up to the pool's `max`, come first."""
         ranks = {}
         for size in DEFAULT_SIZES:
             one = dataclasses.replace(machine, size=(size,))
@@ -65,7 +65,7 @@ class Offer(NamedTuple):
                 room = Offer(self.skus, dict(self.left)).take(one, image, machine.bounds[2])
                 # Among equals: a series that can get more quota, and then one that has some.
                 ranks[size] = room, not is_closed(size), bool(self._room(size, spot=False))
-        return max(ranks, key=lambda size: ranks[size], default=None)
+        return sorted(ranks, key=lambda size: ranks[size], reverse=True)
 
     def advice(self, size: str, machine: AzureMachine, image: Json) -> str:
         """For a size that is barred or out of quota: others with its cores and GPUs that can be had."""

@@ -111,6 +111,12 @@ def test_an_unnamed_size_is_one_with_room_and_stays_when_a_better_one_opens(new,
     assert {(vm.pool, vm.placement.size) for vm in fleet.vms()} == before
 
 
+def test_where_the_quota_cannot_be_read_the_default_sizes_are_tried_in_turn(new, fleet):
+    new.fail("GET", "Compute/locations/.*/usages", 403, "AuthorizationFailed", times=None)
+    fleet.up(pools={"cpu": {"spot": False, "count": 1}})
+    assert [vm.placement.size for vm in fleet.vms()] == ["Standard_D2s_v6"] * 2
+
+
 def test_a_cluster_of_the_earlier_default_size_keeps_it(fleet):
     old = {"size": "Standard_D2s_v3"}
     fleet.up(head=old, pools={"cpu": {**old, "count": 1}})
