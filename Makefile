@@ -3,7 +3,7 @@ PYTHON ?= python3
 ARGS ?=
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: up down status connect submit sync logs doctor venv test test-lab test-full lint generate bench
+.PHONY: up down status connect submit sync logs doctor venv test test-lab test-full test-account lint generate bench
 
 # Without -i this is the local cluster, whatever cluster file lies in the clone.
 up down status connect submit sync logs doctor: venv
@@ -19,6 +19,10 @@ test-lab: .venv/.requirements-dev
 
 test-full: .venv/.requirements-dev
 	.venv/bin/python tests/run.py --full $(ARGS)
+
+# This makes real VMs, which are billed: make test-account CLOUD=azure
+test-account: .venv/.requirements-dev
+	.venv/bin/python tools/account_test.py $(CLOUD) $(ARGS)
 
 lint: .venv/.requirements-dev
 	.venv/bin/ruff check .

@@ -62,6 +62,10 @@ MORE = {
     "lab": tests("--hosts 0", "lab/test_hosts.py"),
     **{f"{cloud}-stand-in": tests(f"--cloud {cloud}", "lab/clouds") for cloud in CLOUDS},
     "azure-install": [*PYTEST, "tests/e2e/cloud/test_azure_quick_start.py"],
+    **{
+        f"{cloud}-new-account": tests(f"--cloud {cloud} --new-account --baked", "e2e/cloud/test_on_a_new_account.py")
+        for cloud in CLOUDS
+    },
     "azure-scaling": tests("--cloud azure --baked", "e2e/cloud/scaling"),
     "demand": tests("--hosts 0", "e2e/cloud/test_demand.py"),
     "gpus": tests("--hosts 2 --baked", "e2e/hosts/test_gpus.py"),
