@@ -92,6 +92,7 @@ MORE = {
     **{f"{cloud}-guard": tests(f"--cloud {cloud} --baked", "e2e/cloud/test_guard.py") for cloud in CLOUDS},
     "azure-upgrade": tests("--cloud azure --baked", "upgrade/test_on_a_cloud.py"),
     "versions": [*PYTEST, "tests/versions"],
+    "slurm-sites": tests("--slurm --baked", "e2e/slurm/test_sites.py"),
     "slurm-slices": tests("--slurm --baked", "e2e/slurm/test_slices.py"),
     "rootless": tests("--hosts 2 --baked", "e2e/hosts/sharing/test_rootless.py"),
     "tenancy": tests("--hosts 2 --baked", "e2e/hosts/sharing/test_coming_and_going.py"),

@@ -8,6 +8,8 @@ description:
   - Reads a cluster file, whose name ends in C(.rayfleet.yml), and adds its login node as the host C(login), in
     the group C(rayfleet_gateway).
   - Each key that describes the job becomes the variable C(ray_slurm_KEY). C(docs/slurm.md) lists the keys.
+  - If you have a connection to the login node open at the C(ControlPath) of your SSH config, it becomes
+    C(ansible_control_path), so that a login with a second factor works.
   - The groups C(ray_head) and C(ray_workers) stay empty, since Ansible never logs in to a compute node.
 author:
   - The rayfleet maintainers
@@ -31,11 +33,16 @@ gpus: 2
 time: 4h
 """
 
+import contextlib
 import re
 import sys
 from typing import Any
 
+from ansible.plugins.loader import connection_loader
+
+from ..module_utils._core.values import InputError
 from ..module_utils._slurm.spec import LOGIN, SlurmCluster
+from ..plugin_utils._access.ssh import SshLogin, literal
 from ..plugin_utils._ansible.cluster_file import SchedulerFile
 
 _HOST = "login"
@@ -49,6 +56,18 @@ def _connection(login: str) -> dict[str, Any]:
     return {name: value for name, value in named.items() if value}
 
 
+def _open_connection(variables: dict[str, Any]) -> dict[str, str]:
+    """Ansible answers no second factor, and by itself shares only the connections that it has opened."""
+    if variables.get("ansible_connection", "ssh") == "ssh":
+        connection_loader.get("ssh", class_only=True)
+        # Settings that ssh cannot read may be templates. Otherwise the first task reports them.
+        with contextlib.suppress(InputError, ValueError):
+            if path := SshLogin.of_variables("ssh", _HOST, variables).open_master():
+                # Ansible expands % in it, and then ssh does.
+                return {"ansible_control_path": literal(literal(path))}
+    return {}
+
+
 class InventoryModule(SchedulerFile):
     NAME = "rayfleet.cluster.slurm"
 
@@ -58,7 +77,9 @@ class InventoryModule(SchedulerFile):
         shared = {**cluster.vars, **{f"ray_slurm_{key}": value for key, value in keys.items()}}
         shared.update(ray_cluster_name=cluster.name, rayfleet_scheduler="slurm")
         self.add_gateway(_HOST)
-        own = {name: value for name, value in _connection(cluster.login).items() if name not in cluster.vars}
+        own = _connection(cluster.login)
+        own.update(_open_connection({**own, **cluster.vars}))
+        own = {name: value for name, value in own.items() if name not in cluster.vars}
         for entity, variables in (("all", shared), (_HOST, own)):
             for name, value in variables.items():
                 self.inventory.set_variable(entity, name, value)

@@ -16,6 +16,8 @@ from .._system.system import HostError
 # Above the blocks of clusters on SSH hosts, and below the ports that Linux hands out by itself.
 FIRST_PORT, BLOCK, BLOCKS = 30000, 16, 172
 _STORE_SHARE, _LEAST_STORE, _MOST_STORE = 0.3, 80 * 2**20, 200 * 10**9
+# For Ray's own processes, which count against the job's memory too.
+_RESERVE = 2**30
 
 
 def _cpus(environ: Mapping[str, str]) -> int:
@@ -34,12 +36,13 @@ def resources(environ: Mapping[str, str], settings: NodeSettings, shared_memory:
     )
     store, memory = settings["object_store_memory"], None
     if total:
-        store = store or max(_LEAST_STORE, int(min(total * _STORE_SHARE, shared_memory * 0.9, _MOST_STORE)))
+        usable = total - min(_RESERVE, (total - (store or 0)) // 2)
+        store = store or max(_LEAST_STORE, int(min(usable * _STORE_SHARE, shared_memory * 0.9, _MOST_STORE)))
         if store >= total:
             raise HostError(
                 f"The job has {total // 2**20} MiB, and the object store takes {store // 2**20}. Raise memory."
             )
-        memory = total - store
+        memory = usable - store
     found = {"num_cpus": cpus, "num_gpus": gpus, "memory": memory}
     limits = {name: [n for n in (amount, by_name(settings)[name]) if n is not None] for name, amount in found.items()}
     return {**{name: min(amounts, default=None) for name, amounts in limits.items()}, "object_store_memory": store}

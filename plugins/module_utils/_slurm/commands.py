@@ -21,6 +21,9 @@ _HOPELESS = re.compile(
     r"Partition(TimeLimit|Config)|BadConstraints|Invalid(Account|QOS)|(Account|QOS)NotAllowed"
     r"|DependencyNeverSatisfied|MaxMemPerLimit|(QOS|Assoc)(Max\w*Per(Job|Node)(Limit)?|Min\w+)"
 )
+# Slurm holds a job whose prolog or launch has failed, with a reason such as "launch failed requeued held".
+_HELD_BY_SLURM = re.compile(r"JobHoldMaxRequeue|.*requeued[ _](held|in[ _]held[ _]state)")
+_HELD_ON_PURPOSE = ("JobHeldUser", "JobHeldAdmin")
 
 
 class Job(NamedTuple):
@@ -41,6 +44,12 @@ class Job(NamedTuple):
     @property
     def hopeless(self) -> bool:
         return self.state == "PENDING" and bool(_HOPELESS.fullmatch(self.reason))
+
+    @property
+    def held(self) -> bool:
+        """Whether it waits for `scontrol release`. A hold before the first start may be a site's routine, or --hold."""
+        is_held = _HELD_BY_SLURM.fullmatch(self.reason) or (self.restarts and self.reason in _HELD_ON_PURPOSE)
+        return self.state in ("PENDING", "REQUEUE_HOLD") and bool(is_held)
 
 
 class Partition(NamedTuple):
@@ -101,7 +110,11 @@ def partitions() -> list[Partition]:
     return [Partition(row[0].rstrip("*"), row[0].endswith("*"), *row[1:]) for row in rows if len(row) == 3]
 
 
+def configuration() -> dict[str, str]:
+    return dict(re.findall(r"(?m)^(\w+) *= *(\S*)", call(["scontrol", "show", "config"]).stdout))
+
+
 def kill_wait() -> int:
     """The seconds between Slurm's SIGTERM and its SIGKILL."""
-    found = re.search(r"(?m)^KillWait\s*=\s*([0-9]+)", call(["scontrol", "show", "config"]).stdout)
-    return int(found[1]) if found else 30
+    found = configuration().get("KillWait", "")
+    return int(found) if found.isdigit() else 30

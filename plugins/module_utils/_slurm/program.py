@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from .._launcher import shell
-from . import agent, commands, script
+from . import agent, commands, gpus, script
 from .store import Run, layout_at
 
 
@@ -31,6 +31,7 @@ def main() -> None:
 
         supervisor.main(run)
     elif verb == "agent":
+        gpus.keep_one_vendor(os.environ)
         agent.main(run, *words)
     elif verb == "enter":
         _enter(run, *words)
@@ -39,5 +40,6 @@ def main() -> None:
         if verb == "logs":
             agent.save_logs(run, layout, int(words[0]))
         else:
+            gpus.keep_one_vendor(os.environ)
             sys.argv[1:] = [str(layout.config), *words]
             shell.main()

@@ -88,7 +88,10 @@ class Request(Spec):
     qos: str | None = setting(_WORD, "The quality of service.")
     nodes: int = setting(Count(1), "Nodes in all. The first is Ray's head, and runs tasks too.", 1)
     cpus: int | None = setting(Count(1), "CPUs on each node. By default Slurm's, which is often one.")
-    memory: int | None = setting(Memory(), "Memory on each node, as `16GiB`. By default Slurm's.")
+    memory: int | None = setting(
+        Memory(),
+        "Memory on each node, as `16GiB`, and 2 GiB at least. By default Slurm's, or 4 GiB if that is less than 2.",
+    )
     gpus: str | None = setting(
         Text(r"([\w.-]+:)?[0-9]{1,4}", "Give a number, or a type and a number, such as a100:2"),
         "GPUs on each node, as `2` or `a100:2`.",

@@ -22,7 +22,7 @@ from .._system import proxy
 from .._system.changes import Changes
 from .._system.layout import Layout, is_plain
 from .._system.system import HostError, tail
-from . import commands, script, view
+from . import commands, memory, script, view
 from .store import Run, Store
 
 Data = Mapping[str, Any]
@@ -99,7 +99,7 @@ def check(settings: Settings, wanted: Data, always: bool = False) -> dict[str, A
     store.require_free()
     if not always and _is_current(store, wanted, settings):
         return {"is_current": True}
-    _ask_slurm(settings)
+    _ask_slurm(memory.with_enough(settings))
     wheel_dir = settings["wheel_dir"] or ""
     found: dict[str, Any] = {
         "is_current": False,
@@ -203,6 +203,7 @@ def submit(
         # Another run may have submitted it while this one built the environment.
         if _is_current(store, wanted, settings):
             return {}
+        settings = memory.with_enough(settings)
         _cancel(store.latest(), changes)
         run = Run(store.runs / f"{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}-{secrets.token_hex(3)}")
         words = ["sbatch", "--parsable", f"--chdir={run.folder}", f"--output={run.log('%j')}", "--open-mode=append"]

@@ -29,6 +29,9 @@ _START_ATTEMPTS = 2
 _LIMIT_SECONDS = 60
 # With one of these, srun would give the step less than the job has.
 _NARROWING = ("SLURM_CPUS_PER_TASK", "SRUN_CPUS_PER_TASK", "SLURM_TRES_PER_TASK")
+# With a site's OOMKillStep, one task that runs out of memory would end Ray on every node. This is the name that srun
+# reads, though its manual spells it otherwise. Releases before 24.11 would refuse the option, and ignore the variable.
+_SURVIVE_OOM = {"SLURM_OOM_KILL_STEP": "0"}
 
 
 class End(NamedTuple):
@@ -122,7 +125,7 @@ class Supervisor:
         step += ["--export=ALL", "--kill-on-bad-exit=0", "--wait=0", "--mpi=none", "--label", "--quiet"]
         self.srun = subprocess.Popen(
             [*step, self.request["python"], "-IS", str(self.run.program), "agent", self.head, self.folder],
-            env={name: value for name, value in os.environ.items() if name not in _NARROWING},
+            env=_SURVIVE_OOM | {name: value for name, value in os.environ.items() if name not in _NARROWING},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             encoding="utf-8",

@@ -58,6 +58,7 @@ def _describe(run: Run, job_id: str, job: commands.Job | None) -> dict[str, Any]
         "slurm": job._asdict() if job else None,
         # With several partitions, the reason is only that of one.
         "hopeless": bool(job and job.hopeless) and "," not in (request["settings"]["slurm_partition"] or ""),
+        "held": bool(job and job.held),
         "members": state.get("nodes", {}) if phase in _SERVING else {},
         "slices": state.get("slices", []),
         "requeues": request["settings"]["slurm_requeues"],
@@ -152,7 +153,8 @@ def follow(settings: LayoutSettings, position: int) -> dict[str, Any]:
             if text:
                 return {"text": text, "position": position, "done": False}
         if found:
-            return {**found, "text": "", "position": position, "done": found["phase"] == "ended"}
+            is_done = found["phase"] == "ended" or found["held"] or found["hopeless"]
+            return {**found, "text": "", "position": position, "done": is_done}
         if time.monotonic() > deadline or run.state().get("phase") == "ended":
             found = _describe(run, job_id, run.job())
         else:

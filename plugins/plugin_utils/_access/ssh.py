@@ -7,10 +7,12 @@ import os
 import re
 import shlex
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
+
+from ansible import constants
 
 from ...module_utils._core.values import InputError
 
@@ -66,6 +68,23 @@ class SshLogin:
         words += [word for name, value in named.items() if value for word in ("-o", f"{name}={value}")]
         words += shlex.split(option("ssh_common_args") or "") + shlex.split(option("ssh_extra_args") or "")
         return cls(option("ssh_executable") or "ssh", tuple(words), host)
+
+    @classmethod
+    def of_variables(cls, plugin: str, name: str, variables: Mapping[str, Any]) -> SshLogin:
+        """Of a host to which this process has no connection. The connection `plugin` must have been loaded."""
+        wanted = constants.config.get_plugin_vars("connection", plugin)
+        known = {"inventory_hostname": name, **{key: variables[key] for key in wanted if key in variables}}
+        option = partial(
+            constants.config.get_config_value, plugin_type="connection", plugin_name=plugin, variables=known
+        )
+        return cls.of(option, option("host"))
+
+    def open_master(self, control_path: str | None = None) -> str | None:
+        """The socket of an open connection, at `control_path` or else at the ControlPath of the user's config."""
+        given = [f"-oControlPath={quoted(control_path)}"] if control_path else []
+        [path] = _resolved(self.program, *given, *self.arguments, self.host).get("controlpath", ["none"])
+        check = [self.program, "-F/dev/null", "-S", literal(path), "-O", "check", "any"]
+        return path if path != "none" and subprocess.run(check, capture_output=True).returncode == 0 else None
 
     def config(self) -> list[str]:
         """Lines that need neither the arguments nor the user's own ssh_config, which `ssh -F` does not read."""

@@ -13,10 +13,8 @@ import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cached_property, partial
 from typing import IO, Any, cast
-
-from ansible import constants
 
 from ...module_utils._core.values import InputError
 from ...module_utils._core.versions import fingerprint
@@ -76,13 +74,13 @@ class Ssh:
         return int(self._action._low_level_execute_command("id -u", sudoable=False)["stdout"].split()[-1])
 
     def _worker(self, name: str) -> SshLogin:
-        hostvars, plugin = self._vars["hostvars"][name], self._connection._load_name
-        wanted = constants.config.get_plugin_vars("connection", plugin)
-        known = {"inventory_hostname": name, **{key: hostvars[key] for key in wanted if key in hostvars}}
-        option = partial(
-            constants.config.get_config_value, plugin_type="connection", plugin_name=plugin, variables=known
-        )
-        return SshLogin.of(option, option("host"))
+        return SshLogin.of_variables(self._connection._load_name, name, self._vars["hostvars"][name])
+
+    @cached_property
+    def _master(self) -> str | None:
+        """The socket of the user's own connection, if Ansible was given one to share."""
+        path, folder = map(self._connection.get_option, ("control_path", "control_path_dir"))
+        return self._login.open_master(path % {"directory": folder}) if path else None
 
     def _ssh(self, cache: Cache) -> list[str]:
         return [self._login.program, "-F", str(cache.folder / "ssh_config")]
@@ -110,6 +108,7 @@ class Ssh:
         ]
         with ThreadPoolExecutor() as pool:
             login, *others = pool.map(SshLogin.config, [self._login, *map(self._worker, names)])
+        login += [f"controlpath {quoted(literal(self._master))}"] if self._master else []
         aliases = " ".join(dict.fromkeys(("head", cache.settings["cluster_name"])))
 
         def write_config(as_user: Sequence[str]) -> None:
@@ -129,7 +128,8 @@ class Ssh:
 
     def forward(self, cache: Cache, targets: Mapping[str, str]) -> dict[str, str]:
         """For each `HOST:PORT` of the head, the one that serves it here."""
-        return cache.tunnel.ensure([*self._ssh(cache), _LOGIN], fingerprint(self._login.config()), targets)
+        route = fingerprint(self._login.config())
+        return cache.tunnel.ensure([*self._ssh(cache), _LOGIN], route, targets, self._master)
 
     def remote_shell(self) -> str:
         """For rsync: a line of sh that has a shell on the node run the words "$@"."""

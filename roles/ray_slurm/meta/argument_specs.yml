@@ -63,7 +63,8 @@ argument_specs:
         description: CPUs on each node. By default Slurm's, which is often one.
         type: int
       ray_slurm_memory:
-        description: Memory on each node, as C(16GiB). By default Slurm's.
+        description: Memory on each node, as C(16GiB), and 2 GiB at least. By default Slurm's, or 4 GiB
+          if that is less than 2.
         type: raw
       ray_slurm_gpus:
         description: GPUs on each node, as C(2) or C(a100:2).

@@ -55,7 +55,7 @@ def test_two_jobs_on_the_same_nodes_share_no_port_folder_or_token(both):
 
 
 def test_ray_offers_the_allocation_and_not_the_machine(both):
-    for cluster, cpus, gpus, mebibytes in zip(both, (2, 1), (1, 0), (3072, 1000)):
+    for cluster, cpus, gpus, mebibytes in zip(both, (2, 1), (1, 0), (3072, 4096)):
         nodes = cluster.status()["nodes"]
         assert [(node["name"], node["role"], node["state"]) for node in nodes] == [
             ("worker1", "head", "alive"),
@@ -63,7 +63,7 @@ def test_ray_offers_the_allocation_and_not_the_machine(both):
         ]
         for offered in (node["resources"] for node in nodes):
             assert (offered["CPU"], offered.get("GPU", 0)) == (cpus, gpus)
-            assert offered["memory"] + offered["object_store_memory"] == mebibytes * 2**20
+            assert offered["memory"] + offered["object_store_memory"] == (mebibytes - 1024) * 2**20
 
 
 def test_a_long_scratch_path_holds_rays_files(both):

@@ -24,7 +24,8 @@ _REASONS = {
 
 
 def has_failed(job: Data) -> bool:
-    return bool(job["phase"] == "ended" and job["exit_code"] != 0)
+    """Whether it has ended badly, or is queued and will not start by itself."""
+    return bool(job["exit_code"] != 0 if job["phase"] == "ended" else job["held"] or job["hopeless"])
 
 
 def summary(job: Data) -> str:
@@ -37,6 +38,11 @@ def summary(job: Data) -> str:
     if job["phase"] == "queued":
         meaning = f" ({_REASONS[slurm['reason']]})" if slurm["reason"] in _REASONS else ""
         reason = "" if slurm["reason"] == "None" else f" Slurm's reason: {slurm['reason']}{meaning}."
+        if job["held"]:
+            return (
+                f"{start} is held.{reason} It stays queued: `scontrol release {job['id']}` lets it go on, and down "
+                "cancels it. After a failed launch, `sinfo -R` names the node at fault."
+            )
         expected = slurm["state"] == "PENDING" and slurm["start"] and not job["hopeless"]
         estimate = f" It may start at {moment(slurm['start'])}." if expected else ""
         return f"{start} is {slurm['state']}.{reason}{estimate}"
@@ -62,7 +68,7 @@ def nodes(job: Data) -> list[dict[str, Any]]:
 
 def _notes(job: Data) -> list[str]:
     lines = [f"  {moment(each['time'])}  slice {n}: {each['outcome']}" for n, each in enumerate(job["slices"], 1)]
-    if not has_failed(job):
+    if job["phase"] != "ended" or not has_failed(job):
         return [*lines, f"Its output is in {job['log']}."]
     if job["last_lines"] is None:
         advice = "If it did start, the compute nodes do not share that folder: set dir."

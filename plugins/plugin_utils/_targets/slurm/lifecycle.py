@@ -107,6 +107,8 @@ def _await(target: SlurmTarget, submitted: bool) -> dict[str, Any]:
     job, shown, since = target.ask(view.read, target.settings), None, 0.0
     while job["phase"] in ("queued", "starting") and parent_watch.playbook_is_running():
         _save(target, job)
+        if job["held"] and not target.check:
+            raise InputError(formatting.summary(job))
         if job["hopeless"] and not target.check:
             if not submitted or job["slurm"]["restarts"]:
                 raise InputError(f"{formatting.summary(job)} It will not start as it is, and stays queued until down.")

@@ -82,7 +82,7 @@ class SlurmTarget(RemoteTarget):
         lost = [node for node in status.nodes if node["state"] != "alive" and job["phase"] == "ready"]
         nodes = [Finding(f"Ray lists it as {node['state']}.", (node["name"] or node["address"],)) for node in lost]
         checks = {
-            "Job": [Finding(status.headline)] if formatting.has_failed(job) or job["hopeless"] else [],
+            "Job": [Finding(status.headline)] if formatting.has_failed(job) else [],
             "Nodes": ([*map(Finding, status.problems)] or nodes) if job["members"] else None,
             "Token": token,
         }

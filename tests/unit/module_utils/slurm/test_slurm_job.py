@@ -16,10 +16,10 @@ def offered(settings=(), **environ):
     return allocation.resources(environ, {**UNSET, **dict(settings)}, 2**40)
 
 
-def test_each_node_offers_its_own_share_of_an_uneven_allocation():
-    assert offered(SLURM_MEM_PER_CPU="1000", SLURM_STEP_GPUS="2,3") == {
+def test_each_node_offers_its_own_share_of_an_uneven_allocation_less_a_reserve_for_ray():
+    assert offered(SLURM_MEM_PER_CPU="1003", SLURM_STEP_GPUS="2,3") == {
         **{"num_cpus": 8, "num_gpus": 2},
-        **{"memory": 5600 * MIB, "object_store_memory": 2400 * MIB},
+        **{"memory": 4900 * MIB, "object_store_memory": 2100 * MIB},
     }
     assert offered(SLURM_NODEID="1")["num_cpus"] == 4
 
