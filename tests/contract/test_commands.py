@@ -61,3 +61,11 @@ def test_connect_outlasts_the_disconnect_of_a_namesake_and_goes_through_no_proxy
         with pytest.raises(BlockingIOError):
             proxy.accept()
     cluster.play("connect", ray_disconnect=True)
+
+
+@pytest.mark.full
+def test_after_connect_ray_init_on_this_machine_reaches_the_cluster(cluster):
+    env = re.search(r"ray list`: \. (\S+)", cluster.play("connect").text)[1]
+    driver = "import ray; ray.init(); print('answer', ray.get(ray.remote(lambda: 6 * 7).remote()))"
+    assert "answer 42" in run(["sh", "-c", f'. {env} && python -c "{driver}"'], timeout=180).output
+    cluster.play("connect", ray_disconnect=True)
