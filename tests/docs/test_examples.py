@@ -81,7 +81,8 @@ def test_the_names_and_paths_on_a_page_exist(page):
     parts = {path.stem for each in ("roles/*", "playbooks/*.yml", "plugins/*/[a-z]*.py") for path in ROOT.glob(each)}
     unknown = set(re.findall(rf"{re.escape(PREFIX)}([a-z]\w+)", code)) - parts
     settings = set(re.findall(r"(?<![\w/.-])ray_[a-z0-9_]+\b(?![*./])", code))
-    unknown |= settings - {*SETTINGS, *parts, *PHASES, "ray_restarted", "ray_head", "ray_workers", "ray_io_cluster"}
+    others = ("ray_restarted", "ray_head", "ray_workers", "ray_io_cluster", "ray_results")
+    unknown |= settings - {*SETTINGS, *parts, *PHASES, *others}
     ours = set(re.findall(r"\b(?:RAYFLEET_[A-Z_]+|LAB_[A-Z_]+|rayfleet_[a-z_]+)\b(?!\*)", code))
     unknown |= ours - words_of_the_source()
     # GCP's roles look like paths of ours, and docs/design.md shows where a new cloud's files would go.

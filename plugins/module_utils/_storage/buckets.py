@@ -15,6 +15,7 @@ from .._core.settings import NodeSettings
 from .._core.versions import fingerprint
 from .._launcher import proxies
 from .._launcher.config import Mount
+from .._system import proxy
 from .._system.changes import Changes
 from .._system.layout import Layout
 from .._system.system import SYSTEM_PATH, HostError, masked, run, tail
@@ -27,7 +28,6 @@ _PASSED = re.compile(
     r"RCLONE_\w+|AWS_(ACCESS_KEY_ID|SECRET_ACCESS_KEY|SESSION_TOKEN|PROFILE|CA_BUNDLE)|GOOGLE_APPLICATION_CREDENTIALS"
     r"|SSL_CERT_FILE|(https?|no)_proxy|(HTTPS?|NO)_PROXY"
 )
-_METADATA = ("169.254.169.254", "metadata.google.internal")
 _DENIED = re.compile(r"AuthorizationPermissionMismatch|Error 403")
 
 
@@ -60,7 +60,7 @@ def remote(url: str, given: Mapping[str, str]) -> Remote:
             options.update(endpoint=".".join([f"https://{account}.blob", *domain]))
     own = {f"RCLONE_{backend}_{name}".upper(): value for name, value in options.items() if value}
     passed = {name: value for name, value in given.items() if _PASSED.fullmatch(name)}
-    return Remote(f":{backend}:{folder}", {**_DEFAULTS, **own, **passed, **proxies.bypass(passed, _METADATA)})
+    return Remote(f":{backend}:{folder}", {**_DEFAULTS, **own, **passed, **proxies.bypass(passed, ())})
 
 
 def mounts(layout: Layout, settings: NodeSettings) -> list[Mount]:
@@ -115,7 +115,7 @@ def _as_file(variables: Mapping[str, str]) -> str:
 def install(layout: Layout, settings: NodeSettings, given: Mapping[str, str], user: str, changes: Changes) -> None:
     owner = fuse.Owner.of(user)
     for mount in mounts(layout, settings):
-        rclone, bucket = fuse.program("rclone", changes), remote(mount["source"], given)
+        rclone, bucket = fuse.program("rclone", changes), remote(mount["source"], {**given, **proxy.in_use()})
         file, text = fuse.variables_file(layout, mount["unit"]), _as_file(bucket.variables)
         is_known = mount in layout.node().get("mounts", ()) and file.exists() and file.read_text("utf-8") == text
         if not is_known and not changes.check:

@@ -67,7 +67,7 @@ def _rayfleet(words):
 def _make(words):
     targets = re.search(r"(?m)^\.PHONY: (.*)", (ROOT / "Makefile").read_text())[1].split()
     settings = dict(word.split("=", 1) for word in words if "=" in word)
-    assert set(settings) <= {"ARGS", "PYTHON"}
+    assert set(settings) <= {"ARGS", "PYTHON", "CLOUD"}
     for target in (word for word in words if "=" not in word):
         assert target in targets
         arguments = shlex.split(settings.get("ARGS", ""))
