@@ -75,6 +75,8 @@ def _make(words):
             command(["python", "-m", "benchmarks", *arguments])
         elif (ROOT / f"playbooks/{target}.yml").exists():
             _rayfleet([target, *arguments])
+        elif target == "test-account":
+            assert (ROOT / "inventories" / settings["CLOUD"]).is_dir() and arguments[:1] in ([], ["--file"])
         elif target.startswith("test"):
             import run
 
