@@ -1,13 +1,18 @@
 ---
-- name: Set up JupyterLab
+- name: Set up JupyterLab and Ray Serve
   hosts: ray_head
   gather_facts: false
   tasks:
-    - name: Set it up or remove it, as ray_jupyter says
+    # One task serves both, since each that is skipped would cost every run its time.
+    - name: Apply ray_jupyter and ray_serve_config, where they are set
       ansible.builtin.include_role:
-        name: rayfleet.cluster.ray_jupyter
+        name: rayfleet.cluster.{{ __ray_role }}
         tasks_from: configure
-      when: ray_jupyter | default(none) not in [none, '']
+      loop: >-
+        {{ ['ray_jupyter'] * (ray_jupyter | default(none) not in [none, ''])
+           + ['ray_serve'] * (ray_serve_config | default(none) not in [none, '']) }}
+      loop_control:
+        loop_var: __ray_role
       tags: ray_start
 
 # A run gets here only if the cluster was verified. Clearing the errors in the play that verifies would let an

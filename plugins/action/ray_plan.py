@@ -15,6 +15,7 @@ from ..plugin_utils._access import jupyter_tls
 from ..plugin_utils._access.cache import Cache
 from ..plugin_utils._ansible import host_limit
 from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._commands import serve_file
 from ..plugin_utils._planning import cluster_plan, host_disruption
 from ..plugin_utils._settings import conda_file, usage
 from ..plugin_utils._transfer import file_mounts
@@ -44,6 +45,8 @@ class ActionModule(Action):
         self._require_workers(workers, own["settings"])
         for each in self.settings.values() if "rayfleet.cluster.ray_env" in self.vars["ansible_role_names"] else ():
             file_mounts.sources(each)
+        if own["probe_scope"] == "node":
+            serve_file.check(self.settings.values(), self.vars["ansible_inventory_sources"])
         if self.peer and self.head in self.later and not (self.peer["node"] and self._has_lock(self.peer)):
             raise host_limit.head_comes_later(str(self.head))
         images, network = (args["pool_images"], args["network"]) if on_a_cloud else ((), None)

@@ -11,6 +11,7 @@ from ..module_utils._core.values import InputError, refuse
 from ..plugin_utils._access import jupyter_tls
 from ..plugin_utils._access.cache import Cache
 from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._commands import serve_file
 from ..plugin_utils._images import recipe
 from ..plugin_utils._planning import autoscaling, cluster_plan
 from ..plugin_utils._settings import checks, usage
@@ -35,6 +36,7 @@ class ActionModule(Action):
             raise refuse("ray_state_dir", head["state_dir"], "On a cloud, use ~ or the whole path, and no $VARIABLE")
         autoscaling.require_lasting_head(head, self.vars["rayfleet_cloud"]["cluster"])
         jupyter_tls.for_jupyter(head)
+        serve_file.check([head], self.vars["ansible_inventory_sources"])
         for plan in plans.values():
             usage.require_target("cloud", plan["settings"], ["up"])
             file_mounts.sources(plan["settings"])

@@ -165,6 +165,8 @@ class NodeSettings(ClusterSettings):
     storage_path: str | None
     shared_storage: bool
     bucket_mounts: dict[str, str]
+    serve_config: str | None
+    serve_timeout: int
     jupyter_port: int
 
 class EvictionSettings(ClusterSettings):

@@ -12,6 +12,7 @@ from .._core.settings import LayoutSettings
 from .._env.env import base_python
 from .._launcher import shell, trees
 from .._launcher.config import NodeFile
+from .._ray import serve
 from .._ray.dashboard import Dashboard
 from .._system.changes import Changes
 from .._system.layout import SIGNATURE, Layout
@@ -92,6 +93,7 @@ def prepare(settings: LayoutSettings, login_uid: int | None, changes: Changes) -
         "python": node["python"],
         "token": layout.read_token(),
         "jupyter": jupyter and {**jupyter, "token": (layout.config / "jupyter_token").read_text()},
+        "serve": serve.endpoint(layout),
         "shell": script,
         "sshd": None if login_uid is None else _sshd(layout, login_uid, script, changes),
     }

@@ -9,7 +9,7 @@ from .._autoscaler import report
 from .._core import shares
 from .._core.settings import LayoutSettings
 from .._node import join_reports
-from .._ray import job_folders
+from .._ray import job_folders, serve
 from .._ray.command import POOL_LABEL
 from .._ray.dashboard import Dashboard
 from .._sharing import expiry
@@ -54,4 +54,5 @@ def read(settings: LayoutSettings) -> dict[str, Any]:
         "scaling": scaling,
         "folders": job_folders.on_this_host(layout).measure(),
         "expiry": ends,
+        "serve": serve.health(layout),
     }

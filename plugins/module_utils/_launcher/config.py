@@ -35,6 +35,8 @@ TIMEOUTS = {
 PIP_CONFIG, UV_CONFIG, PROGRAMS = "pip.conf", "uv/uv.toml", "bin"
 # Also there: the `variables` of the proxy that the host installs through. A change waits for the next start.
 PROXY = "proxy.json"
+# Also there, on a head: what serving.py keeps deployed.
+SERVE = "serve.json"
 # Variables that would win over those two files.
 _PIP_SOURCES = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_NO_INDEX")
 _UV_SOURCES = ("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS", "UV_CONFIG_FILE")

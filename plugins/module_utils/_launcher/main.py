@@ -39,6 +39,7 @@ class Launcher:
         self.output: collections.deque[str] = collections.deque(maxlen=25)
         self.head: Connection | None = None
         self.raylet: Connection | None = None
+        self.keeper: subprocess.Popen[bytes] | None = None
         self.cluster_id: bytes | None = None
         self.pruned = self.started = 0.0
         self.wakeup, write_end = os.pipe()
@@ -52,7 +53,9 @@ class Launcher:
             self.stop_signal = number
 
     def report(self, state: str) -> None:
-        config.report(self.node, state=state, failures=self.failures, error=self.error, started=self.started)
+        config.report(
+            self.node, state=state, failures=self.failures, error=self.error, started=self.started, serves=True
+        )
 
     def pause(self, seconds: float, *sources: Any) -> list[Any]:
         """Wait for a signal or for input, and return the sources that have some."""
@@ -184,9 +187,22 @@ class Launcher:
                 return "\n".join([_RAYLET_GONE, *self.output])
             if started and (not self.pruned or time.monotonic() - self.pruned > _PRUNE_SECONDS):
                 self.prune()
+            if started:
+                self.keep_serving()
         if not started:
             self.prune()
         return "\n".join([f"`ray start` exited with {ray.returncode}", *self.output])
+
+    def keep_serving(self) -> None:
+        """The keeper is a process of its own, so that only a head with applications pays for its libraries."""
+        if self.keeper and self.keeper.poll() is None:
+            return
+        if os.path.exists(os.path.join(self.node.folder, config.SERVE)):
+            # With the marker, it ends when Ray does.
+            env = {**os.environ, config.MARKER: self.node.folder}
+            command = [sys.executable, "-IBS", os.path.dirname(os.path.dirname(__file__)), self.node.folder, "--serve"]
+            with contextlib.suppress(OSError):
+                self.keeper = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL)
 
     def prune(self) -> None:
         self.pruned = time.monotonic()
@@ -286,4 +302,9 @@ def main() -> None:
         open(os.path.join(node.settings["data"], config.FIRST_START), "x").close()
     if sys.argv[2:] == ["--await-gpus"]:
         sys.exit(prepare.await_gpus(Launcher(node)) or 0)
-    Launcher(node).run()
+    if sys.argv[2:] == ["--serve"]:
+        from . import serving
+
+        serving.keep(node)
+    else:
+        Launcher(node).run()

@@ -26,13 +26,14 @@ from .._launcher import (
     processes,
     proxies,
     ray_start,
+    serving,
     side_processes,
     storage,
     trees,
     watch,
 )
 from .._launcher.config import NodeFile
-from .._ray import command
+from .._ray import command, serve
 from .._sharing import claims, expiry, limits
 from .._storage import node_storage
 from .._system import account, firewall, gpu, programs, proxy, rootless, units
@@ -49,7 +50,7 @@ def _install_launcher(layout: Layout, changes: Changes) -> None:
     """New code is used from the next start on, and is no reason to restart a node."""
     for_host_python = (main, collectives, config, gcs, gpus, logs, prepare, processes, proxies, storage, trees, watch)
     for_ray_python = (cuda, driver, fetch_uv, gpu_tasks, ray_start, side_processes)
-    programs.install(layout.launcher, (*for_host_python, *for_ray_python), changes, "node")
+    programs.install(layout.launcher, (*for_host_python, serving, *for_ray_python), changes, "node")
     changes.write(layout.launcher / "node" / "ray_bootstrap_config.yaml", "{}\n", show=False)
 
 
@@ -102,6 +103,21 @@ def _install_side_units(layout: Layout, settings: Settings, user: str, owner: in
         eviction.remove(layout, changes)
     if settings["redis"] == redis.PRIVATE and settings["role"] == "head":
         redis.install(layout, settings, user, owner, changes)
+
+
+def _withdraw_applications(layout: Layout, settings: Settings, changes: Changes) -> None:
+    if settings.get("serve_config") or not layout.read(config.SERVE):
+        return
+    if service.is_active(layout) and layout.launcher_state().get("state") == "running":
+        try:
+            serve.withdraw(layout, changes)
+        except (HostError, OSError) as error:
+            if not settings["force"]:
+                raise HostError(
+                    f"ray_serve_config is unset, and its applications cannot be deleted: {error}\n"
+                    "With -e ray_force=true, they stay until the head restarts."
+                ) from None
+    serve.remove_files(layout, changes)
 
 
 def _as_stored(layout: Layout, node: NodeFile) -> NodeFile:
@@ -173,6 +189,7 @@ def configure(
             _check_before_restart(layout, node, settings)
         if user:
             node_storage.install(layout, settings, head, token, variables, user, changes)
+        _withdraw_applications(layout, settings, changes)
         claims.store(layout, settings, claim, changes)
         container.install(layout, settings, container_spec, changes)
         firewall.apply(layout, settings, cluster["members"], changes)

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from .._core.settings import ClusterSettings, NodeSettings
-from .._launcher import gcs
+from .._launcher import gcs, serving
 from .._launcher.config import Node
 from .._system.layout import Layout
 from .._system.system import HostError
-from . import guard
+from . import guard, serve
 from .dashboard import Dashboard, Request, records
 from .guard import Disruption, RunningWork
 
@@ -115,6 +115,26 @@ def _in_a_method(request: Request, actors: set[str]) -> set[str]:
     return found & actors
 
 
+def _application(name: str) -> str:
+    return f"Serve application {name}"
+
+
+def _lasting_work(request: Request) -> list[str]:
+    """An application of Serve counts even with no replica, unless it has failed. Its replicas go by its name."""
+    actors = records(request, "actors", "ALIVE")
+    working = _working(request, actors)
+    if any(actor["class_name"] == "ServeController" for actor in actors):
+        # The dashboard cannot answer if only a job's environment has Serve.
+        with contextlib.suppress(HostError):
+            names = [
+                _application(name)
+                for name, each in request("GET", serving.ROUTE)["applications"].items()
+                if each["status"] != serving.FAILED or serve.running_replicas(each)
+            ]
+            return names + [_detached(actor) for actor in working if not _is_replica(actor)]
+    return list(map(_detached, working))
+
+
 def _running_tasks(request: Request) -> list[Any]:
     return [task for state in _RUNNING for task in records(request, "tasks", state)]
 
@@ -124,7 +144,7 @@ def find(request: Request, started: float) -> Work:
     listed = _jobs(request, started)
     jobs = [job["submission_id"] for job in listed if _is_open(job) and job.get("submission_id")]
     drivers = [_driver(job) for job in listed if _is_open(job) and not job.get("submission_id")]
-    actors = [] if jobs or drivers else list(map(_detached, _working(request, records(request, "actors", "ALIVE"))))
+    actors = [] if jobs or drivers else _lasting_work(request)
     return Work(jobs, drivers, actors, max((job.get("end_time") or 0 for job in listed), default=0) / 1000)
 
 
@@ -186,11 +206,18 @@ def _is_guarded_head(layout: Layout, settings: ClusterSettings) -> bool:
     return settings["role"] == layout.node().get("role") == "head" and not settings["force"]
 
 
+def _without_withdrawn(running: RunningWork, layout: Layout, settings: NodeSettings) -> RunningWork:
+    """Unsetting ray_serve_config deletes its applications, and may restart the head to take Serve's packages away."""
+    withdrawn = [] if settings.get("serve_config") else list(map(_application, serve.names(layout)))
+    return running._replace(names=[name for name in running.names if name not in withdrawn])
+
+
 def refuse_restart(layout: Layout, settings: NodeSettings) -> None:
     """Fail if this host is a head that has running work, or that cannot say whether it has."""
     if _is_guarded_head(layout, settings):
         disruption = Disruption(guard.RESTART)
-        guard.decide(disruption, running_work(layout, disruption, bool(settings["redis"])), force=False)
+        running = running_work(layout, disruption, bool(settings["redis"]))
+        guard.decide(disruption, _without_withdrawn(running, layout, settings), force=False)
 
 
 def recheck_restart(layout: Layout, settings: NodeSettings) -> None:

@@ -12,10 +12,15 @@ from .._core.settings import ClusterSettings
 from .._jupyter import process as jupyter
 from .._launcher.config import read_json
 from .._node import owner, remove, service
+from .._ray import serve
 from .._system.changes import Changes
 from .._system.layout import Layout
 
-_FEATURES = (("JupyterLab", jupyter.remove), ("code and mounted files", place.remove))
+_FEATURES = (
+    ("JupyterLab", jupyter.remove),
+    ("Serve applications", serve.remove_files),
+    ("code and mounted files", place.remove),
+)
 
 
 def remove_from_host(

@@ -7,6 +7,7 @@ import shlex
 from ...module_utils._ray import auth_check
 from .._access import own_python
 from .._access.tunnel import LOOPBACK
+from . import serve_report
 from .target import HeadAccess, Outcome, Target
 
 
@@ -30,6 +31,8 @@ def _connect(target: Target) -> Outcome:
     ports = {"dashboard": head.dashboard, "client": head.client}
     if head.jupyter:
         ports["jupyter"] = f"{LOOPBACK}:{head.jupyter['port']}"
+    if head.serve:
+        ports["serve"] = serve_report.address(head.serve)
     ports.update({str(port): f"{LOOPBACK}:{port}" for port in target.settings["forward_ports"]})
     local = target.forward(head, ports)
     cache.write_env(head.settings, head.python, local["dashboard"], local["client"])
@@ -39,6 +42,8 @@ def _connect(target: Target) -> Outcome:
     if head.jupyter:
         url = f"{'https' if head.jupyter['tls'] else 'http'}://{local['jupyter']}/lab"
         lines.append(f"JupyterLab: {url} (the token is in {cache.folder}/jupyter_token)")
+    if head.serve:
+        lines.append(f"Serve: {head.serve['scheme']}://{local['serve']}")
     lines += [f"The head's port {port}: {local[str(port)]}" for port in target.settings["forward_ports"]]
     env = str(cache.folder / "env")
     lines.append(f"For ray.init(), `ray job` and `ray list`: . {shlex.quote(env)}")

@@ -33,24 +33,22 @@ def _require_archive(setting: str, url: str, endings: tuple[str, ...]) -> None:
         raise refuse(setting, shown, f"Ray downloads only archives: give a URL that ends in {', '.join(endings)}")
 
 
-def _portable(runtime_env: dict[str, Any]) -> dict[str, Any]:
-    """Without the controller's paths, which mean nothing on the head."""
+def portable(runtime_env: dict[str, Any], setting: str, folder_setting: str) -> dict[str, Any]:
+    """Without the controller's paths, which mean nothing on the head. The settings' names are for messages."""
     for key in ("pip", "uv"):
         if isinstance(runtime_env.get(key), str):
             path = Path(runtime_env[key]).expanduser()
             if not path.is_file():
-                raise refuse(
-                    f"ray_runtime_env.{key}", runtime_env[key], "Give a list, or a requirements file that exists"
-                )
+                raise refuse(f"{setting}.{key}", runtime_env[key], "Give a list, or a requirements file that exists")
             lines = map(str.strip, path.read_text("utf-8-sig").splitlines())
             runtime_env[key] = [line for line in lines if line and not line.startswith("#")]
     for module in runtime_env.get("py_modules") or ():
         if "://" not in str(module):
-            raise refuse("An entry of ray_runtime_env.py_modules", module, "Give a URL, or put it in ray_working_dir")
+            raise refuse(f"An entry of {setting}.py_modules", module, f"Give a URL, or put it in {folder_setting}")
         _require_archive("An entry of ray_runtime_env.py_modules", str(module), (*_ARCHIVES, ".whl"))
     if isinstance(runtime_env.get("env_vars"), Mapping):
         for name, value in runtime_env["env_vars"].items():
-            refuse_fraction(f"ray_runtime_env.env_vars.{name}", value)
+            refuse_fraction(f"{setting}.env_vars.{name}", value)
         runtime_env["env_vars"] = {name: str(value) for name, value in runtime_env["env_vars"].items()}
     return runtime_env
 
@@ -96,7 +94,9 @@ def build(
         raise InputError(
             """ray_entrypoint is unset or cut at a space. Quote it twice: -e 'ray_entrypoint="python job.py"'."""
         )
-    runtime_env = _portable(checks.runtime_env("ray_runtime_env", runtime_env or {}))
+    runtime_env = portable(
+        checks.runtime_env("ray_runtime_env", runtime_env or {}), "ray_runtime_env", "ray_working_dir"
+    )
     job = {"entrypoint": entrypoint, "runtime_env": runtime_env}
     if hidden := secrets_of(settings, secrets, runtime_env):
         job["secrets"] = hidden

@@ -16,6 +16,7 @@ from ...module_utils._core.values import InputError
 from ...module_utils._ray.guard import Disruption, RunningWork
 from ...module_utils._ray.job_folders import Home, JobFolders
 from ...module_utils._ray.jobs import Head
+from ...module_utils._ray.serve import Endpoint
 from ...module_utils._system.changes import Changes
 from ...module_utils._system.system import HostError
 from .._access.cache import Cache
@@ -70,6 +71,8 @@ class HeadAccess(NamedTuple):
     problem: str = ""
     # Ray Client's `HOST:PORT`, as the far end of the tunnel sees it.
     client: str = ""
+    # Where ray_serve_config is served.
+    serve: Endpoint | None = None
 
 
 class SyncNode(NamedTuple):

@@ -13,6 +13,7 @@ from ...module_utils._env.lock import added_by, covers, kind_of
 from ...module_utils._system.records import Cluster, Lock, Probe
 from .._settings import registry
 from .._settings.definition import Scope
+from .._settings.groups import serve
 from .._settings.project import fit
 
 Hosts = Mapping[str, Probe]
@@ -95,6 +96,10 @@ def require_agreement(settings: Mapping[str, Settings]) -> None:
             )
     files = {host: versions.fingerprint(own["requirements_file"]) for host, own in settings.items()}
     _require_one("The digest of ray_requirements_file", files, _FOR_ONE_POOL)
+    if any(own.get("serve_config") for own in settings.values()):
+        lacking = [host for host, own in settings.items() if not serve.has_package(own["pip_packages"])]
+        if lacking:
+            raise InputError(f"ray_serve_config is unset for {listed(lacking)}. Set it once for all hosts.")
     _require_one("ray_pip_packages", {host: own["pip_packages"] for host, own in settings.items()}, _FOR_ONE_POOL)
     for setting in registry.with_scope(Scope.SAME_EVERYWHERE):
         by_host = {host: own.get(setting.key) for host, own in settings.items()}

@@ -13,7 +13,7 @@ from ...module_utils._core.settings import ClusterSettings, EnvSettings, Setting
 from ...module_utils._core.values import InputError, listed
 from ...module_utils._node.redis import PRIVATE
 from . import registry
-from .groups import sharing
+from .groups import serve, sharing
 from .project import fit
 
 
@@ -49,6 +49,7 @@ def parse(given: Mapping[str, Any]) -> Settings:
     # On a host that other clusters use, the probe chooses other ports for these.
     unset = {name: port for name, port in ports.block(0).items() if found[name] is None}
     settings = cast(Settings, {**found, **unset, "free_ports": list(unset)})
+    serve.add_package(settings)
     fit.settle(settings, given.get("ray_pip_index_url"))
     for group in registry.GROUPS:
         if group.check:

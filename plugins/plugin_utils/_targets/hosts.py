@@ -20,7 +20,7 @@ from ...module_utils._ray.job_folders import Home, JobFolders
 from .._access.cache import Cache
 from .._access.transport import run_there
 from .._ansible.remote_action import RemoteAction
-from .._commands import report
+from .._commands import report, serve_report
 from .._commands.target import Diagnosis, HeadAccess, HeadState, Logs, Outcome, Status, SyncNode
 from .._settings import resolve
 from .remote import RemoteTarget
@@ -88,8 +88,12 @@ class HostsTarget(RemoteTarget):
         names = {} if self._on_a_cloud else {host["address"]: name for name, host in expected.items()}
         return Status(
             report.merge(found["nodes"], expected),
-            {"events": found["losses"], "scaling": scaling, "expiry": found["expiry"]},
-            notes=[*report.events(found["losses"], names, found["scaling"]), *shares.ending(found["expiry"])],
+            {"events": found["losses"], "scaling": scaling, "expiry": found["expiry"], "serve": found["serve"]},
+            notes=[
+                *serve_report.lines(found["serve"]),
+                *report.events(found["losses"], names, found["scaling"]),
+                *shares.ending(found["expiry"]),
+            ],
             folders=found["folders"],
         )
 

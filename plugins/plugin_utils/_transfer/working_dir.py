@@ -37,6 +37,7 @@ def _read(path: Path, write: Callable[[bytes], object] = len) -> str:
 class WorkingDir(NamedTuple):
     folder: Path
     names: Sequence[str]
+    words: transfer_archive.Words = transfer_archive.OF_A_JOB
 
     def pack(self, archive: str, before: Digests | None = None) -> tuple[Change, Digests]:
         """Write the files that are not as they were `before`."""
@@ -52,7 +53,7 @@ class WorkingDir(NamedTuple):
                     digests[name] = _read(path, entry.write)
                 packed.filelist[-1].external_attr = info.st_mode << 16
         if os.path.getsize(archive) > transfer_archive.MAX_JOB_BYTES:
-            raise transfer_archive.too_big(self.folder, self.names)
+            raise transfer_archive.too_big(self.folder, self.names, self.words)
         return Change(_id(digests), _id(known) if known else None, sorted(known.keys() - digests.keys())), digests
 
 

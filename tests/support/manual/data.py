@@ -3,6 +3,7 @@
 import configparser
 import json
 import re
+import tempfile
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -22,6 +23,7 @@ from ansible.plugins.inventory.ini import InventoryModule
 from ansible_collections.rayfleet.cluster.plugins import module_utils
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._ansible.inventory_source import ANSIBLE_KEYS
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._commands import serve_file
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._import import convert
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import registry, resolve
 
@@ -150,6 +152,10 @@ def in_yaml(example):
             (play if "hosts" in each or any(key.endswith("import_playbook") for key in each) else task)(each)
     elif "plugin" in content:
         cluster_file(content)
+    elif "applications" in content:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "serve.yaml").write_text(example.text)
+            serve_file.read(f"{folder}/serve.yaml")
     elif convert.format_of(content):
         convert.convert(example.text)
     elif {"all", "ray_head"} & set(content):

@@ -55,6 +55,6 @@ FORMATS = (
         "a Ray Serve config",
         ("applications",),
         lambda content: isinstance(content.get("applications"), list),
-        "Deploy it with `serve deploy`",
+        "Name it in ray_serve_config",
     ),
 )

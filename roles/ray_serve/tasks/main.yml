@@ -1,0 +1,3 @@
+---
+- name: Deploy ray_serve_config
+  ansible.builtin.import_tasks: configure.yml
