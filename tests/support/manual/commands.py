@@ -76,7 +76,7 @@ def _make(words):
         elif (ROOT / f"playbooks/{target}.yml").exists():
             _rayfleet([target, *arguments])
         elif target == "test-account":
-            assert (ROOT / "inventories" / settings["CLOUD"]).is_dir() and arguments[:1] in ([], ["--file"])
+            assert (ROOT / "inventories" / settings.get("CLOUD", "")).is_dir() and arguments[:1] in ([], ["--file"])
         elif target.startswith("test"):
             import run
 
