@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 import tomllib
@@ -47,7 +48,7 @@ def test_every_node_has_the_lock_and_only_the_pool_has_its_packages(tmp_path):
     packages = tomllib.loads((project / "uv.lock").read_text())["package"]
     locked = {each["name"]: each["version"] for each in packages if each["name"] != "demo"}
     added = {"ray_pool_pip_packages": ["humanize"]}
-    if "LAB_REQUESTS" in os.environ:
+    if "pools:" in Path(os.environ["LAB_INVENTORY"]).read_text():
         cluster = Cloud(tmp_path)
         cluster.file["pools"]["cpu"]["vars"] = added
         cluster.extra = {"ray_autoscaler": False}
@@ -66,6 +67,7 @@ def test_every_node_has_the_lock_and_only_the_pool_has_its_packages(tmp_path):
     assert locked["cowsay"] == "6.0" and locked.items() <= nodes["head"].items()
     assert nodes["worker"] == {**nodes["head"], "humanize": nodes["worker"]["humanize"]}
     assert "humanize" not in nodes["head"]
-    assert not cluster.play("up").changed
+    again = cluster.play("up", "--diff")
+    assert not again.changed, again.output
     (project / "uv.lock").unlink()
     cluster.play("down")

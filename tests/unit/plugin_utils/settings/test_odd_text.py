@@ -132,9 +132,10 @@ NOT_IN_THE_LAB = {
         "file_mounts_filter",
     ],
     "refused where it is used": ["job_id", "image_store", "image_builder_size"],
+    "carried to every target by tests/contract": ["job_secrets"],
     "a path that Python opens": [
         *("conda_file", "jupyter_tls_cert", "jupyter_tls_key", "convert_src", "convert_dest"),
-        *("manifests_dir", "monitoring_dir", "slurm_scratch", "outputs_dir"),
+        *("manifests_dir", "monitoring_dir", "slurm_scratch", "outputs_dir", "requirements_file"),
     ],
     "a program's argument or input, with no shell": [
         "wheel_dir",
@@ -142,6 +143,7 @@ NOT_IN_THE_LAB = {
         "container_mounts",
         "slurm_options",
         "jupyter_packages",
+        "pool_pip_packages",
     ],
 }
 
