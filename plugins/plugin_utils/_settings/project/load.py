@@ -73,7 +73,7 @@ def load(setting: str, value: Any) -> Project:
     """An error comes back as `error`, for the plan to raise: `down` and `status` must work without the file."""
     given = values.text(setting, value)
     if "://" in given:
-        return {"error": f"{setting} is a URL. Name a file on the controller, which may have the line `-r URL`."}
+        raise InputError(f"{setting} is a URL. Name a file on the controller, which may have the line `-r URL`.")
     if set(command_line.commands() or ["up"]) <= _INSTALL_NOTHING:
         return {"unread": True}
     with_extras = re.fullmatch(r"(.+)\[([\w., -]+)\]", given)
