@@ -134,7 +134,7 @@ NOT_IN_THE_LAB = {
     "refused where it is used": ["job_id", "image_store", "image_builder_size"],
     "carried to every target by tests/contract": ["job_secrets"],
     "a path that Python opens": [
-        *("conda_file", "jupyter_tls_cert", "jupyter_tls_key", "convert_src", "convert_dest"),
+        *("conda_file", "jupyter_tls_cert", "jupyter_tls_key", "convert_src", "convert_dest", "serve_config"),
         *("manifests_dir", "monitoring_dir", "slurm_scratch", "outputs_dir", "requirements_file"),
     ],
     "a program's argument or input, with no shell": [
