@@ -76,6 +76,7 @@ MORE = {
     **{f"{cloud}-storage": tests(f"--cloud {cloud} --baked", "e2e/cloud/test_shared_folder.py") for cloud in CLOUDS},
     "serve": tests("--hosts 2 --baked", "e2e/hosts/serve/test_serve.py"),
     "local-serve": tests("--hosts 0", "e2e/hosts/serve/test_on_this_machine.py"),
+    "gcp-disks": tests("--cloud gcp --baked", "e2e/cloud/test_disks.py"),
     "projects": tests("--hosts 2", "e2e/hosts/test_projects.py"),
     "gcp-projects": tests("--cloud gcp", "e2e/hosts/test_projects.py"),
     "conda-solver": tests("--hosts 0", "e2e/hosts/test_conda.py"),

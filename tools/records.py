@@ -22,6 +22,7 @@ BASE = "ClusterSettings"
 PARENTS = {"CodeSettings": "EnvSettings"}
 NESTED = {
     "GitRepo": ["repo: str", "dest: str", "version: str"],
+    "CloudDisks": ["cloud: str", "# The size of each of `data_disks`, in GiB.", "sizes: list[int]"],
     "CondaFile": [
         "# The content of an environment.yml, or else the error that reading it gave.",
         "conda: NotRequired[list[str]]",
@@ -77,6 +78,7 @@ PLACED = {
     "waiting_jobs": ("NotRequired[list[str]]", "On Slurm, the ids of Ray jobs that wait for the allocation."),
     "shared": ("NotRequired[bool]", "Other clusters may use the host, so this one reserves its ports and limits."),
     "run_pid": ("NotRequired[int]", "The process of ansible-playbook, if it runs on this host."),
+    "cloud_disks": ("NotRequired[CloudDisks]", "The host is a VM that rayfleet made, with these disks."),
     "identity": ("NotRequired[dict[str, Any]]", "Tells clusters of one name apart in the controller's folder."),
 }
 

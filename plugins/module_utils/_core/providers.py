@@ -1,7 +1,7 @@
 """The registry of clouds. The cloud NAME lives in the package `_NAME`, which is imported only when it is used.
 
-The package has three entry points. `provider.py` exports its `PROVIDER` (see `_cloud/provider.py`). `eviction.py` and
-`buckets.py` are small and import none of the rest, because clusters on other targets use them too.
+The package has four entry points. `provider.py` exports its `PROVIDER` (see `_cloud/provider.py`). `eviction.py`,
+`buckets.py` and `disks.py` are small and import none of the rest, because hosts and other targets use them too.
 """
 
 from __future__ import annotations

@@ -3,6 +3,7 @@
 
 by_name = dict
 GitRepo = dict
+CloudDisks = dict
 CondaFile = dict
 Project = dict
 LayoutSettings = dict

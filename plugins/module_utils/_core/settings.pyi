@@ -12,6 +12,11 @@ class GitRepo(TypedDict):
     dest: str
     version: str
 
+class CloudDisks(TypedDict):
+    cloud: str
+    # The size of each of `data_disks`, in GiB.
+    sizes: list[int]
+
 class CondaFile(TypedDict):
     # The content of an environment.yml, or else the error that reading it gave.
     conda: NotRequired[list[str]]
@@ -90,6 +95,8 @@ class ClusterSettings(TypedDict):
     shared: NotRequired[bool]
     # The process of ansible-playbook, if it runs on this host.
     run_pid: NotRequired[int]
+    # The host is a VM that rayfleet made, with these disks.
+    cloud_disks: NotRequired[CloudDisks]
     # Tells clusters of one name apart in the controller's folder.
     identity: NotRequired[dict[str, Any]]
 
@@ -165,6 +172,7 @@ class NodeSettings(ClusterSettings):
     storage_path: str | None
     shared_storage: bool
     bucket_mounts: dict[str, str]
+    use_disks: bool | None
     serve_config: str | None
     serve_timeout: int
     jupyter_port: int

@@ -17,6 +17,7 @@ from .._core.versions import fingerprint
 from .._launcher import gpus
 from .._node import auth, container, service
 from .._ray.dashboard import Dashboard
+from .._storage.disks import problems as problems_of_disks
 from .._system import network
 from .._system.layout import Layout
 from .._system.system import HostError, run, tail
@@ -122,6 +123,7 @@ def measure(settings: Settings, ssh_address: str | None) -> dict[str, Any]:
         **found,
         "ports": _ports(named, node.get("worker_ports", settings["worker_ports"])),
         "disks": _disks(layout),
+        "disk_problems": problems_of_disks(layout),
         "shm": _shared_memory(settings),
         "driver": gpus.problem(gpus.policy(settings)),
         "cluster": _cluster(layout) if node.get("role") == "head" else None,

@@ -78,6 +78,8 @@ class NodeFile(TypedDict, total=False):
     mounts: list[Mount]
     # The shared folder, into which ~/ray_results leads.
     shared: str
+    # The unit sets up the disks that were made with the VM.
+    disks: bool
     # Fingerprints of the unit and the container, so that a change to those restarts the node too.
     unit: str
     container: str

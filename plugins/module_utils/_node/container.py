@@ -15,6 +15,7 @@ from .._env.env import base_python
 from .._env.index import wheel_folder
 from .._launcher import inside, outside
 from .._sharing import limits
+from .._storage import disks
 from .._system import code_paths
 from .._system.changes import Changes, to_json
 from .._system.layout import SIGNATURE, Layout
@@ -44,6 +45,7 @@ def describe(layout: Layout, settings: Settings, python: str, user: str | None) 
     )
     wheels = wheel_folder(layout, settings) if settings["wheel_dir"] else layout.wheels
     storage = [*[str(layout.shared.parent)] * settings["shared_storage"], *sorted(settings["bucket_mounts"])]
+    storage += [str(disks.FOLDER / layout.name)] * disks.are_used(layout, settings)
     return {
         **({"storage": storage} if storage else {}),
         **{key: image[key] for key in ("engine", "groups", "rm_waits")},

@@ -170,7 +170,8 @@ def configure(
         node["claim"] = str(layout.public_claim)
     if container_spec := container.describe(layout, settings, python, user):
         node["container"] = container.digest(container_spec)
-    node_unit = unit.build(layout, settings, user, claim, container_spec.get("engine"), node.get("mounts", ()))
+    engine = container_spec.get("engine")
+    node_unit = unit.build(layout, settings, user, claim, engine, node.get("mounts", ()), "disks" in node)
     overrides = unit.drop_in(settings)
     if node_unit:
         unit.check_drop_in(layout, node_unit, overrides)

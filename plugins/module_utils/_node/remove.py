@@ -12,7 +12,7 @@ from .._core.settings import ClusterSettings
 from .._launcher import processes, trees
 from .._ray import job_folders
 from .._sharing import claims, expiry, limits, tenants
-from .._storage import node_storage, shared_folder
+from .._storage import disks, node_storage, shared_folder
 from .._system import account, firewall, rootless, units
 from .._system.changes import Changes
 from .._system.layout import CLAIM, Layout
@@ -153,11 +153,13 @@ def remove(
     if not expired:
         owner.require_own(layout, settings)
     with Changes(changes.check or not layout.software.exists()).lock(layout.software, layout.mode, if_full=True):
-        # The disk may be full, so nothing is written to it until the first five parts have made room.
+        # The disk may be full, so nothing is written to it until the first six parts have made room.
         with part("the node"):
             _stop(layout, changes)
         with part("the jobs' code"):
             has_results = job_folders.close(layout, changes)
+        with part("disks"):
+            disks.remove(layout, changes)
         with part("Ray's logs"):
             if not layout.data.is_symlink():
                 _remove_paths(layout, changes, layout.data / "tmp")

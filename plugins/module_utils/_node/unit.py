@@ -12,6 +12,7 @@ from .._env.env import base_python
 from .._launcher import gpus, trees
 from .._launcher.config import Mount
 from .._sharing import limits
+from .._storage import disks
 from .._system import rootless, units
 from .._system.changes import Changes
 from .._system.layout import SYSTEM, Layout
@@ -22,7 +23,13 @@ from . import container
 
 
 def build(
-    layout: Layout, settings: Settings, user: str | None, claim: Claim, engine: str | None, mounts: Sequence[Mount] = ()
+    layout: Layout,
+    settings: Settings,
+    user: str | None,
+    claim: Claim,
+    engine: str | None,
+    mounts: Sequence[Mount] = (),
+    has_disks: bool = False,
 ) -> Unit | None:
     """A detached node has no unit. `user` is None under the user's own systemd, and `engine` without a container."""
     if not layout.manager:
@@ -33,6 +40,8 @@ def build(
         unit.wants("docker.service")
     for mount in mounts:
         unit.wants(mount["unit"])
+    if has_disks:
+        unit.add("Service", ExecStartPre=disks.command(layout), TimeoutStartSec="infinity")
     policy = gpus.policy(settings)
     if engine is not None and policy.mode != "ignore" and gpus.devices(policy.mode):
         # A container gets only the GPUs that work when it is created, so the wait for them must come before it.

@@ -1,15 +1,15 @@
-"""A node's shared folder and buckets together, at each step of the node's life."""
+"""A node's shared folder, buckets and disks together, at each step of the node's life."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Mapping
 
-from .._core.settings import NodeSettings
+from .._core.settings import NodeSettings, Settings
 from .._launcher.config import NodeFile
 from .._system.changes import Changes
 from .._system.layout import Layout
-from . import buckets, fuse, sftp, shared_folder
+from . import buckets, disks, fuse, sftp, shared_folder
 
 
 def check(layout: Layout, settings: NodeSettings, user: str | None) -> None:
@@ -19,25 +19,28 @@ def check(layout: Layout, settings: NodeSettings, user: str | None) -> None:
         buckets.check(layout, settings, user)
 
 
-def describe(layout: Layout, settings: NodeSettings, head: tuple[str, int]) -> NodeFile:
+def describe(layout: Layout, settings: Settings, head: tuple[str, int]) -> NodeFile:
     """What the launcher must know. It is empty for a node with no storage."""
     part: NodeFile = {}
     if mounts := shared_folder.mounts(layout, settings, head) + buckets.mounts(layout, settings):
         part["mounts"] = mounts
     if settings["shared_storage"] and layout.systemd:
         part["shared"] = str(layout.shared)
+    if disks.are_used(layout, settings):
+        part["disks"] = True
     return part
 
 
 def install(
     layout: Layout,
-    settings: NodeSettings,
+    settings: Settings,
     head: tuple[str, int],
     token: str,
     variables: Mapping[str, str],
     user: str,
     changes: Changes,
 ) -> None:
+    disks.install(layout, settings, user, changes)
     buckets.install(layout, settings, variables, user, changes)
     if settings["shared_storage"]:
         shared_folder.install(layout, settings, head, token, user, changes)
@@ -46,6 +49,8 @@ def install(
 def switch(layout: Layout, settings: NodeSettings, changes: Changes) -> None:
     """Between the node's stop and its start: drop what only the old node needed, and make the new one's folders."""
     node, serves = layout.node(), settings["shared_storage"] and settings["role"] == "head"
+    if not node.get("disks"):
+        disks.remove(layout, changes)
     if not serves:
         shared_folder.release(layout, changes)
     if layout.systemd:

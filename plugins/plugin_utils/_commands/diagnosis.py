@@ -164,6 +164,8 @@ def shared_memory(hosts: Hosts) -> Iterator[Finding]:
 
 def disks(hosts: Hosts) -> Iterator[Finding]:
     for name, host in hosts.items():
+        for problem in host.get("disk_problems", ()):
+            yield Finding(f"{problem.rstrip('.')}. The node tries again at its next start.", (name,), False)
         for disk in (disk for disk in host["disks"] if disk["total"]):
             used = 1 - disk["free"] / disk["total"]
             full = used >= 0.95 or disk["free"] < _MIN_FREE or disk["no_inodes"]

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any, cast
 
+from ...module_utils._cloud.spec import HEAD
 from ...module_utils._core import ports, providers, versions
 from ...module_utils._core.settings import ClusterSettings, EnvSettings, Settings
 from ...module_utils._core.values import InputError, listed
@@ -32,6 +33,11 @@ def read(variables: Mapping[str, Any], templar: Any) -> dict[str, Any]:
         if source := cloud.get("provider"):
             seconds = providers.module(source, "provider").PROVIDER.eviction_seconds
             given.update(ray_eviction_source=source, ray_eviction_notice_seconds=seconds)
+            # Only the VMs of the cluster file have a pool. The inventory may hold other hosts too.
+            if pool := variables.get("rayfleet_pool"):
+                machine = {**cloud["cluster"]["pools"], HEAD: cloud["cluster"]["head"]}.get(pool, {})
+                sizes = [disk["size_gb"] for disk in machine.get("data_disks", ())]
+                given["cloud_disks"] = {"cloud": source, "sizes": sizes}
     for name in variables:
         if name in registry.SETTINGS:
             value = variables[name] if _is_plain(variables[name]) else templar.resolve_variable_expression(name)
@@ -50,6 +56,8 @@ def parse(given: Mapping[str, Any]) -> Settings:
     unset = {name: port for name, port in ports.block(0).items() if found[name] is None}
     settings = cast(Settings, {**found, **unset, "free_ports": list(unset)})
     serve.add_package(settings)
+    if "cloud_disks" in given:
+        settings["cloud_disks"] = given["cloud_disks"]
     fit.settle(settings, given.get("ray_pip_index_url"))
     for group in registry.GROUPS:
         if group.check:

@@ -46,3 +46,4 @@ ray_owner: null
 ray_storage_path: null
 ray_shared_storage: false
 ray_bucket_mounts: {}
+ray_use_disks: null

@@ -183,6 +183,11 @@ argument_specs:
         description: A map from a path on every node to the URL of an S3, Cloud Storage or Azure Blob
           bucket to mount there. On the bucket's own cloud, nodes get an identity with access to it.
         type: dict
+      ray_use_disks:
+        description: Format and mount the blank data disks and local NVMe that were made with a VM, and
+          keep Ray's spilled objects and temporary files there. By default on for new VMs, unless a setup
+          or pre-start command formats a disk.
+        type: bool
   remove:
     short_description: Take the cluster off each host
     options:

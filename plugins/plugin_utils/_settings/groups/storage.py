@@ -47,6 +47,19 @@ SETTINGS = (
             "kubernetes": "A pod may not mount one by itself. Put a volume of the bucket's CSI driver in pod.volumes",
         },
     ),
+    Setting(
+        "ray_use_disks",
+        Flag(),
+        "Format and mount the blank data disks and local NVMe that were made with a VM, and keep Ray's spilled objects "
+        "and temporary files there. By default on for new VMs, unless a setup or pre-start command formats a disk.",
+        targets=("cloud",),
+        instead={
+            "hosts": "rayfleet formats no disk that it did not make. Mount one yourself, and name a folder on it as "
+            "object-spilling-directory in ray_start_params",
+            "slurm": "Name a folder on the node's own disk in ray_slurm_scratch",
+            "kubernetes": "Put a volume in pod.volumes",
+        },
+    ),
 )
 
 
