@@ -10,7 +10,7 @@ import urllib.request
 import pytest
 from lab import api
 from serve_project import SECRET, Project
-from ssh_cluster import BUILT, STATE, Cluster, address, can_connect, close_connections, node_ids, sh, until
+from ssh_cluster import STATE, Cluster, address, can_connect, close_connections, node_ids, sh, until
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +20,7 @@ def project(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory, project):
-    made = Cluster(tmp_path_factory.mktemp("cluster"), ["head", "worker1"], **BUILT, ray_serve_config=str(project.path))
+    made = Cluster(tmp_path_factory.mktemp("cluster"), ["head", "worker1"], ray_serve_config=str(project.path))
     # So the replica runs on the worker, which gets the code from Ray alone.
     made.hosts["head"]["ray_num_cpus"] = 0
     return made
