@@ -4,9 +4,11 @@ One cluster serves every test, in this order. worker1 has two stand-in GPUs, whi
 none, and declares one.
 """
 
+import shutil
+
 import pytest
-from lab import nvidia
-from ssh_cluster import SHARED, Cluster, Job, node_ids, sh, until
+from lab import nvidia, registry
+from ssh_cluster import ROOT, SHARED, Cluster, Job, node_ids, sh, until
 
 HOLDS_A_GPU = """
 import os, time, ray
@@ -77,3 +79,21 @@ def test_automatic_upgrades_leave_the_driver_alone_until_down(cluster):
     assert sh("head", held) == ""
     cluster.play("down")
     assert sh("worker1", held) == ""
+
+
+def test_an_old_podman_gets_the_gpus_beside_a_spec_that_it_cannot_read():
+    registry.prepare("worker1")
+    nvidia.add_toolkit("worker1")
+    shutil.copy(ROOT / "plugins/module_utils/_launcher/outside.py", SHARED)
+    sh("worker1", "apt-get update && apt-get install -y --no-install-recommends podman crun")
+    sh("worker1", "touch /dev/nvidia0; mkdir -p /run/cdi /srv/root")
+    sh("worker1", "nvidia-ctk cdi generate --output=/run/cdi/nvidia.yaml")
+
+    def start(options):
+        isolation = "$(python3 -c \"import outside; print(*outside.isolation('podman', []))\")"
+        system = "-v /usr:/usr -v /usr/lib:/lib -v /usr/lib64:/lib64 --rootfs /srv/root"
+        return sh("worker1", f"cd /shared; podman run --rm {isolation} {options} {system} /usr/bin/env 2>&1 || true")
+
+    assert "unresolvable CDI devices" in start("--device=nvidia.com/gpu=all")
+    ours = "outside.describe_gpus({'gpus': True, 'engine': 'podman'}); print(*outside.gpu_options('podman'))"
+    assert "STAND_IN_GPUS=all" in start(f'$(python3 -c "import outside; {ours}")')
