@@ -31,7 +31,7 @@ def cluster(tmp_path_factory):
 
 
 def test_a_task_reads_the_bucket_and_its_file_is_there_when_it_returns(cluster):
-    assert Job("copy", COPY).result() == 4
+    assert Job("upper", COPY).result() == 4
     assert s3.get("data/set/out/copy") == b"ROWS"
 
 
