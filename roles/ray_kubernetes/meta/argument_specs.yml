@@ -65,6 +65,13 @@ argument_specs:
       ray_runtime_env:
         description: The job's runtime environment, as Ray defines it.
         type: dict
+      ray_job_secrets:
+        description: Variables for a job of C(submit) that nothing shows. A RayJob cannot have them.
+        type: dict
+      ray_job_secrets_from_env:
+        description: The names of environment variables on the controller, which are added to C(ray_job_secrets).
+        type: list
+        elements: str
       ray_working_dir:
         description: The URL of a RayJob's working directory.
         type: path
@@ -91,6 +98,10 @@ argument_specs:
         type: str
       ray_pip_packages:
         description: Requirements to install beside C(ray[default]).
+        type: list
+        elements: str
+      ray_pool_pip_packages:
+        description: Requirements that only one pool adds.
         type: list
         elements: str
       ray_requirements_file:

@@ -26,6 +26,7 @@ VALUES = {
     "ray_git_ssh_key": f"-----BEGIN OPENSSH PRIVATE KEY-----\n{SECRET}",
     "ray_entrypoint": f"python job.py {SECRET}",
     "ray_runtime_env": {"env_vars": {"KEY": SECRET}},
+    "ray_job_secrets": {"KEY": SECRET},
 }
 SECRETS = [name for name, setting in SETTINGS.items() if setting.secret]
 
@@ -57,9 +58,11 @@ def test_on_kubernetes_a_secret_is_refused_unseen_or_goes_into_a_secret_alone(na
         assert name in str(error) and SECRET not in str(error)
         return
     stored = [base64.b64decode(data).decode() for each in manifests.secrets(wanted) for data in each["data"].values()]
-    # A RayJob has no other place for its entrypoint, as security.md says. Without one, `submit` sends the environment.
+    # A RayJob has no other place for its entrypoint, as security.md says. Without one, `submit` sends the rest.
     assert (SECRET in json.dumps(manifests.ray(wanted))) == (name == "ray_entrypoint")
-    assert any(SECRET in text for text in stored) == (name not in ("ray_entrypoint", "ray_runtime_env"))
+    assert any(SECRET in text for text in stored) == (
+        name not in ("ray_entrypoint", "ray_runtime_env", "ray_job_secrets")
+    )
 
 
 def test_odd_text_survives_the_expansion_of_variables_in_a_pod():
