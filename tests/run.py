@@ -103,6 +103,7 @@ MORE = {
     "faults": tests("--hosts 2 --baked", "e2e/hosts/faults"),
     **{f"{cloud}-faults": tests(f"--cloud {cloud} --baked", "e2e/hosts/faults") for cloud in CLOUDS},
     "training": tests("--hosts 2 --baked --firewalls --with torch", "e2e/training/test_on_hosts.py"),
+    "tutorial": tests("--hosts 2 --with torch", "e2e/training/test_tutorial.py"),
     "slurm-training": tests("--slurm --baked --with torch", "e2e/training/test_on_slurm.py"),
     "proxy": tests("--hosts 2 --baked", "e2e/hosts/test_office_proxy.py"),
     "gcp-proxy": tests("--cloud gcp --baked", "e2e/cloud/test_office_proxy.py"),

@@ -8,6 +8,7 @@ from functools import cache
 from urllib.parse import urlsplit
 
 import pytest
+import tomllib
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._ansible.tags import PHASES
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings.registry import SETTINGS
@@ -31,7 +32,7 @@ def check(example, folder):
     elif example.language == "yaml":
         data.in_yaml(example)
     else:
-        {"python": ast.parse, "json": json.loads}[example.language](example.text)
+        {"python": ast.parse, "json": json.loads, "toml": tomllib.loads}[example.language](example.text)
 
 
 @pytest.mark.parametrize("example", [each for each in pages.examples() if each.language not in NOT_INPUT], ids=str)

@@ -112,10 +112,10 @@ def can_connect(source, target, port):
     return api.execute(source, ["python3", "-c", code], check=False).returncode == 0
 
 
-def fresh_hosts():
-    for name in set(api.hosts()) - set(HOSTS):
+def fresh_hosts(names=HOSTS):
+    for name in set(api.hosts()) - set(names):
         api.remove(name)
-    api.reset(*HOSTS)
+    api.reset(*names)
     shutil.rmtree(STATE.parent, ignore_errors=True)
     close_connections()
 

@@ -12,6 +12,7 @@ from .._core.boot_script import JOIN_PORT, JOIN_SYSTEMD, OLD_HEAD
 from .._core.settings import LayoutSettings
 from .._core.versions import fingerprint
 from .._env.env import base_python
+from .._launcher.config import FORMAT
 from .._node import join_reports
 from .._ray.dashboard import Dashboard
 from .._system import units
@@ -107,7 +108,8 @@ def publish(
     if offer["pools"]:
         _require_credentials_in_systemd()
     layout = Layout(settings)
-    common = offer["common"]
+    # A lock that this run has resolved lacks the key that the head's stored one has.
+    common = {**offer["common"], "lock": offer["common"]["lock"] and {"format": FORMAT, **offer["common"]["lock"]}}
     same_for_all = {**common, "lock": common["lock"] and common["lock"]["id"]}
     pools = {name: {**plan, "id": fingerprint([plan, same_for_all])} for name, plan in offer["pools"].items()}
     with changes.lock(layout.software):
@@ -121,7 +123,7 @@ def publish(
         if not stored.get("tls"):
             _require_openssl(changes)
         stale = changes.write(layout.bundle, bundle.build(), show=False)
-        text = to_json({**offer, "pools": pools, "keys": keys, "tls": True})
+        text = to_json({**offer, "common": common, "pools": pools, "keys": keys, "tls": True})
         stale |= changes.write(layout.config / "join.json", text, 0o600, show=False)
         _install_units(layout, common["cluster"]["head"][0], changes)
         if not changes.check:
