@@ -62,7 +62,8 @@ def test_the_tutorial_goes_from_an_empty_folder_to_a_served_model(source, tmp_pa
         else:
             (folder / block.text.split()[1]).write_text(block.text)
     assert 2 <= int(re.search(r"resuming after epoch (\d+)", output)[1]) < 15
-    assert output.count("epoch 1: loss") == 1 and "epoch 15: loss" in output
+    resumed = output.partition("resuming after")[2]
+    assert "epoch 1: loss" not in resumed and "epoch 15: loss" in resumed
     assert (folder / "model.pt").read_bytes().startswith(b"PK")
     assert '{"inside":true}{"inside":false}' in output
     assert "/srv/rayfleet/ray/shared" in output.partition("Removed the cluster")[2]

@@ -69,7 +69,10 @@ def test_a_workers_bundle_has_each_clouds_eviction_notices():
 
 def test_a_head_is_sent_its_own_cloud_only_and_a_node_each_clouds_eviction_notices(provider):
     sent = host_code.closure("_autoscaler.main", f"_{provider}.provider")
-    assert [name for name in providers.TITLES if f"rayfleet._{name}" in sent] == [provider]
+    others = [name for name in providers.TITLES if name != provider]
+    # A node's code knows how every cloud names its disks, in a few lines that need no library.
+    assert {name.rpartition(".")[2] for other in others for name in sent if f"._{other}." in name} <= {"disks"}
+    assert f"rayfleet._{provider}.provider" in sent
     sent = host_code.closure("_node.eviction")
     assert [name for name in sent if name.startswith(f"rayfleet._{provider}.")] == [f"rayfleet._{provider}.eviction"]
 
