@@ -7,6 +7,8 @@ import tarfile
 
 import pytest
 
+pytestmark = pytest.mark.full
+
 FROM_FILE, FROM_SHELL = f'{secrets.token_hex()} it\'s "${{HOME}}"\nzwölf', secrets.token_hex()
 
 
@@ -20,7 +22,6 @@ def test_secrets_reach_the_job_and_show_nowhere(cluster, tmp_path, monkeypatch):
     assert FROM_SHELL not in done.output and FROM_FILE.split()[0] not in done.output
 
 
-@pytest.mark.full
 def test_a_later_job_lacks_them_and_the_bundle_of_logs_hides_one_that_was_printed(cluster, tmp_path):
     assert cluster.shell("printenv FROM_SHELL || echo unset") == "unset"
     cluster.play("logs", ray_logs_dest=str(tmp_path / "logs.tar.gz"))

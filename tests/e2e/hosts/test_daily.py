@@ -50,7 +50,7 @@ def test_connect_from_an_empty_cache_goes_round_a_taken_port_and_serves_the_stoc
     with socket.create_server(("0.0.0.0", 8265)):
         connected = cluster.play("connect", "-vvv", ray_forward_ports="6006")
     assert "Dashboard: http://127.0.0.1:8266" in connected.output
-    assert listeners() == ["127.0.0.1:6006", "127.0.0.1:8266"]
+    assert listeners() == ["127.0.0.1:10001", "127.0.0.1:6006", "127.0.0.1:8266"]
     for name in ("token", "shell_key"):
         assert (FOLDER / name).stat().st_mode & 0o777 == 0o600
         assert max((FOLDER / name).read_text().splitlines(), key=len) not in connected.output
@@ -74,7 +74,7 @@ def test_commands_a_terminal_and_scp_run_as_rays_user_and_find_the_cluster(clust
 def test_a_jump_host_of_the_users_own_ssh_config_serves_the_tunnel_and_the_shell(cluster):
     through = f"-F {os.environ['LAB_SSH_CONFIG']} -J worker2"
     cluster.play("connect", ansible_ssh_common_args=through, ray_forward_ports="6006")
-    assert listeners() == ["127.0.0.1:6006", "127.0.0.1:8266"]
+    assert listeners() == ["127.0.0.1:10001", "127.0.0.1:6006", "127.0.0.1:8266"]
     assert run([*SSH, "head-login", "echo $SSH_CLIENT"]).output.split()[-3] == address("worker2")
     assert run([*SSH, "head", "id -un"]).output == "ray-ray\n"
 
@@ -193,7 +193,7 @@ def test_down_ends_the_tunnel_and_open_shells_and_no_other_ssh(cluster):
         subprocess.Popen([*SSH, "-n", "head", "touch /tmp/in; sleep 999"]) as shell,
     ):
         try:
-            until(lambda: sh("head", "ls /tmp/in || true") and len(listeners()) == 3)
+            until(lambda: sh("head", "ls /tmp/in || true") and len(listeners()) == 4)
             cluster.play("down", ray_force=True)
             assert listeners() == ["127.0.0.1:7007"]
             assert shell.wait(30) != 0
