@@ -16,8 +16,9 @@ from .._system.layout import Layout
 from .._system.system import HostError
 from . import fuse, sftp
 
-# Nothing is cached, so a file that one node has closed is whole on every other at once.
-_OPTIONS = "reconnect,delay_connect,allow_other,default_permissions,dir_cache=no,attr_timeout=0,entry_timeout=0"
+# Each use of a path asks the head anew, so a file that one node has closed is whole on every other at once. Only an
+# open file keeps its attributes for a second, since otherwise each read would cost a second round trip.
+_OPTIONS = "reconnect,delay_connect,allow_other,default_permissions,dir_cache=no,attr_timeout=1,entry_timeout=0"
 
 
 def mounts(layout: Layout, settings: NodeSettings, head: tuple[str, int]) -> list[Mount]:
