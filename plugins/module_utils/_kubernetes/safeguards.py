@@ -7,17 +7,12 @@ import shlex
 from collections.abc import Mapping
 
 from .._core.settings import SettingsWithSecrets
-from .._launcher.config import TIMEOUTS
+from .._launcher.config import DASHBOARD_LIMITS, TIMEOUTS
 from . import rules
 from .pods import SETUP, SETUP_FAILED, SETUP_VARIABLE, Data, filled
 
 # Karpenter and the cluster autoscaler would otherwise evict a pod to move it to a cheaper node.
 _STAY = {"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
-# Ray's own limits fail a dashboard that is merely slow, as on one CPU.
-_DASHBOARD_LIMITS = {
-    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "300",
-    "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "300",
-}
 # KubeRay reports a failed pod in an event, which the server refuses above 1,024 bytes. Its own words take up to 500.
 _MESSAGE_BYTES = 500
 # This is fixed, since a limit that followed ray_join_timeout would make that setting change the pods.
@@ -101,7 +96,7 @@ def add_to_head(spec: Data, settings: SettingsWithSecrets, secret: str | None) -
     params, container = group["rayStartParams"], group["template"]["spec"]["containers"][0]
     # Without the explicit flag, a head whose dashboard has failed runs on, and its probes pass.
     params.setdefault("include-dashboard", "true")
-    _set_defaults(container, settings, _DASHBOARD_LIMITS)
+    _set_defaults(container, settings, DASHBOARD_LIMITS)
     _name_ports(container, params)
     if spec.get("enableInTreeAutoscaling"):
         _share_tls(spec["autoscalerOptions"], container, _tls_from_secret(container, settings, secret))

@@ -31,6 +31,11 @@ TIMEOUTS = {
     "RAY_health_check_timeout_ms": "13500",
     "RAY_health_check_failure_threshold": "4",
 }
+# Ray's own limits end a head whose dashboard is merely slow to start.
+DASHBOARD_LIMITS = {
+    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "300",
+    "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "300",
+}
 # In the node's folder: the package source of jobs, and the commands that they get.
 PIP_CONFIG, UV_CONFIG, PROGRAMS = "pip.conf", "uv/uv.toml", "bin"
 # Also there: the `variables` of the proxy that the host installs through. A change waits for the next start.

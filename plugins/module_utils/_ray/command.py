@@ -7,7 +7,7 @@ from typing import Any
 
 from .._core import ports
 from .._core.settings import NodeSettings, Settings
-from .._launcher.config import KEEPALIVE, NOTICE, TIMEOUTS, NodeFile
+from .._launcher.config import DASHBOARD_LIMITS, KEEPALIVE, NOTICE, TIMEOUTS, NodeFile
 from .._system.layout import Layout
 from .._system.network import LOOPBACK
 
@@ -57,9 +57,8 @@ def environment(settings: NodeSettings, address: str, token_path: str) -> dict[s
         "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": str(settings["drain_seconds"]),
         "RAY_ROTATION_MAX_BYTES": str(max(settings["log_size"] // 32, 2**20)),
         "RAY_ROTATION_BACKUP_COUNT": "2",
-        # Ray's own limits end a head that is merely busy. ray_start_timeout bounds a run's wait.
-        "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "300",
-        "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "300",
+        # ray_start_timeout bounds a run's wait.
+        **DASHBOARD_LIMITS,
         "AUTOSCALER_METRIC_PORT": str(named["autoscaler_metrics"]),
         "DASHBOARD_METRIC_PORT": str(named["dashboard_metrics"]),
     }
