@@ -2,7 +2,7 @@
 
 import itertools
 
-from . import cache, layers, mirrors
+from . import layers, mirrors
 
 PACKAGES = ["ufw", "firewalld", "netbase"]
 INSTALL = f"""{layers.MOUNT}{layers.INSTALL_DEBS}\
@@ -15,12 +15,7 @@ _FIREWALLD = {"/etc/systemd/system/multi-user.target.d/firewalld.conf": "[Unit]\
 
 def layer(debian12):
     """An overlay layer that has both firewalls, switched off."""
-
-    def build(folder):
-        with mirrors.downloaded_debs(debian12, PACKAGES) as debs:
-            layers.build(folder, [debian12], debs, INSTALL)
-
-    return cache.entry("firewalls", [debian12.name, PACKAGES, INSTALL], build)
+    return mirrors.installed_debs("firewalls", debian12, PACKAGES, INSTALL)
 
 
 def files(hosts):

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from email.parser import BytesHeaderParser
 from pathlib import Path
 
-from . import CHECKOUT, LabError, cache, call, images, supplies
+from . import CHECKOUT, LabError, cache, call, images, layers, supplies
 
 EXTRA_WHEELS = ["uv", "pip", "setuptools", "wheel", "humanize", "cowsay==6.1"]
 OLDER_WHEELS = ["cowsay==6.0"]
@@ -169,6 +169,16 @@ def downloaded_debs(image, packages):
     with tempfile.TemporaryDirectory() as scratch:
         download_debs(image, packages, Path(scratch))
         yield scratch
+
+
+def installed_debs(name, image, packages, script):
+    """An overlay layer for the image, in which `script` has installed these packages."""
+
+    def build(folder):
+        with downloaded_debs(image, packages) as debs:
+            layers.build(folder, [image], debs, script)
+
+    return cache.entry(name, [image.name, packages, script], build)
 
 
 def apt(image, suite="bookworm", more=()):

@@ -5,7 +5,7 @@ import os
 import shutil
 import time
 
-from . import LAB_DIR, LabError, access, api, cache, layers, mirrors, stock
+from . import LAB_DIR, LabError, access, api, layers, mirrors, stock
 from .host import SHARED
 
 PACKAGES = ["slurmctld", "slurmd", "slurm-client", "munge", "environment-modules"]
@@ -57,12 +57,7 @@ PartitionName=urgent Nodes=ALL PriorityTier=2 PreemptMode=OFF MaxTime=60
 
 def layer(debian12):
     """An overlay layer that adds Slurm and the users to an image."""
-
-    def build(folder):
-        with mirrors.downloaded_debs(debian12, PACKAGES) as debs:
-            layers.build(folder, [debian12], debs, INSTALL)
-
-    return cache.entry("slurm", [debian12.name, PACKAGES, INSTALL], build)
+    return mirrors.installed_debs("slurm", debian12, PACKAGES, INSTALL)
 
 
 def compute_nodes(names):
