@@ -74,7 +74,7 @@ def test_only_what_the_job_wrote_stays_and_ray_gets_its_copy_back(head):
 
 
 def test_a_stopped_job_may_still_write_its_checkpoint(head):
-    job = head.start("a", "trap 'printf saved > checkpoint; exit 0' TERM; touch ready; sleep 600 & wait")
+    job = head.start("a", "trap 'printf saved > checkpoint; exit 0' TERM; sleep 600 & touch ready; wait")
     while not (head.root / "a/ready").exists():
         time.sleep(0.02)
     os.killpg(job.pid, signal.SIGTERM)
