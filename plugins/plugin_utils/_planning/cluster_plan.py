@@ -243,7 +243,8 @@ def cluster(
                 f"{owners[address]} and {host} both have the address {address}. Drop one, or set ray_network."
             )
         moved = probe["running"] and host != head and node["head"][0] != gcs[0]
-        if moved and head and probe["token"] != at_head["token"]:
+        # On a cloud the tags say whose worker it is, and a new head may have another address and token.
+        if moved and head and not network and probe["token"] != at_head["token"]:
             raise InputError(
                 f"{host} runs in another cluster named {settings[host]['cluster_name']}, of {node['head'][0]}. "
                 "Take it out of that one with down, or choose another ray_cluster_name."

@@ -76,6 +76,13 @@ def test_a_worker_of_another_cluster_with_the_same_name_is_not_taken():
         cluster_plan.cluster("h", dict.fromkeys("hw", settings()), {"h": probe("10.0.0.1"), "w": theirs}, None, "hw")
 
 
+def test_a_clouds_worker_follows_a_new_head_that_has_another_address_and_no_token_yet():
+    worker = probe("10.0.0.2", running=True, token="the old head's", node={"head": ["10.0.0.9", 6379]})
+    probes = {"h": probe("10.0.0.1"), "w": worker}
+    cluster = cluster_plan.cluster("h", dict.fromkeys("hw", settings()), probes, None, "hw", "10.0.0.0/16")
+    assert cluster["head"] == ["10.0.0.1", 6379]
+
+
 def test_a_member_outside_the_run_stays_and_one_outside_the_inventory_goes():
     head = probe("10.0.0.1", members={"away": "10.0.0.2", "gone": "10.0.0.3"})
     members = cluster_plan.cluster("h", {"h": settings()}, {"h": head}, None, ["h", "away"])["members"]
