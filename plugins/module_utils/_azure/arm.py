@@ -28,7 +28,11 @@ _CLIENTS = {
 }
 # Listing a cluster's VMs and their addresses uses plain JSON. An SDK's models take two seconds to read a thousand VMs
 # into, `status` need not import the network SDK, and the head does not install it.
-_PLAIN_API = {"compute": {"api-version": "2024-11-01"}, "network": {"api-version": "2024-05-01"}}
+PLAIN_API = {
+    "compute": {"api-version": "2024-11-01"},
+    "network": {"api-version": "2024-05-01"},
+    "stacks": {"api-version": "2024-03-01"},
+}
 # Azure says "not now" with these. A NIC stays reserved for 180 seconds after a refused VM.
 _BUSY = frozenset(
     {
@@ -63,6 +67,7 @@ NAT = Kind("Microsoft.Network/natGateways", "network", "nat_gateways", "NAT gate
 IP = Kind("Microsoft.Network/publicIPAddresses", "network", "public_ip_addresses", "public address")
 NIC = Kind("Microsoft.Network/networkInterfaces", "network", "network_interfaces", "network interface")
 AUTOSCALE = Kind("Microsoft.Insights/autoscalesettings", "monitor", "autoscale_settings", "autoscale setting")
+STACK = Kind("Microsoft.Resources/deploymentStacks", "stacks", "", "deployment stack")
 
 
 @cache
@@ -271,7 +276,7 @@ class Arm:
 
     def get_plain(self, kind: Kind, name: str) -> Json | None:
         """As `get`, without the SDK of that kind."""
-        return self.rest(f"read the {kind.noun} {name}", "GET", self.id(kind, name), _PLAIN_API[kind.client])
+        return self.rest(f"read the {kind.noun} {name}", "GET", self.id(kind, name), PLAIN_API[kind.client])
 
     def write_plain(self, doing: str, method: str, kind: Kind, path: str, body: Json | None = None) -> None:
         """A write without the SDK of that kind, which returns once it has taken effect.
@@ -289,7 +294,7 @@ class Arm:
             return answer
 
         def write() -> None:
-            answer = send(method, path, params=_PLAIN_API[kind.client], json=body)
+            answer = send(method, path, params=PLAIN_API[kind.client], json=body)
             if handle := _operation_of(answer):
                 calls.until(lambda: _has_ended(send("GET", handle), doing), f"Azure to {doing}", _BUSY_SECONDS)
 
@@ -306,7 +311,7 @@ class Arm:
 
     def list(self, kind: Kind, **options: Any) -> list[Json]:
         if kind in (VM, NIC):
-            query = {**_PLAIN_API[kind.client], **{f"${key}": options[key] for key in options}}
+            query = {**PLAIN_API[kind.client], **{f"${key}": options[key] for key in options}}
             return self.rest_list(f"the {kind.noun} list of {self.group}", self.id(kind, "").rstrip("/"), query) or []
         operations = self.operations(kind)
         call = operations.list_by_resource_group if kind in (DISK, AUTOSCALE) else operations.list

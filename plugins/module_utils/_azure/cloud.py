@@ -16,6 +16,7 @@ from .._cloud.provider import HeadInputs
 from .._cloud.spec import HEAD, Placement, path_of
 from .._core.values import InputError
 from . import account, bodies, catalogue, compute, gallery, login, prices, shapes, sizes, teardown, wire
+from .address_release import AddressRelease
 from .arm import AUTOSCALE, SET, VM, Json
 from .capacity import Check
 from .errors import AzureError, unless_denied
@@ -70,6 +71,10 @@ class AzureCloud(AzurePools):
             reads += [partial(self.arm.get, part.kind, part.name) for part in going]
             calls.until(lambda: not any(_is_deleting(read()) for read in reads), "the cluster's removal to end")
             return self.observe(await_baked)
+        if dig(head, "tags", tags.STOPPED) and network.has_head_address:
+            # Azure may still be releasing the address of a head that has stopped itself.
+            AddressRelease(self.layout).wait()
+            network = NetworkState(self.layout)
         self._keep_sizes(([head] if head else []) + [found for found, _ in filled])
         self._new_addresses = network.new_addresses
         self._stopped = bodies.placement_of(head) if head and bodies.state_of(head)[0] == STOPPED else None
@@ -180,7 +185,10 @@ class AzureCloud(AzurePools):
 
         pools = () if rough else self.cluster.machines
         sizes = {pool: image_gb(pool) for pool in pools if not self.cluster.machine(pool).disk_gb}
-        return prices.billing(self.cluster, slots, sizes)
+        # The head gets rights on its network only in a group that we have made.
+        group = self.arm.get_group() if self.cluster.resource_group and not rough else None
+        may_release = not group or tags.owned(group.get("tags"), self.cluster.name)
+        return prices.billing(self.cluster, slots, sizes, may_release)
 
     def price_list(self) -> prices.AzurePrices:
         return prices.AzurePrices()
@@ -325,9 +333,11 @@ class AzureCloud(AzurePools):
         calls.until(lambda: check or not _is_deleting(self.arm.get_group()), "the resource group to go")
         # Roles first, so that the head makes no more VMs. Their trouble must not keep the VMs billing.
         withdrawing = calls.start(self.identities.destroy, check)
-        wait([withdrawing])
+        releasing = calls.start(AddressRelease(self.layout).remove, check)
+        wait([withdrawing, releasing])
         deleted, notes = teardown.destroy(self.arm, self.cluster.name, check)
         withdrawn, kept = withdrawing.result()
+        withdrawn += releasing.result()
         if f"resource group {self.arm.group}" in deleted:
             kept = [path for path in kept if not path.lower().startswith(f"{self.arm.group_id}/".lower())]
         if kept:

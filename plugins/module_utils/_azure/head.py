@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from .._cloud import calls, tags
 from .._cloud.head import Head
@@ -10,6 +12,7 @@ from .._cloud.model import CloudError
 from .._cloud.rights import REMOVE, SCALE
 from .._cloud.stops import Stop
 from . import roles, teardown
+from .address_release import AddressRelease
 from .arm import SET, VM, Arm
 from .pools import AzurePools
 from .spec import AzureCluster
@@ -17,6 +20,15 @@ from .state import AzureState
 from .stopping import Stopper
 
 _RESOURCE_API = {"api-version": "2021-04-01"}
+
+
+@contextmanager
+def _only_logged() -> Iterator[None]:
+    """Neither the record nor the network is worth leaving the head on for. `status` names what is still billed."""
+    try:
+        yield
+    except CloudError as error:
+        print(error, file=sys.stderr, flush=True)
 
 
 class _HeadArm(Arm):
@@ -60,16 +72,17 @@ class AzureHead(Head):
 
     def stop(self, record: Stop) -> None:
         stopper = Stopper(self._pools)
-        deleting = calls.start(self.delete_workers)
-        # Neither the record nor the gateway is worth leaving the head on for. `status` names what is still billed.
-        try:
+        deleting, nic = calls.start(self.delete_workers), None
+        with _only_logged():
             if head := self._pools.head():
                 stopper.tag(head, record)
-        except CloudError as error:
-            print(error, file=sys.stderr, flush=True)
+        with _only_logged():
+            nic = stopper.prepare_address_release()
         deleting.result()
-        try:
+        with _only_logged():
             stopper.release_nat_from_inside()
-        except CloudError as error:
-            print(error, file=sys.stderr, flush=True)
         stopper.begin_deallocate()
+        # This comes last, in the seconds before the VM goes off: without its address, it could not ask again.
+        with _only_logged():
+            if nic:
+                AddressRelease(self._pools.layout).begin(nic)

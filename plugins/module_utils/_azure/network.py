@@ -201,6 +201,10 @@ class NetworkState:
         return any(have for _, have in self.found)
 
     @property
+    def has_head_address(self) -> bool:
+        return any(have for part, have in self.found if part.name == self.layout.ip_name)
+
+    @property
     def new_addresses(self) -> int:
         """How many public addresses are still to be made."""
         return sum(part.kind is IP and not have for part, have in self.found)

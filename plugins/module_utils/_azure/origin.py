@@ -10,10 +10,10 @@ from collections.abc import Collection
 
 from .._cloud import tags
 from .._cloud.data import Json, dig
-from .arm import AUTOSCALE, DISK, IMAGE, IP, NAT, NIC, NSG, SET, VM, VNET
+from .arm import AUTOSCALE, DISK, IMAGE, IP, NAT, NIC, NSG, SET, STACK, VM, VNET
 
 _IDENTITY = "Microsoft.ManagedIdentity/userAssignedIdentities"
-_PLAIN = {name.lower() for name in (_IDENTITY, *(kind.type for kind in (AUTOSCALE, IP, NAT, NSG, VNET)))}
+_PLAIN = {name.lower() for name in (_IDENTITY, *(kind.type for kind in (AUTOSCALE, IP, NAT, NSG, STACK, VNET)))}
 # A name from `bodies.set_name`, and what Azure adds to it for a VM.
 _SET, _MEMBER = r".+-[0-9a-f]{6}", r"_[0-9a-zA-Z]+"
 

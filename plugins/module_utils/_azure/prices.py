@@ -33,8 +33,10 @@ _LEFT_OUT = (
 )
 
 
-def billing(cluster: AzureCluster, slots: Iterable[Slot], image_gb: Mapping[str, int | None]) -> Billing:
-    """`image_gb` is the size of each pool's image, if that is known."""
+def billing(
+    cluster: AzureCluster, slots: Iterable[Slot], image_gb: Mapping[str, int | None], may_release: bool
+) -> Billing:
+    """`image_gb` has the known sizes of the pools' images. `may_release` is whether the head may change its network."""
     region, network, vms = cluster.location, cluster.network, {}
     for pool, placement in slots:
         machine = cluster.machine(pool)
@@ -43,10 +45,10 @@ def billing(cluster: AzureCluster, slots: Iterable[Slot], image_gb: Mapping[str,
         vm = Item(VM, region, placement.size, spot=placement.spot)
         vms[pool, placement] = VmItems((vm,), tuple(Item(DISK, region, kind, gb=gb) for kind, gb in disks))
     address = Item(ADDRESS, region)
-    charges = [Charge("the head's public address", address, while_stopped=True)] if network.has_public_ip else []
+    # A head without an address asks for its own stop through the gateway.
+    kept = not (may_release and network.has_public_ip)
+    charges = [Charge("the head's public address", address, while_stopped=kept)] if network.has_public_ip else []
     if network.has_nat:
-        # A head keeps its own way out to the end, since that is how it asks to be stopped.
-        kept = not network.has_public_ip
         charges += [Charge("the NAT gateway", Item(NAT, region), 0, kept), Charge("its address", address, 0, kept)]
     return Billing(vms, charges, left_out=_LEFT_OUT)
 

@@ -13,6 +13,7 @@ from .._cloud.model import RUNNING, STOPPED, Change, CloudError, Step, suppress_
 from .._cloud.spec import HEAD
 from .._cloud.stops import Stop
 from . import bodies, shapes, wire
+from .address_release import AddressRelease
 from .arm import AUTOSCALE, IP, NAT, NIC, NSG, SET, VM, VNET, Json, Kind
 from .pools import SCALER, AzurePools
 
@@ -53,24 +54,30 @@ class Stopper:
         with suppress_status(404):
             self.arm.write_plain(f"delete the {kind.noun} {found['name']}", "DELETE", kind, found["id"])
 
-    def _detach(self, kind: Kind, name: str, children: str, link: str, target: Json) -> None:
-        """Take the `link` to `target` out of the `children` of our network or interface."""
+    def _without(self, kind: Kind, name: str, children: str, link: str, target: Json) -> Json | None:
+        """Our network or interface with the `link` to `target` taken out of its `children`. None if it has none."""
         holder, unlinked = self._ours(kind, name), False
         for child in dig(holder, "properties", children) or []:
             if str(dig(child, "properties", link, "id")).lower() == target["id"].lower():
                 child["properties"][link], unlinked = None, True
-        if holder and unlinked:
-            self.arm.write_plain(f"update the {kind.noun} {name}", "PUT", kind, holder["id"], wire.pruned(holder))
+        return dict(wire.pruned(holder)) if unlinked else None
+
+    def _nic_without(self, address: Json) -> Json | None:
+        return self._without(NIC, self.layout.nic_name, "ipConfigurations", "publicIPAddress", address)
+
+    def _update(self, kind: Kind, body: Json | None) -> None:
+        if body:
+            self.arm.write_plain(f"update the {kind.noun} {body['name']}", "PUT", kind, body["id"], body)
 
     def _release_nat(self, gateway: Json | None, address: Json | None) -> None:
         if gateway:
-            self._detach(VNET, self.layout.vnet_name, "subnets", "natGateway", gateway)
+            self._update(VNET, self._without(VNET, self.layout.vnet_name, "subnets", "natGateway", gateway))
             self._delete(NAT, gateway)
         if address:
             self._delete(IP, address)
 
     def _release_address(self, address: Json) -> None:
-        self._detach(NIC, self.layout.nic_name, "ipConfigurations", "publicIPAddress", address)
+        self._update(NIC, self._nic_without(address))
         self._delete(IP, address)
 
     def _allow_default_outbound(self) -> None:
@@ -83,13 +90,12 @@ class Stopper:
             if subnet["id"].lower() == self.layout.subnet_id.lower():
                 subnet["properties"]["defaultOutboundAccess"] = True
                 with suppress_status(400, 403):
-                    self.arm.write_plain(
-                        f"update the {VNET.noun} {network['name']}", "PUT", VNET, network["id"], network
-                    )
+                    self._update(VNET, network)
 
     def restore_address(self) -> None:
         """For a head that is behind our security group, whose rules stay as they are."""
         arm, layout = self.arm, self.layout
+        AddressRelease(layout).wait()
         nic, group = calls.together(lambda: self._ours(NIC, layout.nic_name), lambda: self._ours(NSG, layout.nsg_name))
         configuration = dig(nic, "properties", "ipConfigurations", 0, "properties")
         if not (nic and group) or configuration.get("publicIPAddress"):
@@ -97,13 +103,21 @@ class Stopper:
         address = next(part.body for part in layout.parts() if part.name == layout.ip_name)
         arm.put(IP, layout.ip_name, {**(address or {}), "location": nic["location"]})
         configuration["publicIPAddress"] = {"id": arm.id(IP, layout.ip_name)}
-        arm.write_plain(f"update the {NIC.noun} {nic['name']}", "PUT", NIC, nic["id"], nic)
+        self._update(NIC, nic)
 
     def release_nat_from_inside(self) -> None:
         """The head has yet to call Azure, so it gives up the gateway only if it has a public address of its own."""
         gateway, gateway_address, own = self._billed_network()
         if dig(own, "properties", "ipConfiguration"):
             self._release_nat(gateway, gateway_address)
+            self._allow_default_outbound()
+
+    def prepare_address_release(self) -> Json | None:
+        """Returns the head's interface without its address, for `AddressRelease.begin`. None if it has no address."""
+        if not (address := self._ours(IP, self.layout.ip_name)):
+            return None
+        AddressRelease(self.layout).prepare(address)
+        return self._nic_without(address)
 
     def drop_set(self, found: Json) -> None:
         if found["tags"].get(SCALER) == "azure":
@@ -125,6 +139,7 @@ class Stopper:
         return [Change(HEAD, "state", power or RUNNING, "deallocated")] * bool(is_billed), stop
 
     def stop(self, record: Stop, check: bool) -> list[Change]:
+        AddressRelease(self.layout).wait()
         head, sets, (gateway, gateway_address, address) = calls.together(
             self.pools.head, self.pools.sets, self._billed_network
         )

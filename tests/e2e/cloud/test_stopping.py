@@ -60,7 +60,7 @@ def test_a_limit_gives_notice_and_stops_the_head_that_holds_the_checkpoint(clust
         wait(lambda: states() == ["stopped"], 110)
     finally:
         print(journal(), states())
-    assert billed() <= {"disk", "address"}
+    wait(lambda: billed() == {"disk"})
     said = cluster.play("status").text
     assert "because ray_max_hours was reached" in said and "holds results that nobody has fetched" in said, said
     assert json.loads((STATE / "status.json").read_text())["stopped"]["cause"] == "ray_max_hours"

@@ -15,6 +15,7 @@ from . import aks, billing, catalog, images, lookups, management, metadata, netw
 from .access import ROLES, Access, Caller, new_id
 from .arm import error_body, group_of, parent_of
 from .scale_sets import ScaleSets
+from .stacks import Stacks
 from .vms import Extensions, VirtualMachines
 
 _PRICES = "/api/retail/prices"
@@ -25,6 +26,7 @@ _READING_POSTS = ("/retrievebootdiagnosticsdata", "/listclusterusercredential")
 class AzureSettings(Settings):
     poll_after: int | None = None  # the Retry-After of operations
     nic_hold: float = 0  # how long a refused VM keeps its interface; 180 s on Azure
+    shutdown_delay: float = 2  # seconds for which a booted guest goes on once its deallocation is accepted
     inherit_tags: bool = False  # whether a scale set's VMs get its tags, which Azure does not promise
     registration_delay: float = 0.2  # seconds for which a resource provider is Registering
     name_hold: int = 0  # how many requests for a deleted resource group's name are still refused
@@ -62,6 +64,7 @@ class Azure(StandIn):
         # In an order in which they can be deleted.
         self.kinds = {}
         self.assignments = self._add(management.RoleAssignments)
+        self.stacks = self._add(Stacks)
         self.autoscale = self._add(management.AutoscaleSettings)
         self.node_pools = self._add(aks.NodePools)
         self.aks = self._add(aks.Clusters)
@@ -138,10 +141,8 @@ class Azure(StandIn):
         path = path if path.lower().startswith("/subscriptions/") else self.root + path
         with self.lock:
             request = Request.parse(method.upper(), path, body=body, caller=self.owner, paged=False)
-            response = self._dispatch(request).freeze()
-            self.changed()
-            if link := response.headers.get("Azure-AsyncOperation") or response.headers.get("Location"):
-                operation = self.operations[link.split("?")[0].rsplit("/", 1)[1]]
+            response, operation = self.begin(request)
+            if operation:
                 self.lock.wait_for(lambda: operation.ended)
                 if operation.error:
                     raise operation.error
@@ -261,6 +262,13 @@ class Azure(StandIn):
 
     def find(self, resource_id):
         return next(filter(None, (kind.find(resource_id) for kind in self.kinds.values())), None)
+
+    def begin(self, request):
+        """The answer to a request from within the cloud, and its long operation, if it has one."""
+        response = self._dispatch(request).freeze()
+        self.changed()
+        link = response.headers.get("Azure-AsyncOperation") or response.headers.get("Location")
+        return response, link and self.operations[link.split("?")[0].rsplit("/", 1)[1]]
 
     def poll_headers(self):
         return {"Retry-After": self.settings.poll_after} if self.settings.poll_after else {}

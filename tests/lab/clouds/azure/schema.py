@@ -12,6 +12,7 @@ _PACKAGES = {
     "network": "azure.mgmt.network.models",
     "containerservice": "azure.mgmt.containerservice.models",
     "resource": "azure.mgmt.resource.resources.models",
+    "stacks": "azure.mgmt.resource.deploymentstacks.models",
     "monitor": "azure.mgmt.monitor.models",
     "authorization": "azure.mgmt.authorization.v2022_04_01.models",
 }

@@ -311,7 +311,13 @@ class VirtualMachines(Kind):
         return self._operate(request, lambda operation: self.start(record, operation))
 
     def post_deallocate(self, record, request):
-        return self._operate(request, lambda operation: self.deallocate(record))
+        def shut_down(operation):
+            operation.begin()
+            settings = self.cloud.settings
+            delay = 0 if settings.records_only or not self.machine(record).running else settings.shutdown_delay
+            self.cloud.later(delay, lambda: (self.find(record["id"]) and self.deallocate(record), operation.end()))
+
+        return self._operate(request, shut_down)
 
     def post_poweroff(self, record, request):
         return self._operate(request, lambda operation: self.power_off(record, operation))

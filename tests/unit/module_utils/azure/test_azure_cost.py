@@ -1,9 +1,12 @@
 """What is Azure's own in a cluster's cost."""
 
+import time
+
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.arm import VNET
 from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.prices import AzurePrices
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.cost import standing
+from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import CloudError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.prices import DISK, MONTH, VM, Item, Use
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.stops import Stop
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
@@ -60,15 +63,48 @@ def test_a_limit_is_refused_for_a_head_that_could_not_give_up_the_nat_gateway(az
     assert azure.writes() == []
 
 
-def test_the_address_that_a_head_keeps_when_it_stops_itself_is_named_and_priced(azure, fleet):
-    run = fleet.up(settings=LIMIT)
+@pytest.mark.parametrize("named", [{}, {"resource_group": "made-by-us"}])
+def test_a_head_that_stops_itself_leaves_only_its_disk_billed(azure, fleet, named):
+    file = {**named, "tags": {"note": "[draft]"}}
+    run = fleet.up(**file, settings=LIMIT)
     as_head(azure, run).stop(Stop(1, "ray_max_cost", True, 9))
-    hourly, cloud = azure.bill()["hourly"], fleet.connect()
-    assert f"the head's disk and the head's public address, at {standing(hourly)}" in run.text
-    assert "demo-head-ip" in cloud.still_billed()[1]
-    assert billed.of_stopped(cloud)["hourly"] == pytest.approx(hourly, rel=1e-4)
+    hourly, cloud = azure.bill()["hourly"], fleet.connect(**file)
+    assert cloud.still_billed() == ["the head's disk"] and len(azure.bill()["billed"]) == 1
+    assert f"you run down: the head's disk, at {standing(hourly)}" in run.text
+    assert billed.of_stopped(cloud)["hourly"] == pytest.approx(hourly, abs=1e-6)
     (entry,) = search.run(["azure"], "auto", None).entries
-    assert entry.hourly == pytest.approx(hourly, rel=1e-4)
+    assert entry.hourly == pytest.approx(hourly, abs=1e-6)
+
+
+def test_up_and_down_wait_for_an_address_that_azure_is_still_releasing(azure, fleet):
+    def stop_slowly():
+        head = as_head(azure, fleet.up(settings=LIMIT))
+        assert fleet.vms()[0].public_address
+        azure.configure(operation_delay=0.1)
+        head.stop(Stop(int(time.time()), "ray_max_cost", True, 1))
+        assert "publicIPAddresses" in str(azure.resources())
+
+    stop_slowly()
+    stop_slowly()
+    fleet.down()
+    assert azure.resources() == []
+
+
+def test_a_head_that_cannot_stop_itself_keeps_its_way_out(azure, fleet):
+    head = as_head(azure, fleet.up(settings=LIMIT))
+    azure.fail("POST", "deallocate", status=409, code="OperationNotAllowed")
+    with pytest.raises(CloudError):
+        head.stop(Stop(1, "ray_max_cost"))
+    assert fleet.vms()[0].public_address
+
+
+def test_the_network_that_a_head_keeps_in_the_users_group_is_named_and_priced(azure, fleet):
+    azure.call("PUT", "/resourceGroups/mine", {"location": "westus2"})
+    run = fleet.up(resource_group="mine", settings={"autoscaler": False, "max_hours": 1})
+    as_head(azure, run).stop(Stop(1, "ray_max_hours", True, 9))
+    hourly, cloud = azure.bill()["hourly"], fleet.connect(resource_group="mine")
+    assert len(cloud.still_billed()) == 4
+    assert billed.of_stopped(cloud)["hourly"] == pytest.approx(hourly, abs=1e-6)
 
 
 def test_a_stopped_head_that_is_started_in_the_portal_has_a_way_out_for_its_limits(azure, fleet):
