@@ -32,10 +32,13 @@ def scenario(lab, name):
     return [LAB, *lab.split(), "--", "molecule", "test", "--scenario-name", name]
 
 
-# `make test`: the testpaths of pyproject.toml, with no network and no need for root.
+# These share the testpaths of pyproject.toml, by this marker. They run with no network, and need no root.
+OFFLINE = {"unit": "not providers", "providers": "providers"}
+# `make test`.
 QUICK = {"unit": [*PYTEST, "--numprocesses=2", "--dist=loadfile"]}
 # `make test-lab`. CI runs it after `make test`, and has 50 minutes on two cores for both.
 SUITES = {
+    "providers": [*PYTEST, "--numprocesses=2", "--dist=worksteal", "tests/unit"],
     "packaging": [*PYTEST, "tests/packaging"],
     "onprem": scenario("--hosts 3 --firewalls", "default"),
     "hosts": tests("--hosts 3 --baked", "e2e/hosts/core"),
@@ -129,20 +132,21 @@ def run(name, command, full):
     """Return the outcome in words."""
     if command[0] == LAB and (check := subprocess.run([LAB, "--check"], capture_output=True, text=True)).returncode:
         return f"NOT RUN: {(check.stderr or check.stdout).strip()}"
-    if name in QUICK and os.environ.get("CI") == "true" and not offline.namespace():
+    if name in OFFLINE and os.environ.get("CI") == "true" and not offline.namespace():
         return "NOT RUN: CI needs a network namespace, and this system allows none"
-    if "pytest" in command and name not in MORE and not full:
-        command = [*command, "-m", "not full"]
+    marks = [OFFLINE.get(name), "pytest" in command and name not in MORE and not full and "not full"]
+    if any(marks):
+        command = [*command, "-m", " and ".join(filter(None, marks))]
     print(f"\n=== {name} ===", flush=True)
     began = time.monotonic()
-    code = (offline.call if name in QUICK else subprocess.call)(command, cwd=ROOT, stdin=subprocess.DEVNULL)
+    code = (offline.call if name in OFFLINE else subprocess.call)(command, cwd=ROOT, stdin=subprocess.DEVNULL)
     return f"{'FAILED' if code else 'passed'} in {time.monotonic() - began:.0f} s"
 
 
 def main():
     known = {**QUICK, **SUITES, **MORE}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--lab", action="store_true", help="every target's main scenario, and three contract suites")
+    parser.add_argument("--lab", action="store_true", help="every target's main scenario, and the contract suites")
     parser.add_argument("--full", action="store_true", help="every suite, and the tests that are marked `full`")
     parser.add_argument("suites", nargs="*", help=f"only these, of: {', '.join(known)}")
     args = parser.parse_args()

@@ -1,5 +1,10 @@
+import gc
+
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._aws import login
+
+# The clouds' libraries keep millions of objects, which the collector would walk again and again.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

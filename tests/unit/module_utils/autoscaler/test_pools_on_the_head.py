@@ -9,6 +9,8 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model impo
 from cloud_driver import Driver, as_head
 from lab.clouds.fixtures import aws, azure, gcp  # noqa: F401
 
+pytestmark = pytest.mark.providers
+
 CLOUDS = {
     "azure": (Driver("azure"), "Standard_D2s_v5"),
     "gcp": (Driver("gcp"), "n1-standard-2"),

@@ -15,6 +15,8 @@ from botocore.httpsession import URLLib3Session
 from cloud_driver import OTHER_KEY, PUBLIC_KEY, impatient  # noqa: F401
 from requests.adapters import HTTPAdapter
 
+pytestmark = pytest.mark.providers
+
 # With these the head gets an identity and roles, and the run makes the most calls.
 SETTINGS = {"autoscaler": True, "max_hours": 5}
 FILE = {"pools": {"cpu": {"count": 2}, "later": {"min": 0, "initial": 0, "max": 2}}}

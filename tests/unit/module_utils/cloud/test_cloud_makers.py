@@ -9,6 +9,8 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values impo
 from cloud_driver import OTHER_KEY, PUBLIC_KEY, Ansible, Driver, impatient, use  # noqa: F401
 from lab.clouds.fixtures import aws, azure, gcp  # noqa: F401
 
+pytestmark = pytest.mark.providers
+
 CLOUDS = {
     "azure": (Driver("azure", name="ray"), "Contributor"),
     "gcp": (Driver("gcp", name="ray"), "roles/compute.admin"),

@@ -11,6 +11,8 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.prices imp
 from cloud_cases import CASES
 from cloud_driver import impatient  # noqa: F401
 
+pytestmark = pytest.mark.providers
+
 
 @pytest.fixture
 def known(provider):

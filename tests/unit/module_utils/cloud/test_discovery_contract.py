@@ -11,6 +11,8 @@ from cloud_cases import CASES
 from cloud_driver import OTHER_KEY, PUBLIC_KEY, Driver, impatient  # noqa: F401
 from discovery_cases import DISCOVERY
 
+pytestmark = pytest.mark.providers
+
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):

@@ -15,6 +15,8 @@ from ansible_collections.rayfleet.cluster.plugins.plugin_utils._ansible import h
 from cloud_cases import CASES
 from cloud_driver import JOIN_KEY, OTHER_KEY, ROOT, as_head, fill, impatient  # noqa: F401
 
+pytestmark = pytest.mark.providers
+
 
 def each(field):
     pairs = [(name, case) for name in providers.TITLES for case in getattr(CASES[name], field)]

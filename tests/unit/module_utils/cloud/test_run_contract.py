@@ -15,6 +15,8 @@ from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.cloud.bu
 from cloud_cases import CASES
 from cloud_driver import as_head, impatient, use  # noqa: F401
 
+pytestmark = pytest.mark.providers
+
 SETTINGS = {"autoscaler": False}
 # The roles of somebody who can make VMs and give no rights, and of somebody who can use a bucket's objects.
 BUILDER = {"azure": ["Contributor"], "gcp": ["roles/editor"], "aws": ["PowerUserAccess"]}

@@ -26,6 +26,8 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._system.layout im
 from cloud_cases import CASES
 from cloud_driver import as_head, fill, impatient  # noqa: F401
 
+pytestmark = pytest.mark.providers
+
 NOTICE = 60
 # For what no cloud does in a way of its own.
 on_one_cloud = pytest.mark.parametrize("provider", ["gcp"])

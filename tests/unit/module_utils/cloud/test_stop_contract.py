@@ -7,6 +7,8 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.stops impo
 from cloud_cases import CASES
 from cloud_driver import as_head, impatient  # noqa: F401
 
+pytestmark = pytest.mark.providers
+
 BY_HAND = Stop(1_800_000_000, stops.COMMAND, False)
 BY_A_LIMIT = Stop(1_800_000_060, "ray_max_hours", True, 12.3456)
 POOLS = {"cpu": {"min": 0, "initial": 2, "max": 3}}

@@ -11,6 +11,8 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model impo
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from cloud_driver import PUBLIC_KEY, Driver, as_head, fill
 
+pytestmark = pytest.mark.providers
+
 BASES = {
     "azure": "Canonical:ubuntu-24_04-lts:server:latest",
     "gcp": "projects/ubuntu-os-cloud/global/images/family/ubuntu-2404-lts-amd64",
