@@ -139,7 +139,7 @@ class ActionModule(Action):
         plan: dict[str, Any] = {"nodes": nodes}
         new_token = bool(self.token and running and at_head["token"] not in (None, fingerprint(self.token)))
         lock_id = None if common["env_path"] else (at_head.get("lock") or {}).get("id", "")
-        if found := host_disruption.of_hosts(head, cluster["head"][0], self.probes, new_token, lock_id):
+        if found := host_disruption.of_hosts(head, cluster["head"][0], self.probes, new_token, lock_id, bool(network)):
             plan.update(disruption=found[0]._asdict(), witness=found[1])
         return plan
 

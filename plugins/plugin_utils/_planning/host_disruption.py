@@ -10,7 +10,12 @@ from ...module_utils._system.records import Probe
 
 
 def of_hosts(
-    head: str | None, address: str, probes: Mapping[str, Probe], new_token: bool, lock_id: str | None
+    head: str | None,
+    address: str,
+    probes: Mapping[str, Probe],
+    new_token: bool,
+    lock_id: str | None,
+    on_a_cloud: bool = False,
 ) -> tuple[Disruption, str] | None:
     """The disruption, and the host that can tell what it would end. `address` is that of the head after the run.
 
@@ -19,6 +24,10 @@ def of_hosts(
     """
     running = {host: probe["node"] for host, probe in probes.items() if probe["running"] and probe["node"]}
     if moved := [host for host, node in running.items() if node["head"][0] != address]:
+        if on_a_cloud:
+            # Their head's VM has been deleted, and its jobs have gone with it.
+            staying = {host: probe for host, probe in probes.items() if host not in moved}
+            return of_hosts(head, address, staying, new_token, lock_id)
         witness = min(moved, key=lambda host: running[host]["role"] != "head")
         return Disruption("This change gives the cluster another head"), witness
     if not head or (head in running and probes[head].get("restarts")):
