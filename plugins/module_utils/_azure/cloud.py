@@ -334,7 +334,8 @@ class AzureCloud(AzurePools):
         # Roles first, so that the head makes no more VMs. Their trouble must not keep the VMs billing.
         withdrawing = calls.start(self.identities.destroy, check)
         releasing = calls.start(AddressRelease(self.layout).remove, check)
-        wait([withdrawing, releasing])
+        wait([withdrawing])
+        wait([releasing])
         deleted, notes = teardown.destroy(self.arm, self.cluster.name, check)
         withdrawn, kept = withdrawing.result()
         withdrawn += releasing.result()
