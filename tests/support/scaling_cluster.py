@@ -131,9 +131,9 @@ class Cluster:
         self.file["pools"] = {name: {"size": size, **pool} for name, pool in pools.items()}
         self.file["vars"].update(variables)
 
-    def play(self, name, ok=True):
+    def play(self, name, *arguments, ok=True):
         self.path.write_text(yaml.safe_dump(self.file))
-        return run(["ansible-playbook", f"playbooks/{name}.yml", "-i", self.path], ok)
+        return run(["ansible-playbook", f"playbooks/{name}.yml", "-i", self.path, *arguments], ok)
 
 
 class Job:

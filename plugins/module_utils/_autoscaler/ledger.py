@@ -113,6 +113,12 @@ class Ledger:
         self.unpriced = {}
         self._charge(waiting, 3600)
 
+    def _charge_least(self, entry: Entry, ended: float) -> None:
+        """What a VM is billed for beyond its end, if it ran for less than the cloud's least time."""
+        billing, use = self.rates.billing, entry.vm.use
+        short = max(billing.least_seconds - (ended - entry.started), 0)
+        self._charge({use.pool: Counter(billing.of_vm(*use[:2]).running[:1])}, short)
+
     def _apply(self, changes: list[tuple[float, str, Seen | None]]) -> None:
         """Each is when a VM became what it is now, or went. The time since then was counted as it had been before."""
         billing, present = self.rates.billing, self.present
@@ -124,8 +130,7 @@ class Ledger:
             self._charge(before, when - self.at)
             self._charge(billing.usage(present), self.at - when)
             if entry and was and was.running and not (vm and vm.use.running):
-                short = max(billing.least_seconds - (when - entry.started), 0)
-                self._charge({was.pool: Counter(billing.of_vm(*was[:2]).running[:1])}, short)
+                self._charge_least(entry, when)
             if vm:
                 self.vms[name] = Entry(vm, entry.started if entry and was and was.running else when)
             elif entry:
@@ -193,12 +198,21 @@ class Ledger:
             self.observe([], self.at)
             network = Counter(charge.item for charge in billing.network if charge.while_stopped and self.by_itself)
             self._charge({**billing.usage(disks), NETWORK: network}, seconds)
-            self.resumed = self.at = self.listed = booted
+            self.listed = booted
+            self._resume(booted)
         elif seconds > REBOOT_SECONDS:
             # Somebody stopped the head alone.
             workers = {use: count for use, count in self.present.items() if use.pool != HEAD}
             self._charge(billing.usage({**workers, **disks}), seconds)
-            self.resumed = self.at = booted
+            self._resume(booted)
+
+    def _resume(self, booted: float) -> None:
+        """A cloud bills a VM's least time again at each start."""
+        for name, entry in self.vms.items():
+            if entry.vm.use.pool == HEAD and entry.vm.use.running and not entry.ended:
+                self._charge_least(entry, self.at)
+                self.vms[name] = entry._replace(started=booted)
+        self.resumed = self.at = booted
 
     def cost(self) -> cost.Cost:
         """As of `at`. A VM's least time is counted from its start, since it will be billed."""

@@ -48,7 +48,8 @@ def test_the_head_stops_the_bill_at_its_limit_and_down_ends_with_the_total(clust
     limit = round(bill["spent"] + bill["hourly"] * 125 / 3600, 6)
     cluster.file["pools"]["cpu"]["count"] = 1
     cluster.file["vars"].update(ray_max_cost=limit, ray_limit_notice_seconds=5)
-    assert "ray_max_cost: the head ends the cluster before" in cluster.play("up").text
+    # GCP gives the head its rights only with a restart.
+    assert "ray_max_cost: the head ends the cluster before" in cluster.play("up", "-e", "ray_allow_replace=true").text
     print(log := journal())
     try:
         until(lambda: [vm["state"] for vm in vms("")] == ["stopped"], 100)

@@ -140,6 +140,15 @@ def test_the_time_that_the_head_was_down(hours, stop, more):
     assert ledger.cost()["spent"] == pytest.approx(before + hours * more)
 
 
+@pytest.mark.parametrize(("off", "starts"), [(10, 1), (HOUR, 2)])
+def test_a_head_is_billed_its_least_time_at_each_start_but_not_for_a_reboot(off, starts):
+    ledger = begin(Rates(dataclasses.replace(BILLING, least_seconds=60), {**PRICES, DISK: 0}, RATES.most))
+    ledger.advance(START + 20)
+    ledger.boot(START + 20 + off)
+    ledger.advance(START + 25 + off)
+    assert spent(ledger)["head"] == pytest.approx(starts * 60 / HOUR)
+
+
 def test_a_new_head_carries_the_count_on():
     ledger = Ledger.begin(RATES, HEAD._replace(created=at(6)), at(6), Earlier({"cpu": 100}, START, at(5)))
     ledger.observe([worker("old")], at(7))
