@@ -185,10 +185,7 @@ class AzureCloud(AzurePools):
 
         pools = () if rough else self.cluster.machines
         sizes = {pool: image_gb(pool) for pool in pools if not self.cluster.machine(pool).disk_gb}
-        # The head gets rights on its network only in a group that we have made.
-        group = self.arm.get_group() if self.cluster.resource_group and not rough else None
-        may_release = not group or tags.owned(group.get("tags"), self.cluster.name)
-        return prices.billing(self.cluster, slots, sizes, may_release)
+        return prices.billing(self.cluster, slots, sizes, rough or self.identities.head_may_change_network())
 
     def price_list(self) -> prices.AzurePrices:
         return prices.AzurePrices()

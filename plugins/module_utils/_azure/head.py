@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterator
+from concurrent.futures import wait
 from contextlib import contextmanager
 
 from .._cloud import calls, tags
@@ -11,6 +12,7 @@ from .._cloud.head import Head
 from .._cloud.model import CloudError
 from .._cloud.rights import REMOVE, SCALE
 from .._cloud.stops import Stop
+from .._core.values import InputError
 from . import roles, teardown
 from .address_release import AddressRelease
 from .arm import SET, VM, Arm
@@ -20,6 +22,8 @@ from .state import AzureState
 from .stopping import Stopper
 
 _RESOURCE_API = {"api-version": "2021-04-01"}
+# How much longer than its workers the head runs for the sake of its address.
+_PREPARE_SECONDS = 30
 
 
 @contextmanager
@@ -27,7 +31,7 @@ def _only_logged() -> Iterator[None]:
     """Neither the record nor the network is worth leaving the head on for. `status` names what is still billed."""
     try:
         yield
-    except CloudError as error:
+    except (CloudError, InputError) as error:
         print(error, file=sys.stderr, flush=True)
 
 
@@ -72,13 +76,13 @@ class AzureHead(Head):
 
     def stop(self, record: Stop) -> None:
         stopper = Stopper(self._pools)
-        deleting, nic = calls.start(self.delete_workers), None
+        deleting, preparing, nic = calls.start(self.delete_workers), calls.start(stopper.prepare_address_release), None
         with _only_logged():
             if head := self._pools.head():
                 stopper.tag(head, record)
-        with _only_logged():
-            nic = stopper.prepare_address_release()
         deleting.result()
+        with _only_logged():
+            nic = preparing.result() if wait([preparing], _PREPARE_SECONDS).done else None
         with _only_logged():
             stopper.release_nat_from_inside()
         stopper.begin_deallocate()

@@ -244,6 +244,17 @@ class Identities:
                 )
         return obstacles, not roles.lacking(held[group], roles.TO_REMOVE_GROUP)
 
+    def head_may_change_network(self) -> bool:
+        """Its own identity gets that right only in a group that we have made, and never for the user's subnet."""
+        if self.cluster.network.subnet:
+            return False
+        if self.named:
+            principal = dig(unless_denied(partial(self._identity, self.named)), "properties", "principalId")
+            held = principal and unless_denied(partial(roles.of_principal, self.arm, principal, self.arm.group_id))
+            return not roles.lacking(held or [], roles.TO_REMOVE_GROUP)
+        group = self.arm.get_group() if self.cluster.resource_group else None
+        return not group or tags.owned(group.get("tags"), self.cluster.name)
+
     def _remains(self, contents: list[Json], whole: bool) -> str:
         network, start = self.cluster.network, f"At the limit of {self.access.limit} the head deletes"
         foreign = teardown.foreign(contents, self.cluster.name) if whole else []
@@ -253,6 +264,13 @@ class Identities:
                 self.access.max_cost,
                 "At that limit the NAT gateway would stay billed, since a head with no public address asks for its own"
                 " stop through it. Remove network.public_ip, or use network.subnet, or unset it",
+            )
+        if self.access.max_cost and network.subnet and network.has_public_ip:
+            raise refuse(
+                "ray_max_cost",
+                self.access.max_cost,
+                "At that limit the head's public address would stay billed, since the head may not change an interface"
+                " in your subnet. Remove network.public_ip, or unset it",
             )
         if whole and not foreign:
             return f"{start} the resource group {self.arm.group}. Nothing remains that is billed."

@@ -139,10 +139,12 @@ class Stopper:
         return [Change(HEAD, "state", power or RUNNING, "deallocated")] * bool(is_billed), stop
 
     def stop(self, record: Stop, check: bool) -> list[Change]:
-        AddressRelease(self.layout).wait()
         head, sets, (gateway, gateway_address, address) = calls.together(
             self.pools.head, self.pools.sets, self._billed_network
         )
+        if address and head and bodies.state_of(head)[0] == STOPPED and not (sets or check):
+            AddressRelease(self.layout).wait()
+            address = self._ours(IP, self.layout.ip_name)
 
         def gone(kind: Kind, *found: Json | None) -> list[Change]:
             return [Change(f"{kind.noun} {each['name']}", "", "present", None) for each in found if each]

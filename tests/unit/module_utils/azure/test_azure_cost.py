@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.arm import VNET
+from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.arm import IP, STACK, VNET
 from ansible_collections.rayfleet.cluster.plugins.module_utils._azure.prices import AzurePrices
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.cost import standing
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import CloudError
@@ -96,6 +96,27 @@ def test_a_head_that_cannot_stop_itself_keeps_its_way_out(azure, fleet):
     with pytest.raises(CloudError):
         head.stop(Stop(1, "ray_max_cost"))
     assert fleet.vms()[0].public_address
+
+
+def test_a_stack_of_that_name_that_is_not_ours_does_not_keep_the_head_running(azure, fleet):
+    head = as_head(azure, fleet.up(settings=LIMIT))
+    template = {"$schema": "any", "contentVersion": "1.0.0.0", "resources": [{"type": IP.type, "name": "theirs"}]}
+    template["resources"][0].update(apiVersion="2024-05-01", location="westus2")
+    template["resources"][0]["properties"] = {"publicIPAllocationMethod": "Static"}
+    theirs = {"template": template, "actionOnUnmanage": {"resources": "detach"}, "denySettings": {"mode": "none"}}
+    path = f"/resourceGroups/rayfleet-demo/providers/{STACK.type}/demo-head-ip-release"
+    before = azure.call("PUT", path, {"properties": theirs})
+    head.stop(Stop(1, "ray_max_cost"))
+    assert [vm.state for vm in fleet.vms()] == ["stopped"] and azure.call("GET", path) == before
+
+
+def test_a_limit_is_refused_for_a_public_head_in_the_users_subnet(azure, fleet):
+    place, subnets = {"location": "westus2"}, [{"name": "a", "properties": {"addressPrefix": "10.9.0.0/24"}}]
+    azure.call("PUT", "/resourceGroups/mine", place)
+    network = {"addressSpace": {"addressPrefixes": ["10.9.0.0/16"]}, "subnets": subnets}
+    made = azure.call("PUT", f"/resourceGroups/mine/providers/{VNET.type}/mine", {**place, "properties": network})
+    with pytest.raises(InputError, match="may not change an interface in your subnet"):
+        fleet.plan(network={"subnet": f"{made['id']}/subnets/a", "public_ip": True}, settings=LIMIT)
 
 
 def test_the_network_that_a_head_keeps_in_the_users_group_is_named_and_priced(azure, fleet):
