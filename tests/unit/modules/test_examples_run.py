@@ -13,6 +13,7 @@ def test_every_module_has_a_place_where_its_example_runs():
     assert set(" ".join(lists).split()) == {path.stem for path in MODULES.glob("*.py")}
 
 
+@pytest.mark.providers
 @pytest.mark.parametrize("place", WITH_A_STAND_IN)
 def test_the_examples_run(place, request, tmp_path):
     cloud, ansible = request.getfixturevalue(place.removesuffix("-plan")), Ansible(tmp_path)
