@@ -51,7 +51,7 @@ def measure(case: Case, output: Path) -> list[report.Sample]:
     samples.write_text("")
     settings = json.dumps({name: value for name, value in dataclasses.asdict(case).items() if name != "targets"})
     # `ray up` cannot copy its files through a login that prints a line.
-    lab = [str(CHECKOUT / "tests/lab/run"), "--hosts=0", "--quiet-logins"]
+    lab = [str(CHECKOUT / "tests/lab/run"), "--hosts=0", "--quiet-logins", *["--with=torch"] * bool(case.torch_mbits)]
     if case.cloud:
         lab += [*["--baked"] * case.baked, f"--cloud={case.cloud}", f"--boot-delay={case.boot_delay}"]
     if case.name == SLURM.name:

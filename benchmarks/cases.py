@@ -41,6 +41,8 @@ class Case:
     boot_delay: float = 0
     records_only: bool = False
     link_ms: int = 0
+    # Every node also installs PyTorch, and all share a link of this many Mbit/s to the index.
+    torch_mbits: int = 0
 
     def turns(self) -> list[tuple[int, str]]:
         """Run and contender. Each run starts with another one, so that a drift in the machine's speed favours none."""
@@ -61,6 +63,7 @@ def growth(title: str, field: str, must: float | None = None) -> Target:
 
 
 EXECUTIONS = Target("Remote executions per worker", (OURS, "executions"), must=6)
+DOWNLOADS = Target("Downloads of a package from the index", (OURS, "downloads"), must=2, aim=1)
 ON_HOSTS = (
     Case(
         "installed",
@@ -69,8 +72,8 @@ ON_HOSTS = (
         contenders=(FLOOR, RAY_UP, OURS, NO_CONFIG),
         targets=(
             versus(RAY_UP, must=0.9),
-            versus(FLOOR, aim=1.15),
-            rerun(OURS, must=0.5, aim=0.3),
+            versus(FLOOR, must=1.15, aim=1.05),
+            rerun(OURS, must=0.35, aim=0.2),
             EXECUTIONS,
             Target("Our memory on a node, MB", (OURS, "node_memory_mb"), must=25),
             versus(RAY_UP, NO_CONFIG),
@@ -82,8 +85,17 @@ ON_HOSTS = (
         "Stock SSH hosts",
         workers=4,
         contenders=(FLOOR, RAY_UP, OURS),
-        targets=(versus(RAY_UP, must=0.6, aim=0.4), versus(FLOOR, aim=1), EXECUTIONS),
+        targets=(versus(RAY_UP, must=0.38, aim=0.25), versus(FLOOR, aim=1), EXECUTIONS, DOWNLOADS),
         baked=False,
+    ),
+    Case(
+        "torch",
+        "Stock SSH hosts with PyTorch, 200 Mbit/s from the index",
+        workers=4,
+        contenders=(RAY_UP, OURS),
+        targets=(versus(RAY_UP, must=0.35, aim=0.2), DOWNLOADS),
+        baked=False,
+        torch_mbits=200,
     ),
     Case("conda", "A conda environment", 4, (RAY_UP, OURS), (versus(RAY_UP, must=0.5),), runs=1, baked=False),
 )

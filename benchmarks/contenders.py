@@ -6,6 +6,7 @@ import json
 import os
 import secrets
 import shlex
+from collections.abc import Sequence
 from typing import Any
 
 from lab.mirrors import ray_requirement
@@ -42,15 +43,16 @@ def floor(trial: Trial, baked: bool, addresses: list[str]) -> Command:
     return trial.start("bash", "-ec", "\n".join([*lines, *["wait -n"] * len(addresses)]))
 
 
-def ray_up(trial: Trial, baked: bool, settings: dict[str, Any]) -> Command:
-    install = f"python3 -m venv ~/env && ~/env/bin/pip install {shlex.quote(ray_requirement())}"
+def ray_up(trial: Trial, baked: bool, settings: dict[str, Any], packages: Sequence[str] = ()) -> Command:
+    install = f"python3 -m venv ~/env && ~/env/bin/pip install {shlex.join([ray_requirement(), *packages])}"
     config = {**ray_commands.ray_up_config(baked, [] if baked else [install]), **settings}
     # With autoscaler v2, its default, `ray up` can leave a worker of the local provider unstarted.
     trial.env["RAY_UP_enable_autoscaler_v2"] = "0"
     return trial.start("ray", "up", "--yes", "--no-config-cache", trial.write("ray-up.yaml", json.dumps(config)))
 
 
-def rayfleet(trial: Trial, inventory: object, with_config: bool = True) -> Command:
+def rayfleet(trial: Trial, inventory: object, with_config: bool = True, packages: Sequence[str] = ()) -> Command:
     if not with_config:
         trial.env["ANSIBLE_CONFIG"] = str(trial.write("empty.cfg", ""))
-    return trial.start("ansible-playbook", "site.yml", "-i", inventory)
+    more = ["-e", json.dumps({"ray_pip_packages": packages})] if packages else []
+    return trial.start("ansible-playbook", "site.yml", "-i", inventory, *more)

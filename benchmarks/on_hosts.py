@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from lab import api
+from lab.extras import TORCH
 from lab.wrapper import host_names
 
 from . import BenchmarkError, contenders, poller, ray_commands
@@ -59,20 +60,24 @@ def measure(case: Case, contender: str, trial: Trial) -> dict[str, float]:
     addresses = fresh_hosts(case)
     names = host_names(len(addresses))
     booting = list(map(cpu_seconds, names))
-    token_path = ray_commands.TOKEN_PATH
+    token_path, packages = ray_commands.TOKEN_PATH, [TORCH] * bool(case.torch_mbits)
+    api.limit_mirrors(case.torch_mbits)
+    api.count_downloads()
     if contender == FLOOR:
         command = contenders.floor(trial, case.baked, addresses)
     elif contender == RAY_UP:
         provider = {"type": "local", "head_ip": addresses[0], "worker_ips": addresses[1:]}
-        command = contenders.ray_up(trial, case.baked, {"provider": provider})
+        command = contenders.ray_up(trial, case.baked, {"provider": provider}, packages)
     else:
-        command = contenders.rayfleet(trial, os.environ["LAB_INVENTORY"], contender == OURS)
+        command = contenders.rayfleet(trial, os.environ["LAB_INVENTORY"], contender == OURS, packages)
         token_path = contenders.OUR_TOKEN_PATH
     joined = poller.await_nodes(command, len(addresses), lambda: api.hosts()["head"]["pid"], token_path)
     head_cpu, *workers_cpu = (cpu_seconds(name) - before for name, before in zip(names, booting))
     figures = {"alive_s": max(joined.values()) - command.started, "exit_s": command.finish()}
     figures.update(head_cpu_s=head_cpu, workers_cpu_s=sum(workers_cpu), controller_cpu_s=command.cpu_seconds)
     figures["executions"] = max(map(executions, names[1:]))
+    if not case.baked:
+        figures["downloads"] = max(api.count_downloads().values())
     if contender in (OURS, NO_CONFIG):
         figures["node_memory_mb"] = max(map(launcher_memory_mb, names))
         if case.baked:

@@ -28,6 +28,7 @@ COLUMNS = {
     "rejoin_s": "Workers after the head, s",
     "join_s": "From boot to joined, s",
     "executions": "Remote executions per worker",
+    "downloads": "Most downloads of one package",
     "node_memory_mb": "Our memory on a node, MB",
     "billed_idle_s": "Billed idle time, s",
     "create_spread_s": "First to last create call, s",

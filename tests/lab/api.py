@@ -117,3 +117,13 @@ def nic(name, address):
 def disk(name, size):
     """Limit what the host can write to its disk in all, such as 200M."""
     _ask("disk", name=name, size=size)
+
+
+def count_downloads():
+    """By file name, how often the index has sent each wheel since the last call."""
+    return _ask("count_downloads")
+
+
+def limit_mirrors(mbits):
+    """Have all downloads from the mirrors share a link of this many Mbit/s. With 0 there is no limit."""
+    _ask("limit_mirrors", mbits=mbits)

@@ -12,12 +12,13 @@ class Server(socketserver.ThreadingUnixStreamServer):
     request_queue_size = 256
 
 
-def serve(fleet):
+def serve(fleet, mirrors):
     class Handler(socketserver.StreamRequestHandler):
         def handle(self):
             request = json.loads(self.rfile.readline())
+            owner = fleet if hasattr(fleet, request["operation"]) else mirrors
             try:
-                reply = {"result": getattr(fleet, request["operation"])(**request["arguments"])}
+                reply = {"result": getattr(owner, request["operation"])(**request["arguments"])}
             except (LabError, OSError) as error:
                 reply = {"error": str(error)}
             self.wfile.write(json.dumps(reply).encode() + b"\n")

@@ -45,9 +45,9 @@ def supervise(plan):
     folders = {name: Path(folder) for name, folder in plan["folders"].items()}
     mount_private_folders()
     network.create()
-    mirror_server.start(folders)
+    mirrors = mirror_server.start(folders)
     fleet = Fleet(folders, plan["baked"], plan["quiet_logins"])
-    control.serve(fleet)
+    control.serve(fleet, mirrors)
     layer = ("slurm", slurm.files) if plan["slurm"] else ("firewalls", firewalls.files) if plan["firewalls"] else ()
     fleet.add_all(plan["hosts"], *layer)
     env = environment.for_command(os.environ, plan)
