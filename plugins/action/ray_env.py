@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Mapping
 from typing import Any
 
+from ..module_utils._bootstrap import wheel_relay
 from ..module_utils._env import ensure
 from ..plugin_utils._ansible.action import Action, merged
 from ..plugin_utils._planning.cluster_plan import lacks_environment
 from ..plugin_utils._transfer import wheel_folder
+
+# Ansible imports an action before it forks, so the hosts of one run get the same key, and no result has to carry it.
+_KEY = secrets.token_hex(32)
 
 
 class ActionModule(Action):
@@ -17,5 +22,8 @@ class ActionModule(Action):
         sent = wheel_folder.send(self, settings) if args["send_wheels"] else {}
         if args["probe"] and not lacks_environment(settings, args["probe"], lock):
             return sent
-        sources = args["index_url"], args["conda_channel"], args["login"]
-        return merged(sent, self.call(ensure.install, settings, lock, args["ray_version"], self.changes, *sources))
+        changes, sources = self.changes, (args["index_url"], args["conda_channel"])
+        if route := args["route"]:
+            return merged(sent, self.call(wheel_relay.install, settings, lock, route, _KEY, changes, *sources))
+        version, login = args["ray_version"], args["login"]
+        return merged(sent, self.call(ensure.install, settings, lock, version, changes, *sources, login))

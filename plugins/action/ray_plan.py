@@ -16,7 +16,7 @@ from ..plugin_utils._access.cache import Cache
 from ..plugin_utils._ansible import host_limit, own_turn
 from ..plugin_utils._ansible.action import Action
 from ..plugin_utils._commands import serve_file
-from ..plugin_utils._planning import cluster_plan, host_disruption
+from ..plugin_utils._planning import cluster_plan, host_disruption, wheel_routes
 from ..plugin_utils._settings import conda_file, usage
 from ..plugin_utils._transfer import file_mounts
 
@@ -77,6 +77,7 @@ class ActionModule(Action):
             running=bool(at_head.get("running")),
             ids={host: result["id"] for host, result in results.items()},
             work=work,
+            routes=wheel_routes.of(self.settings, {host: self.probes[host] for host in work if work[host]["install"]}),
             conda_needs_driver=plan["resolve"] and cluster_plan.solves_for_driver(own["settings"]),
         )
         if own["probe_scope"] == "node":

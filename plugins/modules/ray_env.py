@@ -20,6 +20,11 @@ options:
     description: First send C(ray_wheel_dir) from the controller.
     type: bool
     default: false
+  route:
+    description:
+      - The host to get the wheels from and the hosts to pass them on to, from M(rayfleet.cluster.ray_plan).
+      - Without it, the host asks the index.
+    type: dict
   login:
     description: The login for a container image's registry, as in C(ray_container_login).
     type: raw

@@ -65,6 +65,10 @@ work:
   description: By host, what the role C(ray_env) has to do.
   type: dict
   returned: success
+routes:
+  description: By host, which other host it gets its wheels from, and which it passes them on to.
+  type: dict
+  returned: success
 nodes:
   description: The head's address and ports, the members, and how the nodes start.
   type: dict

@@ -17,6 +17,7 @@ class _Handler(SimpleHTTPRequestHandler):
         login = self.server.login and "Basic " + base64.b64encode(self.server.login.encode()).decode()
         if login and self.headers["Authorization"] != login:
             return self.send_error(401)
+        self.server.asked.append(f"{self.command} {self.path}")
         return super().send_head()
 
 
@@ -28,6 +29,7 @@ class Index:
         self.folder.mkdir()
         self._server = ThreadingHTTPServer((address, 0), functools.partial(_Handler, directory=folder))
         self._server.login = login
+        self.asked = self._server.asked = []
         self.url = f"http://{address}:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 

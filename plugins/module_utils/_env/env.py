@@ -19,7 +19,7 @@ from .._system.changes import Changes, to_json
 from .._system.layout import Layout
 from .._system.records import HostKind, Lock
 from .._system.system import HostError, run, spawn
-from . import activation, login_shell, ray_version
+from . import activation, locked_wheels, login_shell, ray_version
 from . import project as projects
 from .conda import Conda, this_platform
 from .index import sources
@@ -28,7 +28,7 @@ from .uv import Uv
 
 KEPT = 3
 DONE = ".rayfleet-complete"
-_NEEDED_BYTES = 2**30
+NEEDED_BYTES = 2**30
 
 # With autogroups the kernel divides the CPU among sessions, so the session's niceness must be set as well.
 _COMPILE = 'echo 19 > /proc/self/autogroup; sleep 30; exec "$0" -Ic "$1" "$2" "$3"'
@@ -112,6 +112,10 @@ def _is_usable(folder: Path) -> bool:
     return (folder / DONE).exists() and not ray_version.has_no_tokens(folder)
 
 
+def is_built(settings: EnvSettings, lock: Lock) -> bool:
+    return _is_usable(_folder(Layout(settings), lock, added_by(settings)))
+
+
 def installed(layout: Layout, settings: EnvSettings) -> str | None:
     """The id of the lock whose environment is ready here. There is none after an upgrade of the host's Python."""
     record, added = layout.read("env.json"), added_by(settings)
@@ -139,7 +143,9 @@ def _build(settings: EnvSettings, folder: Path, lock: Lock, uv: Uv, channel: str
             (folder / "conda-meta/state").write_text(json.dumps({"env_vars": variables}))
     else:
         uv.run(["venv", "--no-project", "--python", base_python(), folder], "Cannot make a virtual environment")
-    projects.install(uv, projects.of(settings), python, pins_of(entry, added_by(settings)) or "")
+    project, pins = projects.of(settings), pins_of(entry, added_by(settings)) or ""
+    locked_wheels.install(layout.cache, project, python, entry, pins)
+    projects.install(uv, project, python, pins)
     activated = activation.of_prefix(folder) if "conda" in lock["inputs"] else {}
     run([python, "-I", "-c", _WARM_UP], "Ray does not import in the new environment", env=activated)
 
@@ -170,7 +176,7 @@ def install(settings: EnvSettings, lock: Lock, changes: Changes, index_url: str 
     python = str(folder / "bin" / "python")
     with changes.lock(layout.software, layout.mode):
         if not _is_usable(folder):
-            require_space(folder, _NEEDED_BYTES, "a new environment")
+            require_space(folder, NEEDED_BYTES, "a new environment")
             pinned = requirements.parse(pins_of(lock["platforms"][this_platform()], added) or "")
             pins = requirements.as_text(line.text for line in pinned)
             if changes.note(f"build {folder} with Python {lock['python']} and\n{pins}"):

@@ -14,7 +14,7 @@ from .._system.changes import Changes, to_json
 from .._system.layout import Layout
 from .._system.records import HostKind, Lock, NodeKind, PlatformPins
 from .._system.system import HostError
-from . import conda_lock
+from . import conda_lock, locked_wheels
 from . import project as projects
 from .conda import Conda, this_platform
 from .index import sources, wheel_folder
@@ -137,6 +137,12 @@ def _add_pools(resolver: Resolver, entry: PlatformPins, pools: Sequence[Sequence
     return kept != before
 
 
+def _list_wheels(entry: PlatformPins, uv: Uv, project: Project, python: str, target: str, glibc: str) -> None:
+    pins = "".join(dict.fromkeys(_all_pins(entry).splitlines(keepends=True)))
+    found = locked_wheels.find(uv, project, pins, locked_wheels.target_options(python, target, glibc))
+    entry["wheels"], entry["glibc"] = locked_wheels.as_text(found), glibc
+
+
 def _extend(
     lock: Lock,
     project: Project,
@@ -169,6 +175,7 @@ def _extend(
                 entry.update(_pin_together(resolver, pools, next((_all_pins(e) for e in entries if "pip" in e), "")))
             elif _add_pools(resolver, entry, pools, may_change):
                 lock["id"] = versions.fingerprint(lock)
+        _list_wheels(entry, uv, project, lock["python"], target, entry.get("glibc", glibc))
     lock.setdefault("id", versions.fingerprint(lock))
 
 

@@ -28,7 +28,7 @@ def indexes_of(project: Project) -> set[str]:
     return set(filter(None, [project.get("index"), *project.get("extra_indexes", ()), *bound]))
 
 
-def _with_login(url: str, cluster: Sources) -> str:
+def with_login(url: str, cluster: Sources) -> str:
     """The login of the cluster's own index is good for every index on the same server."""
     parts = urlsplit(url)
     for own in map(urlsplit, cluster.indexes):
@@ -44,7 +44,7 @@ def _extended(uv: Uv, **variables: str) -> Uv:
 def _connected(uv: Uv, project: Project) -> Uv:
     env, added = uv.sources.env, {}
     if links := uv.sources.indexes and project.get("links"):
-        urls = [env.get("UV_FIND_LINKS"), *(_with_login(link, uv.sources) for link in links)]
+        urls = [env.get("UV_FIND_LINKS"), *(with_login(link, uv.sources) for link in links)]
         added["UV_FIND_LINKS"] = ",".join(filter(None, urls))
     if hosts := project.get("trusted_hosts"):
         added["UV_INSECURE_HOST"] = " ".join([*env.get("UV_INSECURE_HOST", "").split(), *hosts])
@@ -55,8 +55,8 @@ def searching(uv: Uv, project: Project) -> Uv:
     """uv with the file's indexes. With ray_wheel_dir alone, no index is used."""
     if not uv.sources.indexes:
         return uv
-    own = [_with_login(project["index"], uv.sources)] if "index" in project else []
-    extra = [_with_login(url, uv.sources) for url in project.get("extra_indexes", ())]
+    own = [with_login(project["index"], uv.sources)] if "index" in project else []
+    extra = [with_login(url, uv.sources) for url in project.get("extra_indexes", ())]
     if own and extra:
         added = {"UV_DEFAULT_INDEX": own[0], "UV_INDEX": " ".join(extra)}
     elif own or extra:
@@ -107,7 +107,7 @@ def inputs(
     ]
     logins = {}
     for url, name in names.items():
-        if (parts := urlsplit(_with_login(url, uv.sources))).username:
+        if (parts := urlsplit(with_login(url, uv.sources))).username:
             logins[f"UV_INDEX_{name.upper()}_USERNAME"] = unquote(parts.username)
             logins[f"UV_INDEX_{name.upper()}_PASSWORD"] = unquote(parts.password or "")
     return _extended(searching(uv, project), **logins), files, [*options, *project.get("options", ())]
@@ -119,7 +119,7 @@ def install(uv: Uv, project: Project, python: Path, pins: str) -> None:
     if any(line.hashes for line in requirements.parse(pins)):
         failure += ". If a hash differs, check that ray_requirements_file was made for this platform and Python"
     for url, group in requirements.by_index(requirements.parse(pins)).items():
-        first = {"UV_INDEX": _with_login(url, uv.sources), "UV_INDEX_STRATEGY": "first-index"}
+        first = {"UV_INDEX": with_login(url, uv.sources), "UV_INDEX_STRATEGY": "first-index"}
         command = [
             "pip",
             "install",

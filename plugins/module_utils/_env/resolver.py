@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import re
-import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -13,12 +12,10 @@ from .._core.requirements import Line
 from .._core.settings import Project
 from .._system.records import Lock
 from .._system.system import HostError
-from . import conda_lock
+from . import conda_lock, locked_wheels
 from . import project as projects
 from .uv import Uv
 
-# The glibc versions that uv has a target for.
-_MANYLINUX = (17, 28, *range(31, 41))
 _SHOWN = 12
 
 
@@ -30,10 +27,7 @@ class Resolver:
     ) -> None:
         self._uv, self._lock, self._project, self._target, self._folder = uv, lock, project, target, folder
         self._options = ["--no-header", "--no-annotate", "--emit-index-annotation"]
-        self._options += ["--python", sys.executable, "--python-version", lock["python"]]
-        if target.startswith("Linux"):
-            level = max(level for level in _MANYLINUX if level <= max(versions.numbers(glibc)[1], 17))
-            self._options += ["--python-platform", f"{target.partition('-')[2]}-manylinux_2_{level}"]
+        self._options += locked_wheels.target_options(lock["python"], target, glibc)
         stubs = conda_lock.as_wheels(supplied, folder)
         self._constraints = [f"{name} @ {wheel.as_uri()}" for name, wheel in stubs.items()]
         is_first = not any("pip" in entry for entry in lock["platforms"].values())

@@ -18,7 +18,7 @@ from .._ray import busy
 from .._runs import marks
 from .._sharing import claims, expiry, limits, turns
 from .._storage import node_storage, sftp
-from .._system import account, code_paths, gpu, network, rootless, ssh_keys, units
+from .._system import account, code_paths, firewall, gpu, network, rootless, ssh_keys, units
 from .._system.changes import Changes
 from .._system.layout import Layout
 from .._system.records import Probe
@@ -140,6 +140,7 @@ def _current_state(layout: Layout, settings: EnvSettings) -> Probe:
         "token": fingerprint(token) if (token := layout.read_token()) else None,
         "members": layout.read("members.json").get("members", {}),
         "filters": bool(layout.read("firewall.json")),
+        "closed": firewall.is_on() and not layout.read("firewall.json"),
         "expiry": expiry.stored(layout),
         "ends_after_run": marks.ends_after_run(layout),
         **environment(layout, settings),

@@ -7,22 +7,21 @@ import contextlib
 import hashlib
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from .._core.requirements import plain_url
 from .system import HostError, without_credentials
 
 
-def fetch(url: str, env: Mapping[str, str] | None = None, sha256: str = "") -> bytes:
-    """Read a URL or a path. A login in the URL or in ~/.netrc is sent to that host alone."""
+def blocks(url: str, env: Mapping[str, str]) -> Iterator[bytes]:
+    """Read a URL or a path, in one attempt. A login in the URL or in ~/.netrc is sent to that host alone."""
     # These imports would take a third of the time of a host's probe, which fetches nothing.
-    import http.client
     import netrc
     import ssl
     import urllib.request
 
-    env = env or {}
     parts = urlsplit(url if "://" in url else Path(url).absolute().as_uri())
     request = urllib.request.Request(parts._replace(netloc=parts.netloc.rpartition("@")[2], fragment="").geturl())
     login = f"{unquote(parts.username)}:{unquote(parts.password or '')}" if parts.username else ""
@@ -39,19 +38,31 @@ def fetch(url: str, env: Mapping[str, str] | None = None, sha256: str = "") -> b
         if {parts.hostname, f"{parts.hostname}:{parts.port}"} & set(env.get("UV_INSECURE_HOST", "").split()):
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         handlers.append(urllib.request.HTTPSHandler(context=context))
+    with urllib.request.build_opener(*handlers).open(request, timeout=30) as answer:
+        while block := answer.read(2**20):
+            yield block
+        # Reading by the block does not notice a body that ends early.
+        if getattr(answer, "length", 0):
+            raise ConnectionResetError(f"the last {answer.length} bytes did not arrive")
 
+
+def fetch(url: str, env: Mapping[str, str] | None = None, sha256: str = "") -> bytes:
+    """All of `blocks`, with retries."""
+    import http.client
+    import urllib.error
+
+    shown = plain_url(url.partition("#")[0])
     for attempt in range(3):
         try:
-            with urllib.request.build_opener(*handlers).open(request, timeout=30) as answer:
-                data: bytes = answer.read()
+            data = b"".join(blocks(url, env or {}))
             break
         except (OSError, http.client.HTTPException) as error:
-            final = parts.scheme == "file" or (isinstance(error, urllib.error.HTTPError) and error.code < 429)
+            final = not url.startswith("http") or (isinstance(error, urllib.error.HTTPError) and error.code < 429)
             if final or attempt == 2:
-                raise HostError(without_credentials(f"Cannot fetch {request.full_url}: {error}")) from None
+                raise HostError(without_credentials(f"Cannot fetch {shown}: {error}")) from None
             time.sleep(attempt + 0.5)
     if sha256 and hashlib.sha256(data).hexdigest() != sha256:
-        raise HostError(without_credentials(f"{request.full_url} does not have the expected SHA-256 {sha256}"))
+        raise HostError(without_credentials(f"{shown} does not have the expected SHA-256 {sha256}"))
     return data
 
 

@@ -5,6 +5,7 @@ Only Ray's ports are ever closed, and SSH's port is refused as one of them, so S
 
 from __future__ import annotations
 
+import os
 import re
 import socket
 from collections.abc import Mapping, Sequence
@@ -82,15 +83,27 @@ def _unrestrict(layout: Layout, changes: Changes) -> None:
         changes.remove(rules)
 
 
-def _ufw_rules(openings: Sequence[Opening]) -> list[list[str]]:
+def _has_ufw() -> bool:
     conf = Path("/etc/ufw/ufw.conf")
-    if not (conf.exists() and which("ufw") and re.search(r"(?m)^ENABLED=yes", conf.read_text())):
+    return bool(os.access(conf, os.R_OK) and which("ufw") and re.search(r"(?m)^ENABLED=yes", conf.read_text()))
+
+
+def _has_firewalld() -> bool:
+    return bool(which("firewall-cmd")) and not run(["systemctl", "is-active", "firewalld"]).returncode
+
+
+def is_on() -> bool:
+    return _has_ufw() or _has_firewalld()
+
+
+def _ufw_rules(openings: Sequence[Opening]) -> list[list[str]]:
+    if not _has_ufw():
         return []
     return [["ufw", source, ",".join(ports.spelled(pairs, ":"))] for pairs, sources in openings for source in sources]
 
 
 def _firewalld_rules(openings: Sequence[Opening]) -> list[list[str]]:
-    if not which("firewall-cmd") or run(["systemctl", "is-active", "firewalld"]).returncode:
+    if not _has_firewalld():
         return []
     # Every active zone gets the rule, since a member's packets may arrive in any of them.
     zones = re.findall(r"(?m)^(\S+)", run(["firewall-cmd", "--get-active-zones"]).stdout)

@@ -31,6 +31,9 @@ class PlatformPins(TypedDict, total=False):
     pools: dict[str, str]
     # Paths in the conda channel, each with its checksum.
     conda: list[str]
+    # On each line, the file name and the SHA-256 of a wheel for those pins, on a host with this version of glibc.
+    wheels: str
+    glibc: str
 
 
 class Lock(TypedDict, total=False):
@@ -133,6 +136,8 @@ class Probe(TypedDict, total=False):
     members: dict[str, str]
     # Whether the host has firewall rules that name the members.
     filters: bool
+    # Whether it has a firewall that is not open to the members yet.
+    closed: bool
     ends_after_run: bool
     expiry: Expiry | None
     # The host's lock for these settings, and the id of the lock that is installed.

@@ -11,6 +11,7 @@
     probe: "{{ __ray_probe }}"
     ray_version: "{{ __ray_plan.ray }}"
     send_wheels: "{{ __ray_env_work.send_wheels }}"
+    route: "{{ __ray_plan.routes[inventory_hostname] | default(none) }}"
     index_url: "{{ ray_pip_index_url }}"
     conda_channel: "{{ ray_conda_channel }}"
     login: "{{ ray_container_login }}"

@@ -1,0 +1,253 @@
+"""SSH hosts pass the lock's wheels down a tree, block by block, so that only one of them asks the index.
+
+A host keeps a wheel only if it has the lock's hash. Whatever does not arrive, uv gets from the index as usual.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from http.client import HTTPException
+from pathlib import Path
+from typing import BinaryIO, TypedDict
+
+from .._core.settings import EnvSettings
+from .._env import env, locked_wheels
+from .._env import project as projects
+from .._env.index import Sources, sources
+from .._env.lock import added_by, pins_of
+from .._env.locked_wheels import Wheel
+from .._env.uv import Uv
+from .._launcher import trees
+from .._system import download, network
+from .._system.changes import Changes
+from .._system.layout import Layout
+from .._system.records import Lock
+from .._system.system import HostError
+from . import endpoint
+
+_BLOCK = 4 * 2**20
+_AT_ONCE = 4
+# A host's source begins no later than the host itself, unless it has failed.
+_SOURCE_SECONDS = 10
+# With more hosts than Ansible has forks, a host's clients begin long after it.
+_IDLE_SECONDS = 900
+# Unpacked, packages take up to this many times the room of their wheels.
+_UNPACKED = 3
+# An answer is the next block after `_MORE`, or `_END`. An empty one means that the wheel will not come.
+_MORE, _END = b"+", b"."
+
+Fetch = Callable[[Wheel], Iterable[bytes]]
+
+
+class Route(TypedDict):
+    """A host's place in the tree. Addresses are written address:port."""
+
+    own: str
+    # None for the host that asks the index.
+    source: str | None
+    clients: list[str]
+
+
+class _Store:
+    """A host's wheels, which can be read while they arrive."""
+
+    def __init__(self, folder: Path, wheels: Sequence[Wheel]) -> None:
+        self.folder, self._wheels = folder, wheels
+        self._awaited = {wheel.file for wheel in wheels}
+        self._files: dict[str, BinaryIO] = {}
+        self._grown = threading.Condition()
+
+    def fill(self, fetch: Fetch) -> None:
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            list(pool.map(partial(self._get, fetch), self._wheels))
+
+    def _get(self, fetch: Fetch, wheel: Wheel) -> None:
+        try:
+            if not self._has(wheel):
+                self._receive(wheel, fetch(wheel))
+            whole = open(self.folder / wheel.file, "rb")  # noqa: SIM115
+        except (OSError, HTTPException, HostError):
+            whole = None
+        with self._grown:
+            self._files.pop(wheel.file, None)
+            self._files.update({wheel.file: whole} if whole else {})
+            self._awaited.remove(wheel.file)
+            self._grown.notify_all()
+
+    def _has(self, wheel: Wheel) -> bool:
+        digest = hashlib.sha256()
+        with contextlib.suppress(FileNotFoundError), open(self.folder / wheel.file, "rb") as file:
+            while block := file.read(_BLOCK):
+                digest.update(block)
+        return digest.hexdigest() == wheel.sha256
+
+    def _receive(self, wheel: Wheel, blocks: Iterable[bytes]) -> None:
+        digest, (descriptor, draft) = hashlib.sha256(), tempfile.mkstemp(dir=self.folder)
+        file = self._files[wheel.file] = open(descriptor, "w+b")  # noqa: SIM115
+        try:
+            for block in blocks:
+                digest.update(block)
+                file.write(block)
+                file.flush()
+                with self._grown:
+                    self._grown.notify_all()
+            if digest.hexdigest() != wheel.sha256:
+                raise HostError(f"{wheel.file} does not have the lock's hash.")
+            os.replace(draft, self.folder / wheel.file)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+
+    def answer(self, name: str, offset: int) -> bytes:
+        def has_a_block() -> bool:
+            return name in self._files and os.fstat(self._files[name].fileno()).st_size >= offset + _BLOCK
+
+        with self._grown:
+            self._grown.wait_for(lambda: name not in self._awaited or has_a_block(), 10)
+            file, is_awaited = self._files.get(name), name in self._awaited
+        block = os.pread(file.fileno(), _BLOCK, offset) if file else b""
+        if is_awaited or len(block) == _BLOCK:
+            return _MORE + block
+        return _END + block if file else b""
+
+
+class _Server(endpoint.Endpoint):
+    def __init__(self, route: Route, key: str, store: _Store) -> None:
+        super().__init__(_split(route["own"]), "0.0.0.0/0", [key])
+        self._store, self._clients, self._asked = store, set(route["clients"]), time.monotonic()
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def answer(self, kind: str, key: str, peer: str, body: bytes) -> bytes:
+        request, self._asked = json.loads(body), time.monotonic()
+        if kind == "done":
+            self._clients.discard(request["client"])
+            return b""
+        return self._store.answer(request["name"], request["offset"])
+
+    def wait(self) -> None:
+        """Until every client has its wheels, or the cluster is removed."""
+        while self._clients and self._store.folder.exists() and time.monotonic() - self._asked < _IDLE_SECONDS:
+            time.sleep(0.05)
+
+
+def _split(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    return host, int(port)
+
+
+def _is_reachable(source: str) -> bool:
+    deadline = time.monotonic() + _SOURCE_SECONDS
+    while isinstance(error := network.connect_error(*_split(source), 2), ConnectionRefusedError):
+        if time.monotonic() > deadline:
+            break
+        time.sleep(0.1)
+    return not error
+
+
+def _from_peer(source: str, key: str) -> Fetch:
+    is_lost = threading.Event()
+
+    def fetch(wheel: Wheel) -> Iterator[bytes]:
+        offset, answer = 0, _MORE
+        while answer[:1] == _MORE and not is_lost.is_set():
+            reply = endpoint.ask(source, key, "artifact", {"name": wheel.file, "offset": offset})
+            if reply is None:
+                is_lost.set()
+            answer = reply or b""
+            offset += len(answer) - 1
+            yield answer[1:]
+
+    return fetch
+
+
+def _from_index(settings: EnvSettings, lock: Lock, pins: str, index_url: str | None) -> Fetch:
+    layout, host = Layout(settings), env.this_host()
+    uv = Uv(layout.cache, sources(layout, settings, index_url))
+    # The lock's wheels are for the oldest glibc among the hosts.
+    glibc = lock["platforms"][host["platform"]]["glibc"]
+    target = locked_wheels.target_options(lock["python"], host["platform"], glibc)
+    urls = locked_wheels.find(uv, projects.of(settings), pins, target)
+    return lambda wheel: download.blocks(urls[wheel], uv.sources.env) if wheel in urls else ()
+
+
+def _relay(store: _Store, route: Route, key: str, from_index: Callable[[], Fetch], has_all: Callable[[], None]) -> None:
+    server = None
+    # The port may be taken, or openssl may be missing.
+    with contextlib.suppress(OSError, HostError):
+        server = _Server(route, key, store) if route["clients"] else None
+    if (source := route["source"]) and _is_reachable(source):
+        store.fill(_from_peer(source, key))
+        endpoint.ask(source, key, "done", {"client": route["own"]})
+    elif server:
+        store.fill(from_index())
+    has_all()
+    if server:
+        server.wait()
+
+
+def _in_background(work: Callable[[Callable[[], None]], None]) -> None:
+    """Run `work` in a process that may outlive this call. Return once it has called its argument, or has ended."""
+    read_end, write_end = os.pipe()
+    if not os.fork():
+        try:
+            os.setsid()
+            os.chdir("/")
+            for stream in range(3):
+                os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+            work(partial(os.close, write_end))
+        finally:
+            os._exit(0)
+    os.close(write_end)
+    with open(read_end, "rb") as pipe:
+        pipe.read()
+
+
+def _prepare(folder: Path, wheels: Iterable[Wheel]) -> None:
+    folder.mkdir(0o700, exist_ok=True)
+    for name in set(os.listdir(folder)) - {wheel.file for wheel in wheels}:
+        (folder / name).unlink(missing_ok=True)
+
+
+def _leave_room(folder: Path) -> None:
+    """An environment that fits the disk must not fail for the wheels beside it."""
+    size = sum(path.stat().st_size for path in folder.glob("*.whl"))
+    if shutil.disk_usage(folder).free < _UNPACKED * size + env.NEEDED_BYTES:
+        trees.remove(folder)
+
+
+def install(
+    settings: EnvSettings,
+    lock: Lock,
+    route: Route,
+    key: str,
+    changes: Changes,
+    index_url: str | None,
+    conda_channel: str | None,
+) -> dict[str, str]:
+    """Get the wheels, and build the lock's environment. The hosts of a run share the `key`."""
+    layout, entry = Layout(settings), lock["platforms"].get(env.this_host()["platform"], {})
+    pins = pins_of(entry, added_by(settings)) or ""
+    wheels, folder = locked_wheels.of(entry, pins), locked_wheels.folder_in(layout.cache)
+    if wheels and not changes.check and not env.is_built(settings, lock):
+        # If the disk is full, the install says so.
+        with contextlib.suppress(OSError, HostError):
+            with changes.lock(layout.software, layout.mode):
+                layout.cache.mkdir(exist_ok=True)
+                _prepare(folder, wheels)
+            from_index = partial(_from_index, settings, lock, pins, index_url)
+            _in_background(partial(_relay, _Store(folder, wheels), route, key, from_index))
+            with changes.lock(layout.software, layout.mode):
+                # This takes uv from its wheel, unless the host has it.
+                Uv(layout.cache, Sources(links=[str(folder)]))
+        with contextlib.suppress(OSError):
+            _leave_room(folder)
+    return {"python": env.install(settings, lock, changes, index_url, conda_channel)}

@@ -1,0 +1,1 @@
+from package_site import site  # noqa: F401
