@@ -58,9 +58,10 @@ def _compile(uv: Uv, project: Project, lines: Sequence[Line], target: Sequence[s
 def find(uv: Uv, project: Project, pins: str, target: Sequence[str]) -> dict[Wheel, str]:
     """The URLs of the pins' wheels and of uv's own, as far as an index states their hashes."""
     lines = [line for line in requirements.parse(pins) if " @ " not in line.text]
-    with_uv = [*lines, Line(f"uv<={versions.UV}")]
+    # As for a host that downloads uv by itself: the tested release, else the newest. An index need have neither.
+    tries = ([*lines, Line(f"uv=={versions.UV}")], [*lines, Line("uv")], lines)
     found = {}
-    for package in (_compile(uv, project, with_uv, target) or _compile(uv, project, lines, target)).split("[[")[1:]:
+    for package in next(filter(None, (_compile(uv, project, each, target) for each in tries)), "").split("[[")[1:]:
         listed = _LISTED.findall(package.partition("\nwheels = ")[2])
         for url, sha256 in listed if len(listed) <= _MOST_OF_A_PACKAGE else ():
             file = unquote(urlsplit(url).path).rpartition("/")[2]
