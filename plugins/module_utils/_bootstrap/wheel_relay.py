@@ -20,6 +20,7 @@ from http.client import HTTPException
 from pathlib import Path
 from typing import BinaryIO, TypedDict
 
+from .._core import requirements
 from .._core.settings import EnvSettings
 from .._env import env, locked_wheels
 from .._env import project as projects
@@ -96,6 +97,7 @@ class _Store:
         file = self._files[wheel.file] = open(descriptor, "w+b")  # noqa: SIM115
         try:
             for block in blocks:
+                env.require_space(self.folder, env.NEEDED_BYTES, "a new environment")
                 digest.update(block)
                 file.write(block)
                 file.flush()
@@ -130,8 +132,7 @@ class _Server(endpoint.Endpoint):
         request, self._asked = json.loads(body), time.monotonic()
         if kind == "done":
             self._clients.discard(request["client"])
-            return b""
-        return self._store.answer(request["name"], request["offset"])
+        return self._store.answer(request["name"], request["offset"]) if kind == "artifact" else b""
 
     def wait(self) -> None:
         """Until every client has its wheels, or the cluster is removed."""
@@ -144,13 +145,14 @@ def _split(address: str) -> tuple[str, int]:
     return host, int(port)
 
 
-def _is_reachable(source: str) -> bool:
+def _serves(source: str, key: str) -> bool:
+    """Its port may be held by the server of an interrupted run, which has another key."""
     deadline = time.monotonic() + _SOURCE_SECONDS
     while isinstance(error := network.connect_error(*_split(source), 2), ConnectionRefusedError):
         if time.monotonic() > deadline:
             break
         time.sleep(0.1)
-    return not error
+    return not error and endpoint.ask(source, key, "hello", {}) is not None
 
 
 def _from_peer(source: str, key: str) -> Fetch:
@@ -184,7 +186,7 @@ def _relay(store: _Store, route: Route, key: str, from_index: Callable[[], Fetch
     # The port may be taken, or openssl may be missing.
     with contextlib.suppress(OSError, HostError):
         server = _Server(route, key, store) if route["clients"] else None
-    if (source := route["source"]) and _is_reachable(source):
+    if (source := route["source"]) and _serves(source, key):
         store.fill(_from_peer(source, key))
         endpoint.ask(source, key, "done", {"client": route["own"]})
     elif server:
@@ -209,6 +211,16 @@ def _in_background(work: Callable[[Callable[[], None]], None]) -> None:
     os.close(write_end)
     with open(read_end, "rb") as pipe:
         pipe.read()
+
+
+def _new_pins(settings: EnvSettings, pins: str) -> str:
+    """Those that the environment in use lacks. uv has the others in its cache."""
+    layout = Layout(settings)
+    if not env.installed(layout, settings):
+        return f"{pins}uv\n"
+    entry = layout.read("env.json")["lock"]["platforms"][env.this_host()["platform"]]
+    known = set((pins_of(entry, added_by(settings)) or "").splitlines())
+    return requirements.as_text(line for line in pins.splitlines() if line not in known)
 
 
 def _prepare(folder: Path, wheels: Iterable[Wheel]) -> None:
@@ -236,13 +248,13 @@ def install(
     """Get the wheels, and build the lock's environment. The hosts of a run share the `key`."""
     layout, entry = Layout(settings), lock["platforms"].get(env.this_host()["platform"], {})
     pins = pins_of(entry, added_by(settings)) or ""
-    wheels, folder = locked_wheels.of(entry, pins), locked_wheels.folder_in(layout.cache)
+    wheels, folder = locked_wheels.of(entry, _new_pins(settings, pins)), locked_wheels.folder_in(layout.cache)
     if wheels and not changes.check and not env.is_built(settings, lock):
         # If the disk is full, the install says so.
         with contextlib.suppress(OSError, HostError):
             with changes.lock(layout.software, layout.mode):
                 layout.cache.mkdir(exist_ok=True)
-                _prepare(folder, wheels)
+                _prepare(folder, [*wheels, *locked_wheels.of(entry, pins)])
             from_index = partial(_from_index, settings, lock, pins, index_url)
             _in_background(partial(_relay, _Store(folder, wheels), route, key, from_index))
             with changes.lock(layout.software, layout.mode):

@@ -137,10 +137,18 @@ def _add_pools(resolver: Resolver, entry: PlatformPins, pools: Sequence[Sequence
     return kept != before
 
 
-def _list_wheels(entry: PlatformPins, uv: Uv, project: Project, python: str, target: str, glibc: str) -> None:
-    pins = "".join(dict.fromkeys(_all_pins(entry).splitlines(keepends=True)))
-    found = locked_wheels.find(uv, project, pins, locked_wheels.target_options(python, target, glibc))
-    entry["wheels"], entry["glibc"] = locked_wheels.as_text(found), glibc
+def _oldest_glibc(hosts: Sequence[NodeKind], target: str) -> str:
+    return min((host["glibc"] for host in hosts if host["platform"] == target), key=versions.numbers)
+
+
+def _list_wheels(lock: Lock, project: Project, hosts: Sequence[NodeKind], uv: Uv) -> None:
+    """This comes after the lock has its id, which must be the same in check mode."""
+    for target in {host["platform"] for host in hosts}:
+        entry = lock["platforms"][target]
+        glibc = entry.setdefault("glibc", _oldest_glibc(hosts, target))
+        pins = "".join(dict.fromkeys(_all_pins(entry).splitlines(keepends=True)))
+        found = locked_wheels.find(uv, project, pins, locked_wheels.target_options(lock["python"], target, glibc))
+        entry["wheels"] = locked_wheels.as_text(found)
 
 
 def _extend(
@@ -155,7 +163,7 @@ def _extend(
     """Add what these hosts need and the lock lacks. Only with `may_change` do the versions that it has give way."""
     for target in sorted({host["platform"] for host in hosts}, key=lambda name: name != this_platform()):
         group = [host for host in hosts if host["platform"] == target]
-        glibc = min((host["glibc"] for host in group), key=versions.numbers)
+        glibc = _oldest_glibc(hosts, target)
         entry = lock["platforms"].setdefault(target, {})
         entries = [*lock["platforms"].values(), old.get(target, {})]
         pools = sorted({tuple(host["packages"]) for host in group if "packages" in host})
@@ -175,7 +183,6 @@ def _extend(
                 entry.update(_pin_together(resolver, pools, next((_all_pins(e) for e in entries if "pip" in e), "")))
             elif _add_pools(resolver, entry, pools, may_change):
                 lock["id"] = versions.fingerprint(lock)
-        _list_wheels(entry, uv, project, lock["python"], target, entry.get("glibc", glibc))
     lock.setdefault("id", versions.fingerprint(lock))
 
 
@@ -220,6 +227,8 @@ def resolve(
             uv = Uv(Path(scratch) if changes.check else layout.cache, sources(layout, settings, index_url))
             may_change = settings["force"] or not layout.node() or current.get("id") != lock.get("id")
             _extend(lock, projects.of(settings), hosts, uv, conda_channel, current.get("platforms", {}), may_change)
+            if not changes.check:
+                _list_wheels(lock, projects.of(settings), hosts, uv)
             changes.write(layout.config / file_name(settings), to_json(lock), show=False)
     return lock
 

@@ -56,7 +56,7 @@ def _compile(uv: Uv, project: Project, lines: Sequence[Line], target: Sequence[s
 
 
 def find(uv: Uv, project: Project, pins: str, target: Sequence[str]) -> dict[Wheel, str]:
-    """The URLs of the pins' wheels and of uv's own, as far as an index states their hashes."""
+    """The URLs of the pins' wheels and of uv's own. If an index states no hash, uv downloads the wheel for it."""
     lines = [line for line in requirements.parse(pins) if " @ " not in line.text]
     # As for a host that downloads uv by itself: the tested release, else the newest. An index need have neither.
     tries = ([*lines, Line(f"uv=={versions.UV}")], [*lines, Line("uv")], lines)
@@ -75,8 +75,8 @@ def as_text(wheels: Iterable[Wheel]) -> str:
 
 
 def of(entry: PlatformPins, pins: str) -> list[Wheel]:
-    """Those that a node with these pins needs."""
-    needed = {"uv", *(line.name for line in requirements.parse(pins))}
+    """The wheels of the packages that these pins name."""
+    needed = {line.name for line in requirements.parse(pins)}
     listed = (Wheel(*line.split()) for line in entry.get("wheels", "").splitlines())
     return [wheel for wheel in listed if wheel.package in needed]
 

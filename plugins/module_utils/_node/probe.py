@@ -22,7 +22,7 @@ from .._system import account, code_paths, firewall, gpu, network, rootless, ssh
 from .._system.changes import Changes
 from .._system.layout import Layout
 from .._system.records import Probe
-from .._system.system import HostError
+from .._system.system import HostError, which
 from . import auth, node, object_folders, owner, redis, service
 
 _RUNNING_BYTES = 100 * 2**20
@@ -140,7 +140,7 @@ def _current_state(layout: Layout, settings: EnvSettings) -> Probe:
         "token": fingerprint(token) if (token := layout.read_token()) else None,
         "members": layout.read("members.json").get("members", {}),
         "filters": bool(layout.read("firewall.json")),
-        "closed": firewall.is_on() and not layout.read("firewall.json"),
+        "may_serve": bool(which("openssl") and (layout.read("firewall.json") or not firewall.is_on())),
         "expiry": expiry.stored(layout),
         "ends_after_run": marks.ends_after_run(layout),
         **environment(layout, settings),

@@ -136,8 +136,8 @@ class Probe(TypedDict, total=False):
     members: dict[str, str]
     # Whether the host has firewall rules that name the members.
     filters: bool
-    # Whether it has a firewall that is not open to the members yet.
-    closed: bool
+    # Whether it can pass wheels on: it has openssl, and no firewall that is still closed to the members.
+    may_serve: bool
     ends_after_run: bool
     expiry: Expiry | None
     # The host's lock for these settings, and the id of the lock that is installed.

@@ -24,7 +24,7 @@ def _tree(listening: Mapping[str, str], probes: Mapping[str, Probe]) -> Iterator
             source = serving[served // FAN % len(serving)]
             source["clients"].append(own)
             route["source"], served = source["own"], served + 1
-        if not probes[host].get("closed"):
+        if probes[host]["may_serve"]:
             serving.append(route)
         yield host, route
 

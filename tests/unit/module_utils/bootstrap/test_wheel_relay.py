@@ -33,7 +33,7 @@ class Fleet:
             number: {**self.site.settings(f"host{number}", **variables), **ports} for number in range(count)
         }
         probe = {"host": env.this_host(), "installed": None}
-        probes = {at: {**probe, "address": f"127.0.1.{at + 1}", "closed": at in closed} for at in self.settings}
+        probes = {at: {**probe, "address": f"127.0.1.{at + 1}", "may_serve": at not in closed} for at in self.settings}
         self.routes = wheel_routes.of(self.settings, probes)
         self.site.main.asked.clear()
 
@@ -74,9 +74,13 @@ def test_the_index_sends_each_wheel_once_however_few_forks_there_are(fleet, fork
     assert fleet.nobody_serves()
 
 
-def test_a_change_of_packages_downloads_only_the_new_ones(fleet):
+@pytest.mark.parametrize("first_together", [True, False])
+def test_a_change_of_packages_downloads_only_the_new_ones(fleet, first_together):
     fleet.plan(3)
-    fleet.install()
+    if first_together:
+        fleet.install()
+    for host in fleet.settings:
+        fleet.site.install(fleet.lock, f"host{host}")
     assert fleet.nobody_serves()
     fleet.plan(3, ray_pip_packages=["numpy"])
     assert fleet.install() == [{**INSTALLED, "numpy": "2"}] * 3
@@ -129,7 +133,7 @@ def test_a_host_whose_source_has_failed_asks_the_index_for_its_own_clients_too(f
 
 
 def test_a_thousand_hosts_are_five_steps_from_the_index_and_each_serves_four(site):
-    hosts, probe = range(1000), {"host": env.this_host(), "installed": None}
+    hosts, probe = range(1000), {"host": env.this_host(), "installed": None, "may_serve": True}
     probes = {host: {**probe, "address": f"10.0.{host // 250}.{host % 250}"} for host in hosts}
     routes = wheel_routes.of(dict.fromkeys(hosts, site.settings()), probes)
     depths = {None: -1}
