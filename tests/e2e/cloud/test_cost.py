@@ -43,6 +43,8 @@ def test_a_head_with_no_rights_counts_through_an_eviction_and_a_crash(cluster):
 def test_the_head_stops_the_bill_at_its_limit_and_down_ends_with_the_total(cluster):
     job = {"ray_entrypoint": "echo kept > result", "ray_working_dir": str(ROOT / "tests/contract/job")}
     run(["ansible-playbook", "playbooks/submit.yml", "-i", cluster.path, "-e", json.dumps(job)])
+    # A VM is billed for a minute at least, and the head takes a restart by `up` for a reboot, which begins no new one.
+    until(lambda: time.time() - vms("head")[0]["running"] > 60)
     bill = cloud.bill()
     # The head keeps a minute's price in reserve.
     limit = round(bill["spent"] + bill["hourly"] * 125 / 3600, 6)

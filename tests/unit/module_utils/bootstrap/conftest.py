@@ -1,1 +1,0 @@
-from package_site import site  # noqa: F401
