@@ -6,8 +6,7 @@ import secrets
 from collections.abc import Mapping
 from typing import Any
 
-from ..module_utils._bootstrap import wheel_relay
-from ..module_utils._env import ensure
+from ..module_utils._env import ensure, wheel_relay
 from ..plugin_utils._ansible.action import Action, merged
 from ..plugin_utils._planning.cluster_plan import lacks_environment
 from ..plugin_utils._transfer import wheel_folder

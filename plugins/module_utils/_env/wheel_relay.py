@@ -1,51 +1,52 @@
-"""SSH hosts pass the lock's wheels down a tree, block by block, so that only one of them asks the index.
+"""SSH hosts pass the lock's wheels down a tree as they arrive, so that only one of them asks the index.
 
 A host keeps a wheel only if it has the lock's hash. Whatever does not arrive, uv gets from the index as usual.
+A request is one line, signed with the run's key. The answer is a plus sign, and for a wheel its bytes until the end.
 """
 
 from __future__ import annotations
 
 import contextlib
 import hashlib
-import json
+import hmac
 import os
 import shutil
+import socket
+import socketserver
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from http.client import HTTPException
 from pathlib import Path
-from typing import BinaryIO, TypedDict
+from typing import Any, BinaryIO, TypedDict
 
 from .._core import requirements
 from .._core.settings import EnvSettings
-from .._env import env, locked_wheels
-from .._env import project as projects
-from .._env.index import Sources, sources
-from .._env.lock import added_by, pins_of
-from .._env.locked_wheels import Wheel
-from .._env.uv import Uv
 from .._launcher import trees
-from .._system import download, network
+from .._system import download
 from .._system.changes import Changes
 from .._system.layout import Layout
 from .._system.records import Lock
 from .._system.system import HostError
-from . import endpoint
+from . import env, locked_wheels
+from . import project as projects
+from .index import Sources, sources
+from .lock import added_by, pins_of
+from .locked_wheels import Wheel
+from .uv import Uv
 
-_BLOCK = 4 * 2**20
+_BLOCK = 2**20
 _AT_ONCE = 4
 # A host's source begins no later than the host itself, unless it has failed.
 _SOURCE_SECONDS = 10
+_CONNECT_SECONDS, _SILENT_SECONDS = 2, 120
 # With more hosts than Ansible has forks, a host's clients begin long after it.
 _IDLE_SECONDS = 900
 # Unpacked, packages take up to this many times the room of their wheels.
 _UNPACKED = 3
-# An answer is the next block after `_MORE`, or `_END`. An empty one means that the wheel will not come.
-_MORE, _END = b"+", b"."
+_HELLO, _DONE = "hello", "done "
 
 Fetch = Callable[[Wheel], Iterable[bytes]]
 
@@ -77,7 +78,8 @@ class _Store:
             if not self._has(wheel):
                 self._receive(wheel, fetch(wheel))
             whole = open(self.folder / wheel.file, "rb")  # noqa: SIM115
-        except (OSError, HTTPException, HostError):
+        except Exception:
+            # Whatever the cause, the clients must stop waiting, and uv will say what is wrong with the index.
             whole = None
         with self._grown:
             self._files.pop(wheel.file, None)
@@ -109,35 +111,50 @@ class _Store:
         finally:
             Path(draft).unlink(missing_ok=True)
 
-    def answer(self, name: str, offset: int) -> bytes:
-        def has_a_block() -> bool:
-            return name in self._files and os.fstat(self._files[name].fileno()).st_size >= offset + _BLOCK
+    def send(self, name: str, link: socket.socket) -> None:
+        sent, is_awaited = 0, True
 
-        with self._grown:
-            self._grown.wait_for(lambda: name not in self._awaited or has_a_block(), 10)
-            file, is_awaited = self._files.get(name), name in self._awaited
-        block = os.pread(file.fileno(), _BLOCK, offset) if file else b""
-        if is_awaited or len(block) == _BLOCK:
-            return _MORE + block
-        return _END + block if file else b""
+        def size() -> int:
+            return os.fstat(self._files[name].fileno()).st_size if name in self._files else 0
+
+        while is_awaited:
+            with self._grown:
+                self._grown.wait_for(lambda: name not in self._awaited or size() > sent)  # noqa: B023
+                file, count, is_awaited = self._files.get(name), size() - sent, name in self._awaited
+            while file and count > 0 and (more := os.sendfile(link.fileno(), file.fileno(), sent, count)):
+                sent, count = sent + more, count - more
 
 
-class _Server(endpoint.Endpoint):
+def _signed(key: str, request: str) -> bytes:
+    return f"{hmac.new(key.encode(), request.encode(), 'sha256').hexdigest()} {request}\n".encode()
+
+
+class _Server(socketserver.ThreadingTCPServer):
+    allow_reuse_address = daemon_threads = True
+    request_queue_size = 128
+
     def __init__(self, route: Route, key: str, store: _Store) -> None:
-        super().__init__(_split(route["own"]), "0.0.0.0/0", [key])
-        self._store, self._clients, self._asked = store, set(route["clients"]), time.monotonic()
+        super().__init__(_split(route["own"]), socketserver.BaseRequestHandler)
+        self._key, self._store, self._clients, self._asked = key, store, set(route["clients"]), time.monotonic()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
-    def answer(self, kind: str, key: str, peer: str, body: bytes) -> bytes:
-        request, self._asked = json.loads(body), time.monotonic()
-        if kind == "done":
-            self._clients.discard(request["client"])
-        return self._store.answer(request["name"], request["offset"]) if kind == "artifact" else b""
+    def finish_request(self, link: Any, _: Any) -> None:
+        line = link.makefile("rb").readline(1024)
+        request = line.decode(errors="replace").partition(" ")[2].rstrip()
+        if not hmac.compare_digest(line, _signed(self._key, request)):
+            return
+        self._asked = time.monotonic()
+        link.sendall(b"+")
+        if request.startswith(_DONE):
+            self._clients.discard(request.removeprefix(_DONE))
+        else:
+            self._store.send(request, link)
 
     def wait(self) -> None:
         """Until every client has its wheels, or the cluster is removed."""
+        self._asked = time.monotonic()
         while self._clients and self._store.folder.exists() and time.monotonic() - self._asked < _IDLE_SECONDS:
-            time.sleep(0.05)
+            time.sleep(0.1)
 
 
 def _split(address: str) -> tuple[str, int]:
@@ -145,28 +162,42 @@ def _split(address: str) -> tuple[str, int]:
     return host, int(port)
 
 
+def _ask(source: str, key: str, request: str) -> socket.socket:
+    """The connection, ready for the rest of the answer."""
+    link = socket.create_connection(_split(source), _CONNECT_SECONDS)
+    link.settimeout(_SOURCE_SECONDS)
+    link.sendall(_signed(key, request))
+    if link.recv(1) != b"+":
+        link.close()
+        raise ConnectionResetError(f"{source} does not serve this run.")
+    link.settimeout(_SILENT_SECONDS)
+    return link
+
+
 def _serves(source: str, key: str) -> bool:
     """Its port may be held by the server of an interrupted run, which has another key."""
     deadline = time.monotonic() + _SOURCE_SECONDS
-    while isinstance(error := network.connect_error(*_split(source), 2), ConnectionRefusedError):
-        if time.monotonic() > deadline:
-            break
+    while True:
+        try:
+            _ask(source, key, _HELLO).close()
+            return True
+        except OSError as error:
+            if not isinstance(error, ConnectionRefusedError) or time.monotonic() > deadline:
+                return False
         time.sleep(0.1)
-    return not error and endpoint.ask(source, key, "hello", {}) is not None
 
 
 def _from_peer(source: str, key: str) -> Fetch:
     is_lost = threading.Event()
 
     def fetch(wheel: Wheel) -> Iterator[bytes]:
-        offset, answer = 0, _MORE
-        while answer[:1] == _MORE and not is_lost.is_set():
-            reply = endpoint.ask(source, key, "artifact", {"name": wheel.file, "offset": offset})
-            if reply is None:
-                is_lost.set()
-            answer = reply or b""
-            offset += len(answer) - 1
-            yield answer[1:]
+        if is_lost.is_set():
+            return
+        try:
+            with _ask(source, key, wheel.file) as link, link.makefile("rb") as stream:
+                yield from iter(partial(stream.read, _BLOCK), b"")
+        except OSError:
+            is_lost.set()
 
     return fetch
 
@@ -183,12 +214,13 @@ def _from_index(settings: EnvSettings, lock: Lock, pins: str, index_url: str | N
 
 def _relay(store: _Store, route: Route, key: str, from_index: Callable[[], Fetch], has_all: Callable[[], None]) -> None:
     server = None
-    # The port may be taken, or openssl may be missing.
-    with contextlib.suppress(OSError, HostError):
+    # The port may be taken.
+    with contextlib.suppress(OSError):
         server = _Server(route, key, store) if route["clients"] else None
     if (source := route["source"]) and _serves(source, key):
         store.fill(_from_peer(source, key))
-        endpoint.ask(source, key, "done", {"client": route["own"]})
+        with contextlib.suppress(OSError):
+            _ask(source, key, _DONE + route["own"]).close()
     elif server:
         store.fill(from_index())
     has_all()

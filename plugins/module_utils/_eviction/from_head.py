@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 
 from .._launcher import gcs
-from .._launcher.config import Node
+from .._launcher.config import Node, uses_tls
 from .._launcher.watch import Connection
 from .notice import Notice
 
@@ -19,7 +19,7 @@ _POLL_SECONDS = 5
 
 def _ask(folder: str, since: float) -> Notice | None:
     node = Node(folder)
-    if node.settings["role"] != "worker" or node.variables.get("RAY_USE_TLS", "0").lower() in ("1", "true"):
+    if node.settings["role"] != "worker" or uses_tls(node.variables):
         return None
     with contextlib.closing(Connection(*node.settings["head"])) as head:
         answer = head.call(

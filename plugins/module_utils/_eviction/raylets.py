@@ -11,7 +11,7 @@ import time
 from typing import NamedTuple
 
 from .._launcher import gcs, processes
-from .._launcher.config import MARKER
+from .._launcher.config import MARKER, uses_tls
 
 
 class Raylet(NamedTuple):
@@ -65,7 +65,7 @@ def drain(raylet: Raylet, message: str, deadline: float) -> None:
     env, info = _pairs(_words(raylet.pid, "environ")), os.stat(f"/proc/{raylet.pid}")
     host, _, port = raylet.gcs.rpartition(":")
     token = _token(raylet, env, info.st_uid)
-    has_tls = env.get("RAY_USE_TLS", "0").lower() in ("1", "true")
+    has_tls = uses_tls(env)
     if not has_tls and gcs.drain(host.strip("[]"), int(port), token, raylet.node_id, message, deadline):
         return
     # The command counts from its own start, and the deadline must have passed when the node ends.

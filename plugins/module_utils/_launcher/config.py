@@ -193,3 +193,7 @@ def report(node: Node, **state: Any) -> None:
 def local_host(listens: object) -> str:
     """Where a host reaches its own server, which listens on this address."""
     return "127.0.0.1" if listens == "0.0.0.0" else str(listens)
+
+
+def uses_tls(variables: Mapping[str, str]) -> bool:
+    return variables.get("RAY_USE_TLS", "0").lower() in ("1", "true")

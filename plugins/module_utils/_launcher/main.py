@@ -112,7 +112,7 @@ class Launcher:
     def ask_head(self) -> bytes | None:
         """Connect to the head, keep the connection, and return its cluster id."""
         self.head = Connection(*self.settings["head"])
-        if self.node.variables.get("RAY_USE_TLS", "0").lower() in ("1", "true"):
+        if config.uses_tls(self.node.variables):
             self.head.close()
             self.head = None
             return None

@@ -13,7 +13,7 @@ from .._core.settings import EnvSettings, LayoutSettings, NodeSettings, Settings
 from .._core.versions import fingerprint
 from .._env import container_image, env, existing_env, lock, setup
 from .._launcher import processes
-from .._launcher.config import NodeFile
+from .._launcher.config import NodeFile, uses_tls
 from .._ray import busy
 from .._runs import marks
 from .._sharing import claims, expiry, limits, turns
@@ -22,7 +22,7 @@ from .._system import account, code_paths, firewall, gpu, network, rootless, ssh
 from .._system.changes import Changes
 from .._system.layout import Layout
 from .._system.records import Probe
-from .._system.system import HostError, which
+from .._system.system import HostError
 from . import auth, node, object_folders, owner, redis, service
 
 _RUNNING_BYTES = 100 * 2**20
@@ -140,7 +140,6 @@ def _current_state(layout: Layout, settings: EnvSettings) -> Probe:
         "token": fingerprint(token) if (token := layout.read_token()) else None,
         "members": layout.read("members.json").get("members", {}),
         "filters": bool(layout.read("firewall.json")),
-        "may_serve": bool(which("openssl") and (layout.read("firewall.json") or not firewall.is_on())),
         "expiry": expiry.stored(layout),
         "ends_after_run": marks.ends_after_run(layout),
         **environment(layout, settings),
@@ -209,6 +208,8 @@ def look(
     found["has_wheel_copy"] = layout.wheels.is_dir()
     if settings["env_path"]:
         found["given_env"] = existing_env.summary(settings)
+    elif not uses_tls(variables or {}):
+        found["may_serve"] = found["filters"] or not firewall.is_on()
     if for_node:
         _look_for_node(layout, settings, ssh, variables or {}, found, check, index_url)
     elif written:

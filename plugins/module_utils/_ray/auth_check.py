@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from .._launcher.config import uses_tls
 from .._launcher.watch import Connection
 
 REFUSED, OPEN, UNKNOWN = "refused", "open", "unknown"
@@ -41,7 +42,7 @@ def is_open(answers: Sequence[Answer]) -> bool:
 
 def tls_of(variables: Mapping[str, str]) -> ssl.SSLContext | None:
     """The client certificate that Ray's gRPC ports ask for, if these variables turn its TLS on."""
-    if variables.get("RAY_USE_TLS", "0").lower() not in ("1", "true"):
+    if not uses_tls(variables):
         return None
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     # No secret is sent, so the server need not prove who it is.

@@ -136,8 +136,6 @@ class Probe(TypedDict, total=False):
     members: dict[str, str]
     # Whether the host has firewall rules that name the members.
     filters: bool
-    # Whether it can pass wheels on: it has openssl, and no firewall that is still closed to the members.
-    may_serve: bool
     ends_after_run: bool
     expiry: Expiry | None
     # The host's lock for these settings, and the id of the lock that is installed.
@@ -152,6 +150,8 @@ class Probe(TypedDict, total=False):
     # Whether ray_wheel_dir is on the host, and whether the host has a copy of the controller's.
     has_wheels: bool
     has_wheel_copy: bool
+    # Whether it can pass wheels on, which it does unencrypted, and only through a firewall that is open to the members.
+    may_serve: bool
     given_env: ExistingEnv
     warnings: list[str]
 

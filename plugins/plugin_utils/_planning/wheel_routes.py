@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from ...module_utils._bootstrap.wheel_relay import Route
 from ...module_utils._core.settings import Settings
 from ...module_utils._env.lock import added_by
+from ...module_utils._env.wheel_relay import Route
 from ...module_utils._system.records import Probe
 
 # Each host serves this many.
@@ -24,7 +24,7 @@ def _tree(listening: Mapping[str, str], probes: Mapping[str, Probe]) -> Iterator
             source = serving[served // FAN % len(serving)]
             source["clients"].append(own)
             route["source"], served = source["own"], served + 1
-        if probes[host]["may_serve"]:
+        if probes[host].get("may_serve"):
             serving.append(route)
         yield host, route
 

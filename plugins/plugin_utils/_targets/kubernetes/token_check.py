@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ....module_utils._core.values import InputError
 from ....module_utils._kubernetes.api import Object
+from ....module_utils._launcher import config
 from ....module_utils._ray import auth_check
 from ....module_utils._ray.auth_check import Answer
 from .relay import LOOPBACK, Relay
@@ -14,7 +15,7 @@ from .session import Session, client_port, dashboard_port, head_port
 
 def _uses_tls(session: Session, head: Object) -> bool:
     given = {each["name"]: each.get("value", "") for each in head["spec"]["containers"][0].get("env", ())}
-    return {**session.groups["head"]["env_vars"], **given}.get("RAY_USE_TLS", "").lower() in ("1", "true")
+    return config.uses_tls({**session.groups["head"]["env_vars"], **given})
 
 
 class TokenCheck:

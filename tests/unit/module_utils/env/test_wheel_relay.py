@@ -8,9 +8,8 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.module_utils._bootstrap import wheel_relay
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core import versions
-from ansible_collections.rayfleet.cluster.plugins.module_utils._env import env, lock
+from ansible_collections.rayfleet.cluster.plugins.module_utils._env import env, lock, wheel_relay
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system import network
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._planning import wheel_routes
