@@ -41,7 +41,7 @@ _BLOCK = 2**20
 _AT_ONCE = 4
 # A host's source begins no later than the host itself, unless it has failed.
 _SOURCE_SECONDS = 10
-_CONNECT_SECONDS, _SILENT_SECONDS = 2, 120
+_CONNECT_SECONDS, _ANSWER_SECONDS, _SILENT_SECONDS = 2, 10, 120
 # With more hosts than Ansible has forks, a host's clients begin long after it.
 _IDLE_SECONDS = 900
 # Unpacked, packages take up to this many times the room of their wheels.
@@ -165,7 +165,7 @@ def _split(address: str) -> tuple[str, int]:
 def _ask(source: str, key: str, request: str) -> socket.socket:
     """The connection, ready for the rest of the answer."""
     link = socket.create_connection(_split(source), _CONNECT_SECONDS)
-    link.settimeout(_SOURCE_SECONDS)
+    link.settimeout(_ANSWER_SECONDS)
     link.sendall(_signed(key, request))
     if link.recv(1) != b"+":
         link.close()
