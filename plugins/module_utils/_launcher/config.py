@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import stat
 import zlib
 from collections.abc import Mapping
 from typing import Any, TypedDict
@@ -91,10 +92,13 @@ class NodeFile(TypedDict, total=False):
 
 
 def read_json(path: str) -> dict[str, Any]:
-    """The file's content, or nothing if it is absent or torn."""
+    """The file's content, or nothing if it is absent or torn.
+
+    Root reads some that Ray's account writes, and must not wait for ever on a pipe or a device in their place.
+    """
     try:
-        with open(path, encoding="utf-8") as file:
-            content = json.load(file)
+        with open(path, encoding="utf-8", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
+            content = json.load(file) if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else None
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return {}
     return content if isinstance(content, dict) else {}
