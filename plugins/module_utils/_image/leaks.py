@@ -7,6 +7,8 @@ import os
 import stat
 from collections.abc import Collection, Iterator, Mapping
 
+from .._launcher import trees
+
 _IN_MEMORY = ("/proc", "/sys", "/dev", "/run")
 # A disk that is mounted in one of these is not captured. A plain folder there is.
 _FOR_OTHER_DISKS = ("/mnt/", "/media/")
@@ -14,20 +16,14 @@ _LOCAL = ("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "vfat")
 _CHUNK = 2**24
 
 
-def _mounts() -> list[tuple[str, str]]:
-    """Each mount's path and type."""
-    with open("/proc/self/mounts") as table:
-        return [(row[1].replace("\\040", " "), row[2]) for row in map(str.split, table)]
-
-
 def other_mounts() -> set[str]:
     """Where something other than a disk of this host is mounted."""
-    return {path for path, kind in _mounts() if kind not in _LOCAL} - {"/"}
+    return {path for path, kind in trees.mount_table() if kind not in _LOCAL} - {"/"}
 
 
 def not_captured() -> set[str]:
     """What is in memory, or on another machine or disk."""
-    disks = (path for path, _ in _mounts() if f"{path}/".startswith(_FOR_OTHER_DISKS))
+    disks = (path for path, _ in trees.mount_table() if f"{path}/".startswith(_FOR_OTHER_DISKS))
     return {*_IN_MEMORY, *other_mounts(), *disks}
 
 

@@ -49,14 +49,22 @@ def real(path: str | os.PathLike[str]) -> str:
     return os.path.join(os.path.realpath(parent), name)
 
 
-def mounts(kind: str = "") -> set[str]:
-    """The mount points whose type starts with `kind`. A bind mount has its source's device, so `stat` misses it."""
+def mount_table() -> list[tuple[str, str]]:
+    """Each mount's path and type. A bind mount has its source's device, so `stat` misses it."""
     try:
         with open("/proc/self/mountinfo", "rb") as file:
-            points = [line.split(b" ")[4] for line in file if f" - {kind}".encode() in line]
+            rows = [(line.split(b" ")[4], line.partition(b" - ")[2].split(b" ")[0]) for line in file]
     except OSError:
-        return set()
-    return {os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), point)) for point in points}
+        return []
+    escape = re.compile(rb"\\([0-7]{3})")
+    return [
+        (os.fsdecode(escape.sub(lambda code: bytes([int(code[1], 8)]), at)), os.fsdecode(kind)) for at, kind in rows
+    ]
+
+
+def mounts(kind: str = "") -> set[str]:
+    """The mount points whose type starts with `kind`."""
+    return {point for point, its in mount_table() if its.startswith(kind)}
 
 
 def mounts_in(folder: str | os.PathLike[str]) -> list[str]:

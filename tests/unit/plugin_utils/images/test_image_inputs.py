@@ -209,5 +209,5 @@ def test_a_secret_is_looked_for_without_the_line_break_that_yaml_gave_it():
     ],
 )
 def test_mnt_is_searched_as_far_as_it_is_on_the_boot_disk(monkeypatch, mounts, skipped):
-    monkeypatch.setattr(leaks, "_mounts", mounts.items)
+    monkeypatch.setattr(leaks.trees, "mount_table", mounts.items)
     assert leaks.not_captured() == {"/proc", "/sys", "/dev", "/run", *skipped}
