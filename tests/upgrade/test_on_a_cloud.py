@@ -26,6 +26,9 @@ def cluster(tmp_path):
         cloud.configure(endpoint_in_guests=True)
         # The release cannot boot a size that has only NVMe.
         made.file["head"]["size"] = made.file["pools"]["cpu"]["size"] = "Standard_D2as_v5"
+    else:
+        # The release cannot use a name again whose service account an earlier test has deleted.
+        cloud.configure(deleted_accounts_forbidden=False)
     made.path.write_text(yaml.safe_dump(made.file))
     run(["ansible-playbook", "site.yml", "-i", made.path], cwd=released.checkout(tmp_path))
     assert has_cipher(), "the release did not run"

@@ -38,6 +38,7 @@ class GcpSettings(Settings):
     wait_limit: float = 120  # seconds after which an operation's wait returns unfinished
     late_refusals: bool = False  # a bulkInsert that cannot reach minCount fails in its operation, not at once
     account_delay: float = 0  # seconds until other services know a new service account
+    deleted_accounts_forbidden: bool = True  # a deleted service account gives 403, and not 404
     disabled_services: tuple = ()  # of compute, iam, cloudresourcemanager, cloudbilling and storage
     service_delay: float = 0  # seconds for which an API that has been enabled still says that it is not
     billing: bool = True  # the project has a billing account

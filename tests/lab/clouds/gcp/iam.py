@@ -156,7 +156,7 @@ class Iam:
     def _account(self, email):
         """An unused name is absent. A deleted account, and a very new one, is forbidden even to an Owner."""
         if not self.knows(email):
-            if email in self._known_from:
+            if email in self._known_from and self.cloud.settings.deleted_accounts_forbidden:
                 raise ApiError(403, "PERMISSION_DENIED", "Permission denied on resource (or it may not exist).")
             raise ApiError(404, "NOT_FOUND", "Unknown service account")
         return self._view(email)
