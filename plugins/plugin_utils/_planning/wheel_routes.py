@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from ...module_utils._core.settings import Settings
 from ...module_utils._env.lock import added_by
-from ...module_utils._env.wheel_relay import Route
+from ...module_utils._env.wheel_stream import Route
 from ...module_utils._system.records import Probe
 
 # Each host serves this many.

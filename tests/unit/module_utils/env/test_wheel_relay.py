@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core import versions
-from ansible_collections.rayfleet.cluster.plugins.module_utils._env import env, lock, wheel_relay
+from ansible_collections.rayfleet.cluster.plugins.module_utils._env import env, lock, wheel_relay, wheel_stream
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system import network
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._planning import wheel_routes
@@ -60,8 +60,8 @@ class Fleet:
 
 @pytest.fixture
 def fleet(site, monkeypatch):
-    monkeypatch.setattr(wheel_relay, "_BLOCK", 200)
-    monkeypatch.setattr(wheel_relay, "_IDLE_SECONDS", 30)
+    monkeypatch.setattr(wheel_stream, "_BLOCK", 200)
+    monkeypatch.setattr(wheel_stream, "_IDLE_SECONDS", 30)
     return Fleet(site)
 
 
@@ -124,7 +124,7 @@ def test_a_host_with_another_runs_key_gets_nothing_and_asks_the_index(fleet):
 
 
 def test_a_host_whose_source_has_failed_asks_the_index_for_its_own_clients_too(fleet, monkeypatch):
-    monkeypatch.setattr(wheel_relay, "_SOURCE_SECONDS", 0)
+    monkeypatch.setattr(wheel_stream, "_SOURCE_SECONDS", 0)
     fleet.plan(7)
     assert fleet.install(1, 5, 6, forks=1) == [INSTALLED] * 3
     assert fleet.downloads()["msgpack"] <= 2
