@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import errno
-import hashlib
 import json
 import os
 import shutil
@@ -19,6 +18,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
+from .._system.download import sha256_of
 from .._system.system import HostError
 from . import artifacts, endpoint
 from .artifacts import Data
@@ -31,14 +31,6 @@ _STORE = "/var/tmp"
 _TRIES = 5
 _STALL_SECONDS = 60
 _QUIET_SECONDS = 2.0
-
-
-def _digest(path: Path) -> str:
-    digest = hashlib.sha256()
-    with open(path, "rb") as file:
-        while block := file.read(2**20):
-            digest.update(block)
-    return digest.hexdigest()
 
 
 class PeerTree:
@@ -58,7 +50,7 @@ class PeerTree:
             if not path.exists():
                 return None
             if path not in self._digests:
-                self._digests[path] = _digest(path)
+                self._digests[path] = sha256_of(path)
             clients, now = self._clients.setdefault((key, path.name), {}), time.monotonic()
             clients[address] = now + _FRESH_SECONDS
             if request["failed"] in clients:
@@ -120,7 +112,7 @@ class FromPeers(artifacts.FromHead):
         file.seek(0)
         with open(target, "wb") as copy:
             shutil.copyfileobj(file, copy)
-        return bool(_digest(target) == source["sha256"])
+        return bool(sha256_of(target) == source["sha256"])
 
     def _fetch_blocks(self, server: PeerServer, name: str, file: BinaryIO) -> Data:
         failed = None

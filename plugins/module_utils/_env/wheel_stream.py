@@ -20,6 +20,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, TypedDict
 
+from .._system.download import sha256_of
 from .._system.system import HostError
 from . import env
 from .locked_wheels import Wheel
@@ -59,10 +60,11 @@ class Store:
             list(pool.map(partial(self._get, fetch), self._wheels))
 
     def _get(self, fetch: Fetch, wheel: Wheel) -> None:
+        path = self.folder / wheel.file
         try:
-            if not self._has(wheel):
+            if not path.exists() or sha256_of(path) != wheel.sha256:
                 self._receive(wheel, fetch(wheel))
-            whole = open(self.folder / wheel.file, "rb")  # noqa: SIM115
+            whole = open(path, "rb")  # noqa: SIM115
         except Exception:
             # Whatever the cause, the clients must stop waiting, and uv will say what is wrong with the index.
             whole = None
@@ -71,13 +73,6 @@ class Store:
             self._files.update({wheel.file: whole} if whole else {})
             self._awaited.remove(wheel.file)
             self._grown.notify_all()
-
-    def _has(self, wheel: Wheel) -> bool:
-        digest = hashlib.sha256()
-        with contextlib.suppress(FileNotFoundError), open(self.folder / wheel.file, "rb") as file:
-            while block := file.read(_BLOCK):
-                digest.update(block)
-        return digest.hexdigest() == wheel.sha256
 
     def _receive(self, wheel: Wheel, blocks: Iterable[bytes]) -> None:
         digest, (descriptor, draft) = hashlib.sha256(), tempfile.mkstemp(dir=self.folder)

@@ -23,11 +23,10 @@ def of_hosts(
     A head whose own settings restart it has asked the guard in its probe.
     """
     running = {host: probe["node"] for host, probe in probes.items() if probe["running"] and probe["node"]}
+    if on_a_cloud:
+        # A worker's earlier head has been deleted, and its jobs have gone with it.
+        running = {host: node for host, node in running.items() if node["head"][0] == address}
     if moved := [host for host, node in running.items() if node["head"][0] != address]:
-        if on_a_cloud:
-            # Their head's VM has been deleted, and its jobs have gone with it.
-            staying = {host: probe for host, probe in probes.items() if host not in moved}
-            return of_hosts(head, address, staying, new_token, lock_id)
         witness = min(moved, key=lambda host: running[host]["role"] != "head")
         return Disruption("This change gives the cluster another head"), witness
     if not head or (head in running and probes[head].get("restarts")):
