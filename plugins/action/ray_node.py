@@ -16,6 +16,8 @@ from ..plugin_utils._ansible.no_room import WithoutRoom
 
 _DESCRIPTION = ("address", "dashboard_url", "python", "user", "token_file")
 
+host_code.for_call(node.__name__)
+
 
 class ActionModule(WithoutRoom):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -8,12 +8,14 @@ from typing import Any
 from ..module_utils._core import values
 from ..module_utils._node import probe
 from ..module_utils._sharing.turns import Turn
-from ..plugin_utils._ansible import own_turn
+from ..plugin_utils._ansible import host_code, own_turn
 from ..plugin_utils._ansible.action import Action
 from ..plugin_utils._settings import resolve
 
 # These shape the cluster, and are not among a host's settings.
 _SECRETS = ("ray_auth_token", "ray_pip_index_url", "ray_conda_channel")
+
+host_code.for_call(probe.__name__)
 
 
 class ActionModule(Action):

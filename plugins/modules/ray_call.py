@@ -11,8 +11,12 @@ description:
 author:
   - The rayfleet maintainers
 options:
+  code:
+    description: The collection's host code, as compressed JSON in base64.
+    type: str
+    required: true
   request:
-    description: The collection's host code, and the call to make, as compressed JSON in base64.
+    description: The call to make, in the same form.
     type: str
     required: true
 extends_documentation_fragment:
@@ -54,6 +58,9 @@ ARGUMENTS = r"""<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>"""
 class Sources(dict[str, str]):
     """Imports modules from their text. A package's is empty."""
 
+    def code(self, name: str, text: str) -> types.CodeType:
+        return compile(text, name, "exec")
+
     def find_spec(self, name: str, *_: object) -> "importlib.machinery.ModuleSpec | None":
         if name not in self:
             return None
@@ -63,15 +70,20 @@ class Sources(dict[str, str]):
         return None
 
     def exec_module(self, module: types.ModuleType) -> None:
-        exec(compile(self[module.__name__], module.__name__, "exec"), vars(module))
+        exec(self.code(module.__name__, self[module.__name__]), vars(module))
 
     def get_source(self, name: str) -> str:
         return self[name]
 
 
 def main() -> None:
-    request = json.loads(zlib.decompress(base64.b64decode(json.loads(ARGUMENTS)["request"])))
-    sys.meta_path.insert(0, Sources(request.pop("sources")))  # type: ignore[arg-type]
+    options = json.loads(ARGUMENTS)
+    code, request = (json.loads(zlib.decompress(base64.b64decode(options[name]))) for name in ("code", "request"))
+    sources = Sources(code)
+    sys.meta_path.insert(0, sources)  # type: ignore[arg-type]
+    bytecode = importlib.import_module("rayfleet._system.bytecode")
+    bytecode.load(request["arguments"].get("settings"))
+    sources.code = bytecode.code  # type: ignore[method-assign]
     print(json.dumps(importlib.import_module("rayfleet._system.dispatch").call(**request)))
 
 

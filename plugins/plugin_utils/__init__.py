@@ -1,10 +1,15 @@
-"""Has Python's own loader import this collection's shared code, so that its bytecode is cached.
+"""Saves the controller two costs of every run.
 
-Ansible's loader compiles every file of a collection again in each run, which would cost a command about 0.2 s.
+Python's own loader imports this collection's shared code, so that its bytecode is cached. Ansible's loader would
+compile every file again, in about 0.2 s.
+
+The garbage collector runs less often. Importing an SDK and reading playbooks make many objects and little garbage, and
+a collection in one of Ansible's forks copies the pages that it shares with its parent. That would take about 0.5 s.
 """
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -24,3 +29,4 @@ class _CachingFinder:
 
 
 sys.meta_path.insert(0, _CachingFinder)
+gc.set_threshold(50_000)

@@ -14,7 +14,7 @@ from .._env.env import base_python
 from .._launcher.config import FORMAT
 from .._node import join_reports
 from .._ray.dashboard import Dashboard
-from .._system import ssh_keys, units
+from .._system import bytecode, ssh_keys, units
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
 from .._system.system import HostError, install_package, run, which
@@ -147,6 +147,7 @@ def publish(
             if stale:
                 run(["systemctl", "stop", f"{layout.join_unit}.service"])
             run(["systemctl", "start", f"{layout.join_unit}.socket"], f"Cannot listen on port {JOIN_PORT}")
+        bytecode.keep(layout, changes)
     if inherits:
         _await_callers(layout, known)
     without_tls = _workers_without_tls(layout) if gains_tls else []

@@ -62,6 +62,8 @@ def prove(request: dict[str, Any]) -> dict[str, Any]:
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+    # Ray would import it only to serialize its models, in 0.1 s, and does without it.
+    sys.modules.setdefault("pydantic", None)  # type: ignore[arg-type]
     ray.init(
         address=request["head"], _node_ip_address=request["address"], log_to_driver=False, logging_level=logging.ERROR
     )

@@ -138,12 +138,12 @@ def await_workers(
             deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
         if set(absent.values()) <= set(failed) or time.monotonic() > deadline:
             break
-        if previous is not None and (not previous or time.monotonic() - began > _PROGRESS_SECONDS):
+        if previous is not None and time.monotonic() - began > _PROGRESS_SECONDS:
             reported = reports(layout)
             states = {name: reported.get(address, {}).get("state") for name, address in absent.items()}
             if states != previous.get("absent") or time.monotonic() - began > _SILENT_SECONDS:
                 return Outcome({}, {"absent": states, "left": deadline - time.monotonic()})
-        time.sleep(0.5 + len(nodes) / 200)
+        time.sleep(0.1 + len(nodes) / 100)
     reported = reports(layout)
     late = "It did not join in time (ray_join_timeout), and {}. See its boot log."
     stages = {name: "is still installing" if at in reported else "never called the head" for name, at in absent.items()}

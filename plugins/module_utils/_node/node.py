@@ -37,7 +37,7 @@ from .._launcher.config import NodeFile
 from .._ray import command, serve
 from .._sharing import claims, expiry, limits
 from .._storage import node_storage
-from .._system import account, firewall, gpu, programs, proxy, rootless, units
+from .._system import account, bytecode, firewall, gpu, programs, proxy, rootless, units
 from .._system.changes import Changes, to_json
 from .._system.layout import SIGNATURE, Layout, is_plain
 from .._system.records import Cluster, Runtime
@@ -220,6 +220,7 @@ def configure(
             expiry.install(layout, settings, deadline, remover, changes)
         else:
             expiry.remove(layout, changes)
+        bytecode.keep(layout, changes)
         if user:
             _exclude_from_needrestart(layout, changes)
             gpu_upgrades.hold(layout, settings, changes)

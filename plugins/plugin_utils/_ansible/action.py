@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import base64
 import inspect
-import json
-import zlib
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, ParamSpec
@@ -83,18 +80,16 @@ class Action(ActionBase):
         return self._run_on_host(function, inspect.signature(function).bind(*args, **kwargs).arguments)
 
     def _run_on_host(self, function: HostFunction[...], given: Mapping[str, Any]) -> dict[str, Any]:
-        module = ".".join(function.__module__.split(".")[-2:])
         request = {
-            "function": f"{module}:{function.__name__}",
+            "function": f"{host_code.name_of(function.__module__)}:{function.__name__}",
             "arguments": {name: value for name, value in given.items() if not isinstance(value, Changes)},
             "changes_in": [name for name, value in given.items() if isinstance(value, Changes)],
             "check": self._task.check_mode,
             "diff": self._task.diff,
             "proxy_variables": self._proxy,
-            "sources": host_code.closure(module, "_system.dispatch"),
         }
-        packed = base64.b64encode(zlib.compress(json.dumps(request, default=str).encode(), 1)).decode()
-        return dict(self._execute_module("rayfleet.cluster.ray_call", {"request": packed}, task_vars=self.vars))
+        packed = {"code": host_code.for_call(function.__module__), "request": host_code.pack(request)}
+        return dict(self._execute_module("rayfleet.cluster.ray_call", packed, task_vars=self.vars))
 
     @cached_property
     def _proxy(self) -> dict[str, str]:

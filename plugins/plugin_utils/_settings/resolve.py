@@ -22,7 +22,7 @@ def _is_plain(value: Any) -> bool:
     """Whether templating would change nothing. Most settings are so, and each that is templated costs a host 1 ms."""
     if isinstance(value, str):
         return "{" not in value and not value.startswith("#jinja2:")
-    return value is None or isinstance(value, (int, float))
+    return value is None or isinstance(value, (int, float)) or (isinstance(value, (list, dict)) and not value)
 
 
 def read(variables: Mapping[str, Any], templar: Any) -> dict[str, Any]:

@@ -39,7 +39,7 @@ def watch(**settings):
         absent.append(list(progress["absent"]))
 
 
-def test_progress_is_reported_at_the_start_and_at_each_join(head):
+def test_progress_is_reported_early_and_at_each_join(head):
     head.joins_at = {"10.0.0.5": 20, "10.0.0.6": 50}
     assert watch() == ([["a", "b"], ["b"]], {})
 
