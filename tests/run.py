@@ -89,6 +89,7 @@ MORE = {
     "local-serve": tests("--hosts 0", "e2e/hosts/serve/test_on_this_machine.py"),
     "gcp-disks": tests("--cloud gcp --baked", "e2e/cloud/test_disks.py"),
     "wheel-relay": tests("--hosts 3", "e2e/hosts/test_wheel_relay.py"),
+    "gcp-wheel-relay": tests("--cloud gcp", "e2e/cloud/test_wheel_relay.py"),
     "projects": tests("--hosts 2", "e2e/hosts/test_projects.py"),
     "slurm-projects": tests("--slurm", "e2e/slurm/test_requirements.py"),
     "gcp-projects": tests("--cloud gcp", "e2e/hosts/test_projects.py"),

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Mapping
 from typing import Any
 
+from ..module_utils._bootstrap import packages
 from ..module_utils._env import ensure, wheel_relay
 from ..plugin_utils._ansible.action import Action, merged
 from ..plugin_utils._planning.cluster_plan import lacks_environment
@@ -24,5 +25,7 @@ class ActionModule(Action):
         changes, sources = self.changes, (args["index_url"], args["conda_channel"])
         if route := args["route"]:
             return merged(sent, self.call(wheel_relay.install, settings, lock, route, _KEY, changes, *sources))
+        if "rayfleet_cloud" in self.vars and settings["role"] == "head" and ensure.is_built_from_lock(settings):
+            return merged(sent, self.call(packages.install_on_head, settings, lock, changes, *sources))
         version, login = args["ray_version"], args["login"]
         return merged(sent, self.call(ensure.install, settings, lock, version, changes, *sources, login))

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..module_utils._bootstrap import publish
 from ..module_utils._cloud import provider
+from ..module_utils._cloud.spec import Ssh
 from ..module_utils._core.values import InputError
 from ..plugin_utils._access.cache import LISTED_KEYS, Cache
 from ..plugin_utils._ansible.action import Action
@@ -29,11 +30,14 @@ class ActionModule(Action):
             "python": probe.get("given_env", {}).get("python"),
         }
         offer = {"network": plan["nodes"]["cluster"]["members"]["(network)"], "pools": pools, "common": common}
+        cloud = self.vars["rayfleet_cloud"]
+        cluster = provider.load(cloud["provider"]).spec.parse(cloud["cluster"])
+        offer["shares_wheels"] = sum(pool.bounds[2] for pool in cluster.pools.values()) > 1
         cache = Cache(settings, self.changes.check)
         # Check mode writes no key. A real run must never go on with one that anybody knows.
         if not (key := cache.read("join_key") or ("check mode" if self.changes.check else "")):
             raise InputError("join_key in ray_state_dir cannot be read. Run again.")
-        logins = self._logins([*args["listed_keys"], *cache.read(LISTED_KEYS).splitlines()])
+        logins = self._logins(cluster.ssh, [*args["listed_keys"], *cache.read(LISTED_KEYS).splitlines()])
         result = self.call(publish.publish, settings, offer, key, args["known"], logins, self.changes)
         if listed := result.pop("listed_keys", None):
             cache.write(LISTED_KEYS, "".join(f"{each}\n" for each in listed))
@@ -41,9 +45,7 @@ class ActionModule(Action):
         workers = pool_settings.workers(self._task)
         return {**result, "outdated": [name for name, (address, _) in workers.items() if address in addresses]}
 
-    def _logins(self, earlier: Sequence[str]) -> publish.Logins:
+    def _logins(self, ssh: Ssh, earlier: Sequence[str]) -> publish.Logins:
         """The caller's own key stays allowed, so that no run locks itself out."""
-        cloud = self.vars["rayfleet_cloud"]
-        ssh = provider.load(cloud["provider"]).spec.parse(cloud["cluster"]).ssh
-        allowed = ssh_login.public_keys(ssh, Path(cloud["state_dir"]), make=False)
+        allowed = ssh_login.public_keys(ssh, Path(self.vars["rayfleet_cloud"]["state_dir"]), make=False)
         return {"listed": [*earlier, *ssh.public_keys], "allowed": allowed}

@@ -1,4 +1,4 @@
-"""Artifacts are the commits and mounted files that a head keeps for workers that configure themselves."""
+"""Artifacts are the commits, mounted files and bytecode that a head keeps for workers that configure themselves."""
 
 from __future__ import annotations
 
@@ -24,6 +24,13 @@ _BLOCK = 4 * 2**20
 def _folder(layout: Layout) -> Path:
     """This is in the state folder of the join service, whose user exists only while it runs. Only root can enter."""
     return PRIVATE / layout.join_unit / _STORED_IN
+
+
+def make_folder(layout: Layout) -> Path:
+    PRIVATE.mkdir(0o700, exist_ok=True)
+    PRIVATE.chmod(0o700)
+    Changes().folder(_folder(layout))
+    return _folder(layout)
 
 
 def stored(layout: Layout) -> list[str]:
@@ -60,9 +67,7 @@ def store(
     with changes.lock(layout.software):
         for name in sorted(set(needed) - set(stored(layout))):
             if changes.note(f"keep {by_commit.get(name, 'mounted files')} at {name[:12]} for new workers"):
-                PRIVATE.mkdir(0o700, exist_ok=True)
-                PRIVATE.chmod(0o700)
-                changes.folder(folder)
+                make_folder(layout)
                 if name in by_commit:
                     origin.Origin(layout, by_commit[name], logins).bundle(name, folder / ".new")
                 else:

@@ -20,51 +20,34 @@ from typing import BinaryIO
 
 from .._system.download import sha256_of
 from .._system.system import HostError
-from . import artifacts, endpoint
+from . import artifacts, endpoint, tree
 from .artifacts import Data
 
-# The head and each worker serve this many workers.
-FAN = 4
-# A worker that asked longer ago may be gone, and is not named to others.
-_FRESH_SECONDS = 120
 _STORE = "/var/tmp"
 _TRIES = 5
 _STALL_SECONDS = 60
 _QUIET_SECONDS = 2.0
 
 
-class PeerTree:
-    """This runs on the head. A worker is served by one that asked before it, so no two wait for each other."""
+class Tracker:
+    """This runs on the head, which serves the first few workers itself."""
 
     def __init__(self, state: Path) -> None:
         self._state = state
-        # By join key and artifact, in the order of first asking: until when each address may be named to others.
-        self._clients: dict[tuple[str, str], dict[str, float]] = {}
+        self.tree = tree.Tree(roots=tree.FAN)
         self._digests: dict[Path, str] = {}
         self._lock = threading.Lock()
 
     def source(self, key: str, request: Data) -> Data | None:
         """`request` has the artifact's `name`, the client's `address`, and that of a worker that `failed` it."""
-        path, address = artifacts.path_of(self._state, request["name"]), request["address"]
+        path = artifacts.path_of(self._state, request["name"])
         with self._lock:
             if not path.exists():
                 return None
             if path not in self._digests:
                 self._digests[path] = sha256_of(path)
-            clients, now = self._clients.setdefault((key, path.name), {}), time.monotonic()
-            clients[address] = now + _FRESH_SECONDS
-            if request["failed"] in clients:
-                clients[request["failed"]] = 0
-            before = [other for other, until in clients.items() if until > now or other == address]
-            turn = before.index(address) // FAN
-        expected = {"size": path.stat().st_size, "sha256": self._digests[path]}
-        return {**expected, "worker": before[turn - 1] if turn else None}
-
-    def leave(self, address: str) -> None:
-        with self._lock:
-            for clients in self._clients.values():
-                if address in clients:
-                    clients[address] = 0
+        worker = self.tree.source((key, path.name), request["address"], request["failed"])
+        return {"size": path.stat().st_size, "sha256": self._digests[path], "worker": worker}
 
 
 class PeerServer(endpoint.Endpoint):

@@ -115,7 +115,10 @@ def publish(
     logins: Logins,
     changes: Changes,
 ) -> dict[str, Any]:
-    """`offer` has the `network`, the `pools`' plans and what is `common` to them. `known` is {address: pool}."""
+    """`offer` has the `network`, the `pools`' plans, what is `common` to them, and whether a worker `shares_wheels`.
+
+    `known` is {address: pool}.
+    """
     if offer["pools"]:
         _require_credentials_in_systemd()
     layout = Layout(settings)

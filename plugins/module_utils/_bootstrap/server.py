@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from . import artifacts, peer_transfer
+from . import artifacts, peer_transfer, tree
 from .endpoint import Endpoint
 
 _IDLE_SECONDS = 20
@@ -29,16 +29,21 @@ class Server(Endpoint):
         super().__init__(None, offer["network"], offer["keys"])
         self.socket.close()
         self.socket, self.offer, self.state = listening, offer, state
-        self.tree = peer_transfer.PeerTree(state)
+        self.tracker = peer_transfer.Tracker(state)
+        # One worker asks the index for all that need the same wheels.
+        self.wheels = tree.Tree(roots=1)
         self.idle = False
 
     def answer(self, kind: str, key: str, peer: str, body: bytes) -> bytes:
         request = json.loads(body)
         if kind == "plan":
             plan = self.offer["pools"].get(request["pool"])
-            return json.dumps(plan and {**plan, **self.offer["common"]}).encode()
+            shares = {"shares_wheels": True} if self.offer.get("shares_wheels") else {}
+            return json.dumps(plan and {**plan, **self.offer["common"], **shares}).encode()
+        if kind == "route":
+            return json.dumps(self.wheels.source((key, request["wheels"]), request["own"])).encode()
         if kind == "source":
-            return json.dumps(self.tree.source(key, request)).encode()
+            return json.dumps(self.tracker.source(key, request)).encode()
         if kind == "artifact":
             return artifacts.read(self.state, request)
         return self._store_report(peer, body)
@@ -53,14 +58,14 @@ class Server(Endpoint):
         return self._store_report(peer, body if kind == "report" else json.dumps(NO_TLS).encode())
 
     def _store_report(self, peer: str, report: bytes) -> bytes:
-        self.tree.leave(peer)
+        self.tracker.tree.leave(peer)
         draft = self.state / f".{threading.get_ident()}"
         draft.write_bytes(report)
         draft.replace(self.state / f"{peer}.json")
         return b""
 
     def handle_timeout(self) -> None:
-        self.idle = True
+        self.idle = not self.wheels.has_members()
 
 
 def main() -> None:

@@ -15,17 +15,19 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from .._code import place
+from .._core import ports
 from .._core.boot_script import JOIN_PORT
 from .._driver import ensure
 from .._env import ensure as environment
-from .._env import existing_env, setup
+from .._env import env, existing_env, setup
+from .._launcher.config import uses_tls
 from .._launcher.masks import masked
 from .._node import node, probe, service
 from .._system import milestones, proxy, ssh_keys
 from .._system.changes import Changes
 from .._system.records import Probe
 from .._system.system import HostError
-from . import endpoint, peer_transfer, resume
+from . import artifacts, endpoint, packages, peer_transfer, resume
 
 # A package index or a mirror can fail for a moment.
 _PAUSES = (3, 10)
@@ -45,7 +47,9 @@ def _address_toward(url: str) -> str:
         return str(route.getsockname()[0])
 
 
-def _install(plan: Mapping[str, Any], found: Probe, changes: Changes) -> None:
+def _install(
+    join: Mapping[str, str], plan: Mapping[str, Any], found: Probe, source: artifacts.FromHead, changes: Changes
+) -> None:
     settings, sources = plan["settings"], (plan["index_url"], plan["conda_channel"], plan["container_login"])
     if given := found.get("given_env"):
         if given["python"] != plan["python"] or given["ray"] not in (None, plan["ray"]):
@@ -56,7 +60,13 @@ def _install(plan: Mapping[str, Any], found: Probe, changes: Changes) -> None:
         if given["complete"]:
             return
     lock = environment.resolve(settings, [found["host"]], changes, *sources, head_lock=plan["lock"])["lock"]
-    environment.install(settings, lock, plan["ray"], changes, *sources)
+    if not environment.is_built_from_lock(settings):
+        environment.install(settings, lock, plan["ray"], changes, *sources)
+        return
+    if plan.get("shares_wheels") and found.get("may_serve") and not uses_tls(plan["variables"]):
+        listen = found["address"], ports.for_wheels(settings)
+        packages.gather_wheels(settings, lock, partial(_ask, join), join["key"], listen, plan["index_url"])
+    env.install(settings, lock, changes, *sources[:2], precompile=partial(packages.add_bytecode, source))
 
 
 def _configure(join: Mapping[str, str], plan: Mapping[str, Any], held: contextlib.ExitStack) -> None:
@@ -67,11 +77,11 @@ def _configure(join: Mapping[str, str], plan: Mapping[str, Any], held: contextli
     found = probe.look(settings, for_node=True, ssh={"address": address})
     if found["driver_pending"] and (reason := ensure.ensure(settings, changes, is_ours=True)["reboot"]):
         resume.reboot(join, reason)
-    _install(plan, found, changes)
+    network = plan["cluster"]["members"]["(network)"]
+    source = peer_transfer.FromPeers(partial(_ask, join), join["key"], network, address, JOIN_PORT)
+    held.callback(source.close)
+    _install(join, plan, found, source, changes)
     if "code" in plan:
-        network = plan["cluster"]["members"]["(network)"]
-        source = peer_transfer.FromPeers(partial(_ask, join), join["key"], network, address, JOIN_PORT)
-        held.callback(source.close)
         place.apply(settings, plan["code"], source, changes)
     setup.run_pending(settings, plan["variables"], changes, index_url=plan["index_url"])
     milestones.note("installed")

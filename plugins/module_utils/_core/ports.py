@@ -55,6 +55,11 @@ def sftp(gcs: int) -> int:
     return gcs + 13
 
 
+def for_wheels(settings: PortSettings) -> int:
+    """Where a host passes wheels on. The members can reach each other on Ray's ports, and Ray gives this out last."""
+    return settings["worker_ports"][1]
+
+
 def ranges(settings: PortSettings, role: str = "head") -> list[list[int]]:
     """All ports of a node in that role, as sorted [first, last] pairs."""
     return _merged([[port, port] for port in named(settings, role).values()] + [settings["worker_ports"]])

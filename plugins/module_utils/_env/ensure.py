@@ -15,6 +15,10 @@ from . import container_image, env, existing_env
 from . import lock as locks
 
 
+def is_built_from_lock(settings: EnvSettings) -> bool:
+    return not (settings["container_image"] or settings["env_path"])
+
+
 def resolve(
     settings: Settings,
     hosts: Sequence[Any],

@@ -8,7 +8,7 @@ import os
 import platform
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from .._core import requirements, versions
@@ -146,8 +146,11 @@ def _build(settings: EnvSettings, folder: Path, lock: Lock, uv: Uv, channel: str
     project, pins = projects.of(settings), pins_of(entry, added_by(settings)) or ""
     locked_wheels.install(layout.cache, project, python, entry, pins)
     projects.install(uv, project, python, pins)
+
+
+def _warm_up(folder: Path, lock: Lock) -> None:
     activated = activation.of_prefix(folder) if "conda" in lock["inputs"] else {}
-    run([python, "-I", "-c", _WARM_UP], "Ray does not import in the new environment", env=activated)
+    run([folder / "bin" / "python", "-I", "-c", _WARM_UP], "Ray does not import in the new environment", env=activated)
 
 
 def _compile_in_background(layout: Layout, folder: Path) -> None:
@@ -167,8 +170,15 @@ def _remove_old(layout: Layout, current: Path, changes: Changes) -> None:
             changes.remove(layout.cache / "conda")
 
 
-def install(settings: EnvSettings, lock: Lock, changes: Changes, index_url: str | None, channel: str | None) -> str:
-    """Make the lock's environment this node's, and return its interpreter."""
+def install(
+    settings: EnvSettings,
+    lock: Lock,
+    changes: Changes,
+    index_url: str | None,
+    channel: str | None,
+    precompile: Callable[[Path], None] = lambda _: None,
+) -> str:
+    """Make the lock's environment this node's, and return its interpreter. `precompile` gets a new one's folder."""
     layout, added = Layout(settings), added_by(settings)
     if not covers(lock, kind_of(this_host(), added)):
         raise HostError(f"The cluster's lock has no Python {lock['python']} for {this_platform()}. Run site.yml again.")
@@ -185,6 +195,8 @@ def install(settings: EnvSettings, lock: Lock, changes: Changes, index_url: str 
                     changes.remove(layout.config / "setup.json")
                 with building(layout, folder, changes):
                     _build(settings, folder, lock, Uv(layout.cache, sources(layout, settings, index_url)), channel)
+                    precompile(folder)
+                    _warm_up(folder, lock)
                 _compile_in_background(layout, folder)
         record = to_json({"python": python, "lock": lock, **({"added": added} if added else {})})
         if changes.write(layout.config / "env.json", record, show=False) and not changes.check:

@@ -32,20 +32,24 @@ def _links(place: str, sources: Sources) -> list[str]:
     return [link.replace(f"://{host}/", f"://{login}@{host}/", 1) if login else link for link in links]
 
 
+def _file_of(link: str) -> str:
+    return unquote(urlsplit(link).path).rpartition("/")[2]
+
+
 def choose_wheel(links: Sequence[str], system: str, machine: str) -> str | None:
     """The tested release's wheel for this host, else the newest."""
     family = "macosx" if system == "Darwin" else "manylinux"
     wheels = {}
     for link in links:
-        name = unquote(urlsplit(link).path).rpartition("/")[2]
-        if match := re.fullmatch(rf"uv-([0-9.]+)-py3-none-{family}\S*_{machine}\.whl", name):
+        if match := re.fullmatch(rf"uv-([0-9.]+)-py3-none-{family}\S*_{machine}\.whl", _file_of(link)):
             wheels[match[1]] = link
     return wheels.get(versions.UV) or wheels.get(max(wheels, key=versions.numbers, default=""))
 
 
 class Uv:
-    def __init__(self, cache: Path, sources: Sources) -> None:
-        self.cache = cache
+    def __init__(self, cache: Path, sources: Sources, wheels: Path | None = None) -> None:
+        """If uv must be downloaded, its wheel stays in the folder `wheels`."""
+        self.cache, self._wheels = cache, wheels
         self.sources = sources
         own = cache / "bin" / "uv"
         found = [path for path in (own, Path(sys.executable).with_name("uv")) if path.exists()]
@@ -60,7 +64,10 @@ class Uv:
                 problems.append(str(error))
                 continue
             if link:
-                with zipfile.ZipFile(io.BytesIO(fetch(link, self.sources.env, link.partition("#sha256=")[2]))) as wheel:
+                content = fetch(link, self.sources.env, link.partition("#sha256=")[2])
+                if self._wheels:
+                    (self._wheels / _file_of(link)).write_bytes(content)
+                with zipfile.ZipFile(io.BytesIO(content)) as wheel:
                     save_program(path, wheel.read(next(name for name in wheel.namelist() if name.endswith("/uv"))))
                 return path
         fix = f"No wheel of uv for {platform.machine()} was found. Check ray_pip_index_url, or add uv to ray_wheel_dir."

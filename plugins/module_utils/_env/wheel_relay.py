@@ -1,4 +1,4 @@
-"""SSH hosts pass the lock's wheels down a tree, so that only one of them asks the index.
+"""Hosts pass the lock's wheels down a tree, so that only one of them asks the index.
 
 A host keeps a wheel only if it has the lock's hash. Whatever does not arrive, uv gets from the index as usual.
 """
@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import os
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -34,7 +34,7 @@ _UNPACKED = 3
 
 def _from_index(settings: EnvSettings, lock: Lock, pins: str, index_url: str | None) -> Fetch:
     layout, host = Layout(settings), env.this_host()
-    uv = Uv(layout.cache, sources(layout, settings, index_url))
+    uv = Uv(layout.cache, sources(layout, settings, index_url), locked_wheels.folder_in(layout.cache))
     # The lock's wheels are for the oldest glibc among the hosts.
     glibc = lock["platforms"][host["platform"]]["glibc"]
     target = locked_wheels.target_options(lock["python"], host["platform"], glibc)
@@ -46,8 +46,8 @@ def _relay(store: Store, route: Route, key: str, from_index: Callable[[], Fetch]
     server = None
     # The port may be taken.
     with contextlib.suppress(OSError):
-        server = Server(route, key, store) if route["clients"] else None
-    if (source := route["source"]) and serves(source, key):
+        server = Server(route, key, store) if route["clients"] or route["open_seconds"] else None
+    if (source := route["source"]) and serves(source, key, route["own"]):
         store.fill(from_peer(source, key))
         say_done(source, key, route["own"])
     elif server:
@@ -97,16 +97,15 @@ def _leave_room(folder: Path) -> None:
         trees.remove(folder)
 
 
-def install(
+def gather(
     settings: EnvSettings,
     lock: Lock,
-    route: Route,
+    route_for: Callable[[Sequence[Wheel]], Route],
     key: str,
     changes: Changes,
     index_url: str | None,
-    conda_channel: str | None,
-) -> dict[str, str]:
-    """Get the wheels, and build the lock's environment. The hosts of a run share the `key`."""
+) -> None:
+    """Get the wheels that the lock's environment needs, unless it is built. Hosts that share them have one `key`."""
     layout, entry = Layout(settings), lock["platforms"].get(env.this_host()["platform"], {})
     pins = pins_of(entry, added_by(settings)) or ""
     wheels, folder = locked_wheels.of(entry, _new_pins(settings, pins)), locked_wheels.folder_in(layout.cache)
@@ -117,10 +116,23 @@ def install(
                 layout.cache.mkdir(exist_ok=True)
                 _prepare(folder, [*wheels, *locked_wheels.of(entry, pins)])
             from_index = partial(_from_index, settings, lock, pins, index_url)
-            _in_background(partial(_relay, Store(folder, wheels), route, key, from_index))
+            _in_background(partial(_relay, Store(folder, wheels), route_for(wheels), key, from_index))
             with changes.lock(layout.software, layout.mode):
                 # This takes uv from its wheel, unless the host has it.
                 Uv(layout.cache, Sources(links=[str(folder)]))
         with contextlib.suppress(OSError):
             _leave_room(folder)
+
+
+def install(
+    settings: EnvSettings,
+    lock: Lock,
+    route: Route,
+    key: str,
+    changes: Changes,
+    index_url: str | None,
+    conda_channel: str | None,
+) -> dict[str, str]:
+    """Get the wheels, and build the lock's environment."""
+    gather(settings, lock, lambda _: route, key, changes, index_url)
     return {"python": env.install(settings, lock, changes, index_url, conda_channel)}

@@ -1,6 +1,6 @@
 """Both ends of the connection over which one host sends another its wheels, even while they are still arriving.
 
-A request is one line, signed with the run's key. The answer is a plus sign, and for a wheel its bytes until the end.
+A request is one line, signed with the hosts' key. The answer is a plus sign, and for a wheel its bytes until the end.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ _SOURCE_SECONDS = 10
 _CONNECT_SECONDS, _ANSWER_SECONDS, _SILENT_SECONDS = 2, 10, 120
 # With more hosts than Ansible has forks, a host's clients begin long after it.
 _IDLE_SECONDS = 900
-_HELLO, _DONE = "hello", "done "
+_HELLO, _DONE = "hello ", "done "
 
 Fetch = Callable[[Wheel], Iterable[bytes]]
 
@@ -44,6 +44,8 @@ class Route(TypedDict):
     # None for the host that asks the index.
     source: str | None
     clients: list[str]
+    # On a cloud nobody knows the clients beforehand, so a host serves for this long after it has its wheels.
+    open_seconds: float
 
 
 class Store:
@@ -116,6 +118,7 @@ class Server(socketserver.ThreadingTCPServer):
     def __init__(self, route: Route, key: str, store: Store) -> None:
         super().__init__(_split(route["own"]), socketserver.BaseRequestHandler)
         self._key, self._store, self._clients, self._asked = key, store, set(route["clients"]), time.monotonic()
+        self._open_seconds = route["open_seconds"]
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def finish_request(self, link: Any, _: Any) -> None:
@@ -125,15 +128,19 @@ class Server(socketserver.ThreadingTCPServer):
             return
         self._asked = time.monotonic()
         link.sendall(b"+")
-        if request.startswith(_DONE):
+        if request.startswith(_HELLO):
+            self._clients.add(request.removeprefix(_HELLO))
+        elif request.startswith(_DONE):
             self._clients.discard(request.removeprefix(_DONE))
         else:
             self._store.send(request, link)
 
     def wait(self) -> None:
         """Until every client has its wheels, or the cluster is removed."""
-        self._asked = time.monotonic()
-        while self._clients and self._store.folder.exists() and time.monotonic() - self._asked < _IDLE_SECONDS:
+        self._asked = began = time.monotonic()
+        while self._store.folder.exists() and time.monotonic() - self._asked < _IDLE_SECONDS:
+            if not self._clients and time.monotonic() - began >= self._open_seconds:
+                return
             time.sleep(0.1)
 
 
@@ -154,12 +161,12 @@ def _ask(source: str, key: str, request: str) -> socket.socket:
     return link
 
 
-def serves(source: str, key: str) -> bool:
+def serves(source: str, key: str, own: str) -> bool:
     """Its port may be held by the server of an interrupted run, which has another key."""
     deadline = time.monotonic() + _SOURCE_SECONDS
     while True:
         try:
-            _ask(source, key, _HELLO).close()
+            _ask(source, key, _HELLO + own).close()
             return True
         except OSError as error:
             if not isinstance(error, ConnectionRefusedError) or time.monotonic() > deadline:

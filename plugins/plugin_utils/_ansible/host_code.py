@@ -21,7 +21,8 @@ _OF_EACH_CLOUD = re.compile(r'providers\.each\("(\w+)"\)')
 def _read(module: str) -> tuple[str, list[str]]:
     """A module's text, and the modules of ours that it imports."""
     package, _, leaf = module.partition(".")
-    text, imported = (_UTILS / package / f"{leaf}.py").read_text("utf-8"), []
+    text = (_UTILS / package / f"{leaf}.py").read_text("utf-8")
+    imported: list[str] = []
     for dots, target, names in _IMPORT.findall(text):
         source = target if dots == ".." else f"{package}.{target}".rstrip(".")
         leaves = re.findall(r"(\w+)(?: as \w+)?", re.sub("#.*", "", names))

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from ...module_utils._bootstrap.tree import FAN
+from ...module_utils._core import ports
 from ...module_utils._core.settings import Settings
+from ...module_utils._env.ensure import is_built_from_lock
 from ...module_utils._env.lock import added_by
 from ...module_utils._env.wheel_stream import Route
 from ...module_utils._system.records import Probe
-
-# Each host serves this many.
-FAN = 4
 
 
 def _tree(listening: Mapping[str, str], probes: Mapping[str, Probe]) -> Iterator[tuple[str, Route]]:
@@ -19,7 +19,7 @@ def _tree(listening: Mapping[str, str], probes: Mapping[str, Probe]) -> Iterator
     serving: list[Route] = []
     served = 0
     for host, own in listening.items():
-        route = Route(own=own, source=None, clients=[])
+        route = Route(own=own, source=None, clients=[], open_seconds=0)
         if serving:
             source = serving[served // FAN % len(serving)]
             source["clients"].append(own)
@@ -34,9 +34,8 @@ def of(settings: Mapping[str, Settings], probes: Mapping[str, Probe]) -> dict[st
     alike: dict[str, dict[str, str]] = defaultdict(dict)
     for host, probe in probes.items():
         own = settings[host]
-        if "address" in probe and not (own["env_path"] or own["container_image"]):
-            # The members can reach each other on Ray's ports, and Ray gives this one out last.
-            port = (own | probe.get("ports", {}))["worker_ports"][1]
+        if "address" in probe and is_built_from_lock(own):
+            port = ports.for_wheels(own | probe.get("ports", {}))
             kind = probe["host"]["platform"], added_by(own), probe["installed"]
             alike[str(kind)][host] = f"{probe['address']}:{port}"
     routes = {host: route for listening in alike.values() for host, route in _tree(listening, probes)}
