@@ -172,18 +172,23 @@ MANY_HOSTS = Case(
     runs=1,
 )
 
-CLOUD_TARGETS = (versus(FLOOR, must=1.25, aim=1.1), versus(RAY_UP, must=0.7, aim=0.5))
-CREATES_TOGETHER = (
+CLOUD_TARGETS = (
+    versus(FLOOR, must=1.15, aim=1.05),
+    versus(RAY_UP, must=0.7, aim=0.5),
     Target("First to last create call, s", (OURS, "create_spread_s"), must=5),
     Target("VMs requested after the first had booted", (OURS, "late_creates"), must=0),
 )
 LAUNCHES = tuple(
-    Case(cloud, f"{title}, Ray installed", workers, (FLOOR, RAY_UP, OURS), targets, runs=1, cloud=cloud, boot_delay=45)
-    for cloud, title, workers, targets in (
-        ("azure", "The Azure stand-in", 8, CLOUD_TARGETS),
-        ("gcp", "The GCP stand-in", 15, (*CLOUD_TARGETS, *CREATES_TOGETHER)),
-        ("aws", "The AWS stand-in", 4, (versus(RAY_UP, must=0.7), versus(FLOOR), *CREATES_TOGETHER)),
+    Case(
+        cloud,
+        f"The {title} stand-in, Ray installed",
+        4,
+        (FLOOR, RAY_UP, OURS),
+        CLOUD_TARGETS,
+        cloud=cloud,
+        boot_delay=45,
     )
+    for cloud, title in CLOUDS.items()
 )
 STOCK_LAUNCH = Case(
     "aws-stock",

@@ -17,28 +17,30 @@ from .trial import Command, Trial
 OUR_TOKEN_PATH = "/etc/rayfleet/ray/token"
 
 
-def floor(trial: Trial, baked: bool, addresses: list[str]) -> Command:
-    """One SSH command for each host, all at once. A worker starts Ray as soon as the head's port opens."""
-    head = addresses[0]
-    common = [
-        f"mkdir -p ~/.ray; echo {secrets.token_hex(32)} > {ray_commands.TOKEN_PATH}",
+def floor_script(baked: bool, head: str, is_head: bool, token: str) -> str:
+    """What one host runs, in bash. A worker starts Ray as soon as the head's port opens."""
+    lines = [
+        f"mkdir -p ~/.ray; echo {token} > {ray_commands.TOKEN_PATH}",
         # With this file, the head does not ask the clouds' metadata addresses where it is.
         "echo {} > ~/ray_bootstrap_config.yaml",
     ]
     if not baked:
         index = os.environ["LAB_PIP_INDEX"]
-        common += [
+        lines += [
             "python3 -m venv ~/env; ~/env/bin/pip install uv",
             f"~/env/bin/uv pip install --python ~/env --default-index {index} {shlex.quote(ray_requirement())}",
         ]
-    on_head = [ray_commands.start(baked, "--head --port=6379")]
-    on_worker = [
-        f"until (: < /dev/tcp/{head}/6379) 2> /dev/null; do sleep 0.1; done",
-        ray_commands.start(baked, f"--address={head}:6379"),
-    ]
-    lines = []
+    if not is_head:
+        lines.append(f"until (: < /dev/tcp/{head}/6379) 2> /dev/null; do sleep 0.1; done")
+    lines.append(ray_commands.start(baked, "--head --port=6379" if is_head else f"--address={head}:6379"))
+    return "\n".join([*lines, ""])
+
+
+def floor(trial: Trial, baked: bool, addresses: list[str]) -> Command:
+    """One SSH command for each host, all at once."""
+    head, token, lines = addresses[0], secrets.token_hex(32), []
     for address in addresses:
-        script = trial.write(address, "\n".join([*common, *(on_head if address == head else on_worker), ""]))
+        script = trial.write(address, floor_script(baked, head, address == head, token))
         lines.append(f'ssh -F "$LAB_SSH_CONFIG" {address} bash -e < {script} &')
     return trial.start("bash", "-ec", "\n".join([*lines, *["wait -n"] * len(addresses)]))
 

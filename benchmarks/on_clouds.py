@@ -7,10 +7,9 @@ import os
 from pathlib import Path
 
 import yaml
-from lab import api
 from lab.clouds import control
 
-from . import BenchmarkError, contenders, laptop, on_hosts, poller, ray_commands, ray_up_clouds
+from . import BenchmarkError, cloud_floor, contenders, laptop, poller, ray_commands, ray_up_clouds
 from .cases import FLOOR, RAY_UP, Case
 from .trial import Trial
 
@@ -30,13 +29,12 @@ def cluster_file(trial: Trial, workers: int) -> Path:
 def head_pid() -> int | None:
     """The head is the first VM with a public address. On AWS the workers have them too."""
     public = [vm for vm in control.connect().vms() if vm["public_address"]]
-    heads = {vm["address"] for vm in public[:1] if vm["state"] == "running"}
-    return next((host["pid"] for host in api.hosts().values() if host["address"] in heads), None)
+    return poller.pid_at({vm["address"] for vm in public[:1] if vm["state"] == "running"})
 
 
 def launch(case: Case, contender: str, trial: Trial) -> dict[str, float]:
     if contender == FLOOR:
-        return {"alive_s": case.boot_delay + on_hosts.measure(case, FLOOR, trial)["alive_s"]}
+        return cloud_floor.launch(case, trial)
     if contender == RAY_UP:
         command = contenders.ray_up(trial, case.baked, ray_up_clouds.settings(case, trial))
         token_path = ray_commands.TOKEN_PATH

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from lab import api
+
 from . import BenchmarkError
 from .trial import TIME_LIMIT, Command
 
@@ -30,6 +32,11 @@ def network_of(pid: int) -> Iterator[None]:
             yield
         finally:
             LIBC.setns(ours.fileno(), CLONE_NEWNET)
+
+
+def pid_at(addresses: set[str]) -> int | None:
+    """The pid of the systemd of a host with one of these addresses."""
+    return next((host["pid"] for host in api.hosts().values() if host["address"] in addresses), None)
 
 
 def alive_addresses(head: int, token_path: str, port: int = 8265) -> set[str]:
