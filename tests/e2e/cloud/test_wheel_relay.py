@@ -23,7 +23,9 @@ def test_the_index_serves_the_head_and_one_worker_and_a_later_worker_gets_the_he
     api.count_downloads()
     assert "4 of 4 nodes ran a task" in play("up", 3)
     counts = api.count_downloads()
-    assert counts[next(name for name in counts if name.startswith("ray-"))] == max(counts.values()) == 2
+    assert [count for name, count in counts.items() if name.startswith(("ray-", "uv-", "grpcio-"))] == [2, 2, 2]
+    # The head's autoscaler has its own copy of a few, such as requests.
+    assert max(counts.values()) <= 3
 
     before = set(api.hosts())
     assert "5 of 5 nodes ran a task" in play("up", 4)
