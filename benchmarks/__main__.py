@@ -24,7 +24,7 @@ def parse() -> tuple[list[Case], Path]:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Time rayfleet in the lab.")
     option = parser.add_argument
     option("cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)} (all by default)")
-    option("--runs", type=positive, metavar="N", help="runs of each contender (3 on SSH hosts, 1 on a cloud)")
+    option("--runs", type=positive, metavar="N", help="runs of each contender (the case's own number by default)")
     option("--workers", type=positive, metavar="N", help="instead of the case's own number")
     option("--boot-delay", type=float, metavar="S", help="instead of 45 s, where a cloud's VMs are timed")
     option("--link-delay", type=positive, default=0, metavar="MS", help="the round trip of the controller's link")

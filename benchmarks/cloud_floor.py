@@ -26,6 +26,10 @@ class Account(NamedTuple):
     create: Callable[[str, str, bool], object]
 
 
+def _encoded(script: str) -> str:
+    return base64.b64encode(script.encode()).decode()
+
+
 def _azure() -> Account:
     cloud, ready = control.connect(), ray_up_clouds.azure()
 
@@ -37,7 +41,7 @@ def _azure() -> Account:
         fixed = {"privateIPAllocationMethod": "Static", "privateIPAddress": _HEAD} if is_head else {}
         address = {"name": "ip", "properties": {"subnet": {"id": ready["subnet"]}, **fixed}}
         interface = put(f"Network/networkInterfaces/{name}", properties={"ipConfigurations": [address]})
-        system = {"computerName": name, "customData": base64.b64encode(script.encode()).decode()}
+        system = {"computerName": name, "customData": _encoded(script)}
         own = {"osProfile": ready["common"]["osProfile"] | system, "networkProfile": {"networkInterfaces": [interface]}}
         put(f"Compute/virtualMachines/{name}", properties=ready["common"] | own)
 
@@ -62,8 +66,8 @@ def _aws() -> Account:
     head = subnet["CidrBlock"].rpartition(".")[0] + ".100"
 
     def create(_: str, script: str, is_head: bool) -> None:
-        body = {"ImageId": image, "InstanceType": "m7i-flex.large", "SubnetId": subnet["SubnetId"], "UserData": script}
-        body.update({"PrivateIpAddress": head} if is_head else {}, MinCount=1, MaxCount=1)
+        body = {"ImageId": image, "InstanceType": "m7i-flex.large", "UserData": _encoded(script)}
+        body.update({"PrivateIpAddress": head} if is_head else {}, SubnetId=subnet["SubnetId"], MinCount=1, MaxCount=1)
         cloud.call("POST", "ec2/RunInstances", body)
 
     return Account(head, create)
