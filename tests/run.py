@@ -63,6 +63,7 @@ MORE = {
     "services": scenario("--hosts 2 --baked", "services"),
     "sharing": tests("--hosts 2 --baked", "e2e/hosts/sharing/test_side_by_side.py"),
     "guard": tests("--hosts 3 --baked", "e2e/hosts/test_guard.py"),
+    "worker-files": tests("--hosts 2 --baked", "e2e/hosts/test_collecting.py"),
     "gcp-upgrade": tests("--cloud gcp --baked", "upgrade/test_on_a_cloud.py"),
     "lab": tests("--hosts 0", "lab/test_hosts.py"),
     **{f"{cloud}-stand-in": tests(f"--cloud {cloud}", "lab/clouds") for cloud in CLOUDS},

@@ -27,6 +27,7 @@ LAYERS = [
 # What a package may import besides the standard library of Python 3.9.
 LIBRARIES = {
     "_launcher": {"ray", "click"},
+    "_jobs": {"ray"},
     "_cloud": {"ansible"},
     "_autoscaler": {"ray"},
     "_azure": {"azure", "requests"},

@@ -1,7 +1,7 @@
 """Runs a job's entrypoint in the job's own folder. Ray starts it in its temporary copy of the working directory.
 
 While the job runs, a link to its folder stands in place of that copy. So the driver and the tasks on its node see each
-other's files, and what they write outlives Ray's session.
+other's files, and what they write outlives Ray's session. collector.py brings what tasks write on other nodes.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ import sys
 import time
 from pathlib import Path
 
+from . import collector
 from . import record as records
 from .record import Record
 
@@ -83,18 +84,28 @@ def _mark_success(root: Path, record: Record) -> None:
 
 
 def main() -> None:
-    program, name, entrypoint = sys.argv
-    root = Path(program).parent.parent
+    program, name, *rest = sys.argv
+    if name == collector.FLAG and len(rest) > 1:
+        collector.main(*rest)
+        return
+    root, source, collecting = Path(program).parent.parent, Path.cwd(), None
     record = records.load(root, name)
     try:
         record = record if record.in_home else _enter(root, name)
     except OSError as error:
         sys.exit(f"The job's code cannot be copied to {root / name}: {error}")
+    if not record.in_home:
+        sent = Path(record.source + records.ASIDE) if record.source else source
+        collecting = collector.Collector(program, root / name, source, sent)
     # Ray sends its stop signal to the entrypoint too, and this process must outlast that.
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda received, _: signals.append(received))
-    code = subprocess.call(entrypoint, shell=True)
+    code = subprocess.call(rest[0], shell=True)
+    if collecting:
+        report = collecting.finish()
+        sys.stderr.writelines(f"rayfleet: {line}\n" for line in report.lines)
+        code = code or int(report.incomplete)
     # A job that is told to stop may save a checkpoint and exit with 0, and has not finished.
     if code == 0 and not signals:
         with contextlib.suppress(OSError):

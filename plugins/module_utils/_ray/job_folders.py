@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import IO, Any, NamedTuple
 
 from .._env.env import base_python
-from .._jobs import fetched, history, packages, record, run_record, runner, store
+from .._jobs import collector, fetched, history, packages, record, run_record, runner, store, worker_files
 from .._jobs.store import Folder
 from .._launcher import trees
 from .._system import programs
@@ -65,7 +65,7 @@ class Cleared(NamedTuple):
 
 def _sources(last: Any) -> dict[str, str]:
     """In the order of their imports."""
-    needed = (trees, record, *([store] if last is fetched else []), last)
+    needed = (trees, record, *{fetched: [store], runner: [worker_files, collector]}.get(last, []), last)
     modules = {"rayfleet." + ".".join(each.__name__.split(".")[-2:]): each for each in needed}
     parents = dict.fromkeys(("rayfleet", "rayfleet._launcher", "rayfleet._jobs"), "")
     return {**parents, **{name: programs.source(module) for name, module in modules.items()}}
