@@ -10,7 +10,7 @@ import re
 import stat
 import time
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -37,16 +37,16 @@ _ALIASES = {"autoscaler": "monitor.log"}
 _BACKLOG_BYTES = 16_000
 
 
-def _secrets(layout: Layout, jobs: list[Any]) -> dict[str, list[str]]:
-    """The `secrets` that this node knows, and the names of the jobs' sets that are among them."""
-    known, jobs_known = secrets.within([job.get("runtime_env") for job in jobs]), []
+def _secrets(layout: Layout, jobs: list[Any], skipped: Collection[str] = ()) -> dict[str, list[str]]:
+    """The `secrets` that this node knows, and the names of the jobs' sets that are among them, but for `skipped`."""
+    known, sets = secrets.within([job.get("runtime_env") for job in jobs]), {}
     with contextlib.suppress(HostError):
-        known += job_secrets.of_jobs(Dashboard(layout), jobs)
-        jobs_known = job_secrets.readable(jobs)
+        sets = job_secrets.read(Dashboard(layout), set(job_secrets.names(jobs)).difference(skipped))
+    known += [text for found in sets.values() for text in found]
     for path in filter(Path.is_file, layout.config.glob("*")):
         stored = read_json(str(path)) if path.suffix == ".json" else {path.name: path.read_text(errors="replace")}
         known += secrets.within(stored)
-    return {"secrets": sorted(set(known)), "sets_known": jobs_known}
+    return {"secrets": sorted(set(known)), "sets_known": sorted(sets)}
 
 
 def _plain_files(folder: Path) -> Iterator[tuple[Path, os.stat_result]]:
@@ -131,8 +131,11 @@ def _jobs(layout: Layout) -> list[Any]:
     return []
 
 
-def follow(settings: LayoutSettings, name: str, position: int) -> dict[str, Any]:
-    """The next lines of one of Ray's logs. At position 0, its last few. The controller masks the `secrets`."""
+def follow(settings: LayoutSettings, name: str, position: int, sets_known: Collection[str] = ()) -> dict[str, Any]:
+    """The next lines of one of Ray's logs. At position 0, its last few.
+
+    The controller masks the `secrets`. It has those of `sets_known` from earlier calls.
+    """
     layout = Layout(settings)
     folder = layout.data / "tmp/session_latest/logs"
     path = folder / _ALIASES.get(name, name)
@@ -149,6 +152,6 @@ def follow(settings: LayoutSettings, name: str, position: int) -> dict[str, Any]
         with contextlib.suppress(FileNotFoundError):
             text, position = tail.read(path, position)
         if text or time.monotonic() > deadline:
-            hidden = _secrets(layout, _jobs(layout))["secrets"] if text else []
-            return {"text": text, "position": position, "done": False, "secrets": hidden}
+            hidden = _secrets(layout, _jobs(layout), sets_known) if text else {"secrets": [], "sets_known": []}
+            return {"text": text, "position": position, "done": False, **hidden}
         time.sleep(0.25)

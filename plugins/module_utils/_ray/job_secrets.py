@@ -58,23 +58,26 @@ def attach(dashboard: DashboardClient, job: Mapping[str, Any], variables: Mappin
     return {**job, "runtime_env": runtime_env, "metadata": {**job.get("metadata", {}), _METADATA: place}}
 
 
-def _places(jobs: Iterable[Mapping[str, Any]]) -> Iterable[str]:
-    return filter(None, ((job.get("metadata") or {}).get(_METADATA) for job in jobs))
+def names(jobs: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The names of these jobs' sets of secrets."""
+    places = ((job.get("metadata") or {}).get(_METADATA) for job in jobs)
+    return [place.removeprefix("gcs://") for place in places if place]
+
+
+def read(dashboard: DashboardClient, wanted: Iterable[str]) -> dict[str, list[str]]:
+    """By name, the texts to hide for each of these sets that the GCS still has."""
+    stored = {name: dashboard.stored(f"gcs://{name}") for name in wanted}
+    return {name: texts(json.loads(data).values()) for name, data in stored.items() if data}
 
 
 def of_jobs(dashboard: DashboardClient, jobs: Iterable[Mapping[str, Any]]) -> list[str]:
     """The texts to hide in the output of these jobs."""
-    return texts(value for place in _places(jobs) for value in json.loads(dashboard.stored(place) or "{}").values())
+    return texts(text for found in read(dashboard, names(jobs)).values() for text in found)
 
 
 def texts(given: Iterable[str]) -> list[str]:
     """What to hide of these secrets."""
     return masks.texts(given, _SHORTEST)
-
-
-def readable(jobs: Iterable[Mapping[str, Any]]) -> list[str]:
-    """The names of the sets of secrets that `of_jobs` reads for these jobs."""
-    return [place.removeprefix("gcs://") for place in _places(jobs)]
 
 
 def used_in(session: Path) -> list[str]:

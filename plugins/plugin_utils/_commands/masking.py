@@ -9,7 +9,9 @@ import shlex
 from collections.abc import Iterable
 from urllib.parse import quote
 
-MASK = b"********"
+from ...module_utils._launcher import masks
+
+MASK = masks.MASK.encode()
 _NAMES = rb"(?:token|secret|password|passwd|(?:api|access|account|private|join)[_-]?key)"
 # In each, the first group stays.
 _SHAPES = tuple(
@@ -31,9 +33,8 @@ _SHAPES = tuple(
 def _spellings(secret: str) -> set[str]:
     escaped = json.dumps(secret)[1:-1]
     encoded = base64.b64encode(secret.encode()).decode().rstrip("=")
-    lines = {line for line in map(str.strip, secret.splitlines()) if len(line) >= 16}
     quoted = {repr(secret)[1:-1], shlex.quote(secret), quote(secret, safe=""), json.dumps(escaped)[1:-1]}
-    return {secret, escaped, encoded, *quoted, *lines}
+    return {secret, escaped, encoded, *quoted, *masks.texts([secret])}
 
 
 class Masker:

@@ -138,9 +138,11 @@ class HostsTarget(RemoteTarget):
 
     def follow_log(self, name: str) -> Outcome:
         mask = LineMasker()
+        sets_known: list[str] = []
 
         def poll(position: int) -> dict[str, Any]:
-            found = self.ask(logs.follow, self.settings, name, position)
+            found = self.ask(logs.follow, self.settings, name, position, sets_known)
+            sets_known.extend(found["sets_known"])
             return {**found, "text": mask(found["text"], found["secrets"])}
 
         self.action.follow(self.action.say, poll)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import codecs
 import contextlib
 import io
 import zipfile
@@ -15,6 +16,7 @@ from ....module_utils._kubernetes.api import ApiError, Object
 from ....module_utils._ray import job_secrets
 from ....module_utils._system.system import HostError
 from ..._commands import log_bundle
+from ..._commands.masking import LineMasker
 from ..._commands.target import Logs
 from . import manifest_text
 from .head import PodDashboard, PodHead
@@ -40,7 +42,11 @@ class PodLogs:
         pods = session.pods(cluster)
         try:
             self._dashboard = PodDashboard(session, *session.head())
-            session.secrets += job_secrets.of_jobs(self._dashboard, self._dashboard.request("GET", "/api/jobs/"))
+            wanted = set(job_secrets.names(self._dashboard.request("GET", "/api/jobs/")))
+            sets = job_secrets.read(self._dashboard, wanted)
+            session.secrets += [text for found in sets.values() for text in found]
+            if wanted.difference(sets):
+                raise HostError("A job had secrets, and the head cannot give them to be masked.")
             self._node_ids = {node["node_ip"]: node["node_id"] for node in self._dashboard.listed("nodes", "ALIVE")}
         except (InputError, HostError) as error:
             session.lines.append(f"Ray's own log files are left out. {error}")
@@ -91,11 +97,13 @@ class PodLogs:
 
 
 def follow(head: PodHead, name: str, show: Callable[[str], None]) -> None:
-    """`show` gets whole lines, so that it can mask a secret that arrives in two pieces."""
+    """`show` gets whole lines, without the jobs' secrets."""
     [node] = [each["node_id"] for each in head.dashboard.listed("nodes", "ALIVE") if each["is_head_node"]]
     if name == "autoscaler" and not head.cluster["spec"].get("enableInTreeAutoscaling"):
         raise InputError("ray_logs_follow is 'autoscaler', and the cluster has none. Name a file of Ray's.")
-    rest = b""
-    for piece in head.dashboard.log(node, "monitor.log" if name == "autoscaler" else name, 100, follow=True):
-        whole, end, rest = (rest + piece).rpartition(b"\n")
-        show((whole + end).decode(errors="replace"))
+    dashboard, mask, decoder = head.dashboard, LineMasker(), codecs.getincrementaldecoder("utf-8")("replace")
+    sets: dict[str, list[str]] = {}
+    for piece in dashboard.log(node, "monitor.log" if name == "autoscaler" else name, 100, follow=True):
+        # A job may have started since the last piece.
+        sets |= job_secrets.read(dashboard, set(job_secrets.names(dashboard.request("GET", "/api/jobs/"))) - set(sets))
+        show(mask(decoder.decode(piece), (text for found in sets.values() for text in found)))
