@@ -78,7 +78,8 @@ def load_all(root: Path) -> list[Record]:
     """Oldest first."""
     names = {path.stem for path in (root / PRIVATE).glob("*.json")}
     names |= {path.name for path in root.glob("*") if path.is_dir() and not path.is_symlink()}
-    names = {name for name in names if not name.startswith(".")}
+    # The folders may have a disk to themselves.
+    names = {name for name in names if not name.startswith(".") and name != "lost+found"}
     return sorted((load(root, name) for name in names), key=lambda record: (record.started, record.name))
 
 

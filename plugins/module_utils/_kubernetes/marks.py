@@ -17,6 +17,8 @@ REVISION = "rayfleet/revision"
 FORMAT, OWNER = "rayfleet/format", "rayfleet/owner"
 # A RayJob whose head stays until its results are fetched, and one that `run` has made.
 KEEPS_HEAD, RUN = "rayfleet/keeps-head", "rayfleet/run"
+# On a head whose jobs' folders are in a claim that rayfleet has made: the claim's name.
+CLAIM = "rayfleet/claim"
 GPU = "nvidia.com/gpu"
 QUEUE = "kueue.x-k8s.io/queue-name"
 # Both an annotation of a cluster that may change its counts in Kueue, and a scheduling gate of its pods.

@@ -11,6 +11,7 @@ _GROUPS = {
     "apis/ray.io/v1": ("rayclusters", "rayjobs", "rayservices"),
     "apis/apps/v1": ("deployments", "daemonsets"),
     "apis/scheduling.k8s.io/v1": ("priorityclasses",),
+    "apis/storage.k8s.io/v1": ("storageclasses",),
     "apis/apiextensions.k8s.io/v1": ("customresourcedefinitions",),
     "apis/rbac.authorization.k8s.io/v1": ("roles", "rolebindings", "clusterroles"),
 }

@@ -201,6 +201,15 @@ class Kubelet:
                 env[item["name"]] = re.sub(r"\$\$|\$\((\w+)\)", expand, item.get("value", ""))
         return env, re.sub(r"\$\$|\$\((\w+)\)", expand, container["args"][0])
 
+    def _holder(self, pod, name, own):
+        """The folder that holds a volume: the pod's `own`, or that of its claim."""
+        [volume] = [each for each in pod["spec"]["volumes"] if each["name"] == name]
+        if "persistentVolumeClaim" not in volume:
+            return own
+        claim = volume["persistentVolumeClaim"]["claimName"]
+        found = self._client.get("persistentvolumeclaims", claim, pod["metadata"]["namespace"])
+        return self._temp / found["metadata"]["uid"][:8]
+
     def _inside(self, pod, key):
         """What goes before a command that runs in Ray's container, and the options of its process."""
         top = self._temp / key[:8]
@@ -209,7 +218,7 @@ class Kubelet:
         mounts = {"/var/tmp": top / "layer/var"}
         for each in pod["spec"]["containers"][0].get("volumeMounts", ()):
             if each["mountPath"].startswith("/var/tmp/"):
-                mounts[each["mountPath"]] = top / "volumes" / each["name"]
+                mounts[each["mountPath"]] = self._holder(pod, each["name"], top) / "volumes" / each["name"]
         script = "".join(f"mkdir -p {own} {path} && mount --rbind {own} {path} && " for path, own in mounts.items())
         own = {"HOME": str(home), "RAY_TMPDIR": "/var/tmp", "PIP_TARGET": site, "PYTHONPATH": site}
         own["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

@@ -18,7 +18,10 @@ from .client import Client, Refused
 
 # `member` starts with no rights, for tests to give it some. The calls of `system` stay out of the log.
 USERS = {"admin": "system:masters", "member": "team", "system": "system:masters"}
-CONTROLLERS = "garbagecollector,namespace,resourcequota,serviceaccount,root-ca-cert-publisher,deployment,replicaset"
+CONTROLLERS = (
+    "garbagecollector,namespace,resourcequota,serviceaccount,root-ca-cert-publisher,deployment,replicaset,"
+    "persistentvolume-binder,pvc-protection,pv-protection"
+)
 AUDIT = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",

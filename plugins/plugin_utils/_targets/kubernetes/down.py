@@ -9,6 +9,7 @@ from ....module_utils._kubernetes import manifests, marks
 from ....module_utils._kubernetes.api import ApiError, Forbidden, Object, title
 from ....module_utils._ray.guard import REMOVAL, Disruption
 from . import guard, waiting
+from .jobs_claim import JobsClaim
 from .operator import Operator
 from .owners import Caller
 from .session import Session
@@ -19,8 +20,8 @@ _AUTOMATIC = ("Event", "Lease", "Endpoints", "ServiceAccount default", "ConfigMa
 
 
 class Down:
-    def __init__(self, session: Session) -> None:
-        self._session, self._api = session, session.api
+    def __init__(self, session: Session, keeps_claim: bool = False) -> None:
+        self._session, self._api, self._keeps_claim = session, session.api, keeps_claim
         # In check mode they are still there.
         self._gone: set[str] = set()
         self._removed: list[str] = []
@@ -43,14 +44,16 @@ class Down:
             Caller(session).require_own(item)
         job, inner = session.find()
         removal = Disruption(REMOVAL, erases=True, billed=session.nodes.billed())
-        guard.protect(session, removal, job, None if inner and marks.is_terminating(inner) else inner)
+        fetched = guard.protect(session, removal, job, None if inner and marks.is_terminating(inner) else inner)
+        claim = None if self._keeps_claim else JobsClaim(session).to_delete(fetched)
         if inner:
             self._gone.add(inner["metadata"]["uid"])
         if not found:
             session.lines.append(
                 f"There was nothing of the cluster {name} to stop in {namespace} (context {self._api.context})."
             )
-        for item in found:
+        # Kubernetes keeps the claim until the head's pod has ended.
+        for item in filter(None, [*found, claim]):
             self._delete(item)
 
         def left() -> list[Object]:
@@ -59,7 +62,7 @@ class Down:
                 for kind in ("RayJob", "RayCluster", "Pod")
                 for item in self._api.list(kind, namespace, labels, names_only=True)
                 if marks.is_terminating(item) or "ownerReferences" in item["metadata"]
-            ]
+            ] + list(filter(None, [claim and self._api.get(claim["kind"], claim["metadata"]["name"], namespace)]))
 
         if not session.changes.check:
             what = f"the pods of {name} to end, and for KubeRay's operator to let go of it"

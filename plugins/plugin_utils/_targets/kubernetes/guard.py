@@ -30,7 +30,7 @@ def _home(dashboard: PodDashboard, job: Object | None) -> Home:
 
 
 def _query(session: Session, disruption: Disruption, job: Object | None, cluster: Object, pod: Object) -> HeadState:
-    folders = EndingFolders(session, cluster, pod)
+    folders = EndingFolders(session, cluster, pod, removing=disruption.change == guard.REMOVAL)
     try:
         dashboard = PodDashboard(session, cluster, pod)
     except ApiError as error:
@@ -53,21 +53,25 @@ def head_state(session: Session, disruption: Disruption, job: Object | None, clu
     return HeadState(RunningWork())
 
 
-def protect(session: Session, disruption: Disruption, job: Object | None, cluster: Object | None) -> None:
-    """Raise InputError unless the run may go on. If the head's pod is to go, the jobs' results are fetched first."""
+def protect(session: Session, disruption: Disruption, job: Object | None, cluster: Object | None) -> bool:
+    """Raise InputError unless the run may go on. If the head's pod is to go, the jobs' results are fetched first.
+
+    Return whether they were looked for in a claim that rayfleet has made.
+    """
     if session.settings["force"] and not disruption.erases:
-        return
+        return False
     head = head_state(session, disruption, job, cluster)
     try:
         approval = work_guard.protect(disruption, head, session.settings, session.changes.check)
     except InputError:
         # The pod of a job that has ended may go while it is asked.
         if job and not readiness.head(session.pods(cluster)) and not head.stopped:
-            return
+            return False
         raise
     session.lines += [line for line in approval.lines if line not in session.lines]
     if disruption.erases and isinstance(head.folders, EndingFolders) and head.folders.claim:
         session.lines.append(f"The job folders stay in the PersistentVolumeClaim {head.folders.claim}.")
+    return isinstance(head.folders, EndingFolders) and head.folders.has_our_claim
 
 
 def fetch_results(session: Session, job: Object, cluster: Object, pod: Object) -> None:

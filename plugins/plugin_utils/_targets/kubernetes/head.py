@@ -11,6 +11,7 @@ from typing import IO
 from urllib.parse import urlencode
 
 from ....module_utils._jobs.store import HOME, Folder
+from ....module_utils._kubernetes import marks
 from ....module_utils._kubernetes.additions import JOBS_PATH, JOBS_VOLUME
 from ....module_utils._kubernetes.api import ApiError, Object
 from ....module_utils._ray.dashboard import DashboardClient
@@ -36,11 +37,13 @@ def _named(items: Sequence[Object] | None) -> Object:
 
 
 class PodFolders(JobFolders):
-    """`claim` names the PersistentVolumeClaim that holds them, if the cluster file gives one."""
+    """`claim` names the PersistentVolumeClaim that holds them, if that stays. Ours goes when `removing` the cluster."""
 
-    def __init__(self, session: Session, cluster: Object, head: Object) -> None:
+    def __init__(self, session: Session, cluster: Object, head: Object, removing: bool = True) -> None:
         self._api, self._head = session.api, head
-        self.claim = _named(head["spec"].get("volumes")).get("persistentVolumeClaim", {}).get("claimName")
+        self.has_our_claim = bool(marks.annotation(head, marks.CLAIM))
+        claim = _named(head["spec"].get("volumes")).get("persistentVolumeClaim", {}).get("claimName")
+        self.claim = None if removing and self.has_our_claim else claim
         of_a_job = any(each["kind"] == "RayJob" for each in cluster["metadata"].get("ownerReferences", ()))
         temp = cluster["spec"]["headGroupSpec"].get("rayStartParams", {}).get("temp-dir", "")
         self._shell = ["sh", "-c", _IN_THE_COPY * of_a_job + _AT_HOME, temp]

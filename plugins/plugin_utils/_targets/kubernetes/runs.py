@@ -26,6 +26,7 @@ from ..._commands.run_site import Job, Results, RunSite, Seen
 from . import pod_runs, variables, waiting
 from .down import Down
 from .head import PodHead
+from .jobs_claim import JobsClaim
 from .owners import Caller
 from .pod_runs import PodRuns
 from .target import KubernetesTarget
@@ -103,6 +104,8 @@ class KubernetesSite(RunSite):
 
     def hand_over(self, job: Job, seen: Seen) -> Run | None:
         session = self._session
+        # A claim that an earlier cluster has left may hold its results.
+        had_claim = seen.is_new and bool(JobsClaim(session).own())
         try:
             self._bring_up(seen.made_by_run)
             self._reached = None
@@ -113,7 +116,7 @@ class KubernetesSite(RunSite):
                 raise
             session.settings["force"] = True
             session.lines.append(str(error))
-            Down(session).run()
+            Down(session, keeps_claim=had_claim).run()
             raise InputError("The job has not started, so the cluster that was made for it is removed.") from None
 
     def pick_up(self, run: Run) -> None:

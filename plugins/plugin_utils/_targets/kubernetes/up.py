@@ -16,6 +16,7 @@ from ....module_utils._kubernetes.summary import ENDS, describe_state
 from ....module_utils._ray.guard import Disruption
 from ..._ansible import own_turn
 from . import guard, manifest_text, waiting
+from .jobs_claim import JobsClaim
 from .operator import Operator
 from .owners import Caller
 from .session import Session
@@ -48,7 +49,7 @@ class Up:
                 "ray_min_workers is not used: KubeRay starts a RayJob only when all its workers are ready."
             )
         self._operator, self._caller, self._restart = Operator(session), Caller(session), restarts.Restart()
-        self._desired = session.desired(session.namespace)
+        self._desired, self._claim = session.desired(session.namespace), JobsClaim(session)
         self._desired.for_run, self._desired.keeps_head = for_run, for_run or self._needs_head()
         if self._needs_head() and session.settings["detach"] and not ending.keeps_head(manifests.ray(self._desired)):
             raise InputError(
@@ -127,12 +128,12 @@ class Up:
         manifest = manifests.ray(
             replace(desired, keeps_head=False) if live and not ending.keeps_head(live) else desired
         )
-        due = self._pair(manifest, live)
+        due = self._pair(self._claim.attach(manifest, live), live)
         if live and desired.kind == "RayJob":
             if due or live.get("status", {}).get("jobDeploymentStatus") in (ENDS if desired.for_run else ("Failed",)):
                 # It gets new pods in any case.
                 desired.running = {}
-                due = [(objects.stamped(manifests.ray(desired)), live)]
+                due = [(objects.stamped(self._claim.attach(manifests.ray(desired), None)), live)]
         elif live and self._caller.renames(live):
             due = [(objects.carried_over(objects.stamped(manifest), live), live)]
         return [(self._caller.marked(*pair), live) for pair in due], live
@@ -236,6 +237,7 @@ class Up:
             shared.append(manifests.namespace(operator.namespace))
         before = [*(due for each in shared for due in self._shared(each)), *self._secrets()]
         ray, there = self._ray()
+        before += [(claim, None) for claim in self._claim.due]
         definitions = operator.fetch() if installing else []
         if before or ray or installing:
             self._refuse_wrong_platform()

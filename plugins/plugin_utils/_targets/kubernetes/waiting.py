@@ -16,6 +16,7 @@ from ....module_utils._system.system import HostError
 from ..._progress import updates
 from . import guard, token_check
 from .head import PodHead
+from .jobs_claim import JobsClaim
 from .operator import Operator
 from .session import Session, has_token
 
@@ -83,7 +84,7 @@ class Wait:
             heading += " Is KubeRay's operator running, and does it watch this namespace?"
             pods += Operator(session).pods()
         lines = [heading, describe_state(job, cluster), *readiness.explain(owners, pods, events)]
-        return InputError("\n".join(filter(None, lines)))
+        return InputError("\n".join(filter(None, [*lines, *JobsClaim(session).advice()])))
 
     def _keep_waiting(
         self, age: float, lacking: str, job: Object | None, cluster: Object | None, pods: list[Object]

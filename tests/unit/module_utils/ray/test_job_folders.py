@@ -350,3 +350,9 @@ def test_the_job_list_and_the_logs_outlast_every_stop(head):
     assert jobs.stop(resumed, "first")["status"] == "FAILED"
     with pytest.raises(HostError, match="has no job 'other'"):
         jobs.follow(resumed, "other", 0)
+
+
+def test_a_disks_own_folder_is_no_job(head):
+    (head.root / "lost+found").mkdir(parents=True)
+    (head.root / "lost+found/#12").write_text("x")
+    assert head.folders.measure() == []
