@@ -30,6 +30,6 @@ def test_the_index_serves_the_head_and_one_worker_and_a_later_worker_gets_the_he
     before = set(api.hosts())
     assert "5 of 5 nodes ran a task" in play("up", 4)
     (later,) = set(api.hosts()) - before
-    assert "the artifact precompiled- came from" in sh(later, "journalctl -b; cat /var/log/cloud-init-output.log; true")
+    assert "the artifact precompiled- came from" in sh(later, "cat /var/log/startup-script.log")
     play("down", 4)
     assert cloud.resources() == []
