@@ -9,6 +9,8 @@ from .spec import KubernetesCluster
 
 OURS = {"app.kubernetes.io/managed-by": "rayfleet"}
 CLUSTER = "rayfleet/cluster"
+# On the Secret that is a run's turn, this has the cluster's name.
+TURN = "rayfleet/turn"
 # Fingerprints: of all that was last applied to an object, and of all that a pod was started with.
 APPLIED, TEMPLATE = "rayfleet/applied", "rayfleet/template"
 # This changes with a Secret's content, and reveals nothing of it.

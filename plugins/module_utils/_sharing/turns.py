@@ -10,7 +10,7 @@ import json
 import os
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
@@ -51,6 +51,10 @@ class Place(NamedTuple):
         return cls.of(layout.config, "/run" if layout.systemd else "/tmp")
 
 
+def are_rivals(own: Turn, other: Turn) -> bool:
+    return other["run"] != own["run"] and other["goal"] != own["goal"]
+
+
 def _rivals(place: Place, own: Turn) -> dict[float, Turn]:
     """The turns of the runs that want something else, by the time of their last renewal."""
     found = {}
@@ -61,7 +65,7 @@ def _rivals(place: Place, own: Turn) -> dict[float, Turn]:
                 continue
             if abs(time.time() - info.st_mtime) > LAPSE_SECONDS:
                 path.unlink()
-            elif (other := json.loads(path.read_text("utf-8")))["run"] != own["run"] and other["goal"] != own["goal"]:
+            elif are_rivals(own, other := json.loads(path.read_text("utf-8"))):
                 found[info.st_mtime] = other
     return found
 
@@ -76,32 +80,40 @@ def _refusal(own: Turn, other: Turn) -> HostError:
 
 
 def _write(path: Path, turn: Turn) -> None:
-    path.unlink(missing_ok=True)
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
-        json.dump(turn, file)
+    # A full disk must not keep `down` from working.
+    with contextlib.suppress(OSError):
+        path.unlink(missing_ok=True)
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w", encoding="utf-8") as file:
+            json.dump(turn, file)
 
 
-def take(place: Place, turn: Turn) -> str:
-    """Return the file to renew. A rival that has ended or died is waited for, and one that is at work is refused.
+def contend(
+    turn: Turn, rivals: Callable[[], dict[float, Turn]], write: Callable[[], None], withdraw: Callable[[], None]
+) -> None:
+    """A rival that has ended or died is waited for, and one that is at work is refused.
 
     Waiting for a rival at work would be wrong, since this run has looked at the cluster already.
     """
-    path = place.folder / f"{place.prefix}{turn['run']}"
     first_seen: dict[str, float] = {}
     while True:
-        rivals = {} if turn["forced"] else _rivals(place, turn)
-        for renewed, other in rivals.items():
+        found = {} if turn["forced"] else rivals()
+        for renewed, other in found.items():
             if renewed - first_seen.setdefault(other["run"], renewed) > RENEW_SECONDS / 2:
                 raise _refusal(turn, other)
-        if not rivals:
-            # A full disk must not keep `down` from working.
-            with contextlib.suppress(OSError):
-                _write(path, turn)
+        if not found:
+            write()
             # Of two that write at the same moment, at least one sees the other.
-            if turn["forced"] or not _rivals(place, turn):
-                return str(path)
-            path.unlink(missing_ok=True)
+            if turn["forced"] or not rivals():
+                return
+            withdraw()
         time.sleep(random.uniform(0.05, 0.2))
+
+
+def take(place: Place, turn: Turn) -> str:
+    """Return the file to renew."""
+    path = place.folder / f"{place.prefix}{turn['run']}"
+    contend(turn, lambda: _rivals(place, turn), lambda: _write(path, turn), lambda: path.unlink(missing_ok=True))
+    return str(path)
 
 
 @contextlib.contextmanager

@@ -24,6 +24,7 @@ class Down:
         # In check mode they are still there.
         self._gone: set[str] = set()
         self._removed: list[str] = []
+        self._turn = session.api_turn("down")
 
     def _delete(self, item: Object) -> None:
         self._gone.add(item["metadata"]["uid"])
@@ -31,12 +32,18 @@ class Down:
         if not marks.is_terminating(item):
             self._session.delete(item)
 
+    def _found(self) -> dict[str, Object]:
+        """By uid."""
+        name, namespace = self._session.cluster.name, self._session.namespace
+        found = (self._api.get(kind, name, namespace) for kind in ("RayJob", "RayCluster"))
+        return {each["metadata"]["uid"]: each for each in found if each}
+
     def _cluster(self) -> bool:
         """False if the name is somebody else's."""
         session = self._session
         name, namespace, labels = session.cluster.name, session.namespace, f"{marks.CLUSTER}={session.cluster.name}"
-        found = [each for kind in ("RayJob", "RayCluster") if (each := self._api.get(kind, name, namespace))]
-        for item in found:
+        found = self._found()
+        for item in found.values():
             if not marks.is_ours(item, name):
                 session.lines.append(f"{title(item)} stays: rayfleet did not make it.")
                 return False
@@ -44,13 +51,16 @@ class Down:
         job, inner = session.find()
         removal = Disruption(REMOVAL, erases=True, billed=session.nodes.billed())
         guard.protect(session, removal, job, None if inner and marks.is_terminating(inner) else inner)
+        if not session.changes.check and self._turn.take() and self._found().keys() != found.keys():
+            # Another run has made or removed it since it was checked.
+            return self._cluster()
         if inner:
             self._gone.add(inner["metadata"]["uid"])
         if not found:
             session.lines.append(
                 f"There was nothing of the cluster {name} to stop in {namespace} (context {self._api.context})."
             )
-        for item in found:
+        for item in found.values():
             self._delete(item)
 
         def left() -> list[Object]:
@@ -93,6 +103,7 @@ class Down:
             for each in self._api.contents(name)
             if not {each["kind"], f"{each['kind']} {each['metadata']['name']}"} & set(_AUTOMATIC)
             and "ownerReferences" not in each["metadata"]
+            and marks.label(each, marks.TURN) != self._session.cluster.name
             and not (release and self._session.changes.check and Operator.made(each))
         ]
 
@@ -117,6 +128,7 @@ class Down:
         try:
             self._run()
         finally:
+            self._turn.end()
             if self._removed:
                 verb = "Would remove" if self._session.changes.check else "Removed"
                 self._session.lines.append(f"{verb} {', '.join(self._removed)}.")
@@ -136,6 +148,8 @@ class Down:
             except ApiError as error:
                 if len(shared) > 1 or not isinstance(error, Forbidden):
                     session.lines.append(f"The namespace {namespace} and its team's objects stay. {error}")
+        if not session.changes.check:
+            self._turn.clear()
         session.nodes.forget()
         session.cache.forget()
         session.changes.diff += session.cache.changes.diff

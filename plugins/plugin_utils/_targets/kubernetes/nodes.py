@@ -41,7 +41,7 @@ class Nodes:
         return set()
 
     def create(self, api: Any) -> None:
-        """After every check, and before the first write to Kubernetes."""
+        """After every check, and before anything but a namespace and the CRDs is written to Kubernetes."""
 
     def shrink(self, api: Any) -> None:
         """After the cluster is ready, and so no longer uses the pools that have left the file."""

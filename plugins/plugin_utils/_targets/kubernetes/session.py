@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import contextlib
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -20,6 +20,7 @@ from ....module_utils._kubernetes.api import Api, Forbidden, Object, title
 from ....module_utils._kubernetes.manifests import Desired
 from ....module_utils._kubernetes.spec import KubernetesCluster
 from ....module_utils._kubernetes.summary import describe_state
+from ....module_utils._sharing.turns import Turn
 from ....module_utils._system.changes import Changes
 from ..._access import state_dirs
 from ..._access.cache import Cache
@@ -28,6 +29,7 @@ from ..._commands.masking import Masker
 from .identity import identity_of
 from .nodes import Nodes
 from .tunnel import PodTunnel
+from .turn import ApiTurn
 
 
 def nodes_of(cluster: KubernetesCluster, settings: Settings, changes: Changes) -> Nodes:
@@ -39,6 +41,17 @@ def nodes_of(cluster: KubernetesCluster, settings: Settings, changes: Changes) -
     return Nodes(cluster, settings, changes)
 
 
+class AnnouncedChanges(Changes):
+    """`before` is called ahead of each change that is noted and is to be made."""
+
+    before: Callable[[], object] | None = None
+
+    def note(self, what: str) -> bool:
+        if self.before and not self.check:
+            self.before()
+        return super().note(what)
+
+
 class Session:
     """`fresh` has a platform fetch its kubeconfig again."""
 
@@ -46,7 +59,7 @@ class Session:
         self, cluster: KubernetesCluster, groups: dict[str, SettingsWithSecrets], check: bool, fresh: bool = False
     ) -> None:
         self.cluster, self.groups, self.settings, self._fresh = cluster, groups, groups[""], fresh
-        self.changes = Changes(check)
+        self.changes = AnnouncedChanges(check)
         identity = identity_of(cluster)
         self.settings["state_dir"] = str(state_dirs.choose(cluster.name, self.settings["state_dir"], lambda: identity))
         self.nodes = nodes_of(cluster, self.settings, self.changes)
@@ -66,15 +79,21 @@ class Session:
     def namespace(self) -> str:
         return self.cluster.given_namespace or self.api.namespace
 
+    def _turn_for(self, command: str) -> Turn:
+        if command != "up":
+            return own_turn.for_removal(command, self.settings["force"])
+        # The way to the API server is each controller's own.
+        return own_turn.for_up(self.groups, replace(self.cluster, vars={}, kubeconfig=None, context=None))
+
+    def api_turn(self, command: str) -> ApiTurn:
+        """The turn that other machines see. It is not taken yet."""
+        return ApiTurn(self.api, self.namespace, self.cluster.name, self._turn_for(command), self.lines.append)
+
     @contextlib.contextmanager
     def turn(self, command: str) -> Iterator[None]:
         """Refuse `up` or `down` while another run on this controller is changing the cluster in another way."""
-        if command == "up":
-            turn = own_turn.for_up(self.groups, replace(self.cluster, vars={}))
-        else:
-            turn = own_turn.for_removal(command, self.settings["force"])
         if not self.changes.check:
-            own_turn.take_here(self.settings["state_dir"], turn)
+            own_turn.take_here(self.settings["state_dir"], self._turn_for(command))
         try:
             yield
         finally:

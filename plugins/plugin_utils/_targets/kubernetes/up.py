@@ -39,6 +39,7 @@ class Up:
         # What is wrong with the file is said before what is wrong with the kubeconfig.
         manifests.ray(session.desired(None))
         self._api = session.api
+        self._turn = session.api_turn("up")
         session.nodes.look()
         restarts_head = session.cluster.head.pod.get("restartPolicy", "Never") != "Never"
         if session.settings["entrypoint"] and restarts_head and not for_run:
@@ -49,6 +50,11 @@ class Up:
             )
         self._operator, self._caller, self._restart = Operator(session), Caller(session), restarts.Restart()
         self._desired = session.desired(session.namespace)
+        # The plan: what the cluster shares with others, the writes that are due, and the Ray object that is there.
+        self._team = manifests.team(self._desired)
+        self._before: list[Pair] = []
+        self._due: list[Pair] = []
+        self._there: Object | None = None
         self._desired.for_run, self._desired.keeps_head = for_run, for_run or self._needs_head()
         if self._needs_head() and session.settings["detach"] and not ending.keeps_head(manifests.ray(self._desired)):
             raise InputError(
@@ -137,6 +143,22 @@ class Up:
             due = [(objects.carried_over(objects.stamped(manifest), live), live)]
         return [(self._caller.marked(*pair), live) for pair in due], live
 
+    def _plan(self) -> None:
+        self._before = [*(due for each in self._team for due in self._shared(each)), *self._secrets()]
+        self._due, self._there = self._ray()
+
+    def _take_turn(self) -> None:
+        """Before the first write, so that a run that changes nothing writes nothing. The plan is then made again."""
+        if self._changes.check or not self._turn.take():
+            return
+        planned_for = _revision(self._there)
+        self._plan()
+        if self._due and _revision(self._there) != planned_for:
+            raise InputError(
+                f"Since this run began, a `down` or an `up` with other settings has changed the cluster "
+                f"{self._session.cluster.name}. Run again if you still want these settings."
+            )
+
     def _refuse_to_end_work(self, due: list[Pair], live: Object) -> None:
         """Pods may be out of date with no write due, as after a run that was interrupted."""
         session = self._session
@@ -212,7 +234,8 @@ class Up:
             self._live(manifest)
         for tries_left in range(9, -1, -1):
             try:
-                self._api.apply(manifest)
+                applied = self._api.apply(manifest)
+                self._there = applied if manifest["kind"] == self._desired.kind else self._there
                 return
             except ApiError as error:
                 if error.status != 409 or not tries_left:
@@ -231,45 +254,60 @@ class Up:
         """Return the operator's earlier rejections, or None if the Ray object is left as it is."""
         session, operator = self._session, self._operator
         installing = operator.is_due()
-        shared = manifests.team(self._desired)
         if installing and operator.namespace not in ("default", session.namespace):
-            shared.append(manifests.namespace(operator.namespace))
-        before = [*(due for each in shared for due in self._shared(each)), *self._secrets()]
-        ray, there = self._ray()
+            self._team.append(manifests.namespace(operator.namespace))
+        self._plan()
         definitions = operator.fetch() if installing else []
-        if before or ray or installing:
+        writes = self._before or self._due or installing
+        if writes:
             self._refuse_wrong_platform()
-            self._refuse_missing_rights([*before, *ray], operator.rights() if installing else [])
-        if there:
-            self._refuse_to_end_work(ray, there)
-        asked = time.monotonic()
-        unmade = {manifest["metadata"]["name"] for manifest, _ in before if manifest["kind"] == "Namespace"}
-        self._try(before, True, unmade)
+            self._refuse_missing_rights([*self._before, *self._due], operator.rights() if installing else [])
+        if self._there:
+            self._refuse_to_end_work(self._due, self._there)
+        asked, was_due = time.monotonic(), bool(self._due)
+        namespaces = [pair for pair in self._before if pair[0]["kind"] == "Namespace"]
+        unmade = {manifest["metadata"]["name"] for manifest, _ in namespaces}
+        self._try(self._before, True, unmade)
         made = operator.define(definitions) if installing else []
         try:
             if made:
                 waiting.until(operator.is_served, 120, "KubeRay's CRDs")
-            self._try(ray, not installing or operator.is_served(), unmade)
+            self._try(self._due, not installing or operator.is_served(), unmade)
         except InputError:
             for definition in made:
                 self._api.delete(definition)
             raise
+        # The turn is kept in the cluster's namespace, so that comes first.
+        for pair in namespaces:
+            self._write(*pair)
+        self._before = [pair for pair in self._before if pair not in namespaces]
         session.nodes.create(self._api)
+        if writes:
+            self._take_turn()
         if session.nodes.defaults() != self._desired.defaults:
             self._desired.defaults = session.nodes.defaults()
-            ray = self._ray()[0]
-        if there and time.monotonic() - asked > _GUARD_SECONDS:
-            self._refuse_to_end_work(ray, there)
-        for pair in before:
+            self._due = self._ray()[0]
+        if self._there and (time.monotonic() - asked > _GUARD_SECONDS or (self._due and not was_due)):
+            self._refuse_to_end_work(self._due, self._there)
+        for pair in self._before:
             self._write(*pair)
         if installing:
             operator.install()
-        rejected = {key for _, live in ray if live for key in readiness.rejections(session.events(), live)}
-        for pair in ray:
+        rejected = {key for _, live in self._due if live for key in readiness.rejections(session.events(), live)}
+        for pair in self._due:
             self._write(*pair)
-        return rejected if ray else None
+        return rejected if self._due else None
 
     def run(self) -> dict[str, Any]:
+        # Node pools, outdated pods and unused Secrets may have to change when no manifest does.
+        self._changes.before = self._take_turn
+        try:
+            return self._run()
+        finally:
+            self._changes.before = None
+            self._turn.end()
+
+    def _run(self) -> dict[str, Any]:
         session, desired = self._session, self._desired
         rejected = self._apply()
         result = {"kind": desired.kind, "name": desired.cluster.name, "namespace": desired.namespace, "ready": False}
@@ -280,6 +318,7 @@ class Up:
         if desired.kind == "RayJob":
             # A job may be queued or run for days, and `down` must be able to end it.
             own_turn.end()
+            self._turn.end()
         if self._changes.check:
             if self._restart.what:
                 self._changes.note(f"this change {self._restart.what}")
@@ -315,6 +354,11 @@ class Up:
             "Playbooks: `connect` brings the dashboard to this machine, and `submit` runs a job.",
         ]
         session.lines += [describe_state(None, cluster)] if readiness.is_suspended(cluster) else ready
+
+
+def _revision(live: Object | None) -> tuple[str, str | None] | None:
+    """This changes when a run applies or deletes the object, and not when the operator or the autoscaler writes."""
+    return (live["metadata"]["uid"], marks.annotation(live, marks.APPLIED)) if live else None
 
 
 def _is_replaced(manifest: Object, live: Object) -> bool:

@@ -58,7 +58,7 @@ def test_what_the_autoscaler_writes_between_our_read_and_our_write_is_kept(clust
     apply, counts = Api.apply, [5, 3]
 
     def overtaken(api, manifest, dry_run=False):
-        if counts and not dry_run:
+        if counts and not dry_run and manifest["kind"] == "RayCluster":
             cluster.patch([{"op": "replace", "path": "/spec/workerGroupSpecs/0/replicas", "value": counts.pop()}])
         return apply(api, manifest, dry_run)
 
