@@ -218,9 +218,20 @@ def look(
     return found
 
 
+def look_at_head_in_turn(settings: Settings, turn: turns.Turn, changes: Changes) -> dict[str, Any]:
+    """`look_at_head`, for a run that is about to change that head's workers."""
+    with turns.taking(settings, turn) as taken:
+        return {**look_at_head(settings, True, changes), **taken}
+
+
 def look_in_turn(
-    settings: Settings, turn: turns.Turn, ssh: Mapping[str, Any], variables: Mapping[str, str], index_url: str | None
+    settings: Settings,
+    turn: turns.Turn,
+    for_node: bool,
+    ssh: Mapping[str, Any],
+    variables: Mapping[str, str],
+    index_url: str | None,
 ) -> dict[str, Any]:
     """`look`, on a head that this run is about to change."""
     with turns.taking(settings, turn) as taken:
-        return {**look(settings, for_node=True, ssh=ssh, variables=variables, index_url=index_url), **taken}
+        return {**look(settings, for_node=for_node, ssh=ssh, variables=variables, index_url=index_url), **taken}
