@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import time
 from pathlib import Path
 
@@ -95,8 +96,36 @@ def test_the_next_run_finishes_or_removes_what_a_killed_one_began(target, cycle)
     until(lambda: not any(run.processes() for run in killed), 30)
 
 
-def test_of_two_ups_with_different_settings_one_wins_whole(target):
-    runs = {value: start(target, "up", ray_env_vars={"WINNER": value}) for value in ("first", "second")}
+@pytest.mark.parametrize("first", ["up", "down"])
+def test_of_an_up_and_a_down_on_two_machines_one_wins_whole(target, tmp_path, first):
+    """The second begins when the first has made a change."""
+    if first == "down":
+        target.play("up")
+    runs = {}
+    for playbook in (first, "down" if first == "up" else "up"):
+        runs[playbook] = start(target, playbook, ray_state_dir=str(tmp_path / playbook))
+        if playbook == first:
+            after_changes(target, runs[first], 1)
+    up, down = (runs[playbook].result(ok=None) for playbook in ("up", "down"))
+    assert not (up.code and down.code), up.output + down.output
+    if up.code:
+        reasons = "is running `down`|`down` (or an `up`|has removed)|cannot be asked|has ended: cancelled"
+        assert re.search(reasons, up.text), up.output
+    if down.code:
+        assert re.search("is running `up` on this cluster|cannot be asked", down.text), down.output
+    # If both have succeeded, either may have been the later one.
+    if down.code or (not up.code and target.contents()):
+        target.check_whole()
+        assert target.shell("echo works") == "works"
+        target.play("down")
+    target.check_gone()
+
+
+def test_of_two_ups_with_different_settings_one_wins_whole(target, tmp_path):
+    runs = {
+        value: start(target, "up", ray_env_vars={"WINNER": value}, ray_state_dir=str(tmp_path / value))
+        for value in ("first", "second")
+    }
     done = {value: run.result(ok=None) for value, run in runs.items()}
     won = [value for value, run in done.items() if not run.code]
     assert won, [run.output for run in done.values()]
