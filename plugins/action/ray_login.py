@@ -2,37 +2,23 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping
 from typing import Any
 
-from ansible.errors import AnsibleConnectionFailure
-
 from ..module_utils._core.values import InputError
 from ..plugin_utils._ansible.action import Action
+from ..plugin_utils._targets.cloud import first_boot
 
-# sshd can listen before the VM's agent has made the account.
 _DENIED_SECONDS = 180
 _LONGEST_WAIT = 600
 
 
 class ActionModule(Action):
     def work(self, args: Mapping[str, Any]) -> Mapping[str, Any]:
-        began = time.monotonic()
-        deadline = began + min(int(args["timeout"]), _LONGEST_WAIT)
-        while True:
-            try:
-                done = self._low_level_execute_command("sudo -n true", sudoable=False)
-                if done["rc"] == 0:
-                    return {}
-                problem = done["stderr"] or done["stdout"]
-            except AnsibleConnectionFailure as error:
-                problem = str(error)
-            if "Permission denied" in problem or "sudo" in problem:
-                deadline = min(deadline, time.monotonic() + _DENIED_SECONDS)
-            if "Host key verification failed" in problem or time.monotonic() > deadline:
-                raise InputError(
-                    f"Cannot log in to {self.vars['inventory_hostname']}: {problem.strip()}\n"
-                    "Check the cluster file's ssh settings: the key, and that this machine's address is allowed."
-                )
-            time.sleep(0.3 if time.monotonic() - began < 30 else 1)
+        problem = first_boot.await_login(self, min(int(args["timeout"]), _LONGEST_WAIT), _DENIED_SECONDS)
+        if problem is not None:
+            raise InputError(
+                f"Cannot log in to {self.vars['inventory_hostname']}: {problem}\n"
+                "Check the cluster file's ssh settings: the key, and that this machine's address is allowed."
+            )
+        return {}

@@ -22,7 +22,7 @@ options:
   settings_var:
     description:
       - The variable in which each host has registered its settings.
-      - With it, V(node) fails on the head while another run is changing the cluster in another way.
+      - With it, a play that has the role ray_node fails on the head while another run wants something else.
     type: str
   env_vars:
     description: The user's environment variables, to compare with the node's.
@@ -30,6 +30,10 @@ options:
   index_url:
     description: The package index of the jobs on the node.
     type: str
+  give_way:
+    description: For V(restart), first give the run that has made the head some seconds to take its turn there.
+    type: bool
+    default: false
   check_token:
     description: For V(head), also check that it refuses calls without the token.
     type: bool

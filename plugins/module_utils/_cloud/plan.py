@@ -49,6 +49,9 @@ class Plan:
     state: dict[str, Any] = field(default_factory=dict)
     # Nothing of the cluster existed, so a failure may roll everything back.
     fresh: bool = False
+    # No head was there that the run could have taken its turn at, and then another run turned out to have made one.
+    headless: bool = False
+    overtaken: bool = False
     changed: bool = False
     # The fewest workers that count as success; None for all.
     min_workers: int | None = None
@@ -162,6 +165,7 @@ def _make(
         raise InputError(_needs_consent(replacements))
 
     plan = Plan({}, fresh=not observed.exists, min_workers=min_workers, cidr=observed.cidr)
+    plan.headless = all(vm.state == PENDING and not vm.address for vm in pools[HEAD])
     stopped = [vm for vm in pools[HEAD] if vm.state == STOPPED and not cloud.rebuilds(vm)]
     plan.resumes = bool(stopped) and all(vm.pool == HEAD or vm.state == DELETING for vm in observed.vms)
     if plan.resumes:

@@ -59,13 +59,8 @@ def _create(cloud: Cloud, plan: Plan, keys: Keys, describe: Callable[[], Json]) 
     try:
         purposes = list(cloud.state.purposes)
         plan.head_address = cloud.prepare()
-        # Another controller may have got ahead since the plan. Its VMs count, and are not ours to roll back.
-        if plan.fresh and (heads := cloud.members(HEAD)):
-            plan.fresh = False
-            if heads[0].maker not in ("", cloud.state.maker):
-                raise CloudError(
-                    f"Somebody else has just made a cluster named {cloud.cluster.name}. Give yours another name."
-                )
+        if plan.fresh or plan.headless:
+            _follow_earlier_run(cloud, plan)
         _set_boot_inputs(cloud, plan, keys)
         if not plan.head_address:
             _learn_head_address(cloud, plan)
@@ -81,6 +76,24 @@ def _create(cloud: Cloud, plan: Plan, keys: Keys, describe: Callable[[], Json]) 
         raise CloudError(f"{error}\n{_roll_back(cloud, plan.progress[HEAD])}") from error
     wrote = any(progress.wrote for progress in plan.progress.values())
     return {"changed": wrote, "head_address": plan.head_address, "notices": notices, "handover": data}
+
+
+def _follow_earlier_run(cloud: Cloud, plan: Plan) -> None:
+    """Another controller may have got ahead since the plan. Its VMs count, and are not ours to roll back."""
+    heads = cloud.members(HEAD)
+    if plan.fresh and heads:
+        plan.fresh = False
+        if heads[0].maker not in ("", cloud.state.maker):
+            raise CloudError(
+                f"Somebody else has just made a cluster named {cloud.cluster.name}. Give yours another name."
+            )
+    for head in (vm for vm in heads if vm.state in (PENDING, RUNNING) and not plan.renew_head):
+        plan.overtaken = True
+        if changes := resize.outdated(cloud.cluster.head, head):
+            raise CloudError(
+                f"Another `up` has just made the head with other settings ({'; '.join(map(str, changes))}). "
+                "Run again once that has ended."
+            )
 
 
 def _roll_back(cloud: Cloud, head: Progress) -> str:
@@ -141,7 +154,9 @@ def _start_all(cloud: Cloud, plan: Plan) -> None:
     fills = {pool: Fill(cloud, pool, machine, plan.progress[pool]) for pool, machine in cloud.cluster.machines.items()}
     head_is_up = threading.Event()
     known: list[Vm] | None = [] if plan.fresh else None
-    pools = [calls.start(fill.run, head_is_up, known) for pool, fill in fills.items() if pool != HEAD]
+    # A run that was overtaken leaves the pools to `settle`, when it has its turn at the head.
+    early = () if plan.overtaken else cloud.cluster.pools
+    pools = [calls.start(fills[pool].run, head_is_up, known) for pool in early]
 
     def end_pools() -> None:
         head_is_up.set()

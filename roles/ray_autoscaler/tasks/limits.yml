@@ -1,4 +1,13 @@
 ---
+- name: Wait for this run's turn at a head that another run has requested
+  rayfleet.cluster.ray_probe:
+    scope: restart
+    settings: "{{ hostvars.localhost.__ray_pools.settings }}"
+    env_vars: "{{ ray_env_vars | default(none) }}"
+    give_way: true
+  become: true
+  when: hostvars.localhost.__ray_cloud.plan.overtaken | default(false)
+
 - name: Install the limits first, so that they also end a cluster whose first run fails
   rayfleet.cluster.ray_autoscaler:
     handover: "{{ __ray_autoscaler_handover }}"

@@ -18,6 +18,8 @@
       rayfleet.cluster.ray_probe:
         scope: head
         settings: "{{ __ray.settings }}"
+        settings_var: __ray
+        env_vars: "{{ ray_env_vars | default(none) }}"
         check_token: "{{ __ray.for_node }}"
       delegate_to: "{{ __ray.head or inventory_hostname }}"
       run_once: true

@@ -115,7 +115,13 @@ class CloudAction(Action):
         keys = stages.Keys(_public_keys(cluster, options, make=not check), options["join_key"])
         if options["stage"] == "create" and not check:
             self._watch_if_for_run(cluster, plan, ssh_login.state_dir(cluster, options["state_dir"]))
-        return {**stages.run(self.provider, cluster, options["stage"], plan, keys, check), "plan": plan.plain()}
+        try:
+            return {**stages.run(self.provider, cluster, options["stage"], plan, keys, check), "plan": plan.plain()}
+        finally:
+            if plan.overtaken:
+                # The cluster is another run's, and must stay if this one is refused.
+                failed_start.cancel()
+                abandoned.cancel(ssh_login.state_dir(cluster, options["state_dir"]))
 
     def _watch_if_for_run(self, cluster: Cluster, plan: planning.Plan, state_dir: Path) -> None:
         access = self.provider.state.load(plan.state).access

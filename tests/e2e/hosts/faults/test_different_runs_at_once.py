@@ -1,5 +1,8 @@
 """A second controller wants something else while an `up` is at work, on SSH hosts and on each cloud."""
 
+import json
+
+import pytest
 from ssh_cluster import SHARED
 
 
@@ -17,6 +20,9 @@ def test_another_up_and_a_down_are_refused_and_the_first_up_finishes(target):
             down = target.play("down", ok=False, controller=controller)
             assert "is running `up` with other settings on this cluster" in other.text, other.output
             assert "is running `up` on this cluster" in down.text, down.output
+        for part in (["--limit", "worker1"], ["--tags", "ray_env"]) if target.kind == "ssh" else ():
+            other = target.play("up", *part, ok=False, controller="second", ray_num_cpus=3)
+            assert "is running `up` with other settings on this cluster" in other.text, other.output
     finally:
         go.touch()
     first.result()
@@ -24,3 +30,38 @@ def test_another_up_and_a_down_are_refused_and_the_first_up_finishes(target):
     assert target.play("up").changed == set()
     target.play("down", controller="second")
     assert target.contents() == target.empty
+
+
+@pytest.mark.parametrize("planned", ["before the head", "while the head boots"])
+def test_another_up_is_refused_at_a_new_head_before_it_requests_a_vm(target, tmp_path, planned):
+    if target.kind == "ssh":
+        pytest.skip("Only a cloud's head boots during `up`.")
+    go, has_plan, has_head = SHARED / "boot-go", tmp_path / "has-plan", tmp_path / "has-head"
+    go.unlink(missing_ok=True)
+    target.vars["ray_setup_commands"] = ["until [ -e /shared/boot-go ]; do sleep 1; done"]
+
+    def start(controller, count, *arguments):
+        target.file["pools"]["cpu"]["count"] = count
+        return target.start("up", *arguments, controller=controller)
+
+    if planned == "before the head":
+        # The join key is first read between the plan and the first write.
+        key = f"touch {has_plan}; until [ -e {has_head} ]; do sleep 1; done; echo {'a' * 64}"
+        other = start("second", 2, "-e", json.dumps({"rayfleet_join_key": f"{{{{ lookup('pipe', '{key}') }}}}"}))
+        other.run_until(has_plan.exists, "its plan")
+    else:
+        target.stand_in.configure(boot_delay=20)
+    first = start("first", 1)
+    try:
+        first.run_until(lambda: len(target.hosts()) == 2, "its requests for VMs")
+        target.stand_in.configure(boot_delay=0)
+        has_head.touch()
+        refused = (other if planned == "before the head" else start("second", 2)).result(ok=False)
+        assert "is running `up` with other settings on this cluster" in refused.text, refused.output
+        assert len(target.hosts()) == 2
+    finally:
+        go.touch()
+        has_head.touch()
+    first.result()
+    target.check_whole()
+    target.play("down")

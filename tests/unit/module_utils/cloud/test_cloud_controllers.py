@@ -137,6 +137,25 @@ def test_a_first_run_that_was_overtaken_leaves_the_others_vms_alone(stand_in, fl
     check_one_cluster(stand_in, fleet)
 
 
+def test_a_first_run_that_was_overtaken_requests_its_pools_only_after_its_turn_at_the_head(stand_in, fleet):
+    first, second = fleet.plan(**FILE), fleet.plan(pools={"other": {"count": 1}})
+    assert not first.finish().plan.overtaken
+    before = present(stand_in)
+    assert second.stage("create").plan.overtaken and present(stand_in) == before
+    second.stage("settle").stage("shrink")
+    assert [vm.pool for vm in fleet.workers() if vm.state == "running"] == ["other"]
+
+
+def test_a_first_run_that_was_overtaken_does_not_resize_the_others_head(stand_in, provider, fleet):
+    size = {"azure": "Standard_D8s_v5", "gcp": "n2-standard-8", "aws": "m6i.2xlarge"}[provider]
+    first, second = fleet.plan(**FILE), fleet.plan(**FILE, head={"size": size})
+    first.finish()
+    before = stand_in.resources(), fleet.vms()
+    with pytest.raises(CloudError, match=f"has just made the head with other settings .*{size}"):
+        second.stage("create")
+    assert (stand_in.resources(), fleet.vms()) == before
+
+
 def test_a_first_run_that_was_overtaken_and_fails_takes_nothing_back(stand_in, fleet):
     first, second = controllers(fleet)
     first.finish()
