@@ -133,30 +133,9 @@
   hosts: rayfleet_outdated
   gather_facts: false
   tasks:
-    - name: Check the settings
-      ansible.builtin.import_role:
-        name: rayfleet.cluster.ray_host
-        tasks_from: settings
-
-    - name: Probe the hosts
-      ansible.builtin.import_role:
-        name: rayfleet.cluster.ray_host
-        tasks_from: probe
-
-    - name: Install the GPU driver
-      ansible.builtin.import_role:
-        name: rayfleet.cluster.ray_driver
-        tasks_from: install
-
-    - name: Resolve one lock for all nodes
-      ansible.builtin.import_role:
-        name: rayfleet.cluster.ray_env
-        tasks_from: resolve
-
-    - name: Install the packages and the code
-      ansible.builtin.import_role:
-        name: rayfleet.cluster.ray_env
-        tasks_from: install
+    - name: Probe the workers, and install the driver, the packages and the code
+      ansible.builtin.include_tasks: tasks/install_workers.yml
+      tags: always
 
     - name: Stop if too many workers have failed
       rayfleet.cluster.ray_rollout:
@@ -234,30 +213,9 @@
   hosts: rayfleet_outdated:&ray_workers:!rayfleet_surplus_workers
   gather_facts: false
   tasks:
-    - name: Check the settings
-      ansible.builtin.import_role:
-        name: rayfleet.cluster.ray_host
-        tasks_from: settings
-
-    - name: Probe the hosts
-      ansible.builtin.import_role:
-        name: rayfleet.cluster.ray_host
-        tasks_from: probe
-
-    - name: Install the GPU driver
-      ansible.builtin.import_role:
-        name: rayfleet.cluster.ray_driver
-        tasks_from: install
-
-    - name: Resolve one lock for all nodes
-      ansible.builtin.import_role:
-        name: rayfleet.cluster.ray_env
-        tasks_from: resolve
-
-    - name: Install the packages and the code
-      ansible.builtin.import_role:
-        name: rayfleet.cluster.ray_env
-        tasks_from: install
+    - name: Probe the workers, and install the driver, the packages and the code
+      ansible.builtin.include_tasks: tasks/install_workers.yml
+      tags: always
 
     - name: Find the cluster's token
       ansible.builtin.import_role:

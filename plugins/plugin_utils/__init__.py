@@ -3,12 +3,14 @@
 Python's own loader imports this collection's shared code, so that its bytecode is cached. Ansible's loader would
 compile every file again, in about 0.2 s.
 
-The garbage collector runs less often. Importing an SDK and reading playbooks make many objects and little garbage, and
-a collection in one of Ansible's forks copies the pages that it shares with its parent. That would take about 0.5 s.
+The garbage collector runs less often, and not at exit. Importing an SDK and reading playbooks make many objects and
+little garbage, and a collection in one of Ansible's forks copies the pages that it shares with its parent. With a
+cloud's SDK, all that would take about a second.
 """
 
 from __future__ import annotations
 
+import atexit
 import gc
 import os
 import sys
@@ -30,3 +32,4 @@ class _CachingFinder:
 
 sys.meta_path.insert(0, _CachingFinder)
 gc.set_threshold(50_000)
+atexit.register(gc.freeze)
