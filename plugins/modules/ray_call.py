@@ -41,6 +41,7 @@ if "" in sys.path:
     sys.path.remove("")
 
 import base64
+import gc
 import importlib.machinery
 import json
 import types
@@ -77,6 +78,8 @@ class Sources(dict[str, str]):
 
 
 def main() -> None:
+    # Imports make many objects and no garbage, and there is no need to collect any at the end.
+    gc.set_threshold(50_000)
     options = json.loads(ARGUMENTS)
     code, request = (json.loads(zlib.decompress(base64.b64decode(options[name]))) for name in ("code", "request"))
     sources = Sources(code)
@@ -85,6 +88,7 @@ def main() -> None:
     bytecode.load(request["arguments"].get("settings"))
     sources.code = bytecode.code  # type: ignore[method-assign]
     print(json.dumps(importlib.import_module("rayfleet._system.dispatch").call(**request)))
+    gc.freeze()
 
 
 if __name__ == "__main__":

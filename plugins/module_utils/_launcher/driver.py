@@ -11,6 +11,7 @@ import json
 import logging
 import os
 import sys
+import threading
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,6 +19,7 @@ from typing import Any
 
 # Long enough for a worker to follow a head that has just restarted.
 _LISTING_SECONDS = 45
+_SHUTDOWN_SECONDS = 0.1
 
 
 def _load_gpu_tasks() -> Any:
@@ -115,7 +117,6 @@ def prove(request: dict[str, Any]) -> dict[str, Any]:
             errors[addresses[node_id]] = outcomes
         else:
             gpus[addresses[node_id]] = {"survey": surveys[node_id], "outcomes": outcomes}
-    ray.shutdown()
     return {"answer": answer, "errors": errors, "gpus": gpus, "ray": ray.__version__}
 
 
@@ -123,6 +124,9 @@ def main() -> None:
     del sys.path[0]
     gc.disable()
     print("\n" + json.dumps(prove(json.load(sys.stdin))), flush=True)
+    # Ray disconnects and sends its events at once, and then waits a quarter of a second for its threads.
+    threading.Timer(_SHUTDOWN_SECONDS, os._exit, [0]).start()
+    sys.modules["ray"].shutdown()
     os._exit(0)
 
 
