@@ -8,6 +8,7 @@ end, and before that whenever the worker falls idle, since the autoscaler may th
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import importlib
 import json
 import os
@@ -157,7 +158,7 @@ class Visits:
         self._skipped = cluster.own_id if code.name.endswith(record.ASIDE) else None
         # By worker: when its last visit began, and what that had to leave there.
         self._visited: dict[str, float] = {}
-        self._left: dict[str, str] = {}
+        self._left: dict[str, tuple[Worker, str]] = {}
         # Those that were at work when they were last seen.
         self._busy: dict[str, Worker] = {}
 
@@ -187,7 +188,7 @@ class Visits:
             left = f"its files could not all be copied to the head ({type(error).__name__})."
         finally:
             self._cluster.note(f"visited {worker.id}", self._clock())
-        self._left[worker.id] = left and f"on the worker {worker.address}, {left}"
+        self._left[worker.id] = worker, left
         return True
 
     def _visit(self, workers: Sequence[Worker]) -> list[Worker]:
@@ -223,7 +224,12 @@ class Visits:
         silent = self._visit([worker for worker, is_used in zip(workers, used) if is_used])
         there = {worker.id for worker in workers}
         silent += [worker for worker in self._busy.values() if drivers and worker.id not in there]
-        copied, left = self._folder / worker_files.FOLDER, list(filter(None, self._left.values()))
+        short = [(worker, why) for worker, why in self._left.values() if why]
+        # A worker that was lost during a copy is no failure of the job.
+        staying = {worker.id for worker in self._workers() if not worker.draining} if short else set()
+        silent += [worker for worker, _ in short if worker.id not in staying]
+        left = [f"on the worker {worker.address}, {why}" for worker, why in short if worker.id in staying]
+        copied = self._folder / worker_files.FOLDER
         lines = [f"the files that tasks wrote on workers are in {copied}."] * copied.is_dir()
         if lost := ", ".join(sorted({worker.address for worker in silent})):
             lines.append(f"any files that tasks wrote on these workers are missing, as they are going or gone: {lost}.")
@@ -237,7 +243,11 @@ def main(folder: str, code: str) -> None:
     if os.fork():
         os._exit(0)
     link = socket.socket(fileno=0)
+    # A stop waits for this lock, since it kills the runner that would wait for the report.
+    held = os.open(folder, os.O_RDONLY)
     try:
+        with contextlib.suppress(OSError):
+            fcntl.flock(held, fcntl.LOCK_SH)
         cluster = Cluster(json.loads(os.environ.pop(_JOB)))
         # This shows `clear` that the folder is in use.
         os.chdir(folder)
@@ -253,6 +263,7 @@ def main(folder: str, code: str) -> None:
     except Exception as error:
         report = Report([f"files that tasks wrote on workers were not collected: {error!r}"])
     os.chdir("/")
+    os.close(held)
     with contextlib.suppress(OSError):
         link.sendall(json.dumps(report).encode())
         link.shutdown(socket.SHUT_WR)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import contextlib
+import fcntl
 import glob
 import io
 import itertools
@@ -262,6 +263,18 @@ def clear(root: Path, job_id: str | None, running: Collection[str], check: bool)
     return {"cleared": cleared, "size": sum(sizes.get(name, 0) for name in cleared), "in_use": in_use, "left": left}
 
 
+def is_collecting(root: Path, job_id: str) -> bool:
+    """Whether files may still arrive from this job's workers. collector.py holds a lock on its folder until then."""
+    for record in (record for record in _ours(root) if record.id == job_id):
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            stack.callback(os.close, folder := os.open(root / record.name, os.O_RDONLY))
+            try:
+                fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+    return False
+
+
 def keep_logs(root: Path) -> None:
     """Before the runs' records are deleted: move each log that nobody has fetched into its job's folder."""
     for record in _ours(root):
@@ -287,7 +300,8 @@ def close(root: Path, check: bool) -> list[Folder]:
 
 def serve(step: str, root: str, options: dict[str, Any]) -> None:
     """Answer on standard output: with the archive for the steps that pack, and otherwise with JSON."""
-    steps: dict[str, Any] = {each.__name__: each for each in (prepare, cancel, measure, locate, clear, close)}
+    functions = (prepare, cancel, measure, locate, is_collecting, clear, close)
+    steps: dict[str, Any] = {each.__name__: each for each in functions}
     folder = Path(root).expanduser()
     try:
         if step == "pack":

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import shutil
 import stat
@@ -22,6 +23,9 @@ FOLDER = "from-workers"
 _BATCH_BYTES, _BATCH_FILES = 8 * 2**20, 1000
 # The head's Ray and the other jobs need some of the disk.
 _RESERVE_BYTES = 2**30
+# By default a kubelet evicts pods once less than a tenth of its disk is free.
+_RESERVE_OF_A_POD = 0.15
+_NO_ROOM = "the head's disk has no room for them"
 
 # By name, the size and checksum of each file of the job's code.
 Code = Mapping[str, tuple[int, int]]
@@ -83,14 +87,16 @@ def read(pieces: Sequence[Piece]) -> list[bytes | None]:
 
 
 def keep(names: Sequence[str]) -> str:
-    """Give these files a second name beside Ray's copies, which Ray does not delete. Return that folder."""
+    """Give these files a second name beside Ray's copies, which Ray does not delete. Say where they are."""
     kept = Path.cwd().parent.with_name("rayfleet-kept") / Path.cwd().name
     for name in names:
         with contextlib.suppress(OSError):
             (kept / name).parent.mkdir(parents=True, exist_ok=True)
             (kept / name).unlink(missing_ok=True)
             os.link(name, kept / name, follow_symlinks=False)
-    return str(kept)
+    if all(os.path.lexists(kept / name) for name in names):
+        return f"Look for them in {kept} on that worker."
+    return f"Those that could be kept are in {kept} on that worker, and Ray deletes the others when the job has ended."
 
 
 def _has(dest: Path, file: File) -> bool:
@@ -119,8 +125,17 @@ def _put(draft: Path, dest: Path, file: File) -> None:
     draft.replace(dest / file.name)
 
 
+def _room(folder: Path) -> float:
+    disk = shutil.disk_usage(folder)
+    in_a_pod = "KUBERNETES_SERVICE_HOST" in os.environ
+    return disk.free - (disk.total * _RESERVE_OF_A_POD if in_a_pod else min(_RESERVE_BYTES, disk.total // 10))
+
+
 def _transfer(call: Call, files: Sequence[File], dest: Path, draft: Path) -> None:
     for batch in _batches([file for file in files if not file.link]):
+        # Other workers' files arrive at the same time.
+        if _room(draft.parent) < sum(piece.size for piece in batch):
+            raise OSError(errno.ENOSPC, _NO_ROOM)
         for (file, start, size), data in zip(batch, call(read, batch)):
             if data is None or (start and not draft.exists()):
                 draft.unlink(missing_ok=True)
@@ -140,9 +155,7 @@ def copy(call: Call, files: Sequence[File], dest: Path, scratch: Path) -> str:
 
     The smallest go first, so that a data set that a task has downloaded does not crowd out the results.
     """
-    disk = shutil.disk_usage(scratch)
-    room, fitting, left = disk.free - min(_RESERVE_BYTES, disk.total // 10), [], []
-    why = "the head's disk has no room for them"
+    room, why, fitting, left = _room(scratch), _NO_ROOM, [], []
     for file in sorted((file for file in files if not _has(dest, file)), key=lambda file: file.size):
         if file.readable and file.size <= room:
             room -= file.size
@@ -154,9 +167,9 @@ def copy(call: Call, files: Sequence[File], dest: Path, scratch: Path) -> str:
         with trees.temporary(scratch, ".from-worker-") as drafts:
             _transfer(call, fitting, dest, Path(drafts, "file"))
     except OSError as error:
-        left, why = left + [file for file in fitting if not _has(dest, file)], str(error)
+        left, why = left + [file for file in fitting if not _has(dest, file)], error.strerror or str(error)
     if not left:
         return ""
     names = [file.name for file in left]
     named = ", ".join(names[:5]) + f" and {len(names) - 5} more" * (len(names) > 5)
-    return f"{named} could not be copied to the head ({why}). Look for them in {call(keep, names)} on that worker."
+    return f"{named} could not be copied to the head ({why}). {call(keep, names)}"

@@ -104,6 +104,9 @@ class JobFolders:
     def locate(self, path: str, job_id: str | None, shared: str = "") -> str:
         return str(self._ask("locate", path=path, job_id=job_id, shared=shared))
 
+    def is_collecting(self, job_id: str) -> bool:
+        return bool(self._ask("is_collecting", job_id=job_id))
+
     def pack(self, names: Sequence[str], home: Home, out: IO[bytes]) -> None:
         self._call(out, "pack", names=names, home=home._asdict())
 

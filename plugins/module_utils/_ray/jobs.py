@@ -31,6 +31,8 @@ from .job_folders import JobFolders, on_this_host
 ACTIVE = ("PENDING", "RUNNING")
 SUPERVISOR = "_ray_internal_job_actor_"
 _STOP_SECONDS = 120
+# How long a job that was stopped may take to bring its files from the workers.
+COLLECT_SECONDS = 600
 
 
 class NoSuchJob(HostError):
@@ -264,7 +266,7 @@ def _end_unplaced(dashboard: DashboardClient, job_id: str) -> None:
                 connection.call("ActorInfoGcsService/KillActorViaGcs", dashboard.token, request)
 
 
-def stop(head: Head, job_id: str) -> dict[str, Any]:
+def stop(head: Head, job_id: str, await_files: bool = True) -> dict[str, Any]:
     dashboard = head.dashboard
     try:
         job = _find(dashboard, job_id)
@@ -278,5 +280,8 @@ def stop(head: Head, job_id: str) -> dict[str, Any]:
                 _end_unplaced(dashboard, job["submission_id"])
             if time.monotonic() > deadline:
                 raise HostError(f"Job {job_id} was told to stop {_STOP_SECONDS} s ago, and is still {job['status']}.")
+            time.sleep(0.5)
+        deadline = time.monotonic() + COLLECT_SECONDS * await_files
+        while time.monotonic() < deadline and head.folders.is_collecting(job["submission_id"]):
             time.sleep(0.5)
     return summary(job)

@@ -150,13 +150,14 @@ class _OpenRun:
         elif job["status"] in jobs.ACTIVE:
             self._is_submitted = True
             if self._is_to_stop():
-                jobs.stop(head, attempt.job_id)
+                jobs.stop(head, attempt.job_id, await_files=False)
         elif job["status"] == SUCCEEDED:
             self._close(SUCCEEDED, 0)
         elif job["status"] == STOPPED and self._site.is_ending():
             self._close(FAILED, _STOPPED_CODE, lost=_STOPPED_HEAD)
         elif job["status"] == STOPPED:
-            self._close(STOPPED, _STOPPED_CODE, "It was stopped.")
+            if self._has_waited("files", jobs.COLLECT_SECONDS) or not head.folders.is_collecting(self._run.job_id):
+                self._close(STOPPED, _STOPPED_CODE, "It was stopped.")
         elif self._has_waited("settle", SETTLE_SECONDS):
             is_going = self._site.is_ending() or not self._site.ray().takes_jobs
             lost = _HEAD if is_going else losses.lost_worker(head.dashboard, job, attempt.started)

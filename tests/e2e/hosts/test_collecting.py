@@ -38,5 +38,5 @@ def test_an_idle_worker_gives_them_up_while_the_job_runs(cluster):
     assert [name for name, status in cluster.jobs().items() if status == "RUNNING"] == ["long"]
     api.execute("worker1", "printf late > $(find /var/lib/rayfleet -path '*/parts/part.txt')")
     cluster.play("submit", ray_job_action="stop", ray_job_id="long")
-    eventually(lambda: collected("long") == "late", 30)
+    assert collected("long") == "late"
     eventually(lambda: not api.execute("head", "grep -ls -e '--collec[t]' /proc/[0-9]*/cmdline; true").stdout, 30)

@@ -9,6 +9,7 @@ from ....module_utils._core.values import InputError
 from ....module_utils._kubernetes import marks, objects
 from ....module_utils._kubernetes.additions import JOBS_VOLUME
 from ....module_utils._kubernetes.api import ApiError, Forbidden, Object, title
+from ....module_utils._kubernetes.kinds import amount
 from .owners import Caller
 from .session import Session
 
@@ -79,6 +80,10 @@ class JobsClaim:
             return ""
         if not all(self._api.may(verb, KIND, namespace) for verb in ("get", "create", "patch", "delete")):
             return f"you may not get, create, patch and delete persistentvolumeclaims in {namespace}"
+        team = self._session.cluster.team
+        for key, needed in (("requests.storage", SIZE), ("persistentvolumeclaims", 1)):
+            if team and key in team.quota and (amount(team.quota[key]) or 0) < (amount(needed) or 0):
+                return f"team.quota.{key} is less than {needed}"
         manifest = self._manifest()
         try:
             tried = self._try(manifest)
@@ -173,9 +178,11 @@ class JobsClaim:
         if claim and not (was_fetched or claim["status"]["phase"] == "Pending"):
             problem = f"{title(claim)} may hold results of jobs, and no head runs that has it."
             if not self._session.settings["force"]:
+                is_replaced = any(each.get("name") == JOBS_VOLUME for each in self._given())
+                how = f"remove the volume {JOBS_VOLUME} from the file and" if is_replaced else "resume the cluster or"
                 raise InputError(
-                    f"This run removes the cluster. {problem}\nThe cluster is as it was. To fetch them, resume the "
-                    "cluster or run `up`, and then `down`. To delete them, rerun with -e ray_force=true."
+                    f"This run removes the cluster. {problem}\nThe cluster is as it was. To fetch them, {how} run "
+                    "`up`, and then `down`. To delete them, rerun with -e ray_force=true."
                 )
             self._session.lines.append(f"ray_force is true, so the run goes on although {problem}")
         return claim

@@ -30,6 +30,7 @@ from .jobs_claim import JobsClaim
 from .owners import Caller
 from .pod_runs import PodRuns
 from .target import KubernetesTarget
+from .turn import Overtaken
 from .up import Up
 
 # How long a supervisor may take to start, and the operator to see that it has ended.
@@ -112,7 +113,7 @@ class KubernetesSite(RunSite):
             retries = max(session.settings["job_retries"], session.cluster.job.retries or 0)
             return None if self._target.check else self._store(job, retries)
         except self._target.user_errors as error:
-            if not (seen.is_new and session.changes.diff) or self._target.check:
+            if not (seen.is_new and session.changes.diff) or self._target.check or isinstance(error, Overtaken):
                 raise
             session.settings["force"] = True
             session.lines.append(str(error))

@@ -23,6 +23,10 @@ from ....module_utils._system.system import HostError
 _FORMAT = 1
 
 
+class Overtaken(InputError):
+    """Another run is changing the cluster, or has changed it. What is there is not this run's to remove."""
+
+
 class ApiTurn:
     """`warn` is told if the server refuses the Secret. The run then goes on, so that a bill can always be ended."""
 
@@ -81,11 +85,11 @@ class ApiTurn:
         try:
             turns.contend(self._turn, self._rivals, self._write, self._withdraw)
         except HostError as error:
-            raise InputError(str(error)) from None
+            raise Overtaken(str(error)) from None
         except ApiError as error:
             if error.status == 404:
                 return False
-            if error.status not in (400, 403, 422):
+            if error.status not in (400, 403, 422) and not self._turn["forced"]:
                 raise
             self._warn(f"A run on another machine is not kept from changing the cluster at the same time. {error}")
         else:

@@ -20,6 +20,7 @@ from .jobs_claim import JobsClaim
 from .operator import Operator
 from .owners import Caller
 from .session import Session
+from .turn import Overtaken
 
 # Part of the version that a platform's API server reports.
 _PLATFORMS = {"-gke.": "gke", "-eks-": "eks"}
@@ -147,7 +148,8 @@ class Up:
     def _plan(self) -> None:
         self._before = [*(due for each in self._team for due in self._shared(each)), *self._secrets()]
         self._due, self._there = self._ray()
-        self._before += [(claim, None) for claim in self._claim.due]
+        # A quota refuses claims until Kubernetes has counted what is in use, so the claim comes before a new one.
+        self._before[:0] = [(claim, None) for claim in self._claim.due]
 
     def _take_turn(self) -> None:
         """Before the first write, so that a run that changes nothing writes nothing. The plan is then made again."""
@@ -156,7 +158,7 @@ class Up:
         planned_for = _revision(self._there)
         self._plan()
         if self._due and _revision(self._there) != planned_for:
-            raise InputError(
+            raise Overtaken(
                 f"Since this run began, a `down` or an `up` with other settings has changed the cluster "
                 f"{self._session.cluster.name}. Run again if you still want these settings."
             )
@@ -282,16 +284,15 @@ class Up:
         # The turn is kept in the cluster's namespace, so that comes first.
         for pair in namespaces:
             self._write(*pair)
-        self._before = [pair for pair in self._before if pair not in namespaces]
         session.nodes.create(self._api)
         if writes:
             self._take_turn()
         if session.nodes.defaults() != self._desired.defaults:
             self._desired.defaults = session.nodes.defaults()
-            self._due = self._ray()[0]
+            self._plan()
         if self._there and (time.monotonic() - asked > _GUARD_SECONDS or (self._due and not was_due)):
             self._refuse_to_end_work(self._due, self._there)
-        for pair in self._before:
+        for pair in (pair for pair in self._before if pair not in namespaces):
             self._write(*pair)
         if installing:
             operator.install()

@@ -1,13 +1,14 @@
 """A job's files on its workers, with no Ray: a folder stands for each worker's copy of the code."""
 
 import contextlib
+import fcntl
 import os
 import shutil
 import threading
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.module_utils._jobs import worker_files
+from ansible_collections.rayfleet.cluster.plugins.module_utils._jobs import store, worker_files
 from ansible_collections.rayfleet.cluster.plugins.module_utils._jobs.collector import Visits, Worker
 
 CODE = {"train.py": "code", "conf/a.yml": "lr: 1"}
@@ -148,3 +149,33 @@ def test_a_lost_worker_is_named_and_does_not_fail_the_job(cluster, is_listed):
     report = job.at_the_end()
     assert cluster.collected() == {"10.0.0.1-b/part": "saved"}
     assert not report.incomplete and "going or gone: 10.0.0.1." in report.lines[1]
+
+
+def test_a_copy_stops_when_others_have_taken_the_room_meanwhile(cluster, monkeypatch):
+    free = iter([100, 100, 11])
+    monkeypatch.setattr(worker_files, "_BATCH_BYTES", 2)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=next(free), total=100))
+    job = cluster.job()
+    cluster.work("a", {"small": "12", "larger": "1234"})
+    report = job.at_the_end()
+    assert cluster.collected() == {"10.0.0.1-a/small": "12"} and report.incomplete and "no room" in report.lines[1]
+
+
+def test_a_worker_that_is_lost_during_a_copy_does_not_fail_the_job(cluster, monkeypatch):
+    def read(_):
+        del cluster.active["a"]
+        raise RuntimeError("The node has died.")
+
+    monkeypatch.setattr(worker_files, "read", read)
+    job = cluster.job()
+    cluster.work("a", {"part": "lost"})
+    report = job.at_the_end()
+    assert not report.incomplete and "going or gone: 10.0.0.1." in report.lines[0]
+
+
+def test_a_stop_sees_that_files_are_still_being_collected(tmp_path):
+    folder = os.open(store.prepare(tmp_path, "job", False, "", "")["path"], os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_SH)
+    assert store.is_collecting(tmp_path, "job") and not store.is_collecting(tmp_path, "another")
+    os.close(folder)
+    assert not store.is_collecting(tmp_path, "job")

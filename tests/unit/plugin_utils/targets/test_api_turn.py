@@ -1,11 +1,13 @@
 """Two runs at one cluster on Kubernetes. tests/e2e/kubernetes/kuberay/test_two_machines.py has a real API server."""
 
 import itertools
+from types import SimpleNamespace
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes.api import ApiError, Forbidden
 from ansible_collections.rayfleet.cluster.plugins.module_utils._sharing import turns
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes import runs
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes.turn import ApiTurn
 
 
@@ -77,3 +79,23 @@ def test_the_turn_waits_for_its_namespace_and_a_missing_right_only_warns(server,
     assert not turn.take() and not server.warnings
     server.refusal = Forbidden("A right is missing", 403)
     assert turn.take() and "A right is missing" in server.warnings[0]
+
+
+def test_a_server_that_cannot_store_the_turn_does_not_stop_a_forced_down(server, run):
+    server.refusal = ApiError("failed calling webhook", 500)
+    with pytest.raises(ApiError):
+        run("ann", "down").take()
+    assert run("ann", "down", forced=True).take() and "webhook" in server.warnings[0]
+
+
+def test_a_run_that_is_refused_its_turn_removes_nothing(server, run, monkeypatch):
+    assert run("ann").take()
+    monkeypatch.setattr(runs, "JobsClaim", lambda _: SimpleNamespace(own=lambda: None))
+    monkeypatch.setattr(runs, "Down", None)
+    site = SimpleNamespace(
+        _session=SimpleNamespace(changes=SimpleNamespace(diff=["the namespace"])),
+        _target=SimpleNamespace(check=False, user_errors=InputError),
+        _bring_up=lambda _: run("bob", goal="b").take(),
+    )
+    with pytest.raises(InputError, match="ann is running"):
+        runs.KubernetesRuns.hand_over(site, None, SimpleNamespace(is_new=True, made_by_run=True))

@@ -78,6 +78,7 @@ def test_a_new_head_gets_a_claim_in_which_rays_user_can_write(api, pod, context)
     [
         (Api(refusal=ApiError("exceeded quota", 403)), {}),
         (Api(stored(labels={})), {}),
+        (Api(), {"team": {"name": "vision", "quota": {"requests.storage": "20Gi"}}}),
         (Api(), {"head": {"pod": {"volumes": [DATA]}}}),
         (Api(), {"head": {"pod": {"volumes": [{"name": "rayfleet-jobs", "emptyDir": {}}]}}}),
         (Api(), {"vars": {"ray_entrypoint": "true"}}),
@@ -104,5 +105,7 @@ def test_down_deletes_only_our_own_claim_and_only_once_it_holds_nothing_unfetche
     assert not deletes(stored(labels={})) and not deletes(stored(), head={"pod": taken_over})
     with pytest.raises(InputError, match="may hold results"):
         deletes(stored())
+    with pytest.raises(InputError, match="remove the volume rayfleet-jobs from the file and run `up`"):
+        deletes(stored(), head={"pod": {"volumes": [{"name": "rayfleet-jobs", "emptyDir": {}}]}})
     with pytest.raises(InputError, match="is not yours"):
         deletes(stored(**{"rayfleet/owner": "owner ada"}), vars={"ray_force": True})
