@@ -98,4 +98,4 @@ def test_a_run_that_is_refused_its_turn_removes_nothing(server, run, monkeypatch
         _bring_up=lambda _: run("bob", goal="b").take(),
     )
     with pytest.raises(InputError, match="ann is running"):
-        runs.KubernetesRuns.hand_over(site, None, SimpleNamespace(is_new=True, made_by_run=True))
+        runs.KubernetesSite.hand_over(site, None, SimpleNamespace(is_new=True, made_by_run=True))
