@@ -69,7 +69,12 @@ def install_on_head(
     layout = Layout(settings)
     # Stays empty unless an environment is built. conda's packages bring bytecode, which every worker has too.
     unpacked_at: list[float] = []
-    python = env.install(settings, lock, changes, index_url, conda_channel, lambda _: unpacked_at.append(time.time()))
+
+    def note_the_time(_: Path) -> bool:
+        unpacked_at.append(time.time())
+        return False
+
+    python = env.install(settings, lock, changes, index_url, conda_channel, note_the_time)
     if unpacked_at and layout.read("join.json").get("pools"):
         folder = Path(python).parent.parent
         # A worker that gets none compiles its own.
@@ -82,10 +87,15 @@ def install_on_head(
     return {"python": python}
 
 
-def add_bytecode(source: artifacts.FromHead, folder: Path) -> None:
-    """The head has none while it is still installing, nor for another platform's environment."""
+def add_bytecode(source: artifacts.FromHead, folder: Path) -> bool:
+    """Whether the head had any. It has none while it is still installing, nor for another platform's environment.
+
+    If so, these packages have imported on the head, and Ray's start is about to check them on this worker.
+    """
     with contextlib.suppress(HostError), trees.temporary(folder) as scratch:
         unpack_bytecode(Path(source.archive(f"{_BYTECODE}{folder.name}", Path(scratch))), folder)
+        return True
+    return False
 
 
 def _route(ask: Ask, address: str, port: int, wheels: Sequence[Wheel]) -> Route:

@@ -176,9 +176,12 @@ def install(
     changes: Changes,
     index_url: str | None,
     channel: str | None,
-    precompile: Callable[[Path], None] = lambda _: None,
+    precompile: Callable[[Path], bool] = lambda _: False,
 ) -> str:
-    """Make the lock's environment this node's, and return its interpreter. `precompile` gets a new one's folder."""
+    """Make the lock's environment this node's, and return its interpreter.
+
+    `precompile` gets a new one's folder, and says whether it has added the bytecode of another node's warm-up.
+    """
     layout, added = Layout(settings), added_by(settings)
     if not covers(lock, kind_of(this_host(), added)):
         raise HostError(f"The cluster's lock has no Python {lock['python']} for {this_platform()}. Run site.yml again.")
@@ -195,8 +198,8 @@ def install(
                     changes.remove(layout.config / "setup.json")
                 with building(layout, folder, changes):
                     _build(settings, folder, lock, Uv(layout.cache, sources(layout, settings, index_url)), channel)
-                    precompile(folder)
-                    _warm_up(folder, lock)
+                    if not precompile(folder):
+                        _warm_up(folder, lock)
                 _compile_in_background(layout, folder)
         record = to_json({"python": python, "lock": lock, **({"added": added} if added else {})})
         if changes.write(layout.config / "env.json", record, show=False) and not changes.check:

@@ -4,9 +4,11 @@ import os
 import subprocess
 import sys
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._bootstrap import packages, tree
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
 
 
 def environment(folder, **modules):
@@ -31,9 +33,16 @@ def test_a_worker_uses_the_heads_bytecode_only_for_the_same_source(tmp_path):
 
     worker = environment(tmp_path / "worker", same="x = 1", other="x = 9", older="x = 3")
     os.utime(worker / "lib/same.py", (0, 12345))
-    packages.unpack_bytecode(tmp_path / "archive", worker)
+    assert packages.add_bytecode(SimpleNamespace(archive=lambda *_: tmp_path / "archive"), worker)
     assert values(worker, "same", "other", "older") == (["1", "9", "3"], ["other", "older"])
     assert not list(worker.glob("lib/__pycache__/only_here*"))
+
+
+def test_a_worker_is_told_when_the_head_has_no_bytecode(tmp_path):
+    def refuse(*_):
+        raise HostError("The head has no such artifact.")
+
+    assert packages.add_bytecode(SimpleNamespace(archive=refuse), tmp_path) is False
 
 
 def test_one_worker_of_a_thousand_asks_the_index_and_none_serves_more_than_four():

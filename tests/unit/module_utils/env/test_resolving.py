@@ -160,3 +160,11 @@ def test_a_pod_installs_a_lock_exactly_and_its_pool_s_packages_on_top(site, monk
     script = "\n".join(in_pods.script(settings))
     subprocess.run(["bash", "-ec", script], cwd=site.folder, env={**os.environ, **variables}, check=True)
     assert contents(python) == {**LOCKED, "jax": "1", "cuda": "1"}
+
+
+def test_a_new_environment_must_import_unless_it_has_another_nodes_bytecode(site, monkeypatch):
+    monkeypatch.setattr(env, "_WARM_UP", "import absent")
+    arguments = site.settings(), site.resolve(), Changes(), site.index_url, None
+    with pytest.raises(HostError, match="Ray does not import"):
+        env.install(*arguments, precompile=lambda _: False)
+    assert contents(env.install(*arguments, precompile=lambda _: True))["ray"] == versions.RAY
