@@ -237,7 +237,7 @@ RESUME_TARGETS = tuple(
     for workers, title in (("0", "A pool that starts empty"), ("1", "One worker"))
 )
 RESUMES = tuple(
-    Case(f"{cloud}-resume", f"Stop and resume on the {title} stand-in", 1, ("0", "1"), RESUME_TARGETS, 1, cloud=cloud)
+    Case(f"{cloud}-resume", f"Stop and resume on the {title} stand-in", 1, ("0", "1"), RESUME_TARGETS, cloud=cloud)
     for cloud, title in (("azure", "Azure"), ("gcp", "GCP"), ("aws", "AWS"))
 )
 
