@@ -62,13 +62,19 @@ def _gcp() -> Account:
 def _aws() -> Account:
     cloud = control.connect()
     image = cloud.call("POST", "ssm/GetParameter", {"Name": catalog.UBUNTU})["Parameter"]["Value"]
-    subnet = cloud.call("POST", "ec2/DescribeSubnets", {})["Subnets"][0]
+    # Not every zone has the size.
+    zone = {"Name": "availability-zone", "Values": ["us-east-1a"]}
+    subnet = cloud.call("POST", "ec2/DescribeSubnets", {"Filters": [zone]})["Subnets"][0]
     head = subnet["CidrBlock"].rpartition(".")[0] + ".100"
+    named = {"GroupName": "bench", "Description": "bench", "VpcId": subnet["VpcId"]}
+    group = cloud.call("POST", "ec2/CreateSecurityGroup", named)["GroupId"]
+    rule = {"IpProtocol": "-1", "IpRanges": [{"CidrIp": subnet["CidrBlock"]}]}
+    cloud.call("POST", "ec2/AuthorizeSecurityGroupIngress", {"GroupId": group, "IpPermissions": [rule]})
 
     def create(_: str, script: str, is_head: bool) -> None:
         body = {"ImageId": image, "InstanceType": "m7i-flex.large", "UserData": _encoded(script)}
         body.update({"PrivateIpAddress": head} if is_head else {}, SubnetId=subnet["SubnetId"], MinCount=1, MaxCount=1)
-        cloud.call("POST", "ec2/RunInstances", body)
+        cloud.call("POST", "ec2/RunInstances", {**body, "SecurityGroupIds": [group]})
 
     return Account(head, create)
 
