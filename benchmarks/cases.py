@@ -169,7 +169,6 @@ MANY_HOSTS = Case(
         for title, field in (("Time", "exit_s"), ("Memory", "controller_memory_mb"))
         for fewer, more in (("10", "100"), ("100", "1000"))
     ),
-    runs=1,
 )
 
 CLOUD_TARGETS = (
