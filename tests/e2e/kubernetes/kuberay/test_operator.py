@@ -91,7 +91,9 @@ def test_it_is_installed_shared_upgraded_and_removed_with_the_last_cluster(clien
 
     assert "operator stays, for RayCluster default/b" in down(name="a", **SMALL).text
     planned = down(name="b", check=True, **SMALL).changes.diff
-    assert image() and down(name="b", **SMALL).changes.diff == planned
+    assert image()
+    removal = down(name="b", **SMALL)
+    assert removal.changes.diff == planned, removal.text
     eventually(lambda: not client.list(CRDS) and not client.get("namespaces", "operators"))
     assert not down(name="b", **SMALL).changed
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import socket
 import subprocess
 import tarfile
@@ -140,7 +141,7 @@ def test_a_running_job_holds_up_a_change_that_restarts_the_head_until_it_is_stop
     before = writes()
     output = walk("up", ray_num_cpus=3, ok=False)
     assert "This change restarts the head" in output and "these jobs: long." in output
-    assert [call for call in writes()[len(before) :] if "review" not in call and "portforward" not in call] == []
+    assert [call for call in writes()[len(before) :] if not re.search("review|portforward|dryRun=All", call)] == []
     assert "is stopped" in walk("submit", ray_job_action="stop", ray_job_id="long")
     assert "FAILED" in walk("submit", ray_entrypoint="exit 3", ok=False)
 
