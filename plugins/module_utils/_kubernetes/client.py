@@ -25,6 +25,17 @@ class _Retry(Retry):
         return super().increment(method, url, *args, **outcome)
 
 
+class _Discoverer(LazyDiscoverer):  # type: ignore[misc]
+    def get_resources_for_api_version(self, *version: Any) -> Any:
+        """A group goes with its last CRD, which may be after the server has listed it."""
+        try:
+            return super().get_resources_for_api_version(*version)
+        except Exception as error:
+            if getattr(error, "status", 0) != 404:
+                raise
+            return {}
+
+
 class Client(DynamicClient):  # type: ignore[misc]
     """`explain` makes an error of a status and a text; the status is 0 if no answer came."""
 
@@ -58,7 +69,7 @@ class Client(DynamicClient):  # type: ignore[misc]
     def discover(self, cache_file: str) -> Iterator[Any]:
         """Every kind that the server has, once. The library's default `cache_file` is shared by all users, in /tmp."""
         seen = set()
-        for resource in (each for versions in LazyDiscoverer(self, cache_file) for each in versions):
+        for resource in (each for versions in _Discoverer(self, cache_file) for each in versions):
             if not isinstance(resource, ResourceList) and (resource.group, resource.kind) not in seen:
                 seen.add((resource.group, resource.kind))
                 yield resource

@@ -88,20 +88,26 @@ def test_a_log_that_the_server_cannot_get_is_asked_for_once(server):
     ]
 
 
-def test_a_namespace_is_not_called_empty_when_one_of_its_apis_is_away(server):
+def discovery_of_one_group():
+    """The answers up to the request for that group's kinds."""
     version = {"version": "v1", "groupVersion": "example.com/v1"}
     groups = {
         "kind": "APIGroupList",
         "groups": [{"name": "example.com", "versions": [version], "preferredVersion": version}],
     }
-    server.answers = [
-        (200, {}),
-        (200, groups),
-        (200, {"kind": "Resources", "resources": []}),
-        *[(503, {"message": "away"})] * 5,
-    ]
+    return [(200, {}), (200, groups), (200, {"kind": "Resources", "resources": []})]
+
+
+def test_a_namespace_is_not_called_empty_when_one_of_its_apis_is_away(server):
+    server.answers = [*discovery_of_one_group(), *[(503, {"message": "away"})] * 5]
     with pytest.raises(ApiError, match="503: away"):
         list(server.api.contents("team"))
+
+
+def test_a_group_that_goes_during_discovery_holds_nothing(server):
+    server.answers = [*discovery_of_one_group(), (404, {})]
+    assert list(server.api.contents("team")) == []
+    assert server.requests[-1][1] == "/apis/example.com/v1"
 
 
 def test_a_server_that_does_not_answer_is_named(server, tmp_path, capfd):
