@@ -64,7 +64,7 @@ def install(
     scale, limit = config["handover"]["scale"], config["handover"]["remove"]
     # The prices stay out of the stored configuration, a change of which restarts the units.
     cost, config = config.get("cost"), {key: value for key, value in config.items() if key != "cost"}
-    stale = changes.write(places.code, programs.archive(sources, "rayfleet._autoscaler.main"), show=False)
+    stale = programs.install_compiled(places.code, sources, "rayfleet._autoscaler.main", changes)
     if not (scale or limit):
         _count(layout, cost, remove(layout, changes) or stale, changes)
         return None

@@ -141,7 +141,7 @@ def publish(
         keys = sorted({key, *stored.get("keys", [])})
         if not stored.get("tls"):
             _require_openssl(changes)
-        stale = changes.write(layout.bundle, bundle.build(), show=False)
+        stale = bundle.install(layout.bundle, changes)
         text = to_json({**offer, "common": common, "pools": pools, "keys": keys, "tls": True, **synced})
         stale |= changes.write(layout.config / "join.json", text, 0o600, show=False)
         _install_units(layout, common["cluster"]["head"][0], changes)

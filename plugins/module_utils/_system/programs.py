@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
+import marshal
 from collections.abc import Mapping, Sequence
+from importlib.util import MAGIC_NUMBER, source_hash
 from pathlib import Path
 from types import ModuleType
 
 from .changes import Changes
+
+# In the header of a .pyc file, this says to use it without a look at its source (PEP 552).
+_UNCHECKED = (1).to_bytes(4, "little")
 
 
 def source(module: ModuleType) -> str:
@@ -38,13 +44,46 @@ def files_of(sources: Mapping[str, str], entry: str) -> dict[str, str]:
     return files
 
 
-def archive(sources: Mapping[str, str], entry: str) -> bytes:
-    """Those files as a zip file. The same code gives the same bytes."""
+def _zipped(files: Mapping[str, str | bytes]) -> bytes:
     # This import is slow, and most calls make no archive.
     import zipfile
 
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w") as packed:
-        for path, text in sorted(files_of(sources, entry).items()):
-            packed.writestr(zipfile.ZipInfo(path), text, zipfile.ZIP_DEFLATED)
+        for path, content in sorted(files.items()):
+            packed.writestr(zipfile.ZipInfo(path), content, zipfile.ZIP_DEFLATED)
     return data.getvalue()
+
+
+def archive(sources: Mapping[str, str], entry: str) -> bytes:
+    """Those files as a zip file. The same code gives the same bytes."""
+    return _zipped(files_of(sources, entry))
+
+
+def _bytecode(path: str, text: str) -> bytes:
+    code = compile(text, path, "exec", dont_inherit=True)
+    return MAGIC_NUMBER + _UNCHECKED + source_hash(text.encode()) + marshal.dumps(code)
+
+
+def _sources_in(path: Path) -> dict[str, str]:
+    """A file that is missing or damaged has none."""
+    import zipfile
+    import zlib
+
+    with contextlib.suppress(OSError, ValueError, zipfile.BadZipFile, zlib.error), zipfile.ZipFile(path) as packed:
+        if not packed.testzip():
+            return {name: packed.read(name).decode() for name in packed.namelist() if name.endswith(".py")}
+    return {}
+
+
+def install_compiled(path: Path, sources: Mapping[str, str], entry: str, changes: Changes) -> bool:
+    """Write an archive that also holds bytecode, and return whether it changed. Another Python release uses the text.
+
+    Python keeps no bytecode for a zip file, and so would compile every module at each start.
+    """
+    files = files_of(sources, entry)
+    # The same text does not always compile to the same bytes.
+    if _sources_in(path) == files:
+        return changes.write(path, path.read_bytes(), show=False)
+    compiled = {f"{name}c": _bytecode(name, text) for name, text in files.items()}
+    return changes.write(path, _zipped({**files, **compiled}), show=False)

@@ -102,7 +102,7 @@ def test_demand_fills_an_empty_pool_though_vms_vanish_and_the_pool_empties_again
 
 def test_a_crash_of_the_autoscaler_leaves_ray_alone(cluster):
     before = alive()
-    api.execute(HEAD, ["pkill", "-KILL", "-f", "autoscaler/(provider.py|code.zip keep)"])
+    api.execute(HEAD, ["pkill", "-KILL", "-f", "autoscaler/(provider.py|code.zip reconcile)"])
     crashed = reconciler()["heard"]
     wait(lambda: reconciler()["heard"] > crashed + 4)
     assert alive() == before

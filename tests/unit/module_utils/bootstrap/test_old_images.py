@@ -35,7 +35,7 @@ def program(path, text):
 def boot(tmp_path, monkeypatch):
     """Runs the boot script against a real join service. The bundle's worker only prints what it was given."""
     monkeypatch.setattr(sys.modules[bundle.worker.__name__], "__loader__", Printer)
-    (tmp_path / "bundle.zip").write_bytes(bundle.build())
+    bundle.install(tmp_path / "bundle.zip", Changes())
     monkeypatch.setattr(sys, "argv", [str(tmp_path / "bundle.zip")])
     listening = socket.create_server(("127.0.0.1", 0))
     monkeypatch.setattr(boot_script, "JOIN_PORT", listening.getsockname()[1])

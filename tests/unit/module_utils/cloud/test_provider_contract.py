@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+import zipfile
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud.model import CloudError
@@ -64,9 +65,10 @@ def test_loading_every_provider_imports_no_library():
     assert run_alone(code) == list(providers.TITLES)
 
 
-def test_a_workers_bundle_has_each_clouds_eviction_notices():
-    code = "from rayfleet._bootstrap import bundle; import io, zipfile"
-    files = run_alone(f"{code}; print(*zipfile.ZipFile(io.BytesIO(bundle.build())).namelist())")
+def test_a_workers_bundle_has_each_clouds_eviction_notices(tmp_path):
+    code = "from rayfleet._bootstrap import bundle; import pathlib"
+    run_alone(f"{code}; bundle.install(pathlib.Path('{tmp_path}/bundle.zip'), bundle.Changes())")
+    files = zipfile.ZipFile(tmp_path / "bundle.zip").namelist()
     assert {f"rayfleet/_{name}/eviction.py" for name in providers.TITLES} < set(files)
 
 

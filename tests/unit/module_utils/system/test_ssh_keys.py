@@ -45,7 +45,7 @@ def head(tmp_path, monkeypatch):
         monkeypatch.setattr(module, "run", made.run)
     for name in ("_install_units", "_require_openssl", "_to_repair"):
         monkeypatch.setattr(publish, name, lambda *_: [])
-    monkeypatch.setattr(publish.bundle, "build", lambda: b"code")
+    monkeypatch.setattr(publish.bundle, "install", lambda *_: False)
     monkeypatch.setattr(join_reports, "folder", lambda _: tmp_path / "reports")
     return made
 
