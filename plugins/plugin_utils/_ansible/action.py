@@ -14,7 +14,7 @@ from ...module_utils._core import values
 from ...module_utils._core.values import InputError
 from ...module_utils._system import proxy
 from ...module_utils._system.changes import Changes
-from . import host_code, mac_proxies, options
+from . import host_code, interrupts, mac_proxies, options
 
 P = ParamSpec("P")
 HostFunction = Callable[P, Mapping[str, Any] | None]
@@ -39,6 +39,7 @@ class Action(ActionBase):
             options.documented(cls._module)
 
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        interrupts.finish_messages_first()
         result: dict[str, Any] = {**super().run(tmp, task_vars), "changed": False}
         self.vars: dict[str, Any] = task_vars or {}
         try:
