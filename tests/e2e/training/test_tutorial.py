@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 
 import pytest
 from manual import pages
@@ -38,10 +39,12 @@ def type_in(text, folder, env):
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as shell:
+        (deadline := threading.Timer(600, os.killpg, (shell.pid, signal.SIGKILL))).start()
         for line in shell.stdout:
             if cue and cue[1] in line and cue[1] not in output:
                 os.killpg(shell.pid, signal.SIGINT)
             output += line
+    deadline.cancel()
     print(text, output)
     assert shell.returncode in ((130, -signal.SIGINT) if cue else (0,))
     return output
