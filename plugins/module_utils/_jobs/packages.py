@@ -82,7 +82,8 @@ def upload(root: Path, archive: bytes, change: Change, to: Destination) -> bool:
     with contextlib.closing(http.client.HTTPConnection(to.host, to.port, timeout=60)) as link:
         link.request("PUT", to.path, archive, to.headers)
         if (answer := link.getresponse()).status >= 300:
-            sys.exit(f"Ray answers {answer.status} to the working directory: {answer.read().splitlines()[-1:]}")
+            cause = answer.read().decode(errors="replace").strip().rpartition("\n")[2]
+            sys.exit(f"Ray answers {answer.status} to the working directory: {cause}")
     _keep(root / KEPT_CODE, change, archive)
     return True
 

@@ -53,7 +53,9 @@ class DashboardClient:
             raise HostError(message.strip()) from None
         if answer.status >= 300:
             kind = NotFound if answer.status == 404 else HostError
-            raise kind(f"Ray answers {answer.status} to {method} {path}: {text.strip().splitlines()[-1:]}")
+            # Ray answers with a traceback. After one from a node's agent, it adds a line with only a full stop.
+            cause = text.rstrip("\n.").rpartition("\n")[2]
+            raise kind(f"Ray answers {answer.status} to {method} {path}: {cause}")
         return json.loads(text) if text.startswith(("{", "[")) else None
 
     def seen_from_folders(self) -> tuple[str, int]:

@@ -166,6 +166,15 @@ def has_folder(runtime_env: Mapping[str, Any]) -> bool:
     return bool(given) and not given.startswith("local://")
 
 
+def _refuse_used_id(dashboard: DashboardClient, job_id: str) -> None:
+    with contextlib.suppress(NotFound):
+        if (job := dashboard.request("GET", route(job_id))).get("submission_id") == job_id:
+            raise HostError(
+                f"ray_job_id is {job_id!r}, and the cluster has a job with that id already ({job['status']}). "
+                "Give another id, or none."
+            )
+
+
 def submit(
     head: Head, request: Mapping[str, Any], archive: str | None, change: Change | None = None, key: str = ""
 ) -> dict[str, str]:
@@ -176,6 +185,8 @@ def submit(
     """
     dashboard, folders, job_id = head.dashboard, head.folders, id_for(request)
     runtime_env, entrypoint = dict(request["runtime_env"]), request["entrypoint"]
+    if request.get("submission_id") and not key:
+        _refuse_used_id(dashboard, job_id)
     if archive:
         package = f"{OWN_PACKAGE}{secrets.token_hex(8)}.zip"
         if not _upload(head, package, Path(archive).read_bytes(), change):

@@ -17,6 +17,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._ray import jobs
 from ansible_collections.rayfleet.cluster.plugins.module_utils._ray.dashboard import DashboardClient
 from ansible_collections.rayfleet.cluster.plugins.module_utils._ray.job_folders import JobFolders, run_program
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes
+from ansible_collections.rayfleet.cluster.plugins.module_utils._system.system import HostError
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._access.cache import Cache
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._commands import job_request, outputs, submit
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import resolve
@@ -25,8 +26,10 @@ from ansible_collections.rayfleet.cluster.plugins.plugin_utils._settings import 
 class Handler(BaseHTTPRequestHandler):
     def do_PUT(self):
         self.server.bodies[self.command] = self.rfile.read(int(self.headers["Content-Length"]))
-        self.send_response(200)
+        refusal = self.server.refusals.get(self.command, b"")
+        self.send_response(500 if refusal else 200)
         self.end_headers()
+        self.wfile.write(refusal)
 
     do_POST = do_PUT
 
@@ -67,7 +70,7 @@ class Target:
 @pytest.fixture
 def target(tmp_path):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.bodies = {}
+        server.bodies, server.refusals = {}, {}
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield Target(tmp_path, server)
         server.shutdown()
@@ -80,6 +83,14 @@ def test_a_second_submit_of_ten_thousand_files_sends_only_the_changed_one(target
     assert target.submit() > 10_000 * 100
     (target.project / "7.py").write_bytes(content(5000))
     assert 5000 < target.submit() < 5000 + 500
+
+
+@pytest.mark.parametrize(("method", "end"), [("PUT", b"\n"), ("POST", b"\n"), ("POST", b"\n.\n")])
+def test_a_refusal_shows_the_last_line_of_ray_s_traceback(target, method, end):
+    target.server.refusals[method] = b"Traceback (most recent call last):\n  ...\nValueError: no room" + end
+    (target.project / "train.py").touch()
+    with pytest.raises(HostError, match=r"Ray answers 500 to [^:]+: ValueError: no room$"):
+        target.submit()
 
 
 def test_every_kind_of_change_arrives(target):
