@@ -42,6 +42,12 @@ def test_a_job_runs_in_a_folder_that_keeps_its_results_and_not_its_code(cluster)
     assert cluster.shell(f"cd {seen['night']}; find . -type f | sort") == "./results/model.pt ./results/score.txt"
 
 
+def test_an_id_that_is_in_use_is_refused_by_name(cluster):
+    done = cluster.submit("true", "night", ok=False)
+    assert "ray_job_id is 'night', and the cluster has a job with that id already (SUCCEEDED)." in done.text
+    assert not done.changed
+
+
 def test_pull_fetches_from_the_latest_job_or_the_named_one(cluster):
     failed = cluster.submit("mkdir results; printf second > results/model.pt; exit 3", "day", ok=False)
     assert "exit code 3" in failed.text
@@ -77,7 +83,8 @@ def test_the_guard_serves_a_playbook_of_the_user_s_own(cluster, tmp_path):
 
 
 def test_status_shows_the_folders_and_clear_deletes_only_those_that_it_may(cluster):
-    assert re.search(r"Job folders take [\d.]+ \w+ in \S+: .*day \(6 bytes\)", cluster.play("status").text)
+    status = cluster.play("status").text
+    assert re.search(r"Job folders take [\d.]+ \w+ in \S+: .*night \(19 bytes\)", status), status
     assert "still runs" in cluster.play("submit", ray_job_action="clear", ray_job_id="long", ok=False).text
     assert (
         "Deleted the folders of day: 6 bytes." in cluster.play("submit", ray_job_action="clear", ray_job_id="day").text
