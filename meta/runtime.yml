@@ -1,6 +1,6 @@
 ---
 # Made by `make generate` from the files in plugins/.
-requires_ansible: '>=2.19.0'
+requires_ansible: '>=2.19.4'
 action_groups:
   azure:
     - azure_autoscale

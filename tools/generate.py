@@ -108,7 +108,7 @@ def runtime() -> dict[str, Any]:
     acted = {path.stem for path in (plugins / "action").glob("*.py")}
     plain = sorted({path.stem for path in (plugins / "modules").glob("*.py")} - acted)
     return {
-        "requires_ansible": ">=2.19.0",
+        "requires_ansible": ">=2.19.4",
         "action_groups": {
             cloud: [name for name in plain if name.startswith(cloud)] for cloud in (*providers.TITLES, "aks")
         },

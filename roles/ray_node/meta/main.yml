@@ -3,5 +3,5 @@ galaxy_info:
   author: The rayfleet maintainers
   description: Makes each host a node of a Ray cluster
   license: GPL-3.0-or-later
-  min_ansible_version: "2.19"
+  min_ansible_version: "2.19.4"
 dependencies: []
