@@ -37,9 +37,10 @@ POOLS = {
 class Raylets:
     """Starts and ends a node for each VM that a listing shows."""
 
-    def __init__(self, cloud, config):
+    def __init__(self, cloud, config, temp):
         self.cloud, self.config, self.running = cloud, config, {}
         self.ports = itertools.count(7000)
+        self.sockets, self.starting = Path(temp, "session_latest/sockets"), threading.Lock()
 
     def __getattr__(self, name):
         return getattr(self.cloud, name)
@@ -48,7 +49,11 @@ class Raylets:
         command = [sys.executable, UTILS / "_launcher/ray_start.py", "start", "--block", f"--node-ip-address={address}"]
         command += ["--object-store-memory=80000000", *(f"--{flag}-port={next(self.ports)}" for flag in PORTS)]
         command += arguments
-        self.running[name] = subprocess.Popen(command, start_new_session=True)
+        # Raylets that start together on one machine would choose the same names for their sockets.
+        with self.starting:
+            before = set(self.sockets.glob("raylet*"))
+            self.running[name] = subprocess.Popen(command, start_new_session=True)
+            until(lambda: set(self.sockets.glob("raylet*")) - before, 180)
 
     def end(self, name):
         os.killpg(self.running[name].pid, signal.SIGKILL)
@@ -78,11 +83,10 @@ def fleet(gcp, tmp_path, monkeypatch):  # noqa: F811
     run = driver.up(settings={"autoscaler": True}, pools=POOLS)
     plan = {"settings": resolve.parse({"ray_worker_idle_minutes": 0.2}), "index_url": None}
     config = autoscaling.describe(run.results["handover"], dict.fromkeys(("head", *POOLS), plan))
-    raylets = Raylets(as_head(gcp, run), config)
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as temp:
+        raylets = Raylets(as_head(gcp, run), config, temp)
         flags = ["--head", "--no-monitor", "--include-dashboard=false", "--num-cpus=0", f"--temp-dir={temp}"]
         raylets.start("head", HEAD[0], *flags)
-        until(Path(temp, "session_latest/sockets/raylet").exists, 180)
         fleet = reconciler.Reconciler(raylets, config, tmp_path, lambda address, since: "")
         fleet.start()
         settings = {"head": HEAD, "address": HEAD[0], "temp": temp}
