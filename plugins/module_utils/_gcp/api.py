@@ -63,6 +63,8 @@ class Api:
         self.owner, self._region = owner, region
         self.login = Login(auth)
         self.project = self.login.project(project)
+        # The services that the project is known to have enabled, which may still say that they are not.
+        self.enabled: set[str] = set()
         self._endpoint = os.environ.get("RAYFLEET_GCP_ENDPOINT", "").rstrip("/")
         self._session = AuthorizedSession(self.login.credentials(fresh=False))
         self._session.mount("https://", _connections(os.getpid()))
@@ -138,13 +140,20 @@ class Api:
         raise GcpError(doing, entries, 502 if response.ok else response.status_code)
 
     def is_enabled(self, service: str) -> bool | None:
-        """None if GCP will not say. It is asked once only, since a run can do without the answer."""
+        """None if GCP will not say. A run can do without the answer, so only a throttled call is repeated."""
         link = f"{SERVICE_USAGE}projects/{self.project}/services/{service}.googleapis.com"
-        try:
-            found = self.ask_once("read an API's state", "GET", link, fields="state")
-        except GcpError:
-            return None
-        return bool(found.get("state") != "DISABLED")
+        attempt = 0
+        while service not in self.enabled:
+            try:
+                if self.ask_once("read an API's state", "GET", link, fields="state").get("state") == "DISABLED":
+                    return False
+                self.enabled.add(service)
+            except GcpError as error:
+                if not error.retryable or attempt == _TRIES_IN_AN_OUTAGE:
+                    return None
+                _back_off(attempt)
+                attempt += 1
+        return True
 
     def get(self, link: str, **query: Any) -> Json | None:
         with suppress_status(404):

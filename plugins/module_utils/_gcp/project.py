@@ -58,6 +58,7 @@ def _enable(api: Api, names: Sequence[str]) -> None:
         calls.until(done, "GCP to enable its APIs")
         if "error" in operation:
             raise GcpError(doing, [operation["error"]], 400)
+        api.enabled.update(name.removesuffix(".googleapis.com") for name in names)
     except GcpError as error:
         if "billing" in error.detail.lower():
             link = f"https://console.cloud.google.com/billing/linkedaccount?project={api.project}"

@@ -63,6 +63,21 @@ def test_an_api_that_is_enabled_but_has_not_heard_so_is_waited_for_and_hides_no_
     assert len(fleet.vms()) == 3
 
 
+def test_an_api_that_this_run_has_enabled_is_waited_for_though_service_usage_throttles(gcp, fleet):
+    fleet.up()
+    gcp.configure(disabled_services=["compute"], service_delay=0.3)
+    cloud = fleet.connect()
+    cloud.prerequisites().setups[0].apply()
+    gcp.throttle("GET", "/services/compute", times=None)
+    assert len(cloud.vms()) == 3
+
+
+def test_a_throttled_question_about_an_api_is_asked_again(new, gcp, fleet):
+    gcp.throttle("GET", "/services/compute", times=2)
+    (setup,) = fleet.connect().prerequisites().setups
+    assert setup.required and "compute.googleapis.com" in setup.action
+
+
 def test_all_that_only_the_user_can_fix_comes_at_once(new, gcp, fleet):
     gcp.configure(public_addresses=False)
     gcp.set_project_metadata("enable-oslogin", "TRUE")
