@@ -71,6 +71,9 @@ def test_a_vm_that_the_cloud_adds_later_pulls_its_pools_digest_though_the_tag_ha
 def test_a_worker_installs_the_heads_conda_lock(play):
     play("up", 1, ray_conda_file="extensions/molecule/conda/environment.yml")
     records = [json.loads(sh(host, "cat /etc/rayfleet/lab/env.json")) for host in api.hosts()]
+    # A lock has this key only once it has been stored.
+    for record in records:
+        record["lock"].pop("format", None)
     assert len(records) == 2 and records[0] == records[1]
     (worker,) = set(api.hosts()) - {"lab-head"}
     raylet = sh(worker, "tr '\\0' '\\n' < /proc/$(pgrep -x raylet)/environ").splitlines()
