@@ -174,6 +174,9 @@
       ansible.builtin.import_role:
         name: rayfleet.cluster.ray_cloud
         tasks_from: settle
+      vars:
+        __rayfleet_only_join_key: >-
+          {{ hostvars[groups.ray_head[0] | default('localhost')].__ray_join.first | default(false) }}
 
     - name: List the VMs
       ansible.builtin.meta: refresh_inventory

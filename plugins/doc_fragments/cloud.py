@@ -25,6 +25,10 @@ options:
   join_key:
     description: The secret in new workers' boot script. Required where O(plan) is. It never counts as a change.
     type: str
+  only_join_key:
+    description: For V(settle), whether this run has given the head its first join key, which the pools must then use.
+    type: bool
+    default: false
   record:
     description: For V(stop), the C(record) that V(start), an earlier V(stop) or the head has returned.
     type: list

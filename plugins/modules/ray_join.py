@@ -55,6 +55,10 @@ EXAMPLES = """
 """
 
 RETURN = """
+first:
+  description: Whether the head had no settings for workers before, and so knows only this controller's join key.
+  type: bool
+  returned: success
 outdated:
   description: The known workers that failed to configure themselves, have old settings or have left the cluster.
   type: list

@@ -310,6 +310,9 @@ class AwsCloud(AwsPools):
         calls.together(attach, update, self._site.network.await_nat if self._site else dict)
         return self.roles.notices
 
+    def renew_boot_scripts(self) -> None:
+        """Each request for VMs brings its own script."""
+
     def finish(self, full: Collection[str]) -> None:
         """The autoscaler needs the template of a pool that has no VM yet. Otherwise the next run makes it again."""
         short = [pool for pool in self.cluster.pools if pool not in full and SCALE not in self.state.purposes]

@@ -236,6 +236,13 @@ class AzureCloud(AzurePools):
     def still_billed(self) -> list[str]:
         return Stopper(self).still_billed()
 
+    def renew_boot_scripts(self) -> None:
+        sets = [found for found in self.sets() if self.current(found) and not _is_deleting(found)]
+        calls.each(self._renew_script, sets)
+
+    def _renew_script(self, found: Json) -> None:
+        self.arm.patch(SET, found["name"], bodies.new_script(self._boot_scripts[found["tags"][tags.POOL]]))
+
     def finish(self, full: Collection[str]) -> None:
         head, filled = calls.together(self.head, self.filled)
         calls.each(lambda step: step[1](), self._finishing_steps(head, filled, full))
@@ -297,7 +304,7 @@ class AzureCloud(AzurePools):
             if retag:
                 self.arm.patch(SET, name, {"tags": {**found["tags"], **marks}})
             if renew:
-                self.arm.patch(SET, name, bodies.new_script(self._boot_scripts[pool]))
+                self._renew_script(found)
             if rules and body:
                 self.arm.put(AUTOSCALE, name, body)
 

@@ -155,4 +155,4 @@ def publish(
         _await_callers(layout, known)
     without_tls = _workers_without_tls(layout) if gains_tls else []
     repair = sorted({*without_tls, *_to_repair(layout, pools, known)})
-    return {"repair": repair, "listed_keys": listed, "refused_keys": refused if listed else None}
+    return {"first": not stored, "repair": repair, "listed_keys": listed, "refused_keys": refused if listed else None}

@@ -56,6 +56,8 @@ class Plan:
     # The fewest workers that count as success; None for all.
     min_workers: int | None = None
     renew_head: bool = False
+    # The run makes a head, or a new disk for it, and so the head will know only this controller's join key.
+    new_head: bool = False
     # The head is stopped and keeps its disk, and no worker is left.
     resumes: bool = False
     # The names of the workers that `shrink` deletes.
@@ -196,7 +198,9 @@ def _make(
 
     before = {pool: len(vms) for pool, vms in pools.items()}
     after = {pool: plan.progress[pool].target if pool in plan.progress else 0 for pool in pools}
-    found = disruption.of_change(cluster, pools, after, plan.renew_head and any(map(cloud.rebuilds, pools[HEAD])))
+    rebuilds_head = plan.renew_head and any(map(cloud.rebuilds, pools[HEAD]))
+    plan.new_head = rebuilds_head or not (pools[HEAD] or observed.requests.get(HEAD))
+    found = disruption.of_change(cluster, pools, after, rebuilds_head)
     plan.disruption = found._asdict() if found else None
     plan.set_up = bool(account.done)
     plan.changed = bool(account.notes or observed.changes or growing or replacements or before != after)

@@ -128,6 +128,9 @@ class Cloud(VmSource, Protocol):
     def start(self, head: Vm, /) -> None:
         """Start a stopped head as it is, with what it needs to be reached. It keeps its tag. Raises Refusal."""
 
+    def renew_boot_scripts(self) -> None:
+        """Where a pool stores the boot script of its later VMs, replace that with this run's."""
+
     def finish(self, full: Collection[str]) -> None:
         """Remove what holds no VM and is not needed. Record `initial` for the pools in `full`, and for no other."""
 

@@ -26,6 +26,8 @@ class Keys(NamedTuple):
 
     ssh: Sequence[str]
     join: str
+    # This run was the first to reach the head, which therefore accepts no other controller's join key.
+    head_knows_no_other: bool = False
 
 
 def run(
@@ -65,6 +67,8 @@ def _create(cloud: Cloud, plan: Plan, keys: Keys, describe: Callable[[], Json]) 
         if not plan.head_address:
             _learn_head_address(cloud, plan)
             _set_boot_inputs(cloud, plan, keys)
+        if plan.new_head and not (plan.fresh or plan.overtaken):
+            cloud.renew_boot_scripts()
         describing = calls.start(describe)
         _start_all(cloud, plan)
         notices, data = cloud.grant(), describing.result()
@@ -202,6 +206,9 @@ def _settle(cloud: Cloud, plan: Plan, keys: Keys) -> dict[str, Any]:
     """Wait for the pools, fall back where needed, and name the workers that `shrink` will delete."""
     cluster = cloud.cluster
     _set_boot_inputs(cloud, plan, keys)
+    if keys.head_knows_no_other and (plan.overtaken or not plan.new_head):
+        # The run that made the head and the pools never reached it.
+        cloud.renew_boot_scripts()
     calls.each(partial(_fill, cloud, plan), cluster.pools)
 
     lines, short, surplus, running = [], [], [], 0

@@ -333,6 +333,9 @@ class GcpCloud(GcpPools):
                     raise
             time.sleep(calls.pause(time.monotonic() - self._prepared))
 
+    def renew_boot_scripts(self) -> None:
+        """Each request for VMs brings its own script."""
+
     def finish(self, full: Collection[str], again: int = 2) -> None:
         record = self._record(full)
         for head in self.listing(HEAD, detailed=True):

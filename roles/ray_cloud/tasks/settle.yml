@@ -7,6 +7,7 @@
     state_dir: "{{ rayfleet_cloud.state_dir | default(omit) }}"
     plan: "{{ __ray_cloud.plan }}"
     join_key: "{{ __rayfleet_join_key }}"
+    only_join_key: "{{ __rayfleet_only_join_key | default(false) }}"
   register: __ray_cloud
 
 - name: Show the fallbacks that were used

@@ -112,7 +112,8 @@ class CloudAction(Action):
     def _run_stage(self, cluster: Cluster, options: Mapping[str, Any], check: bool) -> dict[str, Any]:
         plan = planning.Plan.load(options["plan"])
         failed_start.begin()
-        keys = stages.Keys(_public_keys(cluster, options, make=not check), options["join_key"])
+        public_keys = _public_keys(cluster, options, make=not check)
+        keys = stages.Keys(public_keys, options["join_key"], options["only_join_key"])
         if options["stage"] == "create" and not check:
             self._watch_if_for_run(cluster, plan, ssh_login.state_dir(cluster, options["state_dir"]))
         try:

@@ -79,6 +79,22 @@ def test_a_run_that_another_controller_goes_on_with_gives_new_workers_a_key_that
     assert "another-join-key" in azure.vms()[-1]["user_data"]
 
 
+def test_a_new_head_from_another_controller_gets_workers_with_a_key_that_it_knows(azure, fleet):
+    fleet.up(pools=cpu(count=1))
+    azure.call("DELETE", HEAD)
+    fleet.up(keys=([PUBLIC_KEY], "another-join-key"), pools=cpu(count=2))
+    *_, newest = (vm for vm in azure.vms() if vm["spot"])
+    assert "another-join-key" in newest["user_data"]
+
+
+def test_an_up_that_another_controller_goes_on_with_gives_new_workers_a_key_that_the_head_knows(azure, fleet):
+    file = {"settings": {"autoscaler": True}, "pools": cpu(count=1)}
+    fleet.plan(**file).stage("create")
+    second = fleet.up(keys=([PUBLIC_KEY], "another-join-key", True), **file)
+    fill(as_head(azure, second), "cpu", 2)
+    assert "another-join-key" in azure.vms()[-1]["user_data"]
+
+
 def test_a_rerun_keeps_the_size_that_a_scaler_chose_until_initial_is_edited(azure, fleet):
     fleet.up(pools=cpu(min=1, initial=2, max=6))
     overtaken = fleet.plan(pools=cpu(min=1, initial=2, max=6)).stage("create")
