@@ -42,6 +42,8 @@
       ansible.builtin.import_role:
         name: rayfleet.cluster.ray_cloud
         tasks_from: create
+      vars:
+        __rayfleet_only_join_key: "{{ __ray_head_before.results[0].lacks_join_key | default(false) }}"
 
     - name: List the VMs
       ansible.builtin.meta: refresh_inventory

@@ -26,7 +26,7 @@ options:
     description: The secret in new workers' boot script. Required where O(plan) is. It never counts as a change.
     type: str
   only_join_key:
-    description: For V(settle), whether this run has given the head its first join key, which the pools must then use.
+    description: Whether the head has no join key from an earlier run, so that pools which exist must be given this one.
     type: bool
     default: false
   record:

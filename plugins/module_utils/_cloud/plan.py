@@ -58,6 +58,7 @@ class Plan:
     renew_head: bool = False
     # The run makes a head, or a new disk for it, and so the head will know only this controller's join key.
     new_head: bool = False
+    pools_have_our_key: bool = False
     # The head is stopped and keeps its disk, and no worker is left.
     resumes: bool = False
     # The names of the workers that `shrink` deletes.

@@ -26,7 +26,7 @@ class Keys(NamedTuple):
 
     ssh: Sequence[str]
     join: str
-    # This run was the first to reach the head, which therefore accepts no other controller's join key.
+    # No earlier run has given the head a join key.
     head_knows_no_other: bool = False
 
 
@@ -67,8 +67,8 @@ def _create(cloud: Cloud, plan: Plan, keys: Keys, describe: Callable[[], Json]) 
         if not plan.head_address:
             _learn_head_address(cloud, plan)
             _set_boot_inputs(cloud, plan, keys)
-        if plan.new_head and not (plan.fresh or plan.overtaken):
-            cloud.renew_boot_scripts()
+        if not plan.overtaken:
+            _give_pools_our_key(cloud, plan, keys)
         describing = calls.start(describe)
         _start_all(cloud, plan)
         notices, data = cloud.grant(), describing.result()
@@ -92,7 +92,7 @@ def _follow_earlier_run(cloud: Cloud, plan: Plan) -> None:
                 f"Somebody else has just made a cluster named {cloud.cluster.name}. Give yours another name."
             )
     for head in (vm for vm in heads if vm.state in (PENDING, RUNNING) and not plan.renew_head):
-        plan.overtaken = True
+        plan.overtaken, plan.new_head = True, False
         if changes := resize.outdated(cloud.cluster.head, head):
             raise CloudError(
                 f"Another `up` has just made the head with other settings ({'; '.join(map(str, changes))}). "
@@ -122,6 +122,13 @@ def _set_boot_inputs(cloud: Cloud, plan: Plan, keys: Keys) -> None:
     cloud.set_boot_inputs(
         keys.ssh, {pool: boot_script(cluster.name, pool, plan.head_address, keys.join) for pool in cluster.pools}
     )
+
+
+def _give_pools_our_key(cloud: Cloud, plan: Plan, keys: Keys) -> None:
+    """Pools that are older than this run may hold the join key of a controller that this head has never heard of."""
+    if (plan.new_head or keys.head_knows_no_other) and not (plan.fresh or plan.pools_have_our_key):
+        cloud.renew_boot_scripts()
+        plan.pools_have_our_key = True
 
 
 def _renew_head(cloud: Cloud, plan: Plan, before_undoing: Callable[[], object] = tuple) -> None:
@@ -206,9 +213,7 @@ def _settle(cloud: Cloud, plan: Plan, keys: Keys) -> dict[str, Any]:
     """Wait for the pools, fall back where needed, and name the workers that `shrink` will delete."""
     cluster = cloud.cluster
     _set_boot_inputs(cloud, plan, keys)
-    if keys.head_knows_no_other and (plan.overtaken or not plan.new_head):
-        # The run that made the head and the pools never reached it.
-        cloud.renew_boot_scripts()
+    _give_pools_our_key(cloud, plan, keys)
     calls.each(partial(_fill, cloud, plan), cluster.pools)
 
     lines, short, surplus, running = [], [], [], 0

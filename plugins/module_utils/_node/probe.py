@@ -174,7 +174,7 @@ def refuse_busy_restart(
             scales = has if settings["autoscaler"] is None else settings["autoscaler"]
             found = environment(layout, settings)
             check_restart(layout, {**settings, "autoscaler": scales}, written["address"], variables, found)
-        return {"listed_keys": ssh_keys.ever_listed(layout), **taken}
+        return {"listed_keys": ssh_keys.ever_listed(layout), "lacks_join_key": not layout.read("join.json"), **taken}
 
 
 def release(settings: LayoutSettings) -> None:

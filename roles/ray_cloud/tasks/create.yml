@@ -40,6 +40,7 @@
     state_dir: "{{ rayfleet_cloud.state_dir | default(omit) }}"
     plan: "{{ __ray_cloud.plan }}"
     join_key: "{{ rayfleet_join_key }}"
+    only_join_key: "{{ __rayfleet_only_join_key | default(false) }}"
   register: __ray_cloud
 
 - name: Record what the head needs to scale and remove the cluster

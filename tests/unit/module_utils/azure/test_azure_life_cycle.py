@@ -90,9 +90,9 @@ def test_a_new_head_from_another_controller_gets_workers_with_a_key_that_it_know
 def test_an_up_that_another_controller_goes_on_with_gives_new_workers_a_key_that_the_head_knows(azure, fleet):
     file = {"settings": {"autoscaler": True}, "pools": cpu(count=1)}
     fleet.plan(**file).stage("create")
-    second = fleet.up(keys=([PUBLIC_KEY], "another-join-key", True), **file)
-    fill(as_head(azure, second), "cpu", 2)
-    assert "another-join-key" in azure.vms()[-1]["user_data"]
+    second = fleet.up(keys=([PUBLIC_KEY], "another-join-key", True), **{**file, "pools": cpu(count=2)})
+    fill(as_head(azure, second), "cpu", 3)
+    assert ["another-join-key" in vm["user_data"] for vm in azure.vms() if vm["spot"]] == [False, True, True]
 
 
 def test_a_rerun_keeps_the_size_that_a_scaler_chose_until_initial_is_edited(azure, fleet):
