@@ -21,8 +21,18 @@ from .dashboard import Dashboard, Request, records
 from .guard import Disruption, RunningWork
 
 _RUNNING = ("RUNNING", "RUNNING_IN_RAY_GET", "RUNNING_IN_RAY_WAIT")
-# The namespaces of Serve's controller and proxies, and of the jobs' supervisors.
-_LIBRARIES = r"serve$|_ray_internal|SUPERVISOR_ACTOR_RAY_NAMESPACE$"
+# The namespaces of the helpers of Ray's own libraries.
+_LIBRARIES = "|".join(
+    (
+        # Serve's controller and proxies, and the jobs' supervisors.
+        "serve$|_ray_internal|SUPERVISOR_ACTOR_RAY_NAMESPACE$",
+        # Ray Data. Ray Train uses its coordinator too.
+        "(AutoscalingCoordinator|AutoscalingRequester|ActorLocationTracker|DataUsageCollectionActor)$",
+        "(_dataset_stats_actor|_dataset_stats_summary_actor|ray_data_shuffle_disk)$",
+        # Ray Train and Ray LLM.
+        "(_train_state_actor|llm_serve_telemetry|llm_batch_telemetry)$",
+    )
+)
 _RECOVERY_SECONDS = 5
 # The dashboard polls the nodes every 15 s, and sorts their answers every 15 s.
 _STATS_LAG_SECONDS = 45
@@ -94,7 +104,8 @@ def _is_replica(actor: Mapping[str, Any]) -> bool:
 def _working(request: Request, actors: list[Any]) -> list[Any]:
     """Those of the live `actors` that hold resources, serve requests or run a method.
 
-    Ray's libraries leave detached actors behind for good. Those hold nothing, but some run a loop.
+    Ray's libraries leave detached actors behind for good. Those hold nothing, but some run a loop, and a job may end
+    in the middle of a call to one.
     """
     own = {actor.get("actor_id") for actor in actors if not re.match(_LIBRARIES, actor.get("ray_namespace") or "")}
     running = _in_a_method(request, own - {None})

@@ -10,6 +10,7 @@ from lab import api
 from ssh_cluster import HOSTS, Cluster, Job, address, can_connect, sh, until
 
 TRAIN = Path(__file__).with_name("train.py").read_text()
+LEAVE_CALLS = Path(__file__).with_name("leave_calls.py").read_text()
 SWITCH_ON = {
     "none": "true",
     "ufw": "ufw --force enable",
@@ -61,3 +62,10 @@ def test_the_ports_of_training_are_open_to_members_alone_for_as_long_as_any_clus
     assert reachable() == [True, True]
     second.play("down")
     assert reachable() == [False, False]
+
+
+def test_the_helpers_that_ray_train_and_ray_data_leave_behind_are_not_running_work(pair):
+    pair.up()
+    Job("train", TRAIN, "/shared/results").result()
+    assert "AutoscalingCoordinator" in Job("leave-calls", LEAVE_CALLS).result()
+    assert "Removed the cluster" in pair.play("down").text
