@@ -10,6 +10,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.append(str(ROOT / "tests/support"))
 
+import failures  # noqa: E402
 import offline  # noqa: E402
 from contract_targets import TARGETS  # noqa: E402
 
@@ -132,18 +133,21 @@ MORE = {
 
 
 def run(name, command, full):
-    """Return the outcome in words."""
+    """Return the outcome in words and, after a failure, the lines that give its cause."""
     if command[0] == LAB and (check := subprocess.run([LAB, "--check"], capture_output=True, text=True)).returncode:
-        return f"NOT RUN: {(check.stderr or check.stdout).strip()}"
+        return f"NOT RUN: {(check.stderr or check.stdout).strip()}", []
     if name in OFFLINE and os.environ.get("CI") == "true" and not offline.namespace():
-        return "NOT RUN: CI needs a network namespace, and this system allows none"
+        return "NOT RUN: CI needs a network namespace, and this system allows none", []
     marks = [OFFLINE.get(name), "pytest" in command and name not in MORE and not full and "not full"]
     if any(marks):
         command = [*command, "-m", " and ".join(filter(None, marks))]
     print(f"\n=== {name} ===", flush=True)
     began = time.monotonic()
-    code = (offline.call if name in OFFLINE else subprocess.call)(command, cwd=ROOT, stdin=subprocess.DEVNULL)
-    return f"{'FAILED' if code else 'passed'} in {time.monotonic() - began:.0f} s"
+    call = offline.call if name in OFFLINE else subprocess.call
+    with failures.recording() as (output, printed):
+        code = call(command, cwd=ROOT, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+    outcome = f"{'FAILED' if code else 'passed'} in {time.monotonic() - began:.0f} s"
+    return outcome, failures.cause(printed.decode(errors="replace")) if code else []
 
 
 def main():
@@ -155,12 +159,15 @@ def main():
     args = parser.parse_args()
     if unknown := set(args.suites) - set(known):
         parser.error(f"there is no suite named {', '.join(sorted(unknown))}")
-    outcomes = {}
+    outcomes, causes = {}, {}
     for name in args.suites or (known if args.full else SUITES if args.lab else QUICK):
-        outcomes[name] = run(name, known[name], args.full)
+        outcomes[name], causes[name] = run(name, known[name], args.full)
         print(f"{name}: {outcomes[name]}", flush=True)
     if len(outcomes) > 1:
         print("", *(f"{name}: {outcome}" for name, outcome in outcomes.items()), sep="\n")
+    # These come last, since a CI service may keep only the end of a log.
+    for name in filter(causes.get, causes):
+        print(f"\nWhy {name} failed:", *causes[name], sep="\n")
     return not all(outcome.startswith("passed") for outcome in outcomes.values())
 
 
