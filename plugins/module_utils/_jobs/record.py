@@ -1,6 +1,7 @@
 """What is known of each submitted job, and which of the files in its folder it wrote.
 
 ROOT/NAME/                   the folder that a job runs in
+ROOT/NAME/from-workers/      what its tasks wrote on workers, with a folder for each so that no file replaces another
 ROOT/.rayfleet/NAME.json     its record
 ROOT/.rayfleet/first         made when the first job was submitted
 ROOT/.rayfleet/run.pyz       the program that runs a job in its folder
@@ -24,6 +25,7 @@ from .._launcher import trees
 
 FORMAT = 1
 PRIVATE = ".rayfleet"
+FROM_WORKERS = "from-workers"
 KEPT_CODE = f"{PRIVATE}/code"
 RUNS = f"{PRIVATE}/runs"
 # In a run's folder there, which is named by its jobs' key. run_record.py describes them.

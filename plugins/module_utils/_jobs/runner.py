@@ -94,9 +94,9 @@ def main() -> None:
         record = record if record.in_home else _enter(root, name)
     except OSError as error:
         sys.exit(f"The job's code cannot be copied to {root / name}: {error}")
-    if not record.in_home:
+    if (root / name).is_dir():
         sent = Path(record.source + records.ASIDE) if record.source else source
-        collecting = collector.Collector(program, root / name, source, sent)
+        collecting = collector.Collector(program, root / name, None if record.in_home else source, sent)
     # Ray sends its stop signal to the entrypoint too, and this process must outlast that.
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):

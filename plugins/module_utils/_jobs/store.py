@@ -19,27 +19,14 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from .._launcher import trees
+from . import home_files
 from . import record as records
-from .record import PRIVATE, Record, StoreError
+from .record import FROM_WORKERS, PRIVATE, Record, StoreError
 
 HOME, SHARED, NOTEBOOKS = "home", "shared-storage", "jupyter-dir"
 RUNNER = f"{PRIVATE}/run.pyz"
 _FIRST = f"{PRIVATE}/first"
 _NAMED = 5
-# What programs keep for themselves at the top of a home. Any other hidden file there may be a job's.
-_OF_PROGRAMS = (
-    # Settings, caches and installed software.
-    *(".cache", ".config", ".local", ".ansible*", ".rayfleet*", ".ray", ".jupyter", ".ipython", ".virtual_documents"),
-    *(".conda*", ".mamba*", ".pip", ".pyenv", ".cargo", ".rustup", ".npm", ".m2", ".ivy2", ".vscode-server"),
-    *(".nv", ".triton", ".cupy", ".keras", ".torch", ".matplotlib", ".dotnet", ".cursor-server", ".java", ".pki"),
-    # Logins, which must not be copied.
-    *(".ssh", ".gnupg", ".netrc", ".git-credentials", ".pypirc", ".docker", ".kube", ".huggingface", ".kaggle"),
-    *(".aws", ".azure", ".boto", ".gsutil", ".s3cfg", ".env", ".pgpass", ".vault-token", ".npmrc", ".databrickscfg"),
-    *(".oci", ".mc", ".modal.toml"),
-    # What a shell session leaves.
-    *(".bash*", ".zsh*", ".profile", ".*_history", ".lesshst", ".viminfo", ".wget-hsts", ".gitconfig", ".Xauthority"),
-    *(".sudo_as_admin_successful", ".ipynb_checkpoints", ".zcompdump*", ".motd_shown"),
-)
 
 Files = Iterable[tuple[str, os.stat_result]]
 
@@ -55,19 +42,23 @@ class Folder(NamedTuple):
     unreadable: Sequence[str] = ()
 
 
-def prepare(root: Path, job_id: str, in_home: bool, key: str, runner: str) -> dict[str, str]:
-    """Record a job that is about to be submitted. `runner` is the program's zip file, in base64."""
+def prepare(root: Path, job_id: str, in_home: bool, key: str, runner: str, collects: bool = False) -> dict[str, str]:
+    """Record a job that is about to be submitted. `runner` is the program's zip file, in base64.
+
+    A job in the home gets a folder only if it `collects` its workers' files.
+    """
+    has_folder = collects or not in_home
     (root / PRIVATE).mkdir(0o700, parents=True, exist_ok=True)
     if not (root / _FIRST).exists():
         (root / _FIRST).touch()
     program = base64.b64decode(runner)
-    if (key or not in_home) and not ((root / RUNNER).exists() and (root / RUNNER).read_bytes() == program):
+    if (key or has_folder) and not ((root / RUNNER).exists() and (root / RUNNER).read_bytes() == program):
         draft = root / f"{RUNNER}.{os.getpid()}"
         draft.write_bytes(program)
         draft.replace(root / RUNNER)
     earlier = [record for record in records.load_all(root) if key and record.key == key]
     record = earlier[-1] if earlier else Record(job_id, _reserve(root, job_id), 0, in_home, key, "", {})
-    if not in_home:
+    if has_folder:
         (root / record.name).mkdir(exist_ok=True)
     record._replace(started=time.time()).save(root)
     return {"name": record.name, "path": str(Path.home() if in_home else root / record.name), "root": str(root)}
@@ -104,12 +95,7 @@ def in_folder(top: str) -> Files:
 def _written_in(top: Path, root: Path, since: float | None, skip: Iterable[str]) -> Files:
     """What was written since the first job started, in a folder that holds other files too."""
     starts = [start for start in (since, (root / _FIRST).exists() and (root / _FIRST).stat().st_mtime) if start]
-    top = Path(os.path.realpath(top))
-    of_programs = (str(path) for pattern in _OF_PROGRAMS for path in top.glob(pattern))
-    left_out = {*trees.mounts(), trees.real(root), *map(trees.real, skip), *of_programs}
-    for name, info in records.entries(top, left_out) if starts else ():
-        if records.may_be_result(top / name, info) and info.st_mtime >= min(starts):
-            yield name, info
+    return home_files.written_since(top, min(starts), [root, *skip]) if starts else ()
 
 
 def outside_jobs(root: Path, home: Mapping[str, Any]) -> dict[str, tuple[Path, Files]]:
@@ -166,7 +152,7 @@ def locate(root: Path, path: str, job_id: str | None, shared: str = "") -> str:
         raise StoreError(
             f"ray_job_id is {job_id!r}, and the head has no folder of such a job. The latest are: {there}."
         )
-    if not named or named[-1].in_home:
+    if not named or (named[-1].in_home and Path(path).parts[:1] != (FROM_WORKERS,)):
         return str(other)
     folder = root / named[-1].name
     if _matches(folder, path):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 import time
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from urllib.parse import quote
 
 from .._core.settings import ClusterSettings, NodeSettings
 from .._jobs import run_record
+from .._jobs.ray_helpers import is_helper
 from .._jobs.record import StoreError
 from .._launcher import gcs, serving
 from .._launcher.config import Node
@@ -21,18 +21,6 @@ from .dashboard import Dashboard, Request, records
 from .guard import Disruption, RunningWork
 
 _RUNNING = ("RUNNING", "RUNNING_IN_RAY_GET", "RUNNING_IN_RAY_WAIT")
-# The namespaces of the helpers of Ray's own libraries.
-_LIBRARIES = "|".join(
-    (
-        # Serve's controller and proxies, and the jobs' supervisors.
-        "serve$|_ray_internal|SUPERVISOR_ACTOR_RAY_NAMESPACE$",
-        # Ray Data. Ray Train uses its coordinator too.
-        "(AutoscalingCoordinator|AutoscalingRequester|ActorLocationTracker|DataUsageCollectionActor)$",
-        "(_dataset_stats_actor|_dataset_stats_summary_actor|ray_data_shuffle_disk)$",
-        # Ray Train and Ray LLM.
-        "(_train_state_actor|llm_serve_telemetry|llm_batch_telemetry)$",
-    )
-)
 _RECOVERY_SECONDS = 5
 # The dashboard polls the nodes every 15 s, and sorts their answers every 15 s.
 _STATS_LAG_SECONDS = 45
@@ -107,7 +95,7 @@ def _working(request: Request, actors: list[Any]) -> list[Any]:
     Ray's libraries leave detached actors behind for good. Those hold nothing, but some run a loop, and a job may end
     in the middle of a call to one.
     """
-    own = {actor.get("actor_id") for actor in actors if not re.match(_LIBRARIES, actor.get("ray_namespace") or "")}
+    own = {actor.get("actor_id") for actor in actors if not is_helper(actor.get("ray_namespace"))}
     running = _in_a_method(request, own - {None})
 
     def works(actor: Mapping[str, Any]) -> bool:

@@ -11,7 +11,22 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import IO, Any, NamedTuple
 
 from .._env.env import base_python
-from .._jobs import collector, fetched, history, packages, record, run_record, runner, store, worker_files
+from .._jobs import (
+    collector,
+    fetched,
+    history,
+    home_files,
+    on_worker,
+    packages,
+    ray_helpers,
+    record,
+    run_record,
+    runner,
+    store,
+    visits,
+    worker_files,
+    worker_tasks,
+)
 from .._jobs.store import Folder
 from .._launcher import trees
 from .._system import programs
@@ -65,7 +80,8 @@ class Cleared(NamedTuple):
 
 def _sources(last: Any) -> dict[str, str]:
     """In the order of their imports."""
-    needed = (trees, record, *{fetched: [store], runner: [worker_files, collector]}.get(last, []), last)
+    more = {fetched: [store], runner: [on_worker, ray_helpers, worker_files, worker_tasks, visits, collector]}
+    needed = (trees, record, home_files, *more.get(last, []), last)
     modules = {"rayfleet." + ".".join(each.__name__.split(".")[-2:]): each for each in needed}
     parents = dict.fromkeys(("rayfleet", "rayfleet._launcher", "rayfleet._jobs"), "")
     return {**parents, **{name: programs.source(module) for name, module in modules.items()}}
@@ -87,9 +103,10 @@ class JobFolders:
         self._call(out, step, **options)
         return json.loads(out.getvalue())
 
-    def prepare(self, job_id: str, in_home: bool, key: str = "") -> Prepared:
+    def prepare(self, job_id: str, in_home: bool, key: str = "", collects: bool = False) -> Prepared:
         program = base64.b64encode(programs.archive(_sources(runner), "rayfleet._jobs.runner")).decode()
-        return Prepared(**self._ask("prepare", job_id=job_id, in_home=in_home, key=key, runner=program))
+        made = self._ask("prepare", job_id=job_id, in_home=in_home, key=key, runner=program, collects=collects)
+        return Prepared(**made)
 
     def upload(self, archive: bytes, change: packages.Change, to: packages.Destination) -> bool:
         text = base64.b64encode(archive).decode()

@@ -52,6 +52,11 @@ class Head(ABC):
     @abstractmethod
     def folders(self) -> JobFolders: ...
 
+    @property
+    def keeps_workers_homes(self) -> bool:
+        """Whether a worker's home outlasts the worker, which a pod's does not."""
+        return False
+
     def earlier_jobs(self) -> list[dict[str, Any]]:
         """Those that Ray knew when the head was stopped, oldest first."""
         return []
@@ -77,6 +82,11 @@ class LocalHead(Head):
     @cached_property
     def folders(self) -> JobFolders:
         return on_this_host(self._layout)
+
+    @property
+    def keeps_workers_homes(self) -> bool:
+        """Only a cloud's head has the program with which workers configure themselves."""
+        return not self._layout.bundle.exists()
 
     def earlier_jobs(self) -> list[dict[str, Any]]:
         return self.folders.history() if (self._layout.jobs / history.FOLDER).exists() else []
@@ -193,8 +203,10 @@ def submit(
             return {}
         runtime_env["working_dir"] = f"gcs://{package}"
     given, in_home = runtime_env.get("working_dir") or "", not has_folder(runtime_env)
-    folder = folders.prepare(job_id, in_home, key)
-    if key or not in_home:
+    # A job in a container of its own can reach neither the runner nor a worker's home.
+    collects = not (in_home and (head.keeps_workers_homes or runtime_env.keys() & {"image_uri", "container"}))
+    folder = folders.prepare(job_id, in_home, key, collects)
+    if key or collects:
         entrypoint = shlex.join([folders.job_python, "-IBS", f"{folder.root}/{RUNNER}", folder.name, entrypoint])
     try:
         job = {**request, "submission_id": job_id, "entrypoint": entrypoint, "runtime_env": runtime_env}
