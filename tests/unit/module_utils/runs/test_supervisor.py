@@ -45,7 +45,7 @@ class Head:
         self.restart_supervisor()
 
     def head(self):
-        return SimpleNamespace(dashboard=self.api, folders=self.folders, changes=Changes())
+        return SimpleNamespace(keeps_workers_homes=True, dashboard=self.api, folders=self.folders, changes=Changes())
 
     def ray(self):
         return self.state
