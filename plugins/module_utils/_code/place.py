@@ -14,6 +14,7 @@ from typing import Any, Protocol
 
 from .._core.settings import ClusterSettings, CodeSettings, LayoutSettings
 from .._core.values import listed
+from .._jobs.home_files import MOUNTED
 from .._system import code_paths
 from .._system.changes import Changes, to_json
 from .._system.layout import Layout
@@ -63,6 +64,8 @@ def _record(layout: Layout, changes: Changes) -> Iterator[dict[str, Any]]:
         finally:
             if not changes.check:
                 Changes().write(layout.config / code_paths.RECORD, to_json(record), 0o600, show=False)
+                if stamps := [file["stamp"][:2] for file in code_paths.files_of(record).values() if file.get("stamp")]:
+                    Changes().write(layout.config / MOUNTED, to_json({"stamps": stamps}), show=False)
                 for path in inherited:
                     path.unlink()
 

@@ -90,17 +90,16 @@ def _poll(visits: Visits) -> float:
 def _follow_detached_actors(visits: Visits, folder: str) -> None:
     """They go on writing after the job has ended."""
     time.sleep(_RUNNER_SECONDS)
-    if not visits.has_detached_actors():
+    if not visits.follow_detached_actors():
         return
     os.chdir(folder)
-    visits.resume()
     remain = True
     while remain:
         deadline = time.monotonic() + _ACTORS_SECONDS
         while time.monotonic() < deadline:
             time.sleep(_poll(visits))
         with contextlib.suppress(Exception):
-            remain = visits.has_detached_actors()
+            remain = visits.follow_detached_actors()
     visits.at_the_end()
 
 

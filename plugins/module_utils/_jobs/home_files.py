@@ -9,6 +9,24 @@ from pathlib import Path
 from .._launcher import trees
 from .record import entries, may_be_result
 
+# In a node's config folder: the `stamps` of the mounted files, without their names, since any user may read it.
+MOUNTED = "mounted.json"
+OF_THE_SYSTEM = (
+    "/bin",
+    "/boot",
+    "/dev",
+    "/etc",
+    "/home",
+    "/lib",
+    "/lib64",
+    "/opt",
+    "/root",
+    "/run",
+    "/sbin",
+    "/tmp",
+    "/usr",
+    "/var",
+)
 # What programs keep for themselves at the top of a home. Any other hidden file there may be a job's.
 _OF_PROGRAMS = (
     # Settings, caches and installed software.
@@ -27,7 +45,8 @@ _OF_PROGRAMS = (
 
 def written_since(top: Path, since: float, skip: Iterable[Path | str]) -> Iterator[tuple[str, os.stat_result]]:
     top = Path(os.path.realpath(top))
-    of_programs = (str(path) for pattern in _OF_PROGRAMS for path in top.glob(pattern))
+    tops = {top, Path(os.path.realpath(Path.home()))}
+    of_programs = (str(path) for each in tops for pattern in _OF_PROGRAMS for path in each.glob(pattern))
     for name, info in entries(top, {*trees.mounts(), *map(trees.real, skip), *of_programs}):
         if may_be_result(top / name, info) and info.st_mtime >= since:
             yield name, info

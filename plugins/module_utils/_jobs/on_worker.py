@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import json
 import os
 import stat
 import tempfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._launcher import trees
 from . import home_files
@@ -20,6 +21,8 @@ from .record import entries, is_readable, may_be_result
 READER = "RayfleetFileReader"
 # The titles of those processes of Ray that run none of the users' tasks or actors.
 _NOT_WORK = (f"ray::{READER}", "ray::IDLE", "ray::DashboardAgent", "ray::RuntimeEnvAgent")
+# The launcher gives the node's config folder in this variable.
+_NODE = "RAYFLEET_NODE"
 
 # By name, the size and checksum of each file of the job's code.
 Code = Mapping[str, tuple[int, int]]
@@ -82,13 +85,23 @@ def _raylet_started() -> float:
     return float(importlib.import_module("psutil").Process().parent().create_time())
 
 
+def _mounted() -> set[tuple[int, ...]]:
+    with contextlib.suppress(KeyError, OSError, ValueError):
+        return set(map(tuple, json.loads(Path(os.environ[_NODE], home_files.MOUNTED).read_bytes())["stamps"]))
+    return set()
+
+
+def _new(since: float) -> Iterator[tuple[str, os.stat_result]]:
+    """A new worker runs its setup commands before Ray starts. A mounted file may be renewed at any time."""
+    top, mounted = Path.cwd(), _mounted()
+    skip = [tempfile.gettempdir(), *home_files.OF_THE_SYSTEM * (top == Path("/"))]
+    for name, info in home_files.written_since(top, max(since, _raylet_started()), skip):
+        if (info.st_size, info.st_mtime_ns) not in mounted:
+            yield name, info
+
+
 def written(scope: Scope) -> list[File]:
-    if scope.code is None:
-        # A new worker gets its file mounts and runs its setup commands before Ray starts.
-        since = max(scope.since, _raylet_started())
-        candidates = home_files.written_since(Path.cwd(), since, [tempfile.gettempdir()])
-    else:
-        candidates = _besides(scope.code)
+    candidates = _new(scope.since) if scope.code is None else _besides(scope.code)
     found = []
     for name, info in candidates:
         with contextlib.suppress(FileNotFoundError):
@@ -102,22 +115,27 @@ def written(scope: Scope) -> list[File]:
 def is_at_work() -> bool:
     """Whether this node runs a task or an actor. Ray itself cannot say, since the caller keeps the node busy."""
     psutil = importlib.import_module("psutil")
-    for process in psutil.Process().parent().children(recursive=True):
+
+    def works(process: Any) -> bool:
+        """A child that a task has left behind keeps that task's title."""
         with contextlib.suppress(psutil.Error):
             title = " ".join(process.cmdline())
-            if title.startswith("ray::") and not title.startswith(_NOT_WORK):
-                return True
-    return False
+            return not title.startswith(_NOT_WORK) and (
+                title.startswith("ray::") or any(map(works, process.children()))
+            )
+        return False
+
+    return any(map(works, psutil.Process().parent().children()))
 
 
-def read(pieces: Sequence[Piece], only_unchanged: bool) -> list[bytes | None]:
-    """None for a file that has been deleted since it was listed. `only_unchanged` concerns files of several pieces."""
+def read(pieces: Sequence[Piece], unchanged: Collection[str]) -> list[bytes | None]:
+    """None for a file that has been deleted since it was listed, or that should be `unchanged` and is not."""
 
     def one(piece: Piece) -> bytes | None:
         with contextlib.suppress(FileNotFoundError), open(piece.file.name, "rb") as file:
             file.seek(piece.start)
             data = file.read(piece.size)
-            if not only_unchanged or piece.size == piece.file.size or piece.file.is_at(piece.file.name):
+            if piece.file.name not in unchanged or piece.file.is_at(piece.file.name):
                 return data
         return None
 

@@ -28,6 +28,8 @@ _LAG_SECONDS, _LINGER_SECONDS = 1.5, 4
 _ANSWER_SECONDS, _READ_SECONDS = 20, 120
 # A busy worker is copied this often, but for no more than a tenth of the time.
 _COPY_SECONDS, _PAUSE_FACTOR = 30, 9
+# A busy worker is asked this often whether the job has used it, or less often in a large cluster.
+_ASK_SECONDS, _ASKED_A_SECOND = 5, 20
 # The other threads stay free for workers that are drained.
 _THREADS, _THREADS_FOR_BUSY = 16, 4
 _FIX = "the job counts as failed. Write large results to a bucket or the shared folder, and scratch to /tmp."
@@ -59,6 +61,7 @@ class _Watched:
     has_settled: bool = True
     is_used: bool = False
     held_since: float = 0
+    released: float = 0
     next_check: float = 0
     next_copy: float = 0
     # What its last full copy had to leave there.
@@ -87,6 +90,8 @@ class Visits:
         self._spared = max(worker_files.room(self._scratch) / 2, 0)
         self._watched: dict[str, _Watched] = {}
         self._copying: list[Future[Any]] = []
+        # After the job's end, the only workers that still work for it.
+        self._followed: set[str] | None = None
 
     def _look(self) -> list[_Watched]:
         found = []
@@ -117,33 +122,50 @@ class Visits:
         """A home may be on a file system that the head shares."""
         return [file for file in files if self._scope.code is not None or not file.is_at(self._here / file.name)]
 
-    def _release(self, each: _Watched) -> None:
-        """The other jobs learn of the work that the actor has hidden from them."""
+    def _note_visit(self, each: _Watched) -> None:
+        """The other jobs also learn of the work that the actor has hidden from them."""
         cluster, name = self._cluster, each.worker.id
         if each.worked > cluster.recall(f"worked {name}"):
             cluster.note(f"worked {name}", each.worked)
         cluster.note(f"visited {name}", self._clock())
-        cluster.release(each.worker)
-        each.held_since, each.woke, each.has_settled = 0, 0, False
+
+    def _release(self, each: _Watched) -> None:
+        self._note_visit(each)
+        self._cluster.release(each.worker)
+        each.held_since, each.woke, each.has_settled, each.released = 0, 0, False, self._clock()
+
+    def _list(self, each: _Watched, listing: Callable[[], Sequence[File]] | None) -> Sequence[File]:
+        """A task does what an actor that has died cannot."""
+        try:
+            return listing() if listing else self._call(each, on_worker.written, self._scope)
+        except Exception as error:
+            if not each.held_since or isinstance(error, TimeoutError):
+                raise
+        self._release(each)
+        files: Sequence[File] = self._call(each, on_worker.written, self._scope)
+        return files
 
     def _copy_all(self, each: _Watched, listing: Callable[[], Sequence[File]] | None = None) -> bool:
-        """Whether the worker has answered. It is not held afterwards."""
+        """Whether the worker has answered. Only the job's end has a `listing`, and is the last copy in any case."""
         files: Sequence[File] = []
-        before, each.visited = each.visited, self._clock()
+        before, each.visited, was_draining, goes_on = each.visited, self._clock(), each.worker.draining, False
         try:
-            files = self._missing(listing() if listing else self._call(each, on_worker.written, self._scope))
+            files = self._missing(self._list(each, listing))
             left = each.mirror.update(partial(self._call, each), files)
             each.left = f"{left} {self._call(each, on_worker.keep, left.names, self._scope)}" if left else ""
-            # A draining worker gets no more work.
-            each.saved = math.inf if each.worker.draining else self._clock() + _LINGER_SECONDS
+            # Work or a drain may have begun during the copy. A worker that was draining gets no more work.
+            goes_on = not listing and (each.worked > each.visited or each.worker.draining != was_draining)
+            if not goes_on:
+                each.saved = math.inf if was_draining else self._clock() + _LINGER_SECONDS
         except Exception as error:
             if not files:
-                # A task may yet do what the actor could not.
+                # The visit of an idle worker may yet do what the actor could not.
                 each.visited = before if each.held_since else each.visited
                 return False
             each.left = f"its files could not all be copied to the head ({type(error).__name__})."
         finally:
-            self._release(each)
+            if not (goes_on and each.held_since):
+                self._release(each)
         return True
 
     def _copy_some(self, each: _Watched) -> None:
@@ -152,13 +174,19 @@ class Visits:
         files = self._missing(self._call(each, on_worker.written, self._scope))
         each.mirror.update(partial(self._call, each), files, at_work=True, spared=spared)
         each.next_copy = self._clock() + max(_COPY_SECONDS, (self._clock() - began) * _PAUSE_FACTOR)
-        self._cluster.note(f"visited {each.worker.id}", self._clock())
+        self._note_visit(each)
+
+    def _may_be_at_work(self, each: _Watched) -> bool:
+        """As against being busy only with the visits of this job and of others."""
+        recall, name = self._cluster.recall, each.worker.id
+        if each.worker.occupied or each.has_settled or recall(f"worked {name}") > each.released:
+            return True
+        return self._clock() > recall(f"visited {name}") + 2 * _COPY_SECONDS
 
     def _hold_if_used(self, each: _Watched) -> None:
-        """A worker that works only for other jobs is asked less and less often."""
-        each.next_check = self._clock() + min((self._clock() - each.woke) / 2, _COPY_SECONDS)
-        may_be_work = each.worker.occupied or each.has_settled
-        if not may_be_work and self._clock() < self._cluster.recall(f"visited {each.worker.id}") + 2 * _COPY_SECONDS:
+        longest = max(_ASK_SECONDS, len(self._watched) / _ASKED_A_SECOND)
+        each.next_check = self._clock() + min((self._clock() - each.woke) / 2, longest)
+        if not self._may_be_at_work(each):
             return
         if not each.is_used and (drivers := self._cluster.drivers()):
             each.is_used = self._scope.code is None or self._cluster.has_run(drivers, each.worker)
@@ -183,13 +211,16 @@ class Visits:
         elif each.saved >= each.visited:
             each.saved = max(each.saved, each.judged)
 
+    def _is_followed(self, each: _Watched) -> bool:
+        return self._followed is None or each.worker.id in self._followed
+
     def _due(self, each: _Watched) -> Callable[[_Watched], None] | None:
         worker, now = each.worker, self._clock()
         if each.held_since:
             if worker.draining or (not worker.occupied and now >= each.next_check):
                 return self._check_work
             return self._copy_some if now >= each.next_copy and len(self._copying) < _THREADS_FOR_BUSY else None
-        if worker.draining or each.active <= self._scope.since:
+        if worker.draining or each.active <= self._scope.since or not self._is_followed(each):
             return None
         if worker.idle_seconds >= _SETTLED_SECONDS:
             each.has_settled, each.woke, each.next_check = True, 0, 0
@@ -224,9 +255,9 @@ class Visits:
             watched = self._look()
 
         def is_used(each: _Watched) -> bool:
-            if each.held_since or self._has_worked(each):
-                return True
-            return in_code and (each.is_used or self._cluster.has_run(drivers, each.worker))
+            if each.held_since or not self._is_followed(each):
+                return bool(each.held_since)
+            return self._has_worked(each) or (in_code and (each.is_used or self._cluster.has_run(drivers, each.worker)))
 
         with ThreadPoolExecutor(32) as pool:
             return [each for each, used in zip(watched, pool.map(is_used, watched)) if used]
@@ -260,15 +291,15 @@ class Visits:
         if named := ", ".join(sorted({each.worker.address for each in lost})):
             lines.append(f"the latest files of these workers may be missing, as they are going or gone: {named}.")
         lines += [f"on the worker {each.worker.address}, {each.left}" for each in short]
-        return Report([*lines, *[_FIX] * bool(short)], bool(short))
+        # What stays in a home may be another job's.
+        fails = bool(short) and self._scope.code is not None
+        return Report([*lines, *[_FIX] * fails], fails)
 
-    def has_detached_actors(self) -> bool:
-        """Whether the job has left such an actor on a worker."""
-        nodes = {name for name, each in self._watched.items() if each.saved > self._scope.since}
-        nodes -= {self._cluster.own_id}
-        return bool(nodes and nodes & self._cluster.detached_actors(self._cluster.drivers()))
-
-    def resume(self) -> None:
-        """After the job's end, have the next poll hold the workers that are still busy."""
-        for each in self._watched.values():
-            each.has_settled = True
+    def follow_detached_actors(self) -> bool:
+        """After the job's end, have the polls serve only the workers of such actors. Return whether there are any."""
+        drivers = self._cluster.drivers() if self._watched else []
+        nodes = self._cluster.detached_actors(drivers) - {self._cluster.own_id} if drivers else set()
+        for name in (nodes - (self._followed or set())) & self._watched.keys():
+            self._watched[name].has_settled = True
+        self._followed = nodes | (self._followed or set())
+        return bool(nodes)

@@ -77,13 +77,17 @@ class Cluster:
         return any(f"-{driver}-" in name for names in logs.values() for name in names for driver in drivers)
 
     def detached_actors(self, drivers: Sequence[str]) -> set[str]:
-        """The nodes that have such an actor of these drivers."""
+        """The nodes that have such an actor of these drivers. One that is starting has the node ""."""
         from ray.util.state import list_actors
 
-        alive: Any = [("state", "=", "ALIVE")]
+        alive: Any = [("state", "!=", "DEAD")]
         actors = list_actors(filters=alive, detail=True, limit=_MOST_ACTORS, raise_on_missing_output=False)
         detached = (each for each in actors if each.is_detached and each.job_id in drivers)
-        return {str(each.node_id) for each in detached if not is_helper(each.ray_namespace)}
+        return {
+            each.node_id if each.node_id and each.state == "ALIVE" else ""
+            for each in detached
+            if not is_helper(each.ray_namespace)
+        }
 
     def _on(self, worker: Worker, remote: Any) -> Any:
         there = self._ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(worker.id, soft=False)

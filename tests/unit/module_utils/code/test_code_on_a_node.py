@@ -11,6 +11,7 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._code import owne
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.versions import fingerprint
 from ansible_collections.rayfleet.cluster.plugins.module_utils._env import setup
+from ansible_collections.rayfleet.cluster.plugins.module_utils._jobs import on_worker
 from ansible_collections.rayfleet.cluster.plugins.module_utils._launcher import prepare
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system import code_paths, layout
 from ansible_collections.rayfleet.cluster.plugins.module_utils._system.changes import Changes, to_json
@@ -97,6 +98,17 @@ def test_a_folder_arrives_with_its_modes_links_and_odd_names(node):
     assert [(app / name).stat().st_mode & 0o777 for name in ("bin/run", "empty")] == [0o750, 0o700]
     assert os.readlink(app / "link") == "bin/run"
     assert node.up() == []
+
+
+def test_a_renewed_mount_is_not_among_the_files_that_are_collected_from_a_worker(node, monkeypatch):
+    monkeypatch.setattr(on_worker, "_raylet_started", lambda: 0)
+    monkeypatch.setenv("RAYFLEET_NODE", str(Layout(node.settings).config))
+    monkeypatch.chdir(node.home)
+    for key in ("first", "renewed"):
+        write(node.source, {"key": key})
+        node.up()
+    write(node.home / "app", {"result": "mine"})
+    assert [file.name for file in on_worker.written(on_worker.Scope())] == ["app/result"]
 
 
 def test_a_change_touches_only_its_files_and_never_what_jobs_wrote(node):

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import json
 import os
 import shutil
 import threading
@@ -10,7 +11,13 @@ from concurrent.futures import Executor, Future
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.module_utils._jobs import on_worker, store, visits, worker_files
+from ansible_collections.rayfleet.cluster.plugins.module_utils._jobs import (
+    on_worker,
+    record,
+    store,
+    visits,
+    worker_files,
+)
 from ansible_collections.rayfleet.cluster.plugins.module_utils._jobs.worker_tasks import Worker
 
 CODE = {"train.py": "code", "conf/a.yml": "lr: 1"}
@@ -44,6 +51,7 @@ class Cluster:
         self.active, self.used, self.silent, self.calls, self.notes = {"a": 0.0, "b": 0.0}, set(), set(), [], {}
         # By worker, whether its running work holds a resource.
         self.running, self.draining, self.actors, self.jobs = {}, set(), set(), []
+        self.dead_actors, self.detached = set(), set()
         (top / "jobs/.rayfleet").mkdir(parents=True)
         for folder in (top / "code.aside", *map(self.copy, self.active)):
             write(folder, CODE)
@@ -110,6 +118,10 @@ class View:
 
     def release(self, worker):
         self.cluster.actors.discard((self, worker.id))
+        self.cluster.dead_actors.discard(worker.id)
+
+    def detached_actors(self, _):
+        return self.cluster.detached
 
     def start(self, worker, function, *arguments):
         return worker.id, function, arguments
@@ -119,6 +131,8 @@ class View:
         is_refused = name in cluster.draining and (self, name) not in cluster.actors
         if name in cluster.silent or name not in cluster.active or is_refused:
             raise TimeoutError
+        if name in cluster.dead_actors:
+            raise RuntimeError("The actor has died.")
         if function is on_worker.is_at_work:
             return name in cluster.running
         with cluster.lock, contextlib.chdir(cluster.copy(name)):
@@ -250,7 +264,7 @@ def test_a_large_file_that_is_rewritten_during_its_copy_keeps_the_earlier_one(cl
     cluster.job()
     cluster.begin("a", {"model": "first"})
     cluster.passes(35)
-    write(cluster.copy("a"), {"model": "second"})
+    write(cluster.copy("a"), {"model": "later"})
     monkeypatch.setattr(worker_files, "read", read)
     cluster.passes(30)
     assert cluster.collected() == {"10.0.0.1-a/model": "first"}
@@ -288,6 +302,119 @@ def test_from_a_home_comes_only_what_was_written_since_ray_started_and_the_head_
     shutil.copy2(cluster.copy("a") / "shared", cluster.top / "code.aside")
     job.at_the_end()
     assert cluster.collected() == {"10.0.0.1-a/out/part": "1"} and {name for name, _ in cluster.calls} == {"a"}
+
+
+def test_a_home_gives_up_neither_a_renewed_mount_nor_a_login_and_never_fails_the_job(cluster, monkeypatch, tmp_path):
+    cluster.now = time.time() - 100
+    monkeypatch.setattr(on_worker, "_raylet_started", lambda: 0)
+    monkeypatch.setattr(visits, "_LAG_SECONDS", 0)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=20, total=100))
+    monkeypatch.setenv("HOME", str(cluster.copy("a") / "home/ray"))
+    monkeypatch.setenv("RAYFLEET_NODE", str(tmp_path))
+    job = cluster.job(in_home=True)
+    shutil.rmtree(cluster.copy("a"))
+    cluster.work("a", {"part": "1", "key": "2", "home/ray/.netrc": "3", "large": "x" * 50})
+    stamp = record.stamp((cluster.copy("a") / "key").stat())
+    os.utime(cluster.copy("a") / "part", ns=(stamp[1] + 1,) * 2)
+    (tmp_path / "mounted.json").write_text(json.dumps({"stamps": [stamp]}))
+    report = job.at_the_end()
+    assert cluster.collected() == {"10.0.0.1-a/part": "1"} and "large could not" in report.lines[1]
+    assert not report.incomplete
+
+
+def test_a_checkpoint_stays_until_the_next_one_has_arrived(cluster, monkeypatch):
+    def read(*_):
+        raise RuntimeError("The node has died.")
+
+    cluster.job()
+    cluster.begin("a", {"one": "1"})
+    cluster.passes(35)
+    (cluster.copy("a") / "one").rename(cluster.copy("a") / "two")
+    monkeypatch.setattr(worker_files, "read", read)
+    cluster.passes(35)
+    assert cluster.collected() == {"10.0.0.1-a/one": "1"}
+
+
+def test_a_file_and_a_folder_can_take_each_others_place(cluster):
+    job = cluster.job()
+    cluster.begin("a", {"file": "1", "folder/inner": "1"})
+    cluster.passes(35)
+    shutil.rmtree(cluster.copy("a"))
+    write(cluster.copy("a"), {"file/inner": "2", "folder": "2"})
+    assert not job.at_the_end().incomplete
+    assert cluster.collected() == {"10.0.0.1-a/file/inner": "2", "10.0.0.1-a/folder": "2"}
+
+
+def test_a_file_that_has_shrunk_is_copied_only_once_it_has_stayed_so(cluster):
+    cluster.job()
+    cluster.begin("a", {"model": "whole"})
+    cluster.passes(35)
+    write(cluster.copy("a"), {"model": "ha"})
+    cluster.passes(30)
+    assert cluster.collected() == {"10.0.0.1-a/model": "whole"}
+    cluster.passes(30)
+    assert cluster.collected() == {"10.0.0.1-a/model": "ha"}
+
+
+def test_a_large_file_that_keeps_growing_is_copied_as_far_as_it_was_listed(cluster, monkeypatch):
+    def read(*arguments):
+        with open("log", "a") as log:
+            log.write("+")
+        return on_worker.read(*arguments)
+
+    monkeypatch.setattr(worker_files, "_BATCH_BYTES", 2)
+    monkeypatch.setattr(worker_files, "read", read)
+    cluster.job()
+    cluster.begin("a", {"log": "1234"})
+    cluster.passes(65)
+    assert cluster.collected() == {"10.0.0.1-a/log": "1234++"}
+
+
+def test_a_task_makes_the_last_copy_if_the_actor_has_died(cluster):
+    job = cluster.job()
+    cluster.begin("a", {"part": "1"})
+    cluster.passes(5)
+    cluster.dead_actors.add("a")
+    assert len(job.at_the_end().lines) == 1 and cluster.collected() == {"10.0.0.1-a/part": "1"}
+
+
+def test_a_worker_stays_held_if_work_and_a_drain_begin_during_its_last_copy(cluster, monkeypatch):
+    def read(*arguments):
+        monkeypatch.setattr(worker_files, "read", on_worker.read)
+        cluster.begin("a", {"late": "2"})
+        cluster.draining.add("a")
+        job._look()
+        return on_worker.read(*arguments)
+
+    job = cluster.job()
+    cluster.work("a", {"early": "1"})
+    monkeypatch.setattr(worker_files, "read", read)
+    cluster.passes(20)
+    assert cluster.collected() == {"10.0.0.1-a/early": "1", "10.0.0.1-a/late": "2"}
+
+
+def test_a_worker_that_is_busy_for_another_job_is_held_soon_after_this_one_has_come(cluster):
+    cluster.job()
+    cluster.running["a"] = True
+    cluster.passes(600)
+    cluster.used.add("a")
+    cluster.passes(6)
+    assert cluster.held() == ["a"]
+
+
+def test_after_the_job_only_the_workers_of_its_detached_actors_are_copied_wherever_those_move(cluster):
+    job = cluster.job()
+    cluster.work("a", {})
+    job.at_the_end()
+    cluster.detached = {""}
+    assert job.follow_detached_actors()
+    cluster.detached = {"b"}
+    cluster.begin("a", {"of-another-job": "1"})
+    cluster.begin("b", {"late": "2"}, holds_a_resource=False)
+    assert job.follow_detached_actors()
+    cluster.passes(35)
+    cluster.detached = {"head"}
+    assert not job.follow_detached_actors() and cluster.collected() == {"10.0.0.1-b/late": "2"}
 
 
 def test_what_does_not_fit_on_the_head_fails_the_job_and_outlasts_rays_copy(cluster, monkeypatch):
