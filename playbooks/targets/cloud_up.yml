@@ -59,15 +59,6 @@
       rayfleet.cluster.ray_login:
         timeout: "{{ hostvars.localhost.__ray_pools.settings.join_timeout }}"
 
-    - name: Wait for this run's turn at a head that another run has requested
-      rayfleet.cluster.ray_probe:
-        scope: restart
-        settings: "{{ hostvars.localhost.__ray_pools.settings }}"
-        env_vars: "{{ ray_env_vars | default(none) }}"
-        give_way: true
-      become: true
-      when: hostvars.localhost.__ray_cloud.plan.overtaken | default(false)
-
     - name: Install a new cluster's limits
       ansible.builtin.import_role:
         name: rayfleet.cluster.ray_autoscaler

@@ -45,8 +45,8 @@ class ActionModule(Action):
             # Not ansible_play_hosts_all, to which add_host appends hosts that the limit leaves out.
             host_limit.check(command, limit, set(self.vars["ansible_play_batch"]), groups, all_clusters)
         self._check_settings(command, groups)
-        if target == "cloud" and command in ("down", "stop"):
-            self._take_turn(command)
+        if target == "cloud" and command in ("down", "stop", "run"):
+            self._await_turn(command)
         # The plays of up and down, which name their target, need no gateway.
         heads = groups.get("ray_head", ()) if has_cluster and not args["target"] else ()
         if command == "status" and target == "cloud" and not heads:
@@ -54,9 +54,20 @@ class ActionModule(Action):
             return shown("\n".join([explanation, *self._stopped_cost[1]]))
         return {"head": heads[0]} if heads else {}
 
-    def _take_turn(self, command: str) -> None:
-        if not self.changes.check and not self.variable("__ray_skip"):
-            own_turn.take_here(self.vars["rayfleet_cloud"]["state_dir"], own_turn.for_removal(command, self._forced))
+    def _await_turn(self, command: str) -> None:
+        if self.changes.check or self.variable("__ray_skip"):
+            return
+        from ..plugin_utils._targets.cloud import contention, turn
+
+        in_cloud = turn.of_inventory(self.vars["rayfleet_cloud"])
+        if command == "run":
+            # It may start a stopped head, before it knows whether the plays of `up` follow.
+            in_cloud.want({**own_turn.for_command(command, None), "goal": contention.UNDECIDED})
+            return
+        removal = own_turn.for_removal(command, self._forced)
+        own_turn.take_here(self.vars["rayfleet_cloud"]["state_dir"], removal)
+        in_cloud.want(removal)
+        in_cloud.await_free()
 
     @cached_property
     def _forced(self) -> bool:

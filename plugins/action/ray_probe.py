@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,17 +10,14 @@ from ansible.errors import AnsibleConnectionFailure
 from ..module_utils._core import values
 from ..module_utils._core.settings import Settings
 from ..module_utils._node import probe
+from ..module_utils._sharing import turns
 from ..module_utils._sharing.turns import Turn
 from ..plugin_utils._ansible import host_code, own_turn
 from ..plugin_utils._ansible.action import Action
-from ..plugin_utils._progress import updates
 from ..plugin_utils._settings import resolve
-from ..plugin_utils._targets.cloud import first_boot
 
 # These shape the cluster, and are not among a host's settings.
 _SECRETS = ("ray_auth_token", "ray_pip_index_url", "ray_conda_channel")
-# The run may be the one that adds this controller's key to the head.
-_DENIED_SECONDS = 20
 
 host_code.for_call(probe.__name__)
 
@@ -40,8 +36,11 @@ class ActionModule(Action):
                 found = self.call(probe.look_at_head_in_turn, settings, turn, self.changes)
                 return own_turn.keep_on_head(self, turn, found)
             return self.call(probe.look_at_head, settings, args["check_token"], self.changes)
+        if scope == "turn":
+            return self._only_turn(settings, self._turn(args["settings_var"], variables))
         if scope == "restart":
-            return self._restart(settings, variables, args["give_way"])
+            turn = own_turn.current()
+            return own_turn.keep_on_head(self, turn, self.call(probe.refuse_busy_restart, settings, variables, turn))
         if scope == "release":
             return self.call(probe.release, settings)
         ssh = {"address": _ssh_address(self.vars, self._templar), "port": int(self.variable("ansible_port") or 22)}
@@ -58,22 +57,15 @@ class ActionModule(Action):
             index_url=args["index_url"],
         )
 
-    def _restart(self, settings: Settings, variables: Mapping[str, str], give_way: bool) -> Mapping[str, Any]:
-        turn, host = own_turn.current(), self._task.delegate_to
-        # This is worked out first, since a login that is denied leaves the head's key in known_hosts too.
-        booting = first_boot.seconds_left(self.vars["ansible_delegated_vars"][host]) if turn and host else 0
-        if give_way:
-            time.sleep(first_boot.HEAD_START_SECONDS)
+    def _only_turn(self, settings: Settings, turn: Turn | None) -> Mapping[str, Any]:
+        """A worker's driver needs nothing from the head, so it is installed also while that is down."""
+        if not turn or own_turn.current():
+            return {}
         try:
-            return own_turn.keep_on_head(self, turn, self.call(probe.refuse_busy_restart, settings, variables, turn))
+            return own_turn.keep_on_head(self, turn, self.call(turns.take_on_head, settings, turn))
         except AnsibleConnectionFailure:
-            if give_way or not booting or settings["force"]:
-                raise
-            said = f"Waiting up to {booting:.0f} s for the new head, at which another run may be at work."
-            updates.waiting(f"{said} --force does not wait.", lambda text: self._display.display(text.strip()))
-            if first_boot.await_login(self, booting, _DENIED_SECONDS) is not None:
-                raise
-        return self._restart(settings, variables, give_way=True)
+            self._display.warning("The head cannot be reached, so other runs are not kept from changing these hosts.")
+            return {}
 
     def _turn(self, settings_var: str | None, variables: Mapping[str, str]) -> Turn | None:
         """On a cloud, the run has taken its turn on the controller already."""

@@ -19,6 +19,7 @@ from ..plugin_utils._commands import report
 from ..plugin_utils._planning import cluster_plan
 from ..plugin_utils._progress import updates
 from ..plugin_utils._targets.cloud import expected_nodes
+from ..plugin_utils._targets.cloud import turn as cloud_turn
 
 _FAILED = "It failed or was unreachable; see above."
 
@@ -62,6 +63,7 @@ class ActionModule(Action):
         later_batches = () if cloud else host_limit.split_at_batch(self.vars)[1]
         if not later_batches:
             own_turn.end()
+            cloud_turn.end_all()
         workers = len({*nodes, *errors, *later_batches} - {head})
         if problem := cluster_plan.shortfall(head, workers, list(errors), prover["min_workers"]):
             raise InputError("\n".join([problem, *causes]))

@@ -54,6 +54,7 @@ class ActionModule(Action):
         phases = tags.selected(self.vars, self._task.tags)
         only_driver = phases == ["ray_driver"] or roles & _PHASE_ROLES == {"ray_driver"}
         # The driver needs nothing from the head, and ray_env alone needs nothing from one that is not in the run.
+        turn_keeper = head if for_node else None
         if only_driver or not (for_node or head in play_hosts):
             head = None
         starts = for_node and "ray_start" in phases
@@ -61,6 +62,7 @@ class ActionModule(Action):
         return {
             "settings": settings,
             "head": head,
+            "head_to_ask": head or turn_keeper,
             "for_node": for_node,
             "phases": phases,
             "probe_scope": "node" if starts else "host",

@@ -8,7 +8,9 @@ description:
 author: [The rayfleet maintainers]
 options:
   turn:
-    description: Fail while another run on this controller is changing the cluster in another way.
+    description:
+      - Fail while another run is changing the cluster in another way, and wait for one that wants the same.
+      - The later tasks of M(rayfleet.cluster.ray_cloud) then keep other runs away while they change it.
     type: bool
     default: false
 extends_documentation_fragment: [rayfleet.cluster.host]

@@ -13,8 +13,9 @@ options:
       - V(host) reports what the host has. V(node) also chooses and reserves the node's address and ports, and refuses
         to restart a busy head. V(restart) makes only that last check, and V(release) ends a reservation.
       - V(head) and V(peer) ask a host that is not in the batch. V(peer) reads that host's own settings.
+      - V(turn) only takes this run's turn at such a head, and warns if that cannot be reached.
     type: str
-    choices: [host, node, restart, release, head, peer]
+    choices: [host, node, restart, release, head, peer, turn]
     default: host
   settings:
     description: The result of M(rayfleet.cluster.ray_settings). Required unless the scope is V(peer).
@@ -30,10 +31,6 @@ options:
   index_url:
     description: The package index of the jobs on the node.
     type: str
-  give_way:
-    description: For V(restart), first give the run that has made the head some seconds to take its turn there.
-    type: bool
-    default: false
   check_token:
     description: For V(head), also check that it refuses calls without the token.
     type: bool

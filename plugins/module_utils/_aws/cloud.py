@@ -28,6 +28,7 @@ from .site import Site
 from .spec import AwsCluster
 from .state import AwsState
 from .tokens import round_of
+from .turn import AwsTurns
 
 # The names of the public images whose systemd is too old for a head with workers.
 _OLD_SYSTEMD = re.compile(r"(?i)ubuntu.{0,12}(16|18|20)\.04|amzn2-|amazon linux 2\b|(rocky|almalinux( os)?|rhel)[- ]8")
@@ -84,6 +85,9 @@ class AwsCloud(AwsPools):
 
     def preload(self) -> None:
         self.client.load("ec2", "iam", "ssm", "servicequotas", "pricing")
+
+    def turn_store(self) -> AwsTurns:
+        return AwsTurns(self.client, self.layout.tags)
 
     def account(self) -> str:
         return self.client.caller

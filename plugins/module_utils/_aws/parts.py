@@ -57,10 +57,17 @@ INTERFACE = Kind(
 )
 
 
+def turn_name(owner: str) -> str:
+    """Of the launch template that is a run's turn, and no part of the cluster."""
+    return f"rayfleet/{owner}/turn"
+
+
 def listing(client: Client, kind: Kind) -> list[Json]:
     """Ours, in the order of their ids. A NAT gateway stays listed for a while after it has ended."""
     found = [
-        each for each in client.owned(kind.describe, kind.plural) if each.get("State") not in ("deleted", "failed")
+        each
+        for each in client.owned(kind.describe, kind.plural)
+        if each.get("State") not in ("deleted", "failed") and each.get("LaunchTemplateName") != turn_name(client.owner)
     ]
     return sorted(found, key=lambda each: each[kind.id])
 

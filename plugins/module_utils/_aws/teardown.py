@@ -149,7 +149,7 @@ def destroy(client: Client, check: bool) -> tuple[list[str], list[str]]:
         vms, found, left = work.listing()
         # A listing lags behind a run that was killed, or that has failed a moment ago.
         awaited = client.made - work.seen and time.monotonic() - began < LAG_SECONDS
-        if check or (was_empty and not (left or awaited)):
+        if (check and left) or (was_empty and not (left or awaited)):
             return list(work.names), work.copied_vms + work.copied_disks
         stuck = time.monotonic() - progress > LAG_SECONDS or not all(map(_in_use, work.errors))
         if left and stuck:

@@ -303,6 +303,31 @@ class Arm:
         finally:
             self._transport.session.close()
 
+    def _send_plain(self, doing: str, method: str, kind: Kind, name: str, body: Json | None, headers: Json) -> Any:
+        from azure.core.rest import HttpRequest
+
+        request = HttpRequest(method, self.id(kind, name), params=PLAIN_API[kind.client], json=body, headers=headers)
+        with _translated(doing):
+            answer = self.client("compute").send_request(request)
+        if answer.status_code >= 400:
+            raise _error(doing, answer)
+        return answer
+
+    def create_plain(self, kind: Kind, name: str, body: Json) -> Json | None:
+        """The resource, which may not be ready yet. None if it existed, and then this may have overwritten it."""
+        answer = self._send_plain(f"create the {kind.noun} {name}", "PUT", kind, name, body, {"If-None-Match": "*"})
+        return dict(answer.json()) if answer.status_code == 201 else None
+
+    def change_plain(self, method: str, kind: Kind, found: Json, body: Json | None) -> None:
+        """It fails with the status 412 if the resource has changed since it was `found`."""
+        doing = f"{'delete' if method == 'DELETE' else 'update'} the {kind.noun} {found['name']}"
+
+        def write() -> None:
+            answer = self._send_plain(doing, method, kind, found["name"], body, {"If-Match": found["etag"]})
+            self.wait(_operation_of(answer), doing)
+
+        _when_free(write)
+
     def get_by_id(self, kind: Kind, resource_id: str) -> Json | None:
         """A resource of the user's, which may be in another group or subscription."""
         _, subscription, _, group, _, _, *path = resource_id.strip("/").split("/")

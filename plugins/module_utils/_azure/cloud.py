@@ -26,6 +26,7 @@ from .pools import BUSY, SCALER, AzurePools
 from .spec import DEFAULT_SIZES, AzureCluster
 from .state import AzureState
 from .stopping import Stopper
+from .turn import AzureTurns
 
 
 class AzureCloud(AzurePools):
@@ -43,6 +44,9 @@ class AzureCloud(AzurePools):
 
     def preload(self) -> None:
         self.arm.preload()
+
+    def turn_store(self) -> AzureTurns:
+        return AzureTurns(self.layout)
 
     def account(self) -> str:
         return self.arm.principal()

@@ -168,6 +168,7 @@ class _Group:
 
     def _describe_network(self, found: Found, own: dict[Kind, list[Json]]) -> None:
         """`down` starts a stopped head to fetch its results, and must then open no more of the network than was."""
+        own = {**own, NSG: [each for each in own.get(NSG, []) if each["name"] != origin.turn_name(found.name)]}
         vnet, nsg, gateway = (dig(own.get(kind), 0, "properties") for kind in (VNET, NSG, NAT))
         has_address = any(each["name"] == f"{found.name}-head-ip" for each in own.get(IP, []))
         # `stop` gives up the gateway and the address. A head that had no address and stops itself keeps the gateway.

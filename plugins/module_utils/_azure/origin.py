@@ -18,6 +18,11 @@ _PLAIN = {name.lower() for name in (_IDENTITY, *(kind.type for kind in (AUTOSCAL
 _SET, _MEMBER = r".+-[0-9a-f]{6}", r"_[0-9a-zA-Z]+"
 
 
+def turn_name(owner: str) -> str:
+    """Of the security group that is a run's turn, and no part of the cluster."""
+    return f"{owner}-ray-turn"
+
+
 def is_our_set(scale_set: Json) -> bool:
     """Of one that has our tags. What a module has made is in no pool of a cluster, and has any name."""
     return tags.POOL not in scale_set["tags"] or bool(re.fullmatch(_SET, scale_set["name"]))

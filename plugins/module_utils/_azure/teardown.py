@@ -10,7 +10,7 @@ from .._cloud.data import dig
 from .._cloud.model import CloudError, not_deleted, suppress_status
 from .._core.values import listed
 from .arm import AUTOSCALE, DISK, IMAGE, IP, NAT, NIC, NSG, SET, VM, VNET, Arm, Json, Kind
-from .origin import came_with_a_vm, is_mine
+from .origin import came_with_a_vm, is_mine, turn_name
 from .pools import SCALER
 
 _TIERS = ((SET, VM), (NIC, DISK), (VNET,), (NAT, NSG), (IP,))
@@ -61,7 +61,7 @@ def destroy(arm: Arm, owner: str, check: bool) -> tuple[list[str], list[str]]:
     def listing(kinds: Sequence[Kind]) -> Found:
         found = [(kind, item) for kind, items in zip(kinds, calls.each(arm.list, kinds)) for item in items]
         sets.update(_sets_among((item for _, item in found), owner))
-        return [(kind, item) for kind, item in found if mine(item)]
+        return [(kind, item) for kind, item in found if mine(item) and (kind, item["name"]) != (NSG, turn_name(owner))]
 
     everything, left = calls.together(arm.everything, lambda: listing(_KINDS))
     scalers = {item["name"] for item in everything if item["type"].lower() == AUTOSCALE.type.lower() and mine(item)}

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._core.values import InputError
+from .._core.versions import fingerprint
 from . import budget, calls, cost, disruption, images, ownership, quote, resize, spending
 from .fill import Progress
 from .model import (
@@ -49,9 +50,10 @@ class Plan:
     state: dict[str, Any] = field(default_factory=dict)
     # Nothing of the cluster existed, so a failure may roll everything back.
     fresh: bool = False
-    # No head was there that the run could have taken its turn at, and then another run turned out to have made one.
-    headless: bool = False
-    overtaken: bool = False
+    # The VMs that it was made for, as `fingerprint_of` gives them.
+    found: str = ""
+    # The run has the cloud's turn, so no other can have changed the cluster since.
+    in_turn: bool = False
     changed: bool = False
     # The fewest workers that count as success; None for all.
     min_workers: int | None = None
@@ -89,6 +91,10 @@ class Plan:
     @classmethod
     def load(cls, data: Mapping[str, Any]) -> Plan:
         return cls(**{**data, "progress": {pool: Progress.load(item) for pool, item in data["progress"].items()}})
+
+
+def fingerprint_of(vms: Sequence[Vm]) -> str:
+    return fingerprint(sorted([vm.name, vm.identity, vm.state] for vm in vms if vm.state != DELETING))
 
 
 def by_pool(cluster: Cluster, vms: Sequence[Vm]) -> dict[str, list[Vm]]:
@@ -168,7 +174,7 @@ def _make(
         raise InputError(_needs_consent(replacements))
 
     plan = Plan({}, fresh=not observed.exists, min_workers=min_workers, cidr=observed.cidr)
-    plan.headless = all(vm.state == PENDING and not vm.address for vm in pools[HEAD])
+    plan.found = fingerprint_of(observed.vms)
     stopped = [vm for vm in pools[HEAD] if vm.state == STOPPED and not cloud.rebuilds(vm)]
     plan.resumes = bool(stopped) and all(vm.pool == HEAD or vm.state == DELETING for vm in observed.vms)
     if plan.resumes:

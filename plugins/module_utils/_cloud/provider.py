@@ -18,6 +18,7 @@ from .rights import RequiredAccess
 from .spec import Cluster
 from .state import CloudState, Recipes
 from .stops import Stop
+from .turn_store import TurnStore
 
 C = TypeVar("C", bound=Cluster)
 S = TypeVar("S", bound=CloudState)
@@ -65,6 +66,9 @@ class Cloud(VmSource, Protocol):
 
     def images(self, place: str | None) -> ImageStore:
         """`place` is ray_image_store."""
+
+    def turn_store(self) -> TurnStore:
+        """This makes no call."""
 
     def account(self) -> str:
         """Any text that tells the caller's cloud account from others; empty if that is not known."""

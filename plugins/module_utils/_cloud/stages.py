@@ -61,14 +61,13 @@ def _create(cloud: Cloud, plan: Plan, keys: Keys, describe: Callable[[], Json]) 
     try:
         purposes = list(cloud.state.purposes)
         plan.head_address = cloud.prepare()
-        if plan.fresh or plan.headless:
+        if plan.fresh and not plan.in_turn:
             _follow_earlier_run(cloud, plan)
         _set_boot_inputs(cloud, plan, keys)
         if not plan.head_address:
             _learn_head_address(cloud, plan)
             _set_boot_inputs(cloud, plan, keys)
-        if not plan.overtaken:
-            _give_pools_our_key(cloud, plan, keys)
+        _give_pools_our_key(cloud, plan, keys)
         describing = calls.start(describe)
         _start_all(cloud, plan)
         notices, data = cloud.grant(), describing.result()
@@ -83,16 +82,16 @@ def _create(cloud: Cloud, plan: Plan, keys: Keys, describe: Callable[[], Json]) 
 
 
 def _follow_earlier_run(cloud: Cloud, plan: Plan) -> None:
-    """Another controller may have got ahead since the plan. Its VMs count, and are not ours to roll back."""
+    """With no turn, another controller may have got ahead. Its VMs count, and are not ours to roll back."""
     heads = cloud.members(HEAD)
-    if plan.fresh and heads:
+    if heads:
         plan.fresh = False
         if heads[0].maker not in ("", cloud.state.maker):
             raise CloudError(
                 f"Somebody else has just made a cluster named {cloud.cluster.name}. Give yours another name."
             )
-    for head in (vm for vm in heads if vm.state in (PENDING, RUNNING) and not plan.renew_head):
-        plan.overtaken, plan.new_head = True, False
+    for head in (vm for vm in heads if vm.state in (PENDING, RUNNING)):
+        plan.new_head = False
         if changes := resize.outdated(cloud.cluster.head, head):
             raise CloudError(
                 f"Another `up` has just made the head with other settings ({'; '.join(map(str, changes))}). "
@@ -165,9 +164,7 @@ def _start_all(cloud: Cloud, plan: Plan) -> None:
     fills = {pool: Fill(cloud, pool, machine, plan.progress[pool]) for pool, machine in cloud.cluster.machines.items()}
     head_is_up = threading.Event()
     known: list[Vm] | None = [] if plan.fresh else None
-    # A run that was overtaken leaves the pools to `settle`, when it has its turn at the head.
-    early = () if plan.overtaken else cloud.cluster.pools
-    pools = [calls.start(fills[pool].run, head_is_up, known) for pool in early]
+    pools = [calls.start(fills[pool].run, head_is_up, known) for pool in cloud.cluster.pools]
 
     def end_pools() -> None:
         head_is_up.set()

@@ -29,6 +29,7 @@ from .network import Layout, NetworkState
 from .pools import GcpPools
 from .spec import DEFAULT_SIZES, GcpCluster, region_of
 from .state import GcpState
+from .turn import GcpTurns
 
 # A pool may be empty, so the head's metadata holds the pinned images, and the `initial` that each pool was brought to.
 # It lists the roles that we granted too, which no single call could find.
@@ -117,6 +118,9 @@ class GcpCloud(GcpPools):
 
     def preload(self) -> None:
         """Every call uses the same libraries."""
+
+    def turn_store(self) -> GcpTurns:
+        return GcpTurns(self.api, self.cluster.region)
 
     def account(self) -> str:
         return self.api.login.account()

@@ -118,6 +118,9 @@ def destroy(api: Api, subnet: str, check: bool) -> tuple[list[str], list[str]]:
             raise
         return [], []
     left = work.listing()
+    if check and creates and not left:
+        work.wait_for(creates)
+        left = work.listing()
     deleted = dict(left)
     for _ in range(0 if check else _PASSES):
         if not (left or creates):

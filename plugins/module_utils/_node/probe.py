@@ -166,7 +166,7 @@ def refuse_busy_restart(
 ) -> dict[str, Any]:
     """Fail if these settings would restart a head that has work. Return what a head that replaces it must know."""
     layout = Layout(settings)
-    with turns.taking(settings, turn) as taken:
+    with turns.taking(turns.Place.on_head(settings), turn) as taken:
         written = layout.node()
         if written and service.is_active(layout) and layout.launcher_state().get("state") == "running":
             # It is not known yet whether the head can get an autoscaler, so it is assumed to keep what it has.
@@ -220,7 +220,7 @@ def look(
 
 def look_at_head_in_turn(settings: Settings, turn: turns.Turn, changes: Changes) -> dict[str, Any]:
     """`look_at_head`, for a run that is about to change that head's workers."""
-    with turns.taking(settings, turn) as taken:
+    with turns.taking(turns.Place.on_head(settings), turn) as taken:
         return {**look_at_head(settings, True, changes), **taken}
 
 
@@ -233,5 +233,5 @@ def look_in_turn(
     index_url: str | None,
 ) -> dict[str, Any]:
     """`look`, on a head that this run is about to change."""
-    with turns.taking(settings, turn) as taken:
+    with turns.taking(turns.Place.on_head(settings), turn) as taken:
         return {**look(settings, for_node=for_node, ssh=ssh, variables=variables, index_url=index_url), **taken}

@@ -50,6 +50,12 @@ class Place(NamedTuple):
         layout = Layout(settings)
         return cls.of(layout.config, "/run" if layout.systemd else "/tmp")
 
+    @classmethod
+    def on_login_node(cls, settings: LayoutSettings) -> Place:
+        """A site's login nodes share the home folder. The cluster's own is made and removed during a turn."""
+        place = cls.of(os.path.realpath(os.path.expanduser(settings["node_dir"])), os.path.expanduser("~"))
+        return place._replace(prefix=f".{place.prefix}")
+
 
 def are_rivals(own: Turn, other: Turn) -> bool:
     return other["run"] != own["run"] and other["goal"] != own["goal"]
@@ -61,22 +67,22 @@ def _rivals(place: Place, own: Turn) -> dict[float, Turn]:
     for path in place.folder.glob(f"{place.prefix}*"):
         with contextlib.suppress(OSError, ValueError):
             # Any user may write in /tmp.
-            if (info := path.lstat()).st_uid != os.geteuid():
+            if path.lstat().st_uid != os.geteuid():
                 continue
-            if abs(time.time() - info.st_mtime) > LAPSE_SECONDS:
+            # Opening it makes an NFS client forget the time that it has cached.
+            text, renewed = path.read_text("utf-8"), path.lstat().st_mtime
+            if abs(time.time() - renewed) > LAPSE_SECONDS:
                 path.unlink()
-            elif are_rivals(own, other := json.loads(path.read_text("utf-8"))):
-                found[info.st_mtime] = other
+            elif are_rivals(own, other := json.loads(text)):
+                found[renewed] = other
     return found
 
 
-def _refusal(own: Turn, other: Turn) -> HostError:
-    differing = " with other settings" * (own["command"] == other["command"])
-    overrule = "" if own["command"] == "up" else " To go on all the same, add --force (-e ray_force=true)."
-    return HostError(
-        f"{other['who']} is running `{other['command']}`{differing} on this cluster. "
-        f"Run again once that has ended.{overrule}"
-    )
+def refusal(own: Turn, command: str, who: str) -> str:
+    """`who` has the turn, for that `command`."""
+    differing = " with other settings" * (own["command"] == command)
+    overrule = " To go on all the same, add --force (-e ray_force=true)." * (own["command"] in ("down", "stop"))
+    return f"{who} is running `{command}`{differing} on this cluster. Run again once that has ended.{overrule}"
 
 
 def _write(path: Path, turn: Turn) -> None:
@@ -99,7 +105,7 @@ def contend(
         found = {} if turn["forced"] else rivals()
         for renewed, other in found.items():
             if renewed - first_seen.setdefault(other["run"], renewed) > RENEW_SECONDS / 2:
-                raise _refusal(turn, other)
+                raise HostError(refusal(turn, other["command"], other["who"]))
         if not found:
             write()
             # Of two that write at the same moment, at least one sees the other.
@@ -117,9 +123,9 @@ def take(place: Place, turn: Turn) -> str:
 
 
 @contextlib.contextmanager
-def taking(settings: LayoutSettings, turn: Turn | None) -> Iterator[dict[str, str]]:
-    """On a head. It gives what the call must return for the controller, and ends the turn if the block fails."""
-    path = take(Place.on_head(settings), turn) if turn else None
+def taking(place: Place, turn: Turn | None) -> Iterator[dict[str, str]]:
+    """It gives what the call must return for the controller, and ends the turn if the block fails."""
+    path = take(place, turn) if turn else None
     try:
         yield {"turn": path} if path else {}
     except BaseException:
@@ -130,3 +136,7 @@ def taking(settings: LayoutSettings, turn: Turn | None) -> Iterator[dict[str, st
 
 def take_on_head(settings: LayoutSettings, turn: Turn) -> dict[str, str]:
     return {"turn": take(Place.on_head(settings), turn)}
+
+
+def take_on_login_node(settings: LayoutSettings, turn: Turn) -> dict[str, str]:
+    return {"turn": take(Place.on_login_node(settings), turn)}

@@ -19,6 +19,7 @@ from .._launcher import processes
 from .._ray import guard, job_folders
 from .._ray.guard import Disruption
 from .._runs import service as runs
+from .._sharing import turns
 from .._system import programs, proxy
 from .._system.changes import Changes
 from .._system.layout import Layout, is_plain
@@ -115,6 +116,12 @@ def check(settings: Settings, wanted: Data, always: bool = False) -> dict[str, A
         _require_plain(existing_env.setting_of(settings), env.python_of(Layout(settings), settings) or "")
         found["given_env"] = existing_env.summary(settings)
     return found
+
+
+def check_in_turn(settings: Settings, wanted: Data, turn: turns.Turn | None) -> dict[str, Any]:
+    """`check`, for a run that may go on to submit a job."""
+    with turns.taking(turns.Place.on_login_node(settings), turn) as taken:
+        return {**check(settings, wanted), **taken}
 
 
 def prepare(

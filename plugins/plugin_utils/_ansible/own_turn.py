@@ -9,7 +9,7 @@ import os
 import platform
 import shlex
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, cast
 
@@ -54,6 +54,10 @@ def for_up(nodes: Mapping[str, Mapping[str, Any]], more: object) -> Turn:
     return _turn("up", json.dumps([dict(sorted(shaping.items())), more], default=str, skipkeys=True), forced=False)
 
 
+def for_command(command: str, goal: object) -> Turn:
+    return _turn(command, goal, forced=False)
+
+
 def for_removal(command: str, forced: bool) -> Turn:
     """For `down` and `stop`, which can be forced so that a bill can always be ended."""
     return _turn(command, command, forced)
@@ -63,8 +67,12 @@ def current() -> Turn | None:
     return next((cast(Turn, json.loads(marker.read_text("utf-8"))) for marker in _markers()), None)
 
 
-def _keep(turn: Turn, place: Iterable[object], renew: Callable[[], object], release: Callable[[], object]) -> None:
-    marker = Path(vars(constants)["DEFAULT_LOCAL_TMP"], f"turn-{fingerprint([*map(str, place)])}")
+def is_on_head() -> bool:
+    return any(marker.name.startswith("turn-head-") for marker in _markers())
+
+
+def _keep(turn: Turn, place: str, renew: Callable[[], object], release: Callable[[], object]) -> None:
+    marker = Path(vars(constants)["DEFAULT_LOCAL_TMP"], f"turn-{place}")
     is_kept = marker.exists()
     marker.write_text(json.dumps(turn), "utf-8")
     if is_kept:
@@ -89,12 +97,12 @@ def _keep(turn: Turn, place: Iterable[object], renew: Callable[[], object], rele
 
 
 def take_here(state_dir: str, turn: Turn) -> None:
-    """On this controller, for the times when the cluster has no head to ask."""
+    """On this controller, where the refusal is quickest."""
     try:
         path = Path(turns.take(turns.Place.of(state_dir), turn))
     except HostError as error:
         raise InputError(str(error)) from None
-    _keep(turn, [path], lambda: os.utime(path), path.unlink)
+    _keep(turn, f"here-{fingerprint(str(path))}", lambda: os.utime(path), path.unlink)
 
 
 def keep_on_head(action: Action, turn: Turn | None, result: dict[str, Any]) -> dict[str, Any]:
@@ -104,10 +112,10 @@ def keep_on_head(action: Action, turn: Turn | None, result: dict[str, Any]) -> d
         # `down` leaves nothing, so it also removes the turn of one that was killed.
         ended = shlex.quote(path.removesuffix(turn["run"])) + "*" if turn["command"] == "down" else shlex.quote(path)
         # A reboot removes the file. The goal of an `up` is made from secrets too, and so stays off the command line.
-        goal = turn["run"] if turn["command"] == "up" else turn["goal"]
+        goal = turn["goal"] if turn["command"] in ("down", "stop") else turn["run"]
         file, again = shlex.quote(path), shlex.quote(json.dumps({**turn, "goal": goal}))
         renewal = f"touch -c {file}; test -e {file} || (umask 077; set -C; printf %s {again} > {file})"
-        place = [action._connection._play_context.remote_addr, path]
+        place = f"head-{fingerprint([str(action._connection._play_context.remote_addr), path])}"
         _keep(turn, place, lambda: run(renewal), lambda: run(f"rm -f {ended}"))
     return result
 

@@ -16,17 +16,17 @@
 
     - name: Probe the head, which is not in this batch
       rayfleet.cluster.ray_probe:
-        scope: head
+        scope: "{{ 'head' if __ray.head else 'turn' }}"
         settings: "{{ __ray.settings }}"
         settings_var: __ray
         env_vars: "{{ ray_env_vars | default(none) }}"
         check_token: "{{ __ray.for_node }}"
-      delegate_to: "{{ __ray.head or inventory_hostname }}"
+      delegate_to: "{{ __ray.head_to_ask or inventory_hostname }}"
       run_once: true
       register: __ray_head_probe
       when:
-        - __ray.head is not none and __ray.head not in ansible_play_batch
-        - __ray.head in ansible_play_hosts or __ray.head not in ansible_play_hosts_all
+        - __ray.head_to_ask is not none and __ray.head_to_ask not in ansible_play_batch
+        - __ray.head_to_ask in ansible_play_hosts or __ray.head_to_ask not in ansible_play_hosts_all
 
     - name: Probe hosts that serial or --limit leaves out of the head's batch
       rayfleet.cluster.ray_probe:

@@ -6,29 +6,31 @@ It runs in Ansible's own process, where the inventory plugin has already importe
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 from ansible.utils.display import Display
 
-from ....module_utils._cloud import disruption, provider, spending, stages, stop_stages, stops, storage
+from ....module_utils._cloud import calls, disruption, provider, spending, stages, stop_stages, stops, storage
 from ....module_utils._cloud import plan as planning
-from ....module_utils._cloud.cost import total
+from ....module_utils._cloud.cost import Cost, total
 from ....module_utils._cloud.data import dig
-from ....module_utils._cloud.model import STOPPED, CloudError
+from ....module_utils._cloud.model import PENDING, RUNNING, STOPPED, CloudError
 from ....module_utils._cloud.ownership import Caller
+from ....module_utils._cloud.provider import Cloud
 from ....module_utils._cloud.quota_check import check_quota
 from ....module_utils._cloud.spec import HEAD, Cluster
 from ....module_utils._core import values
 from ....module_utils._core.settings import Settings
 from ....module_utils._core.values import InputError, listed
-from ..._ansible import other_playbook, parent_watch
+from ..._ansible import other_playbook, own_turn, parent_watch
 from ..._ansible.action import Action
 from ..._progress import report_file
 from . import abandoned, billed, failed_start, head_state, ssh_login
 from .inventory import ANSIBLE_KEYS
+from .turn import CloudTurn
 
 
 class CloudAction(Action):
@@ -53,25 +55,78 @@ class CloudAction(Action):
             "start": self._start,
         }
         run = own.get(options["stage"], self._run_stage)
+        self.turn = CloudTurn(self.provider, cluster)
         try:
+            self._require_turn(ssh_login.state_dir(cluster, options["state_dir"]))
             return run(cluster, options, bool(self._task.check_mode))
         except CloudError as error:
             return {"failed": True, "msg": str(error)}
+
+    def _require_turn(self, state_dir: Path) -> None:
+        if not self.turn.is_lost():
+            return
+        self.turn.end()
+        if not (self.turn.wanted and self.turn.wanted["forced"]):
+            # The cluster may be the other run's now, and must stay.
+            failed_start.cancel()
+            abandoned.cancel(state_dir)
+            raise InputError(
+                "Another run has taken this one's turn, as it may when this machine sleeps or loses its network, or"
+                " with --force. Run again once that has ended."
+            )
+
+    @property
+    def _has_listed_a_head(self) -> bool:
+        """Whether one was up, or on its way, when the inventory was read."""
+        return dig(self.vars, "rayfleet_cloud", "vms", "head_state") in (PENDING, RUNNING)
 
     def _plan(self, cluster: Cluster, options: Mapping[str, Any], check: bool) -> dict[str, Any]:
         _public_keys(cluster, options, make=False)
         allow_replace = values.flag("ray_allow_replace", options["allow_replace"])
         fewest = options["min_workers"]
         fewest = None if fewest in (None, "", "all") else values.count("ray_min_workers", fewest)
-        cloud = self.provider.connect(
-            cluster, _settings(options), options["images"], options["jupyter"], options["for_run"]
-        )
         announce = partial(Display().display, stderr=True)
         caller = _caller(cluster, options)
-        plan, lines, cost = planning.make(cloud, allow_replace, fewest, check, caller, announce, options["cost"])
+
+        def make() -> tuple[planning.Plan, list[str], Cost | None]:
+            inputs = _settings(options), options["images"], options["jupyter"], options["for_run"]
+            cloud = self.provider.connect(cluster, *inputs)
+            return planning.make(cloud, allow_replace, fewest, check, caller, announce, options["cost"])
+
+        plan, lines, cost = make()
+        if not check and self._is_stale_in_turn(cluster, plan):
+            set_up, (plan, lines, cost) = plan.set_up, make()
+            plan.set_up |= set_up
+            if not (plan.new_head or plan.renew_head or self._has_listed_a_head):
+                # The cluster is another run's, and must stay if this one fails.
+                failed_start.cancel()
+        plan.in_turn = self.turn.is_held
         found: dict[str, Any] = {"network_cidr": plan.cidr, "disruption": plan.disruption}
         found |= {"cost": cost, "hourly_price": cost and cost["hourly"]}
         return {"changed": plan.set_up, "plan": plan.plain(), "notices": lines, **found}
+
+    def _is_stale_in_turn(self, cluster: Cluster, plan: planning.Plan) -> bool:
+        """Take the cloud's turn if the plan needs it, and return whether another run may have got in before that."""
+        on_head = own_turn.is_on_head()
+        if not self.turn.wanted or self.turn.is_held or (on_head and not plan.changed):
+            return False
+        listing = calls.start(self.provider.connect(cluster).vms)
+        has_waited = self.turn.take()
+        # In these cases, whatever another run has done shows in the VMs, or is what this one wants.
+        would_show = plan.fresh or plan.resumes or on_head
+        return has_waited or not would_show or planning.fingerprint_of(listing.result()) != plan.found
+
+    def _begin_removal(self, cloud: Cloud, has_work: Callable[[], bool]) -> bool:
+        """Take the turn for `down` or `stop`. False if there is nothing to do, and then the run must write nothing."""
+        if not (wanted := self.turn.wanted) or self.turn.is_held:
+            return True
+        if not has_work():
+            return False
+        self.turn.take(has_work)
+        is_unasked = not (wanted["forced"] or self._has_listed_a_head)
+        if is_unasked and any(vm.state in (PENDING, RUNNING) for vm in cloud.members(HEAD)):
+            raise InputError("Another run has started the head meanwhile, so nothing was changed. Run again.")
+        return self.turn.is_held or not self.turn.wanted
 
     def _inspect(self, cluster: Cluster, options: Mapping[str, Any], _: bool) -> dict[str, Any]:
         cloud = self.provider.connect(cluster)
@@ -85,7 +140,13 @@ class CloudAction(Action):
         _caller(cluster, options).require_own(cloud, vms)
         record = stops.Stop(*options["record"] or (int(time.time()), stops.COMMAND))
         found = disruption.of_stop(vms)
-        result = stop_stages.stop(cloud, record, check)
+
+        def has_work() -> bool:
+            return bool(found or self.turn.is_anybodys() or cloud.stop(record, check=True))
+
+        result = stop_stages.stop(cloud, record, check or not self._begin_removal(cloud, has_work))
+        if not check and (problem := self.turn.end()):
+            result["summary"].append(problem)
         if not check:
             abandoned.cancel(ssh_login.state_dir(cluster, options["state_dir"]))
         if not check and (cost := billed.of_stopped(cloud, patient=False)):
@@ -93,6 +154,8 @@ class CloudAction(Action):
         return {**result, "notices": [], "record": list(record), "disruption": found and found._asdict()}
 
     def _start(self, cluster: Cluster, options: Mapping[str, Any], check: bool) -> dict[str, Any]:
+        if not check:
+            self.turn.take()
         # Without the cluster file as the inventory, the watch would have no playbook to stop the head with.
         if not check and dig(self.vars, "rayfleet_cloud", "vms", "head_state") == STOPPED:
             self._watch_start(cluster, ssh_login.state_dir(cluster, options["state_dir"]), options["take_over"])
@@ -116,13 +179,7 @@ class CloudAction(Action):
         keys = stages.Keys(public_keys, options["join_key"], options["only_join_key"])
         if options["stage"] == "create" and not check:
             self._watch_if_for_run(cluster, plan, ssh_login.state_dir(cluster, options["state_dir"]))
-        try:
-            return {**stages.run(self.provider, cluster, options["stage"], plan, keys, check), "plan": plan.plain()}
-        finally:
-            if plan.overtaken:
-                # The cluster is another run's, and must stay if this one is refused.
-                failed_start.cancel()
-                abandoned.cancel(ssh_login.state_dir(cluster, options["state_dir"]))
+        return {**stages.run(self.provider, cluster, options["stage"], plan, keys, check), "plan": plan.plain()}
 
     def _watch_if_for_run(self, cluster: Cluster, plan: planning.Plan, state_dir: Path) -> None:
         access = self.provider.state.load(plan.state).access
@@ -136,7 +193,20 @@ class CloudAction(Action):
         heads = cloud.members(HEAD)
         _caller(cluster, options).require_own(cloud, heads or cloud.vms())
         cost = spending.until_now(options["cost"]) if options["cost"] else None
-        deleted, notices = cloud.destroy(check)
+        deleted: list[str] = []
+        notices: list[str] = []
+
+        def has_work() -> bool:
+            nonlocal deleted, notices
+            if cloud.members(HEAD) or self.turn.is_anybodys():
+                return True
+            deleted, notices = cloud.destroy(check=True)
+            return bool(deleted)
+
+        if check or self._begin_removal(cloud, has_work):
+            deleted, notices = cloud.destroy(check)
+        if not check and (problem := self.turn.end()):
+            notices.append(problem)
         diff = {"before": {"resources": deleted}, "after": {"resources": []}}
         verb = "Would remove" if check else "Removed"
         summary = [f"{verb} the cluster {cluster.name}: {listed(deleted, 12)}."] * bool(deleted)

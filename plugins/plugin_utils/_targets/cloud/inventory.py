@@ -27,13 +27,16 @@ from ..._ansible import command_line
 from ..._ansible.cluster_file import ClusterFile
 from ..._ansible.host_limit import CLOUD_GROUP
 from ..._ansible.inventory_source import ANSIBLE_KEYS
-from . import head_state, ssh_login
+from . import head_state, ssh_login, turn
 
 _CACHED = (
     *("name", "pool", "placement", "state", "identity", "address", "public_address"),
     *("created", "maker", "stopped", "limits"),
 )
 _RUN_STAGES = {"up", "run", "down", "stop", "bake", "doctor"}
+
+# This comes before `failed_start.undo_at_exit`, so the turn lasts until that has done its work.
+turn.end_at_exit()
 
 
 class CloudInventory(ClusterFile, Constructable, Cacheable):

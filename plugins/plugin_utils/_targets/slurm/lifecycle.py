@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import tempfile
 import time
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, cast
 
 from ansible.utils.display import Display
 
 from ....module_utils._core import values
 from ....module_utils._core.values import InputError
+from ....module_utils._sharing import turns
 from ....module_utils._slurm import submission, view
 from ....module_utils._system.records import Probe
-from ..._ansible import host_code, parent_watch
+from ..._ansible import host_code, own_turn, parent_watch
 from ..._commands import job_request
 from ..._commands.target import Outcome
 from ..._planning import cluster_plan
@@ -58,13 +60,21 @@ def _prepare(target: SlurmTarget, found: Probe, variables: dict[str, str]) -> st
     return str(built["python"])
 
 
+@contextlib.contextmanager
+def ending_turn() -> Iterator[None]:
+    try:
+        yield
+    finally:
+        own_turn.end(wait=True)
+
+
 def submit(
     target: SlurmTarget,
     entry: Mapping[str, Any] | None,
     packed: WorkingDir | None,
     order: Mapping[str, Any] | None = None,
 ) -> bool:
-    """False if the job that is wanted is there already. Only `run` has an `order`."""
+    """False if the job that is wanted is there already. Only `run` has an `order`. It takes the turn."""
     given, settings = target.given, target.settings
     variables = values.variables("ray_env_vars", given.get("ray_env_vars"))
     with tempfile.NamedTemporaryFile(suffix=".zip") as archive:
@@ -72,7 +82,8 @@ def submit(
             packed.pack(archive.name)
         files = _contents(archive.name) if packed else settings["working_dir"] if entry else None
         wanted = slurm_settings.wanted(given, settings, files) | ({"run": order["job"]} if order else {})
-        found = target.ask(submission.check, settings, wanted)
+        turn = None if target.check else own_turn.for_command("run" if order else "up", wanted)
+        found = own_turn.keep_on_head(target.action, turn, target.ask(submission.check_in_turn, settings, wanted, turn))
         if found["is_current"]:
             return False
         python = _prepare(target, cast(Probe, found), variables)
@@ -151,13 +162,14 @@ def up(target: SlurmTarget) -> Outcome:
             given.get("ray_job_secrets"),
             target.action.vars,
         )
-    submitted = submit(target, entry, packed)
-    if submitted and target.check:
-        return Outcome(["Slurm accepts the request. A job would be submitted."])
-    job = await_start(target, submitted, target.settings["detach"])
-    _save(target, job)
-    if job["members"] and not submitted:
-        _require_token(target, job)
+    with ending_turn():
+        submitted = submit(target, entry, packed)
+        if submitted and target.check:
+            return Outcome(["Slurm accepts the request. A job would be submitted."])
+        job = await_start(target, submitted, target.settings["detach"])
+        _save(target, job)
+        if job["members"] and not submitted:
+            _require_token(target, job)
     if job["has_entry"] and job["members"] and not target.settings["detach"] and not target.check:
         target.action.say(f"{formatting.summary(job)} Ctrl-C leaves it running.\n")
         job = dict(target.follow_job())
@@ -177,7 +189,11 @@ def up(target: SlurmTarget) -> Outcome:
 
 
 def down(target: SlurmTarget) -> Outcome:
-    removed = target.ask(submission.remove, target.settings, target.changes)
+    with ending_turn():
+        if not target.check:
+            turn = own_turn.for_removal("down", target.settings["force"])
+            own_turn.keep_on_head(target.action, turn, target.ask(turns.take_on_login_node, target.settings, turn))
+        removed = target.ask(submission.remove, target.settings, target.changes)
     target.cache.forget()
     target.changes.diff += target.cache.changes.diff
     verb = "would be" if target.check else "was"

@@ -62,10 +62,11 @@ class SlurmSite(SupervisedSite):
         requeues = int(target.given.get("ray_slurm_requeues") or 0)
         target.settings["slurm_requeues"] = max(requeues, target.settings["job_retries"])
         order = {"job": job.key, "code": job.code_id, "name": jobs.id_for(job.request)}
-        submitted = lifecycle.submit(target, job.request, job.code, {**order, "makes_cluster": seen.made_by_run})
-        if target.check:
-            return None
-        state = lifecycle.await_start(target, submitted, target.settings["detach"])
+        with lifecycle.ending_turn():
+            submitted = lifecycle.submit(target, job.request, job.code, {**order, "makes_cluster": seen.made_by_run})
+            if target.check:
+                return None
+            state = lifecycle.await_start(target, submitted, target.settings["detach"])
         runs = self.look().unfetched
         if not self._own:
             raise InputError("\n".join(formatting.describe(state)))

@@ -216,9 +216,9 @@ class Kind:
 
     def _check_preconditions(self, old, request):
         wanted = request.headers.get("if-match")
-        if (wanted and (not old or wanted.strip('"') not in ("*", old["etag"].strip('"')))) or (
-            old and request.headers.get("if-none-match") == "*"
-        ):
+        # Microsoft.Network's specification does not have this header.
+        must_be_new = request.headers.get("if-none-match") == "*" and not self.type.startswith("Microsoft.Network")
+        if (wanted and (not old or wanted.strip('"') not in ("*", old["etag"].strip('"')))) or (old and must_be_new):
             raise ApiError(412, "PreconditionFailed", "The entity tag does not match that of the resource.")
         state = dig(old, "properties.provisioningState")
         if state in ("Updating", "Deleting") and self.type.startswith("Microsoft.Network"):

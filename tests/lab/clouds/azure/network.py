@@ -4,6 +4,7 @@ import ipaddress
 import itertools
 import re
 import time
+import uuid
 
 from ... import BRIDGE_ADDRESS
 from ..base import dig
@@ -162,6 +163,7 @@ class SecurityGroups(Kind):
     _TAGS = ("*", "internet", "virtualnetwork", "azureloadbalancer", "azurecloud")
 
     def check(self, new, old, request):
+        new["properties"]["resourceGuid"] = old["properties"]["resourceGuid"] if old else str(uuid.uuid4())
         taken = {}
         for rule in new["properties"].setdefault("securityRules", []):
             rule.update(id=f"{new['id']}/securityRules/{required(rule, 'name')}", type=f"{self.type}/securityRules")

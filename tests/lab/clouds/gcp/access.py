@@ -35,7 +35,7 @@ ROLES = {
     "roles/compute.admin": ["compute.*", *_READ],
     "roles/compute.viewer": _READ,
     "roles/compute.instanceAdmin.v1": [
-        *(f"compute.{kind}.*" for kind in ("instances", "disks", "images")),
+        *(f"compute.{kind}.*" for kind in ("instances", "disks", "images", "resourcePolicies")),
         "compute.projects.setCommonInstanceMetadata",
         *_USE_NETWORK,
         *_READ,

@@ -72,6 +72,7 @@ class Gcp(StandIn):
         self.addresses = self._add(network.Addresses)
         self.images = self._add(images.Images)
         self.disks = self._add(images.Disks)
+        self.resource_policies = self._add(images.ResourcePolicies)
         self.instances = self._add(Instances)
         self._seed()
         self._given = {record["id"] for kind in self.kinds.values() for record in kind.records.values()}
@@ -263,7 +264,7 @@ class Gcp(StandIn):
         for row in rows:
             scope = scope_of(row["selfLink"]).split(f"/{call.project}/")[1]
             scopes.setdefault(scope, {last(call.path): []})[last(call.path)].append(row)
-        zonal = singular not in ("subnetwork", "router", "address")
+        zonal = singular not in ("subnetwork", "router", "address", "resourcePolicy")
         every = (
             [f"zones/{zone}" for zone in catalog.ZONES] if zonal else [f"regions/{name}" for name in catalog.REGIONS]
         )

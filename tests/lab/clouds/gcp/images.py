@@ -1,9 +1,9 @@
-"""Disks and images."""
+"""Disks, their snapshot schedules, and images."""
 
 from ..machines import capture
 from ..web import ApiError
 from . import catalog
-from .resources import LINK, Kind, labelled, not_found, path_of
+from .resources import LINK, Kind, labelled, not_found, path_of, required
 
 
 class Disks(Kind):
@@ -14,6 +14,18 @@ class Disks(Kind):
 
     def users(self, record):
         return [link.removeprefix(LINK) for link in record.get("users", [])]
+
+
+class ResourcePolicies(Kind):
+    """Only snapshot schedules, which are kept and never run."""
+
+    collection, singular = "resourcePolicies", "resourcePolicy"
+
+    def check(self, new, old, call):
+        required(new, "snapshotSchedulePolicy.schedule")
+
+    def view(self, record):
+        return {**record, "status": "CREATING" if path_of(record) in self.unready else "READY"}
 
 
 class Images(Kind):

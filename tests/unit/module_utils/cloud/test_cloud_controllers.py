@@ -106,7 +106,7 @@ def test_up_waits_for_an_interface_that_a_dead_down_is_still_deleting(stand_in, 
 
 
 def controllers(fleet):
-    """Two that have both found no cluster. Each has a join key of its own."""
+    """Two that have both found no cluster, and keep no turn. Each has a join key of its own."""
     file = {**FILE, "ssh": {"public_keys": [PUBLIC_KEY, OTHER_KEY]}}
     keys = [([PUBLIC_KEY, OTHER_KEY], "first"), ([OTHER_KEY, PUBLIC_KEY], "second")]
     return [fleet.plan(settings=SETTINGS, keys=own, **file) for own in keys]
@@ -135,15 +135,6 @@ def test_a_first_run_that_was_overtaken_leaves_the_others_vms_alone(stand_in, fl
     assert present(stand_in) == before
     assert len(stand_in.vms()) == 3
     check_one_cluster(stand_in, fleet)
-
-
-def test_a_first_run_that_was_overtaken_requests_its_pools_only_after_its_turn_at_the_head(stand_in, fleet):
-    first, second = fleet.plan(**FILE), fleet.plan(pools={"other": {"count": 1}})
-    assert not first.finish().plan.overtaken
-    before = present(stand_in)
-    assert second.stage("create").plan.overtaken and present(stand_in) == before
-    second.stage("settle").stage("shrink")
-    assert [vm.pool for vm in fleet.workers() if vm.state == "running"] == ["other"]
 
 
 def test_a_first_run_that_was_overtaken_does_not_resize_the_others_head(stand_in, provider, fleet):
