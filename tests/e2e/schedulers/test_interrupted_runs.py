@@ -109,7 +109,7 @@ def test_of_an_up_and_a_down_on_two_machines_one_wins_whole(target, tmp_path, fi
     up, down = (runs[playbook].result(ok=None) for playbook in ("up", "down"))
     assert not (up.code and down.code), up.output + down.output
     if up.code:
-        reasons = "is running `down`|`down` (or an `up`|has removed)|cannot be asked|has ended: cancelled"
+        reasons = "is running `down`|`down` or an `up`|cannot be asked"
         assert re.search(reasons, up.text), up.output
     if down.code:
         assert re.search("is running `up` on this cluster|cannot be asked", down.text), down.output
@@ -119,6 +119,26 @@ def test_of_an_up_and_a_down_on_two_machines_one_wins_whole(target, tmp_path, fi
         assert target.shell("echo works") == "works"
         target.play("down")
     target.check_gone()
+
+
+def test_on_slurm_a_down_and_another_up_are_refused_until_an_up_has_ended(target, tmp_path):
+    if not isinstance(target, Slurm):
+        pytest.skip("Only Slurm runs the setup commands from the controller.")
+    home = LAB_DIR / "shared/home/user1"
+    waiting = ["touch ~/began; until [ -e ~/go ]; do sleep 1; done"]
+    first = start(target, "up", ray_setup_commands=waiting)
+    try:
+        first.run_until((home / "began").exists, "its setup command")
+        for playbook, said in (("down", "is running `up` on this"), ("up", "is running `up` with other settings")):
+            refused = start(target, playbook, ray_state_dir=str(tmp_path / "second")).result(ok=False)
+            assert said in refused.text, refused.output
+    finally:
+        (home / "go").touch()
+    first.result()
+    target.check_whole()
+    target.play("down")
+    target.check_gone()
+    assert not list(home.glob(".rayfleet-turn-*"))
 
 
 def test_of_two_ups_with_different_settings_one_wins_whole(target, tmp_path):

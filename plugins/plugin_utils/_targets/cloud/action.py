@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 
 from ansible.utils.display import Display
 
-from ....module_utils._cloud import calls, disruption, provider, spending, stages, stop_stages, stops, storage
+from ....module_utils._cloud import disruption, provider, spending, stages, stop_stages, stops, storage
 from ....module_utils._cloud import plan as planning
 from ....module_utils._cloud.cost import Cost, total
 from ....module_utils._cloud.data import dig
@@ -110,11 +110,12 @@ class CloudAction(Action):
         on_head = own_turn.is_on_head()
         if not self.turn.wanted or self.turn.is_held or (on_head and not plan.changed):
             return False
-        listing = calls.start(self.provider.connect(cluster).vms)
         has_waited = self.turn.take()
         # In these cases, whatever another run has done shows in the VMs, or is what this one wants.
         would_show = plan.fresh or plan.resumes or on_head
-        return has_waited or not would_show or planning.fingerprint_of(listing.result()) != plan.found
+        return (
+            has_waited or not would_show or planning.fingerprint_of(self.provider.connect(cluster).vms()) != plan.found
+        )
 
     def _begin_removal(self, cloud: Cloud, has_work: Callable[[], bool]) -> bool:
         """Take the turn for `down` or `stop`. False if there is nothing to do, and then the run must write nothing."""

@@ -1,19 +1,19 @@
 """A second controller wants something else while an `up` is at work, on SSH hosts and on each cloud."""
 
 import contextlib
-import json
 import os
 import signal
 
 import pytest
+from lab import api
 from ssh_cluster import SHARED, until
 
 
 @pytest.fixture
 def cloud(target):
-    """With no throttling, which could hold the run that makes a head back until the other has its turn."""
+    """With no throttling, which would put the runs in an order."""
     if target.kind == "ssh":
-        pytest.skip("Only a cloud's head boots during `up`.")
+        pytest.skip("Only a cloud's head comes and goes.")
     before = target.stand_in.configure()["rate_limits"]
     target.stand_in.configure(rate_limits=False)
     yield target
@@ -44,13 +44,17 @@ def test_another_up_and_a_down_are_refused_and_the_first_up_finishes(target):
     first = target.start("up")
     try:
         first.run_until(began.exists, "its setup command")
-        # On a cloud the first controller's own runs are refused there, and the others' by the head.
+        # On a cloud the first controller's own runs are refused there, and the others' by the cloud's turn.
         for controller in ("first", "second"):
             other = target.play("up", ok=False, controller=controller, ray_num_cpus=3)
             down = target.play("down", ok=False, controller=controller)
             assert "is running `up` with other settings on this cluster" in other.text, other.output
             assert "is running `up` on this cluster" in down.text, down.output
-        for part in (["--limit", "worker1"], ["--tags", "ray_env"]) if target.kind == "ssh" else ():
+        for part in (
+            (["--limit", "worker1"], ["--tags", "ray_env"], ["--limit=worker1", "--tags=ray_driver"])
+            if target.kind == "ssh"
+            else ()
+        ):
             other = target.play("up", *part, ok=False, controller="second", ray_num_cpus=3)
             assert "is running `up` with other settings on this cluster" in other.text, other.output
     finally:
@@ -62,42 +66,63 @@ def test_another_up_and_a_down_are_refused_and_the_first_up_finishes(target):
     assert target.contents() == target.empty
 
 
-@pytest.mark.parametrize("planned", ["before the head", "while the head boots"])
-@pytest.mark.usefixtures("cloud")
-def test_another_up_is_refused_at_a_new_head_before_it_requests_a_vm(target, tmp_path, planned):
-    go, has_plan, has_head = SHARED / "boot-go", tmp_path / "has-plan", tmp_path / "has-head"
-    go.unlink(missing_ok=True)
-    target.vars["ray_setup_commands"] = ["until [ -e /shared/boot-go ]; do sleep 1; done"]
-
-    def start(controller, count, *arguments):
-        target.file["pools"]["cpu"]["count"] = count
-        return target.start("up", *arguments, controller=controller)
-
-    if planned == "before the head":
-        # The join key is first read between the plan and the first write.
-        key = f"touch {has_plan}; until [ -e {has_head} ]; do sleep 1; done; echo {'a' * 64}"
-        other = start("second", 2, "-e", json.dumps({"rayfleet_join_key": f"{{{{ lookup('pipe', '{key}') }}}}"}))
-        other.run_until(has_plan.exists, "its plan")
-    else:
-        target.stand_in.configure(boot_delay=20)
-    first = start("first", 1)
+def test_a_workers_driver_is_installed_while_the_head_is_down(target):
+    if target.kind != "ssh":
+        pytest.skip("Only SSH hosts take --tags.")
+    api.stop("head")
     try:
-        first.run_until(lambda: len(target.hosts()) == 2, "its requests for VMs")
-        target.stand_in.configure(boot_delay=0)
-        has_head.touch()
-        refused = (other if planned == "before the head" else start("second", 2)).result(ok=False)
-        assert "is running `up` with other settings on this cluster" in refused.text, refused.output
-        assert len(target.hosts()) == 2
+        assert "The head cannot be reached" in target.play("up", "--limit=worker1", "--tags=ray_driver").text
     finally:
-        go.touch()
-        has_head.touch()
-    first.result()
-    target.check_whole()
-    target.play("down")
+        api.start("head")
 
 
 @pytest.mark.usefixtures("cloud")
-def test_a_run_that_is_late_at_its_own_new_head_is_refused_and_the_other_takes_its_vms(target):
+def test_of_two_ups_at_a_missing_or_stopped_head_one_is_refused_and_the_other_wins_whole(target):
+    go = SHARED / "race-go"
+
+    def race(command):
+        go.unlink(missing_ok=True)
+        target.vars["ray_setup_commands"] = [f"until [ -e /shared/race-go ]; do sleep 1; done; {command}"]
+        runs = {name: target.start("up", controller=name, ray_num_cpus=cpus) for name, cpus in (("a", 1), ("b", 2))}
+        try:
+            until(lambda: any(run.process.poll() is not None for run in runs.values()), 200)
+            loser, winner = sorted(runs, key=lambda name: runs[name].process.poll() is None)
+            refused = runs[loser].result(ok=False)
+            assert "is running `up` with other settings on this cluster" in refused.text, refused.output
+            assert "Wait for SSH" not in refused.output
+            assert "is running `up` on this cluster" in target.play("down", ok=False, controller=loser).text
+        finally:
+            go.touch()
+        runs[winner].result()
+        target.check_whole(winner)
+        return winner
+
+    target.play("stop", controller=race("echo new"))
+    target.play("down", controller=race("echo resumed"))
+    assert target.contents() == target.empty
+
+
+@pytest.mark.usefixtures("cloud")
+def test_an_up_beside_a_down_that_has_deleted_the_head_is_refused_or_comes_after_it(target):
+    target.play("up")
+    target.stand_in.configure(operation_delay=3)
+    try:
+        down = target.start("down")
+        down.run_until(lambda: not target.hosts(), "the head's end")
+        up = target.start("up", controller="second")
+        down.result()
+    finally:
+        target.stand_in.configure(operation_delay=0)
+    if (done := up.result(ok=None)).code:
+        assert "is running `down` on this cluster" in done.text, done.output
+    else:
+        target.check_whole("second")
+        target.play("down", controller="second")
+    assert target.contents() == target.empty
+
+
+@pytest.mark.usefixtures("cloud")
+def test_a_run_that_sleeps_until_its_turn_has_lapsed_is_refused_and_the_other_takes_its_vms(target):
     began, go = SHARED / "late-began", SHARED / "late-go"
     target.vars["ray_setup_commands"] = ["touch /shared/late-began; until [ -e /shared/late-go ]; do sleep 1; done"]
     target.stand_in.configure(boot_delay=3)
