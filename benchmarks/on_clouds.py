@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from pathlib import Path
+from typing import Any
 
 import yaml
 from lab.clouds import control
@@ -55,6 +56,12 @@ def launch(case: Case, contender: str, trial: Trial) -> dict[str, float]:
     }
 
 
+def _renews_turn(call: dict[str, Any]) -> bool:
+    """These calls come with the seconds that a run takes, whatever it does in them."""
+    is_change = call["method"] == "PATCH" or call["path"].endswith("/CreateTags")
+    return is_change and "rayfleet-turn" in json.dumps(call["body"])
+
+
 def up_with_records(trial: Trial, workers: int) -> dict[str, float]:
     """The whole of `up`, twice, around a running head. Records never join, so the proof gives them one second."""
     cloud, inventory = control.connect(), cluster_file(trial, workers)
@@ -62,7 +69,8 @@ def up_with_records(trial: Trial, workers: int) -> dict[str, float]:
     cloud.clear_requests()
     up = ("ansible-playbook", "site.yml", "-i", inventory, *_WITHOUT_WORKERS, "-e", "ray_join_timeout=1")
     first = trial.start(*up)
-    figures = {"workers": workers, "exit_s": first.finish(), "writes": len(cloud.writes())}
+    figures = {"workers": workers, "exit_s": first.finish()}
+    figures["writes"] = sum(not _renews_turn(call) for call in cloud.writes())
     figures["calls"] = len(cloud.requests())
     again = trial.start(*up)
     figures.update(rerun_s=again.finish(), controller_cpu_s=first.cpu_seconds, rerun_cpu_s=again.cpu_seconds)

@@ -52,6 +52,8 @@ class Plan:
     fresh: bool = False
     # The VMs that it was made for, as `fingerprint_of` gives them.
     found: str = ""
+    # If the run needs the cloud's turn, the task's options with which `create` plans anew if it has to.
+    inputs: dict[str, Any] | None = None
     # The run has the cloud's turn, so no other can have changed the cluster since.
     in_turn: bool = False
     changed: bool = False

@@ -25,12 +25,19 @@ from ....module_utils._cloud.spec import HEAD, Cluster
 from ....module_utils._core import values
 from ....module_utils._core.settings import Settings
 from ....module_utils._core.values import InputError, listed
+from ....module_utils._core.versions import fingerprint
 from ..._ansible import other_playbook, own_turn, parent_watch
 from ..._ansible.action import Action
 from ..._progress import report_file
 from . import abandoned, billed, failed_start, head_state, ssh_login
 from .inventory import ANSIBLE_KEYS
 from .turn import CloudTurn
+
+Planned = tuple[planning.Plan, list[str], Cost | None]
+_PLAN_INPUTS = (
+    *("settings", "images", "jupyter", "for_run", "cost"),
+    *("allow_replace", "min_workers", "state_dir", "take_over"),
+)
 
 
 class CloudAction(Action):
@@ -80,42 +87,46 @@ class CloudAction(Action):
         """Whether one was up, or on its way, when the inventory was read."""
         return dig(self.vars, "rayfleet_cloud", "vms", "head_state") in (PENDING, RUNNING)
 
-    def _plan(self, cluster: Cluster, options: Mapping[str, Any], check: bool) -> dict[str, Any]:
-        _public_keys(cluster, options, make=False)
+    def _make_plan(self, cluster: Cluster, options: Mapping[str, Any], check: bool) -> Planned:
         allow_replace = values.flag("ray_allow_replace", options["allow_replace"])
         fewest = options["min_workers"]
         fewest = None if fewest in (None, "", "all") else values.count("ray_min_workers", fewest)
+        cloud = self.provider.connect(
+            cluster, _settings(options), options["images"], options["jupyter"], options["for_run"]
+        )
         announce = partial(Display().display, stderr=True)
-        caller = _caller(cluster, options)
+        return planning.make(cloud, allow_replace, fewest, check, _caller(cluster, options), announce, options["cost"])
 
-        def make() -> tuple[planning.Plan, list[str], Cost | None]:
-            inputs = _settings(options), options["images"], options["jupyter"], options["for_run"]
-            cloud = self.provider.connect(cluster, *inputs)
-            return planning.make(cloud, allow_replace, fewest, check, caller, announce, options["cost"])
-
-        plan, lines, cost = make()
-        if not check and self._is_stale_in_turn(cluster, plan):
-            set_up, (plan, lines, cost) = plan.set_up, make()
-            plan.set_up |= set_up
-            if not (plan.new_head or plan.renew_head or self._has_listed_a_head):
-                # The cluster is another run's, and must stay if this one fails.
-                failed_start.cancel()
-        plan.in_turn = self.turn.is_held
+    def _plan(self, cluster: Cluster, options: Mapping[str, Any], check: bool) -> dict[str, Any]:
+        _public_keys(cluster, options, make=False)
+        plan, lines, cost = self._make_plan(cluster, options, check)
+        if self.turn.wanted and (plan.changed or not own_turn.is_on_head()):
+            plan.inputs = {name: options[name] for name in _PLAN_INPUTS}
         found: dict[str, Any] = {"network_cidr": plan.cidr, "disruption": plan.disruption}
         found |= {"cost": cost, "hourly_price": cost and cost["hourly"]}
         return {"changed": plan.set_up, "plan": plan.plain(), "notices": lines, **found}
 
-    def _is_stale_in_turn(self, cluster: Cluster, plan: planning.Plan) -> bool:
-        """Take the cloud's turn if the plan needs it, and return whether another run may have got in before that."""
-        on_head = own_turn.is_on_head()
-        if not self.turn.wanted or self.turn.is_held or (on_head and not plan.changed):
-            return False
+    def _in_turn(self, cluster: Cluster, plan: planning.Plan) -> tuple[planning.Plan, list[str]]:
+        """Take the cloud's turn if the plan needs it. Returns a plan that holds now, and its lines if it is new."""
+        inputs, plan.inputs = plan.inputs, None
+        if inputs is None or self.turn.is_held:
+            return plan, []
         has_waited = self.turn.take()
         # In these cases, whatever another run has done shows in the VMs, or is what this one wants.
-        would_show = plan.fresh or plan.resumes or on_head
-        return (
-            has_waited or not would_show or planning.fingerprint_of(self.provider.connect(cluster).vms()) != plan.found
-        )
+        would_show = plan.fresh or plan.resumes or own_turn.is_on_head()
+        if (
+            would_show
+            and not has_waited
+            and planning.fingerprint_of(self.provider.connect(cluster).vms()) == plan.found
+        ):
+            return plan, []
+        new, lines, _ = self._make_plan(cluster, inputs, check=False)
+        if new.disruption and fingerprint(new.disruption) != fingerprint(plan.disruption):
+            raise InputError("The cluster has changed since this run made its plan, so it changed nothing. Run again.")
+        if plan.new_head and not new.new_head:
+            # The cluster is another run's, and must stay if this one fails.
+            failed_start.cancel()
+        return new, ["The plan, now that this run has its turn:", *lines] if new.diff != plan.diff else []
 
     def _begin_removal(self, cloud: Cloud, has_work: Callable[[], bool]) -> bool:
         """Take the turn for `down` or `stop`. False if there is nothing to do, and then the run must write nothing."""
@@ -155,8 +166,13 @@ class CloudAction(Action):
         return {**result, "notices": [], "record": list(record), "disruption": found and found._asdict()}
 
     def _start(self, cluster: Cluster, options: Mapping[str, Any], check: bool) -> dict[str, Any]:
-        if not check:
-            self.turn.take()
+        try:
+            if not check and self.turn.take():
+                failed_start.cancel()
+        except InputError:
+            # Another run is starting the head, which this one must not stop again as it exits.
+            failed_start.cancel()
+            raise
         # Without the cluster file as the inventory, the watch would have no playbook to stop the head with.
         if not check and dig(self.vars, "rayfleet_cloud", "vms", "head_state") == STOPPED:
             self._watch_start(cluster, ssh_login.state_dir(cluster, options["state_dir"]), options["take_over"])
@@ -174,13 +190,17 @@ class CloudAction(Action):
         abandoned.watch_start(lambda: self.provider.connect(cluster), state_dir, stop)
 
     def _run_stage(self, cluster: Cluster, options: Mapping[str, Any], check: bool) -> dict[str, Any]:
-        plan = planning.Plan.load(options["plan"])
+        plan, lines = planning.Plan.load(options["plan"]), list[str]()
+        if options["stage"] == "create" and not check:
+            plan, lines = self._in_turn(cluster, plan)
+            plan.in_turn = self.turn.is_held
         failed_start.begin()
         public_keys = _public_keys(cluster, options, make=not check)
         keys = stages.Keys(public_keys, options["join_key"], options["only_join_key"])
         if options["stage"] == "create" and not check:
             self._watch_if_for_run(cluster, plan, ssh_login.state_dir(cluster, options["state_dir"]))
-        return {**stages.run(self.provider, cluster, options["stage"], plan, keys, check), "plan": plan.plain()}
+        result = stages.run(self.provider, cluster, options["stage"], plan, keys, check)
+        return {**result, "notices": lines + result["notices"], "plan": plan.plain()}
 
     def _watch_if_for_run(self, cluster: Cluster, plan: planning.Plan, state_dir: Path) -> None:
         access = self.provider.state.load(plan.state).access

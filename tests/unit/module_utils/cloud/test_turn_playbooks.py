@@ -32,7 +32,7 @@ class Machine:
         path = self.ansible.write("demo.rayfleet.yml", {**file, "pools": pools or {}})
         given = json.dumps({"ansible_ssh_executable": str(self.ssh), **variables})
         program = Path(sys.executable).with_name("ansible-playbook")
-        command = [program, f"playbooks/{playbook}.yml", "-i", path, "-e", given, *arguments]
+        command = [program, Path("playbooks", f"{playbook}.yml"), "-i", path, "-e", given, *arguments]
         return Controller(command, HOME=str(self.ansible.home))
 
     def play(self, playbook, *arguments, ok=False, **options):
@@ -44,10 +44,20 @@ def machine(stand_in, provider, tmp_path):
     return Machine(tmp_path / "first", provider)
 
 
-def pausing(folder):
-    """A variable's value that holds up its first reader, and the files that say so and that let it go on."""
-    waits, go = folder / "waits", folder / "go"
-    return f"{{{{ lookup('pipe', 'touch {waits}; until [ -e {go} ]; do sleep 0.1; done; echo false') }}}}", waits, go
+def paused_before_settle(machine):
+    """A run that has created its VMs, and the file that lets it go on."""
+    waits, go = (machine.ansible.folder / name for name in ("waits", "go"))
+    role = {"name": "rayfleet.cluster.ray_cloud"}
+    tasks = [
+        {"rayfleet.cluster.ray_pools": {"turn": True}},
+        {"import_role": {**role, "tasks_from": "create"}},
+        {"shell": f"touch {waits}; until [ -e {go} ]; do sleep 0.1; done"},
+        {"import_role": {**role, "tasks_from": "settle"}},
+    ]
+    playbook = machine.ansible.write("play.yml", [{"hosts": "localhost", "gather_facts": False, "tasks": tasks}])
+    run = machine.start(playbook.with_suffix(""), rayfleet_join_key="key")
+    run.run_until(waits.exists, "its VMs")
+    return run, go
 
 
 def turn_writes(stand_in):
@@ -66,6 +76,17 @@ def test_with_no_head_every_command_is_refused_beside_an_up_and_only_a_forced_do
         assert stand_in.resources() == []
 
 
+@pytest.mark.full
+@on_one_cloud
+def test_at_a_stopped_head_a_run_is_refused_and_does_not_stop_what_the_other_starts(stand_in, fleet, machine):
+    fleet.up(pools={})
+    stop_stages.stop(fleet.connect(), stops.Stop(1_800_000_000, stops.COMMAND), False)
+    with at_work(fleet):
+        said = machine.play("run", ray_entrypoint="true")
+    assert "ann@laptop is running `up` on this cluster" in said and "being stopped again" not in said
+    assert [vm.state for vm in fleet.vms()] == ["stopped"]
+
+
 def test_a_first_up_has_the_turn_from_its_first_write_and_leaves_none_when_it_fails(stand_in, fleet, machine):
     assert AT_THE_HEAD in machine.play("up")
     # On Azure, the turn needs the resource group.
@@ -74,8 +95,12 @@ def test_a_first_up_has_the_turn_from_its_first_write_and_leaves_none_when_it_fa
 
 
 @pytest.mark.full
-def test_a_first_up_that_fails_between_its_plan_and_its_first_vm_leaves_nothing(stand_in, machine):
-    assert "no key" in machine.play("up", rayfleet_join_key="{{ undef('no key') }}")
+def test_a_first_up_that_fails_before_its_head_leaves_nothing(stand_in, provider, machine):
+    method, path = {"aws": ("POST", "CreateVpc"), "azure": ("PUT", "virtualNetworks"), "gcp": ("POST", "/networks")}[
+        provider
+    ]
+    stand_in.fail(method, path, status=400, code="Refused", times=100)
+    assert "Everything that this run made has been removed" in machine.play("up")
     assert turn_writes(stand_in) and stand_in.resources() == []
 
 
@@ -134,6 +159,18 @@ def test_an_up_plans_anew_if_another_has_made_the_cluster_before_its_turn(stand_
 
 @pytest.mark.full
 @on_one_cloud
+def test_a_new_plan_may_not_disturb_what_the_guard_has_not_been_asked_about(stand_in, fleet, machine):
+    stand_in.throttle("POST", "resourcePolicies", times=10_000)
+    run = machine.start("up")
+    run.run_until(lambda: turn_writes(stand_in), "its turn")
+    fleet.up(pools={"theirs": {"count": 1}})
+    stand_in.clear_faults()
+    assert "The cluster has changed since this run made its plan" in run.result(ok=False).text
+    assert len(fleet.workers()) == 1
+
+
+@pytest.mark.full
+@on_one_cloud
 def test_a_down_that_found_no_head_does_not_delete_one_that_has_come_since(stand_in, fleet, machine):
     fleet.up(pools={})
     stand_in.call("DELETE", "zones/us-central1-a/instances/demo-head")
@@ -148,26 +185,22 @@ def test_a_down_that_found_no_head_does_not_delete_one_that_has_come_since(stand
 
 @pytest.mark.full
 @on_one_cloud
-def test_a_run_that_has_lost_its_turn_does_not_act_on_its_plan(stand_in, fleet, machine, tmp_path):
-    value, waits, go = pausing(tmp_path)
-    store, run = fleet.connect().turn_store(), machine.start("up", rayfleet_join_key=value)
-    run.run_until(waits.exists, "its plan")
+def test_a_run_that_has_lost_its_turn_does_not_act_on_its_plan(fleet, machine):
+    store, (run, go) = fleet.connect().turn_store(), paused_before_settle(machine)
     store.evict(store.read())
     # As after a sleep, its last renewal is long ago.
     for held in machine.ansible.home.rglob("*.held"):
         os.utime(held, (0, 0))
     go.touch()
     assert "Another run has taken this one's turn" in run.result(ok=False).text
-    assert stand_in.resources() == []
 
 
 @pytest.mark.full
 @on_one_cloud
-def test_a_turn_is_renewed_while_its_playbook_runs_and_released_when_that_is_killed(fleet, machine, tmp_path):
-    value, waits, go = pausing(tmp_path)
-    store, run = fleet.connect().turn_store(), machine.start("up", rayfleet_join_key=value)
+def test_a_turn_is_renewed_while_its_playbook_runs_and_released_when_that_is_killed(fleet, machine):
+    store, (run, go) = fleet.connect().turn_store(), paused_before_settle(machine)
     try:
-        run.run_until(lambda: waits.exists() and Holder.parse(store.read().text).renewals, "a renewal")
+        run.run_until(lambda: Holder.parse(store.read().text).renewals, "a renewal")
         run.kill(power_cut=False)
         until(lambda: store.read() is None)
     finally:
