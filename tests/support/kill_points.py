@@ -23,14 +23,18 @@ class InTask:
 
 @dataclass
 class AfterWrite:
-    """After one of these writing calls to the cloud."""
+    """After one of these writing calls to the cloud. Those that take and renew the turn do not count."""
 
     first: int
     last: int
 
     def reach(self, run, target, chance):
         count = chance.randint(self.first, self.last)
-        run.run_until(lambda: len(target.stand_in.writes()) >= count, f"writing call {count}")
+
+        def writes():
+            return sum("rayfleet-turn" not in str(call["body"]) for call in target.stand_in.writes())
+
+        run.run_until(lambda: writes() >= count, f"writing call {count}")
 
 
 _STOP = "Stop the node"

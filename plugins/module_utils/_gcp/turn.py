@@ -21,7 +21,8 @@ _SCHEDULE = {"schedule": {"dailySchedule": {"daysInCycle": 1, "startTime": "00:0
 
 class GcpTurns:
     def __init__(self, api: Api, region: str) -> None:
-        self._api, self._path = api, api.path(f"regions/{region}/resourcePolicies/{api.owner}-ray-turn")
+        self._api, self._collection = api, api.path(f"regions/{region}/resourcePolicies")
+        self._path = f"{self._collection}/{api.owner}-ray-turn"
         self._title = f"snapshot schedule {last(self._path)}"
 
     def _body(self, own: Stored) -> Json:
@@ -34,41 +35,45 @@ class GcpTurns:
         doing = f"{verb} the {self._title}"
         self._api.wait(self._api.begin(doing, method, path, body, str(uuid.uuid4())), doing)
 
-    def read(self) -> Stored | None:
-        if (found := self._api.get(self._path)) is None:
-            return None
+    def _stored(self, found: Json) -> Stored:
         words, _, text = found.get("description", "").partition("; ")
         marks = dict(word.split("=", 1) for word in words.split() if "=" in word)
         if not tags.owned(marks, self._api.owner):
             raise NameInUse(self._title)
         return Stored(marks.get(TAG, ""), text)
 
+    def read(self) -> Stored | None:
+        found = self._api.get(self._path)
+        return self._stored(found) if found else None
+
     def create(self, text: str) -> Stored | None:
         own = Stored(secrets.token_hex(8), text, time.time())
         with suppress_status(409):
             body = {**self._body(own), "snapshotSchedulePolicy": _SCHEDULE}
-            self._write("create", "POST", self._path.rpartition("/")[0], body)
+            self._write("create", "POST", self._collection, body)
             return own
         return None
 
-    def _is_there(self, wanted: Stored) -> bool:
-        found = self.read()
-        return bool(found and found.identity == wanted.identity)
+    def _change(self, wanted: Stored, verb: str, method: str, body: Json | None = None) -> bool:
+        """False if it has gone. The call names its id, so it cannot reach a later turn of the same name."""
+        found = self._api.get(self._path)
+        with suppress_status(404):
+            if found and self._stored(found).identity == wanted.identity:
+                self._write(verb, method, f"{self._collection}/{found['id']}", body)
+                return True
+        return False
 
     def renew(self, own: Stored) -> bool:
-        if is_there := self._is_there(own):
-            self._write("change", "PATCH", self._path, self._body(own))
-        return is_there
+        return self._change(own, "change", "PATCH", self._body(own))
 
     def evict(self, other: Stored) -> None:
         def is_gone() -> bool:
             try:
-                if self._is_there(other):
-                    self._write("delete", "DELETE", self._path)
+                self._change(other, "delete", "DELETE")
             except GcpError as error:
-                if error.status != 404 and not error.retryable:
+                if not error.retryable:
                     raise
-                return error.status == 404
+                return False
             return True
 
         calls.until(is_gone, f"the {self._title} to go")

@@ -1,8 +1,12 @@
 """Disks, their snapshot schedules, and images."""
 
+import dataclasses
+
+from ..base import merged
 from ..machines import capture
 from ..web import ApiError
 from . import catalog
+from .discovery import invalid
 from .resources import LINK, Kind, labelled, not_found, path_of, required
 
 
@@ -26,6 +30,23 @@ class ResourcePolicies(Kind):
 
     def view(self, record):
         return {**record, "status": "CREATING" if path_of(record) in self.unready else "READY"}
+
+    def _by_name(self, call):
+        """The path may end in the resource's id."""
+        found = (
+            path for path, record in self.records.items() if call.path == f"{path.rpartition('/')[0]}/{record['id']}"
+        )
+        return dataclasses.replace(call, path=next(found, call.path))
+
+    def api_patch(self, call):
+        call = self._by_name(call)
+        record = self.fetch(call.path)
+        if call.body.get("name", record["name"]) != record["name"]:
+            raise invalid("resource.name", call.body["name"], "The field cannot be changed.")
+        return self.operate(call, call.path, lambda _: record.update(merged(record, call.body)))
+
+    def api_delete(self, call):
+        return super().api_delete(self._by_name(call))
 
 
 class Images(Kind):
