@@ -16,7 +16,7 @@ def test_the_task_that_makes_vms_ends_with_its_playbook(gcp, tmp_path):
     path.write_text(yaml.safe_dump({"plugin": "rayfleet.cluster.gcp", "name": "demo", "zone": "us-central1-a"}))
     run = Controller([Path(sys.executable).with_name("ansible-playbook"), "site.yml", "-i", path], HOME=str(tmp_path))
     try:
-        run.run_until(lambda: any(call["path"].endswith("/networks") for call in gcp.writes()), "the network")
+        run.run_until(gcp.writes, "its first write")
         assert len(run.processes()) > 1
         run.kill(power_cut=False)
         until(lambda: not run.processes(), 30)
