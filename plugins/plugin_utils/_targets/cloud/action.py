@@ -6,7 +6,7 @@ It runs in Ansible's own process, where the inventory plugin has already importe
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,20 +15,29 @@ from ansible.utils.display import Display
 
 from ....module_utils._cloud import disruption, provider, spending, stages, stop_stages, stops, storage
 from ....module_utils._cloud import plan as planning
-from ....module_utils._cloud.cost import total
+from ....module_utils._cloud.cost import Cost, total
 from ....module_utils._cloud.data import dig
-from ....module_utils._cloud.model import STOPPED, CloudError
+from ....module_utils._cloud.model import PENDING, RUNNING, STOPPED, CloudError
 from ....module_utils._cloud.ownership import Caller
+from ....module_utils._cloud.provider import Cloud
 from ....module_utils._cloud.quota_check import check_quota
 from ....module_utils._cloud.spec import HEAD, Cluster
 from ....module_utils._core import values
 from ....module_utils._core.settings import Settings
 from ....module_utils._core.values import InputError, listed
-from ..._ansible import other_playbook, parent_watch
+from ....module_utils._core.versions import fingerprint
+from ..._ansible import other_playbook, own_turn, parent_watch
 from ..._ansible.action import Action
 from ..._progress import report_file
 from . import abandoned, billed, failed_start, head_state, ssh_login
 from .inventory import ANSIBLE_KEYS
+from .turn import CloudTurn
+
+Planned = tuple[planning.Plan, list[str], Cost | None]
+_PLAN_INPUTS = (
+    *("settings", "images", "jupyter", "for_run", "cost"),
+    *("allow_replace", "min_workers", "state_dir", "take_over"),
+)
 
 
 class CloudAction(Action):
@@ -53,13 +62,32 @@ class CloudAction(Action):
             "start": self._start,
         }
         run = own.get(options["stage"], self._run_stage)
+        self.turn = CloudTurn(self.provider, cluster)
         try:
+            self._require_turn(ssh_login.state_dir(cluster, options["state_dir"]))
             return run(cluster, options, bool(self._task.check_mode))
         except CloudError as error:
             return {"failed": True, "msg": str(error)}
 
-    def _plan(self, cluster: Cluster, options: Mapping[str, Any], check: bool) -> dict[str, Any]:
-        _public_keys(cluster, options, make=False)
+    def _require_turn(self, state_dir: Path) -> None:
+        if not self.turn.is_lost():
+            return
+        self.turn.end()
+        if not (self.turn.wanted and self.turn.wanted["forced"]):
+            # The cluster may be the other run's now, and must stay.
+            failed_start.cancel()
+            abandoned.cancel(state_dir)
+            raise InputError(
+                "Another run has taken this one's turn, as it may when this machine sleeps or loses its network, or"
+                " with --force. Run again once that has ended."
+            )
+
+    @property
+    def _has_listed_a_head(self) -> bool:
+        """Whether one was up, or on its way, when the inventory was read."""
+        return dig(self.vars, "rayfleet_cloud", "vms", "head_state") in (PENDING, RUNNING)
+
+    def _make_plan(self, cluster: Cluster, options: Mapping[str, Any], check: bool) -> Planned:
         allow_replace = values.flag("ray_allow_replace", options["allow_replace"])
         fewest = options["min_workers"]
         fewest = None if fewest in (None, "", "all") else values.count("ray_min_workers", fewest)
@@ -67,11 +95,50 @@ class CloudAction(Action):
             cluster, _settings(options), options["images"], options["jupyter"], options["for_run"]
         )
         announce = partial(Display().display, stderr=True)
-        caller = _caller(cluster, options)
-        plan, lines, cost = planning.make(cloud, allow_replace, fewest, check, caller, announce, options["cost"])
+        return planning.make(cloud, allow_replace, fewest, check, _caller(cluster, options), announce, options["cost"])
+
+    def _plan(self, cluster: Cluster, options: Mapping[str, Any], check: bool) -> dict[str, Any]:
+        _public_keys(cluster, options, make=False)
+        plan, lines, cost = self._make_plan(cluster, options, check)
+        if self.turn.wanted and (plan.changed or not own_turn.is_on_head()):
+            plan.inputs = {name: options[name] for name in _PLAN_INPUTS}
         found: dict[str, Any] = {"network_cidr": plan.cidr, "disruption": plan.disruption}
         found |= {"cost": cost, "hourly_price": cost and cost["hourly"]}
         return {"changed": plan.set_up, "plan": plan.plain(), "notices": lines, **found}
+
+    def _in_turn(self, cluster: Cluster, plan: planning.Plan) -> tuple[planning.Plan, list[str]]:
+        """Take the cloud's turn if the plan needs it. Returns a plan that holds now, and its lines if it is new."""
+        inputs, plan.inputs = plan.inputs, None
+        if inputs is None or self.turn.is_held:
+            return plan, []
+        has_waited = self.turn.take()
+        # In these cases, whatever another run has done shows in the VMs, or is what this one wants.
+        would_show = plan.fresh or plan.resumes or own_turn.is_on_head()
+        if (
+            would_show
+            and not has_waited
+            and planning.fingerprint_of(self.provider.connect(cluster).vms()) == plan.found
+        ):
+            return plan, []
+        new, lines, _ = self._make_plan(cluster, inputs, check=False)
+        if new.disruption and fingerprint(new.disruption) != fingerprint(plan.disruption):
+            raise InputError("The cluster has changed since this run made its plan, so it changed nothing. Run again.")
+        if plan.new_head and not new.new_head:
+            # The cluster is another run's, and must stay if this one fails.
+            failed_start.cancel()
+        return new, ["The plan, now that this run has its turn:", *lines] if new.diff != plan.diff else []
+
+    def _begin_removal(self, cloud: Cloud, has_work: Callable[[], bool]) -> bool:
+        """Take the turn for `down` or `stop`. False if there is nothing to do, and then the run must write nothing."""
+        if not (wanted := self.turn.wanted) or self.turn.is_held:
+            return True
+        if not has_work():
+            return False
+        self.turn.take(has_work)
+        is_unasked = not (wanted["forced"] or self._has_listed_a_head)
+        if is_unasked and any(vm.state in (PENDING, RUNNING) for vm in cloud.members(HEAD)):
+            raise InputError("Another run has started the head meanwhile, so nothing was changed. Run again.")
+        return self.turn.is_held or not self.turn.wanted
 
     def _inspect(self, cluster: Cluster, options: Mapping[str, Any], _: bool) -> dict[str, Any]:
         cloud = self.provider.connect(cluster)
@@ -85,7 +152,13 @@ class CloudAction(Action):
         _caller(cluster, options).require_own(cloud, vms)
         record = stops.Stop(*options["record"] or (int(time.time()), stops.COMMAND))
         found = disruption.of_stop(vms)
-        result = stop_stages.stop(cloud, record, check)
+
+        def has_work() -> bool:
+            return bool(found or self.turn.is_anybodys() or cloud.stop(record, check=True))
+
+        result = stop_stages.stop(cloud, record, check or not self._begin_removal(cloud, has_work))
+        if not check and (problem := self.turn.end()):
+            result["summary"].append(problem)
         if not check:
             abandoned.cancel(ssh_login.state_dir(cluster, options["state_dir"]))
         if not check and (cost := billed.of_stopped(cloud, patient=False)):
@@ -93,6 +166,13 @@ class CloudAction(Action):
         return {**result, "notices": [], "record": list(record), "disruption": found and found._asdict()}
 
     def _start(self, cluster: Cluster, options: Mapping[str, Any], check: bool) -> dict[str, Any]:
+        try:
+            if not check and self.turn.take():
+                failed_start.cancel()
+        except InputError:
+            # Another run is starting the head, which this one must not stop again as it exits.
+            failed_start.cancel()
+            raise
         # Without the cluster file as the inventory, the watch would have no playbook to stop the head with.
         if not check and dig(self.vars, "rayfleet_cloud", "vms", "head_state") == STOPPED:
             self._watch_start(cluster, ssh_login.state_dir(cluster, options["state_dir"]), options["take_over"])
@@ -110,19 +190,17 @@ class CloudAction(Action):
         abandoned.watch_start(lambda: self.provider.connect(cluster), state_dir, stop)
 
     def _run_stage(self, cluster: Cluster, options: Mapping[str, Any], check: bool) -> dict[str, Any]:
-        plan = planning.Plan.load(options["plan"])
+        plan, lines = planning.Plan.load(options["plan"]), list[str]()
+        if options["stage"] == "create" and not check:
+            plan, lines = self._in_turn(cluster, plan)
+            plan.in_turn = self.turn.is_held
         failed_start.begin()
         public_keys = _public_keys(cluster, options, make=not check)
         keys = stages.Keys(public_keys, options["join_key"], options["only_join_key"])
         if options["stage"] == "create" and not check:
             self._watch_if_for_run(cluster, plan, ssh_login.state_dir(cluster, options["state_dir"]))
-        try:
-            return {**stages.run(self.provider, cluster, options["stage"], plan, keys, check), "plan": plan.plain()}
-        finally:
-            if plan.overtaken:
-                # The cluster is another run's, and must stay if this one is refused.
-                failed_start.cancel()
-                abandoned.cancel(ssh_login.state_dir(cluster, options["state_dir"]))
+        result = stages.run(self.provider, cluster, options["stage"], plan, keys, check)
+        return {**result, "notices": lines + result["notices"], "plan": plan.plain()}
 
     def _watch_if_for_run(self, cluster: Cluster, plan: planning.Plan, state_dir: Path) -> None:
         access = self.provider.state.load(plan.state).access
@@ -136,7 +214,20 @@ class CloudAction(Action):
         heads = cloud.members(HEAD)
         _caller(cluster, options).require_own(cloud, heads or cloud.vms())
         cost = spending.until_now(options["cost"]) if options["cost"] else None
-        deleted, notices = cloud.destroy(check)
+        deleted: list[str] = []
+        notices: list[str] = []
+
+        def has_work() -> bool:
+            nonlocal deleted, notices
+            if cloud.members(HEAD) or self.turn.is_anybodys():
+                return True
+            deleted, notices = cloud.destroy(check=True)
+            return bool(deleted)
+
+        if check or self._begin_removal(cloud, has_work):
+            deleted, notices = cloud.destroy(check)
+        if not check and (problem := self.turn.end()):
+            notices.append(problem)
         diff = {"before": {"resources": deleted}, "after": {"resources": []}}
         verb = "Would remove" if check else "Removed"
         summary = [f"{verb} the cluster {cluster.name}: {listed(deleted, 12)}."] * bool(deleted)
