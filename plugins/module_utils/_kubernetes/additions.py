@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import json
+import posixpath
+import shlex
 from collections.abc import Mapping
 
-from . import kueue
-from .pods import Data, merge
+from . import kueue, on_head, safeguards
+from .pods import Data, literal, merge
 
 # The head's volume for the jobs' folders. Every image lets its user write in /var/tmp, which serves format 1 too.
 JOBS_VOLUME, JOBS_PATH = "rayfleet-jobs", "/var/tmp/rayfleet-jobs"
+_PROGRAM_VOLUME = "rayfleet-program"
+_PROGRAM = ("python", "-IBS", on_head.PROGRAM)
+_OVERWRITE = "ray.io/overwrite-container-cmd"
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 _OWN_ADDRESS = "RAYFLEET_POD_IP"
 # No API tells the pods' range, so all the ranges that platforms take it from are listed.
@@ -22,7 +28,7 @@ def _variables(container: Data, secret: Mapping[str, str], is_head: bool, of_a_j
     """`secret` has the variables that the container gets from its Secret. Kubernetes expands $(NAME) from both."""
     env = list(container.get("env", ()))
     given = {*secret, *(each["name"] for each in env)}
-    # A RayJob's results are in Ray's copy of its code, which must outlast the job.
+    # A RayJob's cluster has one job, so copies of code do not pile up.
     wanted = {} if of_a_job else {"RAY_RUNTIME_ENV_WORKING_DIR_CACHE_SIZE_GB": "0"}
     if is_head and not of_a_job:
         # With gRPC's fork handlers, Ray Client's server fails to start some of its sessions.
@@ -50,6 +56,43 @@ def add(template: Data, secret: Mapping[str, str], is_head: bool, of_a_job: bool
         container["volumeMounts"] = merge([mount], container.get("volumeMounts", []))
         pod["volumes"] = merge([{"name": JOBS_VOLUME, "emptyDir": {}}], pod.get("volumes", []))
     kueue.record_placement(template)
+
+
+def program_name(cluster: str) -> str:
+    """No cluster's name has a dot, so KubeRay gives this name to no token."""
+    return f"{cluster}.program"
+
+
+def add_program(group: Data, cluster: str, restores: bool, for_gitops: bool, annotations: Mapping[str, str]) -> None:
+    """For the head. A team's members have no right to ConfigMaps, and files for GitOps hold no Secret."""
+    pod, params, name = group["template"]["spec"], group["rayStartParams"], program_name(cluster)
+    container = pod["containers"][0]
+    mounts = [(each["name"], each.get("mountPath", "")) for each in container["volumeMounts"]]
+    passing = {JOBS_VOLUME, *(each["name"] for each in pod["volumes"] if "emptyDir" in each)}
+    skip = [path for volume, path in mounts if path and volume not in passing]
+    skip += [params[flag].strip("'") for flag in ("temp-dir", "object-spilling-directory") if flag in params]
+    config = on_head.Config(dict(mounts)[JOBS_VOLUME], cluster, skip, restores)
+    container["env"].append({"name": on_head.VARIABLE, "value": literal(json.dumps(config._asdict()))})
+    container["volumeMounts"].append({"name": _PROGRAM_VOLUME, "mountPath": posixpath.dirname(on_head.PROGRAM)})
+    source = {"configMap": {"name": name}} if for_gitops else {"secret": {"secretName": name}}
+    pod["volumes"].append({"name": _PROGRAM_VOLUME, **source})
+    given = " ".join(map(str, [*container.get("command", ()), *container.get("args", ())]))
+    # KubeRay joins the command, the arguments and its `ray start` in one line, unless the file starts Ray by itself.
+    overwritten = {**group["template"]["metadata"]["annotations"], **annotations}.get(_OVERWRITE, "").lower() == "true"
+    if overwritten or "ray start" in given:
+        return
+    container["args"] = [*container.get("args", ()), f"{'&& ' * bool(given)}({shlex.join(_PROGRAM)} keep || true)"]
+    container["lifecycle"] = {"preStop": {"exec": {"command": [*_PROGRAM, "save"]}}, **container.get("lifecycle", {})}
+    if restores:
+        safeguards.await_start(container, params)
+
+
+def run_in_folder(job: Data, runtime_env: Mapping[str, object], secret: Mapping[str, str]) -> None:
+    """Give a RayJob's entrypoint to the runner, unless its driver may start outside the head's container."""
+    container = job["spec"]["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]["containers"][0]
+    variables = {**secret, **{each["name"]: each.get("value") for each in container["env"]}}
+    if variables.get("RAY_JOB_ALLOW_DRIVER_ON_WORKER_NODES") != "1" and not {"image_uri", "container"} & {*runtime_env}:
+        job["spec"]["entrypoint"] = shlex.join([*_PROGRAM, "job", job["spec"]["entrypoint"]])
 
 
 def run_once(job: Data) -> None:

@@ -186,6 +186,10 @@ class Api:
         except ApiError as error:
             raise type(error)(f"{title(manifest)} cannot be applied. {error}", error.status) from None
 
+    def create(self, manifest: Object) -> Object:
+        resource = self._resource(manifest["kind"], manifest["metadata"]["namespace"])
+        return dict(resource.create(manifest, serializer=_plain))
+
     def delete(self, item: Mapping[str, Any]) -> None:
         """With its uid, nothing that has taken its name since is deleted."""
         meta, namespace = item["metadata"], item["metadata"].get("namespace")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .._core.values import InputError
 from . import marks
 from .pods import Data
 
@@ -17,6 +18,16 @@ def can_keep_head(job: Data) -> bool:
     """Only one of the three ways below acts on a job that is past its deadline and still runs."""
     has_rules = not marks.label(job, marks.QUEUE) and not job["spec"]["rayClusterSpec"].get("enableInTreeAutoscaling")
     return has_rules or not job["spec"].get("activeDeadlineSeconds")
+
+
+def refuse_loss(job: Data) -> None:
+    """For a job that nobody waits for, and whose folders are in no claim."""
+    if not keeps_head(job):
+        raise InputError(
+            "The head has no volume claim, and with job.deadline_seconds KubeRay cannot keep the head of a RayJob that "
+            "is queued or autoscaled. Since nothing waits for the job, the job's files would be lost. Use `run`, or "
+            "set job.ttl_seconds if the job writes its results elsewhere."
+        )
 
 
 def keep_head(job: Data) -> None:

@@ -37,6 +37,7 @@ class Desired:
     # For a RayJob: its head may outlast it, and its entrypoint is the supervisor of a `run`.
     keeps_head: bool = False
     for_run: bool = False
+    for_gitops: bool = False
 
     @property
     def shared(self) -> SettingsWithSecrets:
@@ -45,6 +46,12 @@ class Desired:
     @property
     def kind(self) -> str:
         return "RayJob" if self.shared["entrypoint"] else "RayCluster"
+
+    @property
+    def needs_results(self) -> bool:
+        """Whether it is a RayJob, and the file does not say how long its head stays."""
+        job = self.cluster.job
+        return self.kind == "RayJob" and not job.keep_cluster and job.ttl_seconds is None
 
     def metadata(self, name: str, **labels: str) -> Data:
         own = {**labels, **marks.OURS, marks.CLUSTER: self.cluster.name}
@@ -179,6 +186,10 @@ def _cluster_spec(desired: Desired) -> Data:
             else:
                 safeguards.add_to_pool(group, settings, secret)
             additions.add(template, _variables(settings), name == HEAD, desired.kind == "RayJob")
+            if name == HEAD:
+                # Each attempt at a RayJob starts from the image, as it would without a volume.
+                restores, cluster = desired.kind == "RayCluster" or desired.for_run, desired.cluster
+                additions.add_program(group, cluster.name, restores, desired.for_gitops, cluster.annotations)
             template["metadata"]["annotations"][marks.FORMAT] = str(formats.LATEST)
         template["metadata"]["annotations"][marks.TEMPLATE] = mark
     return spec
@@ -224,6 +235,7 @@ def ray(desired: Desired) -> Data:
         made["metadata"].setdefault("annotations", {})[marks.RUN] = "true"
     elif desired.kind == "RayJob" and marks.annotation(spec["headGroupSpec"]["template"], marks.FORMAT):
         additions.run_once(made)
+        additions.run_in_folder(made, desired.shared["runtime_env"], _variables(desired.settings[HEAD]))
     if desired.keeps_head and ending.can_keep_head(made):
         ending.keep_head(made)
     return made

@@ -21,6 +21,8 @@ FORMAT, OWNER = "rayfleet/format", "rayfleet/owner"
 KEEPS_HEAD, RUN = "rayfleet/keeps-head", "rayfleet/run"
 # On a head whose jobs' folders are in a claim that rayfleet has made: the claim's name.
 CLAIM = "rayfleet/claim"
+# The label of a pod that only reads that claim.
+READER = "rayfleet/reader"
 GPU = "nvidia.com/gpu"
 QUEUE = "kueue.x-k8s.io/queue-name"
 # Both an annotation of a cluster that may change its counts in Kueue, and a scheduling gate of its pods.

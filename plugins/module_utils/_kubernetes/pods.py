@@ -42,7 +42,7 @@ def filled(fields: Mapping[str, Any]) -> Data:
     return {key: value for key, value in fields.items() if value not in (None, {}, [])}
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """Kubernetes expands $(NAME) in commands and variables."""
     return text.replace("$", "$$")
 
@@ -52,7 +52,7 @@ def _start_params(settings: SettingsWithSecrets) -> dict[str, str]:
     flags = {name.replace("_", "-"): settings[name] for name in ("num_cpus", "num_gpus", "memory")}
     flags.update({"object-store-memory": settings["object_store_memory"], **settings["start_params"]})
     params = {
-        flag: str(value).lower() if isinstance(value, bool) else _literal(shlex.quote(str(value)))
+        flag: str(value).lower() if isinstance(value, bool) else literal(shlex.quote(str(value)))
         for flag, value in flags.items()
         if value is not None
     }
@@ -103,7 +103,7 @@ def _container(
         or f"rayproject/ray:{settings['version']}{python or ''}{gpu}",
         "imagePullPolicy": _PULL.get(settings["container_pull"]),
         # A variable under env would win over the user's own in the Secret.
-        "env": [{"name": k, "value": _literal(v)} for k, v in env.items() if v and k not in settings["env_vars"]],
+        "env": [{"name": k, "value": literal(v)} for k, v in env.items() if v and k not in settings["env_vars"]],
         "envFrom": [{"secretRef": {"name": secret}}] if secret else None,
         "command": [SETUP] if script else None,
         "terminationMessagePolicy": "FallbackToLogsOnError",

@@ -24,6 +24,13 @@ def groups(spec: Mapping[str, Any]) -> dict[str, Any]:
     return {HEAD: spec["headGroupSpec"], **{group["groupName"]: group for group in spec.get("workerGroupSpecs", ())}}
 
 
+def head(ray: Mapping[str, Any]) -> dict[str, Any]:
+    """The template of the head's pod, in a RayCluster or a RayJob."""
+    spec = ray["spec"].get("rayClusterSpec", ray["spec"])
+    template: dict[str, Any] = spec.get("headGroupSpec", {}).get("template", {})
+    return template
+
+
 def port(params: Mapping[str, str], flag: str) -> int:
     return int(params.get(flag, _PORTS[flag]))
 

@@ -27,7 +27,7 @@ def _set_defaults(container: Data, settings: SettingsWithSecrets, wanted: Mappin
 
 
 def _guard_setup(container: Data, params: Mapping[str, str]) -> None:
-    """Keep the end of the setup's output for the pod's status, and hold the liveness probe back until Ray starts."""
+    """Keep the end of the setup's output for the pod's status."""
     message = shlex.quote(container.get("terminationMessagePath", "/dev/termination-log"))
     # The shell does not wait for `tee`, since a program that the setup leaves running would keep that open.
     container["command"] = [
@@ -35,6 +35,11 @@ def _guard_setup(container: Data, params: Mapping[str, str]) -> None:
         f' > >(tee >(tail -c {_MESSAGE_BYTES} >"$last")) 2>&1 || {{ sleep 1; cat "$last" >{message}; false; }})'
         f" || exit {SETUP_FAILED}"
     ]
+    await_start(container, params)
+
+
+def await_start(container: Data, params: Mapping[str, str]) -> None:
+    """Hold the liveness probe back until Ray starts."""
     probe = {
         "tcpSocket": {"port": rules.port(params, "dashboard-agent-listen-port")},
         "periodSeconds": _PROBE_SECONDS,

@@ -64,6 +64,8 @@ class Kubelet:
     def __init__(self, client):
         self._client, self._addresses = client, 0
         self._processes, self._ports, self._lock = {}, {}, threading.Lock()
+        # A running container keeps its variables and volumes when their Secrets are deleted.
+        self._entered = {}
         # The path of a Unix socket in here must stay short.
         self._temp = Path(tempfile.mkdtemp(prefix="pods", dir=os.environ.get("LAB_DIR")))
         # Below the range from which Ray's own connections take theirs.
@@ -95,6 +97,7 @@ class Kubelet:
         for pod in pods:
             meta, selector = pod["metadata"], pod["spec"].get("nodeSelector", {})
             if "deletionTimestamp" in meta:
+                self._pre_stop(pod)
                 self._end(meta["uid"])
                 self._client.delete("pods", meta["name"], meta["namespace"], gracePeriodSeconds=0)
             elif "nodeName" in pod["spec"]:
@@ -107,6 +110,15 @@ class Kubelet:
                 if not self._client.list("nodes", labelSelector=labels):
                     name = f"node-{hashlib.sha256(labels.encode()).hexdigest()[:8]}"
                     self._add_node(name, selector, pod["spec"].get("tolerations", ()))
+
+    def _pre_stop(self, pod):
+        """The hook of a container that runs gets the grace period."""
+        meta, hook = pod["metadata"], pod["spec"]["containers"][0].get("lifecycle", {}).get("preStop", {})
+        if "exec" in hook and meta["uid"] in self._entered and meta["deletionGracePeriodSeconds"]:
+            enter, options = self._entered[meta["uid"]]
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                command, seconds = [*enter, *hook["exec"]["command"]], meta["deletionGracePeriodSeconds"]
+                subprocess.run(command, **options, capture_output=True, timeout=seconds)
 
     def _try_setup(self, pod):
         """Run what comes before `ray start`, and say how it failed."""
@@ -199,11 +211,26 @@ class Kubelet:
                 env[item["name"]] = {"status.podIP": pod["status"].get("podIP", "")}[source["fieldPath"]]
             else:
                 env[item["name"]] = re.sub(r"\$\$|\$\((\w+)\)", expand, item.get("value", ""))
-        return env, re.sub(r"\$\$|\$\((\w+)\)", expand, container["args"][0])
+        return env, re.sub(r"\$\$|\$\((\w+)\)", expand, container.get("args", [""])[0])
+
+    def _project(self, pod, volume, folder):
+        """A file for each key of a Secret, or for each binary one of a ConfigMap."""
+        namespace = pod["metadata"]["namespace"]
+        if "secret" in volume:
+            data = (self._client.get("secrets", volume["secret"]["secretName"], namespace) or {}).get("data", {})
+        else:
+            data = (self._client.get("configmaps", volume["configMap"]["name"], namespace) or {}).get("binaryData", {})
+        folder.mkdir(parents=True, exist_ok=True)
+        for key, value in data.items():
+            draft = folder / f"..{threading.get_ident()}"
+            draft.write_bytes(base64.b64decode(value))
+            draft.replace(folder / key)
 
     def _holder(self, pod, name, own):
         """The folder that holds a volume: the pod's `own`, or that of its claim."""
         [volume] = [each for each in pod["spec"]["volumes"] if each["name"] == name]
+        if "secret" in volume or "configMap" in volume:
+            self._project(pod, volume, own / "volumes" / name)
         if "persistentVolumeClaim" not in volume:
             return own
         claim = volume["persistentVolumeClaim"]["claimName"]
@@ -227,7 +254,7 @@ class Kubelet:
         return ["unshare", "--mount", "sh", "-c", f'{script} exec "$@"', "sh"], options
 
     def _run(self, pod, key, flags, agent):
-        enter, options = self._inside(pod, key)
+        enter, options = self._entered[key] = self._inside(pod, key)
         flags += f" --node-ip-address={pod['status']['podIP']} --object-store-memory=100000000"
         flags += f" --dashboard-agent-listen-port={agent} --min-worker-port=0 --max-worker-port=0"
         with (self._temp / key[:8] / "log").open("w") as log:
@@ -268,6 +295,7 @@ class Kubelet:
 
     def _end(self, uid):
         self._ports.pop(uid, None)
+        self._entered.pop(uid, None)
         if process := self._processes.pop(uid, None):
             # Jobs leave the process group, but not the container's mount namespace.
             inside = _namespace(process.pid)

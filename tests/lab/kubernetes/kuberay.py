@@ -12,6 +12,7 @@ import json
 import math
 import re
 import secrets
+import shlex
 import time
 from functools import partial
 from urllib.error import HTTPError
@@ -283,7 +284,9 @@ def _outcome(client, kubelet, job):
     start = f"{head['metadata']['uid'][:8]}.{_ray_state(head)['restartCount']}"
     event(client, job, "Submitted", job["spec"]["entrypoint"], "Normal", start)
     if not _runs(job):
-        return {"jobStatus": _OUTCOMES.get(job["spec"]["entrypoint"].split()[0], "SUCCEEDED")}
+        words = shlex.split(job["spec"]["entrypoint"], comments=True)
+        command = words[-1].split()[0] if any(word.endswith(".pyz") for word in words[:3]) else words[0]
+        return {"jobStatus": _OUTCOMES.get(command, "SUCCEEDED")}
     url = f"http://127.0.0.1:{kubelet.start_ray(head)[1]}/api/jobs/"
     headers = {"Authorization": f"Bearer {kubelet.environment(head)[0]['RAY_AUTH_TOKEN']}"}
     try:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 
 from ....module_utils._core.values import InputError
-from ....module_utils._kubernetes import manifests, marks
+from ....module_utils._kubernetes import additions, manifests, marks
 from ....module_utils._kubernetes.api import ApiError, Forbidden, Object, title
 from ....module_utils._ray.guard import REMOVAL, Disruption
-from . import guard, waiting
+from . import claim_reader, guard
 from .jobs_claim import JobsClaim
 from .operator import Operator
 from .owners import Caller
+from .polling import until
 from .session import Session
 
 _FORCED_SECONDS = 120
@@ -20,8 +21,10 @@ _AUTOMATIC = ("Event", "Lease", "Endpoints", "ServiceAccount default", "ConfigMa
 
 
 class Down:
-    def __init__(self, session: Session, keeps_claim: bool = False) -> None:
-        self._session, self._api, self._keeps_claim = session, session.api, keeps_claim
+    """With `is_unused`, no job has run in the claim."""
+
+    def __init__(self, session: Session, keeps_claim: bool = False, is_unused: bool = False) -> None:
+        self._session, self._api, self._keeps_claim, self._is_unused = session, session.api, keeps_claim, is_unused
         # In check mode they are still there.
         self._gone: set[str] = set()
         self._removed: list[str] = []
@@ -53,6 +56,8 @@ class Down:
         removal = Disruption(REMOVAL, erases=True, billed=session.nodes.billed())
         fetched = guard.protect(session, removal, job, None if inner and marks.is_terminating(inner) else inner)
         claim = None if self._keeps_claim else JobsClaim(session).to_delete(fetched)
+        if claim and not (fetched or self._is_unused or claim["status"]["phase"] == "Pending"):
+            guard.protect_claim(session, removal, claim)
         if not session.changes.check and self._turn.take() and self._found().keys() != found.keys():
             # Another run has made or removed it since it was checked.
             return self._cluster()
@@ -65,6 +70,8 @@ class Down:
         # Kubernetes keeps the claim until the head's pod has ended.
         for item in filter(None, [*found.values(), claim]):
             self._delete(item)
+        if claim:
+            claim_reader.remove_leftovers(session)
 
         def left() -> list[Object]:
             return [
@@ -78,7 +85,7 @@ class Down:
             what = f"the pods of {name} to end, and for KubeRay's operator to let go of it"
             limit, force = session.settings["join_timeout"], session.settings["force"]
             try:
-                waiting.until(lambda: not left(), min(limit, _FORCED_SECONDS) if force else limit, what)
+                until(lambda: not left(), min(limit, _FORCED_SECONDS) if force else limit, what)
             except InputError:
                 # A pod on a node that does not answer never ends, and must not keep the bill running.
                 if force:
@@ -87,6 +94,10 @@ class Down:
         with contextlib.suppress(Forbidden):
             for secret in session.own_secrets():
                 self._delete(secret)
+        with contextlib.suppress(Forbidden):
+            program = self._api.get("ConfigMap", additions.program_name(name), namespace)
+            if program and marks.is_ours(program, name):
+                self._delete(program)
         return True
 
     def _ours(self, kind: str, name: str, namespace: str | None = None) -> Object | None:

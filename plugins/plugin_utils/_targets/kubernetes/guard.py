@@ -5,23 +5,30 @@ from __future__ import annotations
 import contextlib
 
 from ....module_utils._core.values import InputError
-from ....module_utils._kubernetes import ending, readiness
-from ....module_utils._kubernetes.api import ApiError, Object
+from ....module_utils._kubernetes import ending, marks, readiness
+from ....module_utils._kubernetes.api import ApiError, Object, title
+from ....module_utils._kubernetes.on_head import Saved
 from ....module_utils._ray import busy, guard, jobs
 from ....module_utils._ray.guard import Disruption, RunningWork
-from ....module_utils._ray.job_folders import Home
+from ....module_utils._ray.job_folders import Home, JobFolders
 from ....module_utils._system.system import HostError
 from ..._commands import guard as work_guard
 from ..._commands.outputs import OutputFetch
 from ..._commands.target import HeadState
+from . import claim_reader
 from .head import EndingFolders, PodDashboard
 from .session import Session
 
+_NAMED = 5
 
-def _home(dashboard: PodDashboard, job: Object | None) -> Home:
-    """A RayJob's code is unpacked before the actor that runs it starts, so whatever is newer was written by the job."""
-    since = busy.first_start(dashboard.request)
-    if job and since:
+
+def _home(saved: Saved, dashboard: PodDashboard | None, job: Object | None) -> Home:
+    """What jobs wrote there, also in earlier pods."""
+    if saved.since:
+        return Home(saved.since, saved.given)
+    since = busy.first_start(dashboard.request) if dashboard else None
+    if dashboard and job and since:
+        # A RayJob's code is unpacked before the actor that runs it starts, so whatever is newer was written by the job.
         with contextlib.suppress(HostError):
             actors = dashboard.request("GET", "/logical/actors")["data"]["actors"].values()
             name = jobs.SUPERVISOR + job.get("status", {}).get("jobId", "")
@@ -40,7 +47,14 @@ def _query(session: Session, disruption: Disruption, job: Object | None, cluster
     if status.get("jobDeploymentStatus") == "Running" and not running.names:
         # The operator may be about to submit it.
         running = running._replace(names=[status["jobId"]])
-    return HeadState(running, folders, _home(dashboard, job) if disruption.erases and not running.error else Home(None))
+    if not disruption.erases:
+        return HeadState(running, folders)
+    try:
+        saved = folders.save_home()
+    except HostError as error:
+        saved = Saved(missed=[f"Its job folders cannot be read: {error}"])
+    home = _home(saved, None if running.error else dashboard, job)
+    return HeadState(running._replace(error=running.error or " ".join(saved.missed[:_NAMED])), folders, home)
 
 
 def head_state(session: Session, disruption: Disruption, job: Object | None, cluster: Object | None) -> HeadState:
@@ -74,20 +88,62 @@ def protect(session: Session, disruption: Disruption, job: Object | None, cluste
     return isinstance(head.folders, EndingFolders) and head.folders.has_our_claim
 
 
-def fetch_results(session: Session, job: Object, cluster: Object, pod: Object) -> None:
-    """Of a RayJob that has just ended. Raises InputError unless all of them are fetched."""
+def protect_claim(session: Session, disruption: Disruption, claim: Object) -> None:
+    """The same for a claim that is to be deleted, and that no head has open."""
+    if session.changes.check:
+        session.lines.append(f"Would start a pod, and fetch any results from the {title(claim)}.")
+        return
+    with contextlib.ExitStack() as stack:
+        try:
+            head = HeadState(RunningWork(), stack.enter_context(claim_reader.opened(session, claim)), claim_reader.HOME)
+        except ApiError as error:
+            head = HeadState(RunningWork(error=f"No head runs that has the {title(claim)}. {error}"), stopped=True)
+        session.lines += work_guard.protect(disruption, head, session.settings, check=False).lines
+
+
+def _fetch(session: Session, folders: JobFolders, home: Home) -> str:
+    """Return why some results were not fetched."""
+    outputs = OutputFetch(folders, home, session.settings)
+    session.lines += outputs.fetch(check=False)
+    return "That is more than ray_outputs_limit." if outputs.beyond else outputs.unreadable()
+
+
+def _left_in(claim: str, failure: str) -> InputError:
+    return InputError(
+        f"The files that the job wrote were not all fetched. {failure}\nThey stay in the PersistentVolumeClaim {claim}."
+        " Fix that, or raise ray_outputs_limit, and run `down`."
+    )
+
+
+def fetch_from_claim(session: Session, claim: Object) -> None:
+    """The results of a RayJob whose head has gone. Raises InputError unless all of them are fetched."""
     try:
-        home = _home(PodDashboard(session, cluster, pod), job)
-        outputs = OutputFetch(EndingFolders(session, cluster, pod), home, session.settings)
-        session.lines += outputs.fetch(check=False)
-        failure = "That is more than ray_outputs_limit." if outputs.beyond else outputs.unreadable()
+        with claim_reader.opened(session, claim) as folders:
+            failure = _fetch(session, folders, claim_reader.HOME)
     except (HostError, InputError, OSError) as error:
         failure = str(error)
+    if failure:
+        raise _left_in(claim["metadata"]["name"], failure)
+
+
+def fetch_results(session: Session, job: Object, cluster: Object, pod: Object) -> None:
+    """Of a RayJob that has just ended. Raises InputError unless all of them are fetched."""
+    folders = EndingFolders(session, cluster, pod)
+    try:
+        saved = folders.save_home()
+        home = _home(saved, PodDashboard(session, cluster, pod), job)
+        failure = _fetch(session, folders, home) or " ".join(saved.missed[:_NAMED])
+    except (HostError, InputError, OSError) as error:
+        failure = str(error)
+    if folders.claim:
+        session.lines.append(f"The job folders stay in the PersistentVolumeClaim {folders.claim}.")
     if failure and ending.keeps_head(job):
         raise InputError(
             f"The files that the job wrote on the head were not all fetched. {failure}\nThe head's pod stays with them."
             " Fix that, or raise ray_outputs_limit, and run `down`."
         )
+    if failure and (claim := marks.annotation(pod, marks.CLAIM)):
+        raise _left_in(claim, failure)
     if failure:
         raise InputError(
             f"The files that the job wrote on the head were not all fetched. {failure}\nThey end with the head's pod."

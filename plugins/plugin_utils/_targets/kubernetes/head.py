@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import http.client
 import io
+import json
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import IO
 from urllib.parse import urlencode
 
 from ....module_utils._jobs.store import HOME, Folder
-from ....module_utils._kubernetes import marks
+from ....module_utils._kubernetes import marks, on_head
 from ....module_utils._kubernetes.additions import JOBS_PATH, JOBS_VOLUME
 from ....module_utils._kubernetes.api import ApiError, Object
 from ....module_utils._ray.dashboard import DashboardClient
@@ -21,19 +22,26 @@ from ....module_utils._system.system import HostError
 from .relay import LOOPBACK, Relay
 from .session import Session, dashboard_port, head_port
 
-_SILENT_SECONDS = 120
+SILENT_SECONDS = 120
 # A job with no working directory runs in that of the container, which therefore stands for the home.
 _AT_HOME = '[ "$PWD" = / ] || export HOME="$PWD"; exec "$@"'
-# KubeRay submits a RayJob itself, so it runs in Ray's copy of its code. The packages of `submit` start with _.
+# A RayJob in format 1 runs in Ray's copy of its code. The packages of `submit` start with _.
 _IN_THE_COPY = """
 for copy in "${0:-${RAY_TMPDIR:-/tmp}/ray}"/session_latest/runtime_resources/working_dir_files/[!_]*/; do
     [ -d "$copy" ] && cd "$copy"
 done
 """
+_SAVE = '[ -e "$0" ] && exec python -IBS "$0" save; echo []'
 
 
 def _named(items: Sequence[Object] | None) -> Object:
     return next((each for each in items or () if each["name"] == JOBS_VOLUME), {})
+
+
+def claim_of(head: Object) -> str | None:
+    """The name of the claim that has the jobs' folders, whoever made it. `head` is a pod or its template."""
+    name: str | None = (_named(head["spec"].get("volumes")).get("persistentVolumeClaim") or {}).get("claimName")
+    return name
 
 
 class PodFolders(JobFolders):
@@ -42,19 +50,25 @@ class PodFolders(JobFolders):
     def __init__(self, session: Session, cluster: Object, head: Object, removing: bool = True) -> None:
         self._api, self._head = session.api, head
         self.has_our_claim = bool(marks.annotation(head, marks.CLAIM))
-        claim = _named(head["spec"].get("volumes")).get("persistentVolumeClaim", {}).get("claimName")
-        self.claim = None if removing and self.has_our_claim else claim
+        self.claim = None if removing and self.has_our_claim else claim_of(head)
         of_a_job = any(each["kind"] == "RayJob" for each in cluster["metadata"].get("ownerReferences", ()))
         temp = cluster["spec"]["headGroupSpec"].get("rayStartParams", {}).get("temp-dir", "")
-        self._shell = ["sh", "-c", _IN_THE_COPY * of_a_job + _AT_HOME, temp]
+        is_in_the_copy = of_a_job and not marks.annotation(head, marks.FORMAT)
+        self._shell = ["sh", "-c", _IN_THE_COPY * is_in_the_copy + _AT_HOME, temp]
         root = _named(head["spec"]["containers"][0].get("volumeMounts")).get("mountPath", JOBS_PATH)
         super().__init__(root, self.execute, "python", "python")
 
     def execute(self, words: Sequence[str], line: bytes, out: IO[bytes]) -> None:
         try:
-            self._api.execute(self._head, [*self._shell, *words], line, out, _SILENT_SECONDS)
+            self._api.execute(self._head, [*self._shell, *words], line, out, SILENT_SECONDS)
         except ApiError as error:
             raise HostError(str(error)) from None
+
+    def save_home(self) -> on_head.Saved:
+        """Bring the volume's copies up to date."""
+        out = io.BytesIO()
+        self.execute(["sh", "-c", _SAVE, on_head.PROGRAM], b"", out)
+        return on_head.Saved(*json.loads(out.getvalue()))
 
     def home(self) -> str:
         out = io.BytesIO()

@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from functools import cached_property
 
 from ....module_utils._core.values import InputError
-from ....module_utils._kubernetes import marks, objects
-from ....module_utils._kubernetes.additions import JOBS_VOLUME
-from ....module_utils._kubernetes.api import ApiError, Forbidden, Object, title
+from ....module_utils._kubernetes import marks, objects, rules
+from ....module_utils._kubernetes.additions import JOBS_PATH, JOBS_VOLUME
+from ....module_utils._kubernetes.api import Api, ApiError, Forbidden, Object, title
 from ....module_utils._kubernetes.kinds import amount
+from ....module_utils._kubernetes.summary import ENDS
 from .owners import Caller
 from .session import Session
 
 KIND = "PersistentVolumeClaim"
-SIZE = "50Gi"
+# The first that the cluster allows. A smaller one would fail jobs that have room in an emptyDir.
+SIZES = ("50Gi", "20Gi", "5Gi")
+_NO_QUOTA = f"team.quota allows no claim of {SIZES[-1]}"
 # The group of the user in Ray's images. Any other user gets it as one more group.
 _GROUP = 100
 # `fsGroup` changes the owner of the files in every volume of a pod. In these, none of the user's files outlast the pod.
 _UNHARMED = {"emptyDir", "secret", "configMap", "projected", "downwardAPI", "ephemeral", "hostPath", "nfs", "image"}
-_WITHOUT = f"head.pod.volumes: [{{name: {JOBS_VOLUME}, emptyDir: {{}}}}]"
-
-
-def _head(ray: Object) -> Object:
-    template: Object = ray["spec"].get("rayClusterSpec", ray["spec"]).get("headGroupSpec", {}).get("template", {})
-    return template
+_SMALL = {"cpu": "100m", "memory": "64Mi"}
+WITHOUT = f"head.pod.volumes: [{{name: {JOBS_VOLUME}, emptyDir: {{}}}}]"
 
 
 def _lacks_a_group(pod: Object) -> bool:
@@ -37,21 +37,55 @@ def _has_data(pod: Object) -> bool:
     return any(kind not in _UNHARMED and not source.get("readOnly") for kind, source in sources)
 
 
+def _forbids_root(pod: Object) -> bool:
+    """Where a policy refuses root, every pod has to name another user."""
+    contexts = (each.get("securityContext") or {} for each in (pod, pod["containers"][0]))
+    return any(context.get("runAsNonRoot") or context.get("runAsUser") for context in contexts)
+
+
+def _opener(image: str) -> Object:
+    """An init container that does to this one volume what `fsGroup` does to all. Some volumes need and allow none."""
+    return {
+        "name": JOBS_VOLUME,
+        "image": image,
+        "command": ["sh", "-c", f"chgrp {_GROUP} {JOBS_PATH} && chmod g+rwxs {JOBS_PATH} || true"],
+        "securityContext": {"runAsUser": 0},
+        "resources": {"requests": _SMALL, "limits": _SMALL},
+        "volumeMounts": [{"name": JOBS_VOLUME, "mountPath": JOBS_PATH}],
+    }
+
+
 class JobsClaim:
     def __init__(self, session: Session) -> None:
-        self._session, self._api, self.name = session, session.api, f"{session.cluster.name}-jobs"
+        self._session = session
         # What `up` has to create before the head.
         self.due: list[Object] = []
 
-    def _get(self) -> Object | None:
+    @property
+    def _api(self) -> Api:
+        return self._session.api
+
+    def _get(self, name: str = "") -> Object | None:
         with contextlib.suppress(Forbidden):
-            return self._api.get(KIND, self.name, self._session.namespace)
+            return self._api.get(KIND, name or self.name, self._session.namespace)
         return None
+
+    @cached_property
+    def name(self) -> str:
+        """The second serves if somebody else's claim has the first."""
+        cluster = self._session.cluster.name
+        usual, other = f"{cluster}-jobs", f"{cluster}.jobs"
+        if live := self._get(usual):
+            return usual if marks.is_ours(live, cluster) else other
+        return other if (live := self._get(other)) and marks.is_ours(live, cluster) else usual
+
+    def exists(self) -> bool:
+        return bool((live := self._get()) and marks.is_ours(live, self._session.cluster.name))
 
     def _given(self) -> list[Object]:
         """The head's volumes in the cluster file."""
         cluster = self._session.cluster
-        in_spec = _head({"spec": cluster.spec}).get("spec", {})
+        in_spec = rules.head({"spec": cluster.spec}).get("spec", {})
         return [*(cluster.head.pod.get("volumes") or ()), *(in_spec.get("volumes") or ())]
 
     def own(self) -> Object | None:
@@ -61,11 +95,20 @@ class JobsClaim:
         is_own = live and marks.is_ours(live, self._session.cluster.name) and not marks.is_terminating(live)
         return live if is_own else None
 
-    def _manifest(self) -> Object:
-        metadata = self._session.desired(self._session.namespace).metadata(self.name)
-        spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": SIZE}}}
-        made = objects.stamped({"apiVersion": "v1", "kind": KIND, "metadata": metadata, "spec": spec})
-        return Caller(self._session).marked(made, None)
+    def _plain(self, size: str, namespace: str | None) -> Object:
+        metadata = self._session.desired(namespace).metadata(self.name)
+        spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}}
+        return {"apiVersion": "v1", "kind": KIND, "metadata": metadata, "spec": spec}
+
+    def _manifest(self, size: str) -> Object:
+        return Caller(self._session).marked(objects.stamped(self._plain(size, self._session.namespace)), None)
+
+    def _sizes(self) -> list[str]:
+        """Those within the team's quota, which the server may not have yet."""
+        team = self._session.cluster.team
+        quota = {key: amount(value) or 0 for key, value in (team.quota if team else {}).items()}
+        most = quota.get("requests.storage", math.inf) if quota.get("persistentvolumeclaims", 1) else 0
+        return [size for size in SIZES if (amount(size) or 0) <= most]
 
     @cached_property
     def _obstacle(self) -> str:
@@ -80,22 +123,21 @@ class JobsClaim:
             return ""
         if not all(self._api.may(verb, KIND, namespace) for verb in ("get", "create", "patch", "delete")):
             return f"you may not get, create, patch and delete persistentvolumeclaims in {namespace}"
-        team = self._session.cluster.team
-        for key, needed in (("requests.storage", SIZE), ("persistentvolumeclaims", 1)):
-            if team and key in team.quota and (amount(team.quota[key]) or 0) < (amount(needed) or 0):
-                return f"team.quota.{key} is less than {needed}"
-        manifest = self._manifest()
-        try:
-            tried = self._try(manifest)
-        except ApiError as error:
-            if error.status not in (400, 403, 422):
-                raise
-            return str(error).rstrip(".")
-        # The server fills in the default class, so no right to list the classes is needed.
-        if not tried["spec"].get("storageClassName"):
-            return "the cluster has no default StorageClass"
-        self.due = [manifest]
-        return ""
+        why = _NO_QUOTA
+        for manifest in map(self._manifest, self._sizes()):
+            try:
+                tried = self._try(manifest)
+            except ApiError as error:
+                if error.status not in (400, 403, 422):
+                    raise
+                why = str(error).rstrip(".")
+                continue
+            # The server fills in the default class, so no right to list the classes is needed.
+            if not tried["spec"].get("storageClassName"):
+                return "the cluster has no default StorageClass"
+            self.due = [manifest]
+            return ""
+        return why
 
     def _try(self, manifest: Object) -> Object:
         """A dry run. For a namespace that is yet to be made, it is in `default`."""
@@ -109,15 +151,16 @@ class JobsClaim:
 
     def attach(self, ray: Object, live: Object | None) -> Object:
         """Put the claim in the head of a RayCluster or RayJob. A `live` head that stays keeps its volume."""
-        head, before = _head(ray), _head(live) if live else {}
+        head, before = rules.head(ray), rules.head(live) if live else {}
         pod = head["spec"]
         volume = next((each for each in pod.get("volumes", ()) if each["name"] == JOBS_VOLUME), None)
-        # No later pod could read what a RayJob of `up` leaves, since KubeRay must not replace its head.
-        is_plain_job = ray["kind"] == "RayJob" and not marks.annotation(ray, marks.RUN)
-        if not volume or is_plain_job or any(each.get("name") == JOBS_VOLUME for each in self._given()):
+        if not volume or any(each.get("name") == JOBS_VOLUME for each in self._given()):
             return ray
-        if marks.annotation(before, marks.CLAIM):
-            self._renew()
+        if name := marks.annotation(before, marks.CLAIM):
+            self.name = name
+            # A RayJob that has ended gets no other head, and its claim goes once the results are fetched.
+            if (live or {}).get("status", {}).get("jobDeploymentStatus") not in ENDS:
+                self._renew()
         elif marks.annotation(before, marks.TEMPLATE) == marks.annotation(head, marks.TEMPLATE):
             return ray
         elif why := self._why_not(pod):
@@ -135,12 +178,12 @@ class JobsClaim:
     def _renew(self) -> None:
         """A head whose claim somebody has deleted would never start."""
         with contextlib.suppress(Forbidden):
-            if not self._api.get(KIND, self.name, self._session.namespace):
-                self.due = [self._manifest()]
+            if not self._api.get(KIND, self.name, self._session.namespace) and self._obstacle:
+                self.due = [self._manifest(SIZES[0])]
 
     def _why_not(self, pod: Object) -> str:
-        if _lacks_a_group(pod) and _has_data(pod) and not self._assigns_groups:
-            return "a claim needs head.pod.securityContext.fsGroup, which would also apply to the head's other volumes"
+        if _lacks_a_group(pod) and _has_data(pod) and _forbids_root(pod) and not self._assigns_groups:
+            return "a claim needs root, or head.pod.securityContext.fsGroup, which also changes the other volumes"
         return self._obstacle
 
     @cached_property
@@ -155,6 +198,8 @@ class JobsClaim:
         given = pod.get("securityContext", {})
         if _has_data(pod):
             pod["securityContext"] = {**given, "supplementalGroups": [*given.get("supplementalGroups", ()), _GROUP]}
+            if not _forbids_root(pod):
+                pod["initContainers"] = [_opener(pod["containers"][0]["image"]), *pod.get("initContainers", ())]
         else:
             pod["securityContext"] = {"fsGroupChangePolicy": "OnRootMismatch", **given, "fsGroup": _GROUP}
 
@@ -164,7 +209,7 @@ class JobsClaim:
             return []
         return [
             f"{title(claim)}, for the jobs' folders, has no volume yet. If the StorageClass "
-            f"{claim['spec'].get('storageClassName')} cannot make one, do without it: {_WITHOUT}"
+            f"{claim['spec'].get('storageClassName')} cannot make one, do without it: {WITHOUT}"
         ]
 
     def to_delete(self, was_fetched: bool) -> Object | None:
@@ -175,14 +220,23 @@ class JobsClaim:
             return None
         if claim:
             Caller(self._session).require_own(claim)
-        if claim and not (was_fetched or claim["status"]["phase"] == "Pending"):
-            problem = f"{title(claim)} may hold results of jobs, and no head runs that has it."
-            if not self._session.settings["force"]:
-                is_replaced = any(each.get("name") == JOBS_VOLUME for each in self._given())
-                how = f"remove the volume {JOBS_VOLUME} from the file and" if is_replaced else "resume the cluster or"
-                raise InputError(
-                    f"This run removes the cluster. {problem}\nThe cluster is as it was. To fetch them, {how} run "
-                    "`up`, and then `down`. To delete them, rerun with -e ray_force=true."
-                )
-            self._session.lines.append(f"ray_force is true, so the run goes on although {problem}")
         return claim
+
+
+class WrittenClaim(JobsClaim):
+    """For GitOps. With no server to ask, the cluster is taken to have a default StorageClass."""
+
+    _assigns_groups = False
+
+    @cached_property
+    def name(self) -> str:
+        return f"{self._session.cluster.name}-jobs"
+
+    @cached_property
+    def _obstacle(self) -> str:
+        self.due = [self._plain(size, self._session.cluster.given_namespace) for size in self._sizes()[:1]]
+        return "" if self.due else _NO_QUOTA
+
+    def _renew(self) -> None:
+        if self._obstacle:
+            self.due = [self._plain(SIZES[0], self._session.cluster.given_namespace)]

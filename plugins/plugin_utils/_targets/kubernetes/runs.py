@@ -23,12 +23,13 @@ from ....module_utils._kubernetes.summary import ENDS
 from ....module_utils._ray import jobs
 from ....module_utils._ray.guard import REMOVAL, Disruption
 from ..._commands.run_site import Job, Results, RunSite, Seen
-from . import pod_runs, variables, waiting
+from . import pod_runs, variables
 from .down import Down
 from .head import PodHead
 from .jobs_claim import JobsClaim
 from .owners import Caller
 from .pod_runs import PodRuns
+from .polling import until
 from .target import KubernetesTarget
 from .turn import Overtaken
 from .up import Up
@@ -117,7 +118,7 @@ class KubernetesSite(RunSite):
                 raise
             session.settings["force"] = True
             session.lines.append(str(error))
-            Down(session, keeps_claim=had_claim).run()
+            Down(session, keeps_claim=had_claim, is_unused=True).run()
             raise InputError("The job has not started, so the cluster that was made for it is removed.") from None
 
     def pick_up(self, run: Run) -> None:
@@ -156,7 +157,7 @@ class KubernetesSite(RunSite):
             return (self._ray_job() or {}).get("status", {}).get("jobDeploymentStatus", "Complete") in ENDS
 
         with contextlib.suppress(InputError):
-            waiting.until(has_ended, _SUPERVISOR_SECONDS * (run.status != run_record.LOST), "the RayJob's end")
+            until(has_ended, _SUPERVISOR_SECONDS * (run.status != run_record.LOST), "the RayJob's end")
 
     def results(self, run: Run, removing: bool) -> Results:
         if removing:

@@ -10,15 +10,17 @@ from dataclasses import replace
 from typing import Any
 
 from ....module_utils._core.values import InputError, refuse
-from ....module_utils._kubernetes import ending, formats, manifests, marks, objects, readiness, restarts
+from ....module_utils._kubernetes import ending, formats, manifests, marks, objects, readiness, restarts, rules
 from ....module_utils._kubernetes.api import ApiError, Forbidden, Object, plural, title
 from ....module_utils._kubernetes.summary import ENDS, describe_state
 from ....module_utils._ray.guard import Disruption
 from ..._ansible import own_turn
-from . import guard, manifest_text, waiting
+from . import guard, manifest_text, program, waiting
+from .head import claim_of
 from .jobs_claim import JobsClaim
 from .operator import Operator
 from .owners import Caller
+from .polling import until
 from .session import Session
 from .turn import Overtaken
 
@@ -29,6 +31,7 @@ _GUARD_SECONDS = 30
 _UNCHECKED = "Its token is not checked, since nothing was waited for. `doctor` checks it once the head runs."
 _UNFETCHED = "Files that it writes on the head end with it. To fetch them, wait for it with `up` without ray_detach."
 _KEPT = "When it ends the workers go. The head stays with its files, until `up` without ray_detach or `down` has them."
+_IN_THE_CLAIM = "Its files stay in a volume claim, until `up` without ray_detach or `down` has them."
 Pair = tuple[Object, "Object | None"]
 
 
@@ -57,19 +60,7 @@ class Up:
         self._before: list[Pair] = []
         self._due: list[Pair] = []
         self._there: Object | None = None
-        self._desired.for_run, self._desired.keeps_head = for_run, for_run or self._needs_head()
-        if self._needs_head() and session.settings["detach"] and not ending.keeps_head(manifests.ray(self._desired)):
-            raise InputError(
-                "ray_detach is true, and with job.deadline_seconds KubeRay cannot keep the head of a RayJob that is "
-                "queued or autoscaled, so the job's files would be lost. Use `run`, or set job.ttl_seconds if "
-                "the job writes its results elsewhere."
-            )
-
-    def _needs_head(self) -> bool:
-        """Whether a RayJob's results may be only on its head, and the file does not say how long that stays."""
-        settings, job = self._session.settings, self._session.cluster.job
-        is_chosen = job.keep_cluster or job.ttl_seconds is not None
-        return bool(settings["entrypoint"]) and not is_chosen
+        self._desired.for_run, self._desired.keeps_head = for_run, for_run or self._desired.needs_results
 
     def _live(self, manifest: Object) -> Object | None:
         """What is being deleted is waited for, and so counts as absent."""
@@ -83,7 +74,7 @@ class Up:
             return live
         if self._changes.check:
             return None
-        waiting.until(lambda: not marks.is_terminating(get() or manifest), self._limit, f"the end of {title(live)}")
+        until(lambda: not marks.is_terminating(get() or manifest), self._limit, f"the end of {title(live)}")
         return get()
 
     def _pair(self, manifest: Object, live: Object | None) -> list[Pair]:
@@ -148,6 +139,12 @@ class Up:
     def _plan(self) -> None:
         self._before = [*(due for each in self._team for due in self._shared(each)), *self._secrets()]
         self._due, self._there = self._ray()
+        ray = self._due[0][0] if self._due else self._there
+        is_unattended = self._due and self._desired.needs_results and self._session.settings["detach"]
+        if is_unattended and ray and not claim_of(rules.head(ray)):
+            ending.refuse_loss(ray)
+        for each in program.for_head(self._desired, ray) if ray else ():
+            self._before += self._pair(each, self._live(each))
         # A quota refuses claims until Kubernetes has counted what is in use, so the claim comes before a new one.
         self._before[:0] = [(claim, None) for claim in self._claim.due]
 
@@ -275,7 +272,7 @@ class Up:
         made = operator.define(definitions) if installing else []
         try:
             if made:
-                waiting.until(operator.is_served, 120, "KubeRay's CRDs")
+                until(operator.is_served, 120, "KubeRay's CRDs")
             self._try(self._due, not installing or operator.is_served(), unmade)
         except InputError:
             for definition in made:
@@ -329,8 +326,9 @@ class Up:
             wait.for_job_start()
         elif desired.kind == "RayJob" and session.settings["detach"]:
             session.lines.append(f"{named} is applied. `status` tells how it goes.")
-            if not session.cluster.job.keep_cluster:
-                session.lines.append(_KEPT if ending.keeps_head(session.find()[0]) else _UNFETCHED)
+            if (job := session.find()[0]) and not session.cluster.job.keep_cluster:
+                otherwise = _IN_THE_CLAIM if marks.annotation(rules.head(job), marks.CLAIM) else _UNFETCHED
+                session.lines.append(_KEPT if ending.keeps_head(job) else otherwise)
             session.lines += [_UNCHECKED] * (session.settings["auth_mode"] == "token")
         elif desired.kind == "RayJob":
             wait.for_job()

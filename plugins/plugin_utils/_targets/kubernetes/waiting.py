@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from ....module_utils._cloud.spec import HEAD
 from ....module_utils._core.values import InputError
-from ....module_utils._kubernetes import ending, marks, readiness
+from ....module_utils._kubernetes import ending, marks, readiness, rules
 from ....module_utils._kubernetes.api import ApiError, Object, title
 from ....module_utils._kubernetes.restarts import Restart
 from ....module_utils._kubernetes.summary import ENDS, describe_state
 from ....module_utils._ray import auth_check, jobs
 from ....module_utils._system.system import HostError
 from ..._progress import updates
-from . import guard, token_check
-from .head import PodHead
+from . import claim_reader, guard, token_check
+from .head import PodHead, claim_of
 from .jobs_claim import JobsClaim
 from .operator import Operator
+from .polling import polls, until
 from .session import Session, has_token
 
 # How long pods may fail to be created, pulled or started. That often passes by itself, as when a quota frees up.
@@ -27,22 +29,6 @@ _SETTLE_SECONDS = 3
 # How long Kueue or KubeRay may take to begin deleting the pods of a changed cluster.
 _RESTART_SECONDS = 15
 _NO_CLUSTER = "the operator has made no RayCluster"
-
-
-def polls() -> Iterator[float]:
-    """The seconds since the first."""
-    began = time.monotonic()
-    while True:
-        yield (age := time.monotonic() - began)
-        time.sleep(min(0.1 + age / 10, 3))
-
-
-def until(done: Callable[[], object], seconds: float, what: str) -> None:
-    for age in polls():
-        if done():
-            return
-        if age > seconds:
-            raise InputError(f"Gave up after {seconds:g} s of waiting for {what}. Run again to go on waiting.")
 
 
 class Wait:
@@ -211,9 +197,25 @@ class Wait:
         self._say(self._session.mask(update["text"]))
         return bool(update["text"]) and not update["done"]
 
+    def _left_claim(self, job: Object, cluster: Object | None) -> Object | None:
+        """The claim of a job that has ended, if its cluster has gone or only waits for the results to be fetched."""
+        is_done = ending.keeps_head(job) or not cluster or marks.is_terminating(cluster)
+        claim = JobsClaim(self._session).own() if is_done and marks.annotation(rules.head(job), marks.CLAIM) else None
+        return claim if claim and claim["status"]["phase"] != "Pending" else None
+
+    def _release(self, cluster: Object | None, claim: Object | None) -> None:
+        """Once the results are fetched. The next job can have a claim only when this one has gone."""
+        session = self._session
+        for item in filter(None, (cluster, claim)):
+            session.delete(item)
+        if claim:
+            claim_reader.remove_leftovers(session)
+            with contextlib.suppress(InputError):
+                until(lambda: not JobsClaim(session).exists(), min(self._limit, STUCK_SECONDS), "the claim's end")
+
     def _end(self, job: Object, cluster: Object | None, head: Object | None, is_new: bool) -> None:
         """The files of a job that failed are fetched too, since they may hold its last checkpoint."""
-        session, status = self._session, job["status"]
+        session, status, claim = self._session, job["status"], self._left_claim(job, cluster)
         session.lines += filter(None, [self._unread])
         succeeded = (status["jobDeploymentStatus"], status.get("jobStatus")) == ("Complete", "SUCCEEDED")
         session.lines += [describe_state(job, cluster)] * succeeded
@@ -221,9 +223,19 @@ class Wait:
             if is_new and cluster and head:
                 guard.fetch_results(session, job, cluster, head)
                 if ending.keeps_head(job):
-                    session.delete(cluster)
+                    self._release(cluster, claim)
+                elif name := marks.annotation(head, marks.CLAIM):
+                    session.lines.append(f"The PersistentVolumeClaim {name} stays until `down`.")
+            elif claim:
+                guard.fetch_from_claim(session, claim)
+                self._release(cluster, claim)
             elif is_new and status.get("jobStatus"):
-                session.lines.append("The head is gone, and with it any files that the job wrote there.")
+                name = claim_of(rules.head(job))
+                session.lines.append(
+                    f"The head is gone, and the job's files are in the PersistentVolumeClaim {name}."
+                    if name
+                    else "The head is gone, and with it any files that the job wrote there."
+                )
         except InputError as error:
             if succeeded and not session.cluster.job.keep_cluster:
                 raise

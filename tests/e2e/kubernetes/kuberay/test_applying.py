@@ -92,7 +92,10 @@ def test_a_change_replaces_the_pods_that_it_concerns_and_no_others(cluster):
     assert "a-second-value" not in str(run.changes.diff)
     cluster.up(pools={"a": {"count": 1}})
     assert not kept & cluster.pods()
-    assert [each["metadata"]["name"] for each in cluster.client.list("secrets", cluster.namespace)] == ["ray"]
+    assert [each["metadata"]["name"] for each in cluster.client.list("secrets", cluster.namespace)] == [
+        "ray",
+        "ray.program",
+    ]
     assert cluster.get()["spec"]["rayVersion"] == "2.55.0"
 
 
@@ -178,7 +181,7 @@ def test_a_jobs_entrypoint_reaches_its_cluster_as_typed_and_its_output_and_resul
     }
     said = cluster.play("up", pools={}, annotations={"lab/run": ""}, vars=variables)
     assert "b`x` 1 / b`x` 2 /" in said and "Fetched 5 bytes of results" in said
-    assert [path.name for path in (cluster.ansible.home / "rayfleet-outputs/ray/home").iterdir()] == ["result"]
+    assert [path.name for path in cluster.ansible.home.glob("rayfleet-outputs/ray/ray-*/*")] == ["result"]
 
 
 def test_a_setup_that_keeps_failing_ends_the_wait_with_its_output(cluster):
@@ -206,7 +209,7 @@ def test_a_member_is_told_which_rights_are_missing_and_needs_none_outside_the_na
     grant("read", ["get", "list"], ["rayclusters", "rayjobs", "pods", "secrets"])
     with pytest.raises(InputError, match=r"Rights are missing: create secrets in test-.*, patch rayclusters in test-"):
         cluster.up(kubeconfig=member, vars={"ray_auth_token": TOKEN})
-    grant("write", ["create", "patch", "delete"], ["rayclusters"])
+    grant("write", ["create", "patch", "delete"], ["rayclusters", "secrets"])
     with pytest.raises(InputError, match="Rights are missing: get pods/portforward in test-"):
         cluster.up(kubeconfig=member)
     grant("reach", ["get", "create"], ["pods/portforward"])

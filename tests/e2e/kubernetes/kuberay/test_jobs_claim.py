@@ -1,13 +1,17 @@
 """The claim for the jobs' folders. Kubernetes binds it to a volume that the test offers, and no disk is mounted."""
 
+import io
 import json
 import os
+import re
+import subprocess
+import zipfile
 from pathlib import Path
 
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes.api import Api
-from kube_driver import eventually, pod_specs
+from kube_driver import eventually, pod_specs, session
 from lab import LAB_DIR
 from lab.kubernetes.server import writes
 
@@ -19,16 +23,16 @@ ASKING = {"ray_force": False}
 
 @pytest.fixture
 def storage(cluster):
-    """Makes a default StorageClass, with one volume unless it is `empty`."""
+    """Makes a default StorageClass, with this many volumes."""
     client, name = cluster.client, cluster.namespace
 
-    def offer(empty=False):
+    def offer(volumes=1):
         metadata = {"name": name, "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}
         client.create("storageclasses", {"metadata": metadata, "provisioner": "kubernetes.io/no-provisioner"})
         shape = {"accessModes": ["ReadWriteOnce"], "storageClassName": name}
-        if not empty:
+        for number in range(volumes):
             spec = {**shape, "capacity": {"storage": "1Ti"}, "hostPath": {"path": "/nowhere"}}
-            client.create("persistentvolumes", {"metadata": {"name": name}, "spec": spec})
+            client.create("persistentvolumes", {"metadata": {"name": f"{name}-{number}"}, "spec": spec})
         trial = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1"}}}
         body = {"metadata": {"name": "trial"}, "spec": trial}
         eventually(lambda: client.create(CLAIMS, body, name, dryRun="All")["spec"].get("storageClassName") == name)
@@ -42,6 +46,32 @@ def volume(cluster, plural="rayclusters"):
     return found.get("persistentVolumeClaim", {}).get("claimName")
 
 
+def suspend(cluster):
+    cluster.patch({"spec": {"suspend": True}})
+    eventually(lambda: not cluster.client.list("pods", cluster.namespace))
+
+
+def evict(cluster):
+    [head] = cluster.pods("headgroup")
+    cluster.client.delete("pods", head, cluster.namespace)
+    eventually(lambda: not cluster.get("pods", head))
+
+
+def in_the_head(cluster, script):
+    made, output = session(namespace=cluster.namespace), io.BytesIO()
+    made.api.execute(made.head()[1], ["sh", "-ec", script], b"", output, 120)
+    return output.getvalue().decode()
+
+
+def fetched(home):
+    top = home / "rayfleet-outputs/ray"
+    return {str(path.relative_to(top)): path.read_text().strip() for path in top.rglob("*") if path.is_file()}
+
+
+def has_ended(cluster):
+    return cluster.get("rayjobs").get("status", {}).get("jobDeploymentStatus") in ("Complete", "Failed")
+
+
 def test_results_outlive_a_suspended_head_and_down_deletes_them_only_once_fetched(cluster, storage, tmp_path):
     storage()
     file = {"pools": {}, "annotations": {}}
@@ -50,19 +80,115 @@ def test_results_outlive_a_suspended_head_and_down_deletes_them_only_once_fetche
     before = writes()
     assert not cluster.up(**file).changed and writes() == before and volume(cluster) == "ray-jobs"
     (tmp_path / "code").mkdir()
-    (tmp_path / "code/job.sh").write_text("echo kept > result")
+    (tmp_path / "code/job.sh").write_text("echo kept > result; echo too > ~/other")
     job = {"ray_entrypoint": "sh job.sh", "ray_working_dir": str(tmp_path / "code"), "ray_job_id": "first"}
     cluster.play("submit", "-e", json.dumps(job), pools={})
-    cluster.patch({"spec": {"suspend": True}})
-    eventually(lambda: not cluster.client.list("pods", cluster.namespace))
-    with pytest.raises(InputError, match=r"(?s)ray-jobs may hold results.*ray_force=true"):
-        cluster.down(vars=ASKING)
-    cluster.patch({"spec": {"suspend": False}})
-    cluster.up(**file)
-    assert "Would remove" in cluster.down(check=True, vars=ASKING).text and cluster.get(CLAIMS, "ray-jobs")
+    suspend(cluster)
+    before = writes()
+    assert "Would start a pod" in cluster.down(check=True, vars=ASKING).text and writes() == before
+    with pytest.raises(InputError, match="more than ray_outputs_limit"):
+        cluster.down(vars={**ASKING, "ray_outputs_limit": 1})
+    assert cluster.get(CLAIMS, "ray-jobs") and cluster.get() and not fetched(tmp_path)
     assert "the PersistentVolumeClaim" in cluster.down(vars=ASKING).text
-    assert (tmp_path / "rayfleet-outputs/ray/first/result").read_text() == "kept\n"
-    eventually(lambda: not cluster.get(CLAIMS, "ray-jobs"))
+    assert fetched(tmp_path) == {"first/result": "kept", "home/other": "too"}
+    assert not cluster.get(CLAIMS, "ray-jobs") and not cluster.client.list("pods", cluster.namespace)
+
+
+def test_down_keeps_a_claim_that_no_pod_can_read_unless_it_is_forced(cluster, storage):
+    storage()
+    with pytest.raises(InputError, match="not ready"):
+        cluster.up(pools={}, head={"image": "missing"}, vars={"ray_join_timeout": 1})
+    eventually(lambda: cluster.get(CLAIMS, "ray-jobs")["status"]["phase"] == "Bound")
+    with pytest.raises(InputError, match=r"(?s)may hold results.*ray-jobs.*ImagePullBackOff.*ray_force=true"):
+        cluster.down(vars=ASKING)
+    assert "goes on although" in cluster.down().text and not cluster.get(CLAIMS, "ray-jobs")
+
+
+def test_the_home_outlives_an_eviction_and_hides_nothing_that_the_next_pod_brings(cluster, storage, tmp_path):
+    storage()
+    setup = ["mkdir code; echo new > code/main.py; echo new > code/settings"]
+    file = {"pools": {}, "annotations": {}, "vars": {"ray_setup_commands": setup}}
+    cluster.up(**file)
+    in_the_head(cluster, "mkdir ~/ray_results; echo 1 > ~/ray_results/a; echo 2 > code/out; echo old > code/settings")
+    evict(cluster)
+    cluster.up(**file)
+    assert in_the_head(cluster, "cat ray_results/a code/out code/settings").split() == ["1", "2", "new"]
+    cluster.down(vars=ASKING)
+    wanted = {"home/ray_results/a": "1", "home/code/out": "2", "earlier-home/code/settings": "old"}
+    assert fetched(tmp_path) == wanted
+
+
+def test_a_detached_ray_job_keeps_the_files_of_its_driver_and_its_tasks_without_its_head(cluster, storage, tmp_path):
+    storage()
+    with zipfile.ZipFile(tmp_path / "code.zip", "w") as archive:
+        archive.write("tests/contract/job/on_workers.py", "code/on_workers.py")
+    # The driver reads what a task on the head has written.
+    entrypoint = "python on_workers.py part 0 2 && cp parts/part.txt result && echo too > ~/other"
+    variables = {"ray_entrypoint": entrypoint, "ray_working_dir": (tmp_path / "code.zip").as_uri(), "ray_job_id": "one"}
+    file = {"annotations": {"lab/run": ""}, "pools": {"a": {"count": 1}}, "vars": variables}
+    cluster.play("up", "-e", "ray_detach=true", **file)
+    eventually(lambda: cluster.get("rayjobs").get("status", {}).get("jobStatus"))
+    # The lab starts the workers' Ray at the first port-forward.
+    assert "run.pyz" not in cluster.play("submit", "-e", "ray_job_action=list")
+    eventually(lambda: has_ended(cluster))
+    evict(cluster)
+    uid = cluster.get("rayjobs")["metadata"]["uid"]
+    assert "Fetched" in cluster.play("up", **file)
+    found = {re.sub(r"127[^/]*", "*", name): text for name, text in fetched(cluster.ansible.home).items()}
+    parts = ("one/result", "one/parts/part.txt", "one/from-workers/*/parts/part.txt")
+    assert found == {**dict.fromkeys(parts, "part"), "home/other": "too"}
+    assert not cluster.get(CLAIMS, "ray-jobs") and not cluster.client.list("pods", cluster.namespace)
+    before = writes()
+    assert "changed=0" in cluster.play("up", **file) and writes() == before
+    assert cluster.get("rayjobs")["metadata"]["uid"] == uid
+
+
+def test_a_ray_job_that_is_waited_for_leaves_no_claim_and_runs_again_in_a_new_one(cluster, storage):
+    storage(volumes=2)
+    for _ in range(2):
+        with pytest.raises(InputError, match="did not succeed"):
+            cluster.up(pools={}, vars={"ray_entrypoint": "false"})
+        assert volume(cluster, "rayjobs") == "ray-jobs" and not cluster.get(CLAIMS, "ray-jobs")
+
+
+def test_with_a_claim_a_detached_job_may_have_a_deadline_and_the_autoscaler(cluster, storage):
+    file = {"pools": {"a": {"min": 0, "max": 1}}, "job": {"deadline_seconds": 600}}
+    variables = {"ray_entrypoint": "sleep 600", "ray_detach": True}
+    for more in ({}, {"ray_storage_path": "s3://results/speech"}):
+        with pytest.raises(InputError, match="the job's files would be lost"):
+            cluster.up(**file, vars={**variables, **more})
+    assert cluster.up(check=True, pools=file["pools"], job={**file["job"], "ttl_seconds": 30}, vars=variables).changed
+    assert not cluster.get("rayjobs")
+    storage()
+    assert "stay in a volume claim" in cluster.up(**file, vars=variables).text
+
+
+def test_a_ray_job_from_gitops_leaves_its_files_in_a_claim_that_down_fetches(cluster, storage, tmp_path):
+    storage()
+    folder, variables = tmp_path / "manifests", {"ray_entrypoint": "echo kept > result"}
+    file = {"annotations": {"lab/run": ""}, "pools": {}, "job": {"ttl_seconds": 0}, "vars": variables}
+    cluster.play("up", "-e", f"ray_manifests_dir={folder}", **file)
+    subprocess.run(["kubectl", "apply", "--validate=strict", "-f", folder], check=True)
+    eventually(lambda: has_ended(cluster) and not cluster.client.list("pods", cluster.namespace))
+    cluster.client.delete("rayjobs", "ray", cluster.namespace)
+    cluster.play("down", **file)
+    assert fetched(cluster.ansible.home) == {"home/result": "kept"}
+    assert not cluster.get(CLAIMS, "ray-jobs") and not cluster.get("configmaps", "ray.program")
+
+
+def test_the_claim_has_a_size_that_is_allowed_and_a_name_that_is_free(cluster, storage):
+    storage(volumes=2)
+    limit = {"limits": [{"type": "PersistentVolumeClaim", "max": {"storage": "30Gi"}}]}
+    cluster.client.create("limitranges", {"metadata": {"name": "small"}, "spec": limit}, cluster.namespace)
+    theirs = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    cluster.client.create(CLAIMS, {"metadata": {"name": "ray-jobs"}, "spec": theirs}, cluster.namespace)
+    data = {"name": "data", "persistentVolumeClaim": {"claimName": "ray-jobs"}}
+    file = {"pools": {}, "head": {"pod": {"volumes": [data]}}}
+    cluster.up(**file)
+    assert volume(cluster) == "ray.jobs" and not cluster.up(**file).changed
+    assert cluster.get(CLAIMS, "ray.jobs")["spec"]["resources"]["requests"] == {"storage": "20Gi"}
+    cluster.down(**file)
+    assert [each["metadata"]["name"] for each in cluster.client.list(CLAIMS, cluster.namespace)] == ["ray-jobs"]
 
 
 def test_a_running_head_gets_the_claim_only_with_its_next_change(cluster, storage):
@@ -74,7 +200,7 @@ def test_a_running_head_gets_the_claim_only_with_its_next_change(cluster, storag
     assert volume(cluster) == "ray-jobs"
     assert "stay in the PersistentVolumeClaim ray-jobs" in cluster.up(pools={}, head={"cpu": 3}).text
     cluster.client.delete("rayclusters", "ray", cluster.namespace)
-    assert "goes on although" in cluster.down().text
+    assert "the PersistentVolumeClaim" in cluster.down(vars=ASKING).text
     eventually(lambda: not cluster.get(CLAIMS, "ray-jobs"))
 
 
@@ -92,7 +218,7 @@ def test_a_member_who_may_make_no_claim_gets_a_cluster_without_one(cluster, stor
 
 
 def test_a_claim_that_gets_no_volume_is_named_and_needs_no_force(cluster, storage):
-    storage(empty=True)
+    storage(volumes=0)
     with pytest.raises(InputError, match=r"ray-jobs, for the jobs' folders, has no volume yet.*emptyDir"):
         cluster.up(pools={}, vars={"ray_join_timeout": 1})
     assert "the PersistentVolumeClaim" in cluster.down(vars=ASKING).text

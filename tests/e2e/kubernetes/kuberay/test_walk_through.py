@@ -194,7 +194,8 @@ def test_the_tunnel_follows_a_replaced_head_and_carries_other_ports(walk, client
 
 def test_down_removes_the_cluster_the_team_the_operator_and_the_tunnel(walk, client):
     port = json.loads((walk.state / "tunnel.json").read_text())["ports"]["dashboard"]
-    assert "Removed the RayCluster vision/walk, the Secret vision/walk-env, KubeRay's operator" in walk("down")
+    secrets = "the Secret vision/walk-env, the Secret vision/walk.program"
+    assert f"Removed the RayCluster vision/walk, {secrets}, KubeRay's operator" in walk("down")
     assert not client.list("rayclusters") and not client.list("pods", "vision") and not client.list("deployments")
     assert not client.get("priorityclasses", "ray-vision") and not walk.state.exists()
     with pytest.raises(ConnectionRefusedError):

@@ -5,6 +5,7 @@ import json
 import os
 import shlex
 import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
@@ -16,11 +17,13 @@ from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes impor
     restarts,
     rules,
 )
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes import manifest_text
-from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes.up import Up
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes import manifest_text, program
 from cloud_driver import Ansible
 from kube_driver import FILES, SPOT, TOKEN, pod_specs, ray, session, wish
 from lab.kubernetes import kuberay
+
+# The files that release 0.2.0 writes for GitOps.
+RELEASED = yaml.safe_load(Path(__file__).with_name("released_for_gitops.yml").read_text())
 
 
 @pytest.mark.parametrize("name", ["aks", "gke", "eks", "karpenter", "own-spot"])
@@ -182,7 +185,7 @@ def test_what_the_operator_and_kueue_do_to_an_object_is_no_difference_but_an_edi
     live = copy.deepcopy(wanted)
     pod = pod_specs(live)["head"]
     pod["containers"][0]["resources"]["limits"].update(cpu="2000m", memory="4096Mi")
-    del pod["containers"][0]["volumeMounts"][-1]["readOnly"]
+    del pod["containers"][0]["volumeMounts"][1]["readOnly"]
     pod["tolerations"].insert(0, {"key": "flavor"})
     live["spec"]["suspend"] = True
     assert objects.is_current(wanted, live)
@@ -221,14 +224,14 @@ def write(folder, present=True, check=False, **file):
 
 def test_files_for_gitops_hold_no_secret_and_only_our_own_are_replaced_or_removed(tmp_path):
     def names():
-        return sorted(path.name for path in tmp_path.iterdir())
+        return sorted(path.name for path in tmp_path.iterdir() if not path.name.startswith("1-"))
 
     (tmp_path / "mine.yaml").write_text("kind: ConfigMap\n")
     assert write(tmp_path, check=True).changes.diff and names() == ["mine.yaml"]
     made = write(tmp_path, team={"name": "a"}, **FILES["variables"])
     assert names() == ["0-namespace-a.yaml", "2-raycluster-a-ray.yaml", "mine.yaml"]
     assert "Create Secret a/ray-token yourself, with: auth_token." in made.lines[-1]
-    assert TOKEN not in (tmp_path / names()[1]).read_text()
+    assert not any(TOKEN in path.read_text() or "kind: Secret" in path.read_text() for path in tmp_path.iterdir())
     assert not write(tmp_path, team={"name": "a"}, **FILES["variables"]).changes.diff
     write(tmp_path, team={"name": "a"}, name="other")
     write(tmp_path, team={"name": "a"}, **FILES["job"])
@@ -288,15 +291,50 @@ def test_a_job_that_keeps_its_head_lets_its_workers_go_in_a_way_that_kuberay_and
         assert (group["minReplicas"], group["replicas"]) == (0, 1) and spec["ttlSecondsAfterFinished"] > 10**9
 
 
-def test_a_detached_job_whose_files_kuberay_would_delete_is_refused_unless_the_file_asks_for_that():
-    def applying(job, **variables):
-        given = {"ray_entrypoint": "true", "ray_detach": True, **variables}
-        made = session(namespace="a", pools={"a": {"min": 0, "max": 3}}, job=job, vars=given)
-        made.api = None
-        return manifests.ray(Up(made, print)._desired)["spec"]["ttlSecondsAfterFinished"]
+def written(folder):
+    return {each["kind"]: each for each in (yaml.safe_load(path.read_text()) for path in folder.iterdir())}
 
-    for variables in ({}, {"ray_storage_path": "s3://results/speech"}):
-        assert applying({}, **variables) > 10**9
-        with pytest.raises(InputError, match="the job's files would be lost"):
-            applying({"deadline_seconds": 60}, **variables)
-    assert applying({"deadline_seconds": 60, "ttl_seconds": 30}) == 30
+
+def test_files_for_gitops_have_a_claim_whose_file_is_never_changed_or_removed(tmp_path):
+    write(tmp_path)
+    volumes = pod_specs(written(tmp_path)["RayCluster"])["head"]["volumes"]
+    assert {"name": "rayfleet-jobs", "persistentVolumeClaim": {"claimName": "ray-jobs"}} in volumes
+    claim = tmp_path / "1-persistentvolumeclaim-ray-jobs.yaml"
+    claim.write_text(claim.read_text().replace("50Gi", "1Ti"))
+    write(tmp_path, head={"cpu": 2})
+    assert "may hold results" in write(tmp_path, present=False).lines[0]
+    assert list(tmp_path.iterdir()) == [claim] and "1Ti" in claim.read_text()
+
+
+def test_a_job_for_gitops_keeps_its_head_only_if_it_has_no_claim(tmp_path):
+    job, without = (
+        {"vars": {"ray_entrypoint": "true"}},
+        {"pod": {"volumes": [{"name": "rayfleet-jobs", "emptyDir": {}}]}},
+    )
+    for name, file, is_kept in (("with", job, False), ("without", {**job, "head": without}, True)):
+        write(tmp_path / name, **file)
+        found = written(tmp_path / name)
+        assert (found["RayJob"]["spec"]["ttlSecondsAfterFinished"] > 10**9) == is_kept
+        assert ("PersistentVolumeClaim" in found) != is_kept and not write(tmp_path / name, **file).changes.diff
+    with pytest.raises(InputError, match="the job's files would be lost"):
+        write(tmp_path, **job, head=without, job={"deadline_seconds": 60})
+
+
+@pytest.mark.parametrize("entrypoint", [None, "true"])
+def test_an_upgrade_changes_no_pod_in_the_files_for_gitops(tmp_path, monkeypatch, entrypoint):
+    file = {"vars": {"ray_entrypoint": entrypoint}}
+    write(tmp_path, **file)
+    before = written(tmp_path)
+    monkeypatch.setattr(program, "archive", lambda: b"a later release's")
+    write(tmp_path, **file)
+    assert [kind for kind, manifest in written(tmp_path).items() if manifest != before[kind]] == ["ConfigMap"]
+
+
+@pytest.mark.parametrize("kind", ["RayCluster", "RayJob"])
+def test_what_the_last_release_wrote_for_gitops_stays_until_its_settings_change(tmp_path, kind):
+    [(path, content)] = RELEASED[kind].items()
+    (tmp_path / path).write_text(content)
+    file = {"pools": {"a": {"count": 1}}, "vars": {"ray_entrypoint": "true" if kind == "RayJob" else None}}
+    assert not write(tmp_path, **file).changes.diff
+    write(tmp_path, **file, head={"cpu": 2})
+    assert set(written(tmp_path)) == {kind, "ConfigMap", "PersistentVolumeClaim"}

@@ -77,15 +77,26 @@ def test_a_new_head_gets_a_claim_in_which_rays_user_can_write(api, pod, context)
     ("api", "file"),
     [
         (Api(refusal=ApiError("exceeded quota", 403)), {}),
-        (Api(stored(labels={})), {}),
-        (Api(), {"team": {"name": "vision", "quota": {"requests.storage": "20Gi"}}}),
-        (Api(), {"head": {"pod": {"volumes": [DATA]}}}),
+        (Api(), {"team": {"name": "vision", "quota": {"requests.storage": "1Gi"}}}),
+        (Api(), {"head": {"pod": {"volumes": [DATA], "securityContext": {"runAsNonRoot": True}}}}),
         (Api(), {"head": {"pod": {"volumes": [{"name": "rayfleet-jobs", "emptyDir": {}}]}}}),
-        (Api(), {"vars": {"ray_entrypoint": "true"}}),
     ],
 )
 def test_a_head_that_cannot_or_should_not_have_it_is_left_as_it_is(api, file):
-    assert attached(api, **file)[1:] == (None, None, [])
+    _, name, context, due = attached(api, **file)
+    assert (name, due) == (None, []) and "fsGroup" not in (context or {})
+
+
+def test_a_small_quota_gets_a_small_claim():
+    [claim] = attached(Api(), team={"name": "vision", "quota": {"requests.storage": "19Gi"}})[3]
+    assert claim["spec"]["resources"]["requests"] == {"storage": "5Gi"}
+
+
+def test_beside_a_volume_of_the_users_only_the_claim_is_opened_to_rays_user():
+    ray, name, context, _ = attached(Api(), head={"pod": {"volumes": [DATA]}})
+    [opener] = pod_specs(ray)["head"]["initContainers"]
+    assert (name, context) == ("ray-jobs", {"supplementalGroups": [100]})
+    assert [each["name"] for each in opener["volumeMounts"]] == ["rayfleet-jobs"]
 
 
 def test_a_head_keeps_its_claim_and_a_later_volume_of_the_users_keeps_its_owner():
@@ -96,16 +107,11 @@ def test_a_head_keeps_its_claim_and_a_later_volume_of_the_users_keeps_its_owner(
     assert len(attached(Api(), live)[3]) == 1
 
 
-def test_down_deletes_only_our_own_claim_and_only_once_it_holds_nothing_unfetched():
-    def deletes(claim, was_fetched=False, **file):
-        return bool(claim_of(Api(claim), **file)[0].to_delete(was_fetched))
+def test_down_deletes_only_our_own_claim():
+    def deletes(claim, **file):
+        return bool(claim_of(Api(claim), **file)[0].to_delete(False))
 
-    assert deletes(stored(), True) and deletes(stored("Pending")) and deletes(stored(), vars={"ray_force": True})
     taken_over = {"volumes": [{"name": "rayfleet-jobs", "persistentVolumeClaim": {"claimName": "ray-jobs"}}]}
-    assert not deletes(stored(labels={})) and not deletes(stored(), head={"pod": taken_over})
-    with pytest.raises(InputError, match="may hold results"):
-        deletes(stored())
-    with pytest.raises(InputError, match="remove the volume rayfleet-jobs from the file and run `up`"):
-        deletes(stored(), head={"pod": {"volumes": [{"name": "rayfleet-jobs", "emptyDir": {}}]}})
+    assert deletes(stored()) and not deletes(stored(labels={})) and not deletes(stored(), head={"pod": taken_over})
     with pytest.raises(InputError, match="is not yours"):
         deletes(stored(**{"rayfleet/owner": "owner ada"}), vars={"ray_force": True})

@@ -1,0 +1,182 @@
+"""The program in a head's pod, started from its manifest as KubeRay would. Folders stand for containers and volumes."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes import mirror, on_head
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes import program
+from kube_driver import eventually, pod_specs, ray
+
+KEPT = ".rayfleet/homes/ray"
+
+
+def put(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+
+
+def files(folder):
+    return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
+
+
+class Head:
+    def __init__(self, top):
+        self.root, self.layer, self._program, self._shell = top / "volume", top / "layer", top / "run.pyz", None
+        self.home = self.layer / "home"
+        self.root.mkdir()
+        self._program.write_bytes(program.archive())
+
+    def _local(self, line):
+        return line.replace(on_head.PROGRAM, str(self._program))
+
+    def start(self, image=(), working="home", mounts=(), **file):
+        """A new container, after the last one was killed."""
+        self.kill()
+        shutil.rmtree(self.layer, ignore_errors=True)
+        put(self.layer, {f"{working}/.profile": "", "home/.profile": "", **dict(image)})
+        mounts = [{"name": "rayfleet-jobs", "mountPath": str(self.root)}, *mounts]
+        self.manifest = ray(head={"container": {"volumeMounts": mounts}}, **file)
+        self.container = pod_specs(self.manifest)["head"]["containers"][0]
+        env = {each["name"]: each["value"] for each in self.container["env"]}
+        env.update(HOME=str(self.home), PATH=f"{Path(sys.executable).parent}:{os.defpath}")
+        self._options = {"cwd": self.layer / working, "env": env}
+        line = self._local(" ".join(self.container["args"]))
+        self._shell = subprocess.Popen(["bash", "-c", line], **self._options, start_new_session=True)
+        self._shell.wait()
+
+    def save(self):
+        words = map(self._local, self.container["lifecycle"]["preStop"]["exec"]["command"])
+        return on_head.Saved(*json.loads(subprocess.check_output(words, **self._options)))
+
+    def run_job(self):
+        job = {"runtime_env": {}, "metadata": {"job_submission_id": "job"}}
+        self._options["env"]["RAY_JOB_CONFIG_JSON_ENV_VAR"] = json.dumps(job)
+        return subprocess.call(self._local(self.manifest["spec"]["entrypoint"]), shell=True, **self._options)
+
+    def kill(self):
+        if self._shell:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._shell.pid, signal.SIGKILL)
+        self._shell = None
+
+
+@pytest.fixture
+def head(tmp_path):
+    made = Head(tmp_path)
+    yield made
+    made.kill()
+
+
+def test_what_jobs_write_is_copied_unasked_and_comes_back_beside_the_images_files(head):
+    head.start({"home/code/main.py": "1", "home/code/dropped.py": "1", "home/conda/conda-meta/a": ""})
+    put(head.home, {"code/out": "a", "ray_results/b": "b", ".aws/credentials": "secret", "conda/lib": "c"})
+    written = (head.home / "code/out").stat().st_mtime_ns
+    eventually(lambda: files(head.root / KEPT) == {"code/out": "a", "ray_results/b": "b"})
+    head.start({"home/code/main.py": "2"})
+    assert files(head.home) == {".profile": "", "code/main.py": "2", "code/out": "a", "ray_results/b": "b"}
+    assert (head.home / "code/out").stat().st_mtime_ns == written
+    assert head.save().given == [str(head.home / "code/main.py")]
+
+
+def test_a_file_that_the_next_image_is_in_the_way_of_is_set_aside(head, tmp_path):
+    head.start({"home/settings": "1"})
+    put(head.home, {"settings": "mine", "out/a": "a", "data/b": "b"})
+    head.save()
+    head.start({"home/settings": "2", "home/out": "a file"}, mounts=[{"name": "d", "mountPath": f"{head.home}/data"}])
+    assert files(head.home) == {".profile": "", "settings": "2", "out": "a file"}
+    assert files(head.root / "earlier-home") == {"settings": "mine", "out/a": "a", "data/b": "b"}
+
+
+def test_what_a_job_has_deleted_or_replaced_does_not_come_back(head, tmp_path):
+    head.start()
+    put(head.home, {"old/checkpoint": "1", "becomes-a-folder": "1"})
+    put(tmp_path, {"outside/a": "theirs"})
+    (head.home / "link").symlink_to(tmp_path / "outside")
+    head.save()
+    shutil.rmtree(head.home / "old")
+    for name in ("becomes-a-folder", "link"):
+        (head.home / name).unlink()
+    put(head.home, {"becomes-a-folder/a": "2", "link/a": "2"})
+    assert not head.save().unkept
+    assert files(head.root / KEPT) == {"becomes-a-folder/a": "2", "link/a": "2"}
+    assert files(tmp_path / "outside") == {"a": "theirs"}
+
+
+def test_the_users_home_is_kept_as_a_folder_of_its_own_if_the_image_works_elsewhere(head):
+    head.start(working="home/app")
+    put(head.home, {"ray_results/a": "a", "app/b": "b"})
+    head.save()
+    assert files(head.root / "user-home-ray") == {"ray_results/a": "a"} and files(head.root / KEPT) == {"b": "b"}
+    head.start(working="home/app")
+    assert {"ray_results/a": "a", "app/b": "b"}.items() <= files(head.home).items()
+
+
+def test_a_home_in_a_volume_of_the_users_is_not_copied(head):
+    head.start(mounts=[{"name": "mine", "mountPath": str(head.layer)}])
+    put(head.home, {"a": "a"})
+    assert head.save() == (None, [], [], []) and not files(head.root / KEPT)
+
+
+def test_a_copy_that_has_not_been_put_back_is_reported_and_left_alone(head):
+    head.start()
+    put(head.home, {"a": "a"})
+    head.save()
+    head.kill()
+    assert "earlier head's home" in eventually(lambda: head.save().missed)[0] and files(head.root / KEPT) == {"a": "a"}
+
+
+def test_a_ray_job_is_saved_before_it_ends_and_the_next_attempt_starts_from_the_image(head):
+    job = {"vars": {"ray_entrypoint": "mkdir out && echo 'a $b' > out/a && exit 3 # c"}}
+    for _ in range(2):
+        head.start(**job)
+        assert head.run_job() == 3 and files(head.root / KEPT) == {"out/a": "a $b\n"}
+    assert files(head.root / "earlier-home") == {"out/a": "a $b\n"}
+
+
+def test_neither_the_volume_nor_the_nodes_disk_is_filled(tmp_path, monkeypatch):
+    def begun(source):
+        (tmp_path / source).mkdir()
+        made = mirror.Mirror(tmp_path / "volume", tmp_path / source, tmp_path / "volume" / KEPT, "home", [])
+        made.begin(restores=True)
+        return made
+
+    disk = SimpleNamespace(total=100, free=30)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: disk)
+    (tmp_path / "volume" / KEPT).mkdir(parents=True)
+    first = begun("first")
+    put(tmp_path / "first", {"small": "1", "medium": "1234", "large": "123456789"})
+    [line] = first.save()
+    assert "large has no current copy" in line
+    disk.free = 22
+    begun("second")
+    assert files(tmp_path / "second") == {"small": "1"} and files(tmp_path / "volume/earlier-home") == {
+        "medium": "1234"
+    }
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        {"head": {"container": {"command": ["sh", "-c"], "args": ["ray start --head --block"]}}},
+        {"head": {"container": {"args": ["./start"]}}, "annotations": {"ray.io/overwrite-container-cmd": "true"}},
+    ],
+)
+def test_a_command_that_starts_ray_by_itself_is_left_as_it_is(file):
+    assert pod_specs(ray(**file))["head"]["containers"][0]["args"] == file["head"]["container"]["args"]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{"ray_runtime_env": {"image_uri": "other"}}, {"ray_env_vars": {"RAY_JOB_ALLOW_DRIVER_ON_WORKER_NODES": "1"}}],
+)
+def test_an_entrypoint_that_may_start_where_the_program_is_not_is_left_as_it_is(given):
+    assert ray(vars={"ray_entrypoint": "true", **given})["spec"]["entrypoint"] == "true"
