@@ -14,6 +14,8 @@ from .pods import Data, literal, merge
 JOBS_VOLUME, JOBS_PATH = "rayfleet-jobs", "/var/tmp/rayfleet-jobs"
 _PROGRAM_VOLUME = "rayfleet-program"
 _PROGRAM = ("python", "-IBS", on_head.PROGRAM)
+# A job must also run in an image that has only `python3`.
+_ANY_PYTHON = '"$(command -v python || echo python3)"'
 _OVERWRITE = "ray.io/overwrite-container-cmd"
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
 _OWN_ADDRESS = "RAYFLEET_POD_IP"
@@ -92,7 +94,7 @@ def run_in_folder(job: Data, runtime_env: Mapping[str, object], secret: Mapping[
     container = job["spec"]["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]["containers"][0]
     variables = {**secret, **{each["name"]: each.get("value") for each in container["env"]}}
     if variables.get("RAY_JOB_ALLOW_DRIVER_ON_WORKER_NODES") != "1" and not {"image_uri", "container"} & {*runtime_env}:
-        job["spec"]["entrypoint"] = shlex.join([*_PROGRAM, "job", job["spec"]["entrypoint"]])
+        job["spec"]["entrypoint"] = f"{_ANY_PYTHON} {shlex.join([*_PROGRAM[1:], 'job', job['spec']['entrypoint']])}"
 
 
 def run_once(job: Data) -> None:

@@ -110,7 +110,7 @@ class Mirror:
         if left := len(earlier) - len(self._copied):
             print(f"rayfleet: {left} earlier files of {self._source} are in {self._aside}.", file=sys.stderr)
         # An emptyDir has nothing of the image's, and may have what a job wrote just before the container ended.
-        found = {} if trees.is_mount(self._source) else self._written()
+        found = {} if self._source.name and trees.is_mount(self._source) else self._written()
         self._given = {name: records.stamp(info) for name, info in found.items() if name not in self._copied}
 
     def given(self) -> list[str]:

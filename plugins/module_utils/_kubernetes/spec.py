@@ -140,7 +140,7 @@ class Job(Spec):
     metadata: dict[str, str] = setting(MapOf(Text(), Word()), "The job's metadata in Ray.", {})
     keep_cluster: bool = setting(Flag(), "Leave the pods running when the job has ended.", False)
     ttl_seconds: int | None = setting(
-        Count(0, MAX_POOL), "Delete all pods this long after the job's end, whether or not its files are fetched."
+        Count(0, MAX_POOL), "Delete all pods this long after the job's end. Only a volume claim then keeps its files."
     )
     deadline_seconds: int | None = setting(Count(1, MAX_POOL), "Fail the job this long after its start.")
     retries: int | None = setting(Count(0, MAX_POOL), "How often a failed job runs again, on a new cluster.")

@@ -198,17 +198,22 @@ class Wait:
         return bool(update["text"]) and not update["done"]
 
     def _left_claim(self, job: Object, cluster: Object | None) -> Object | None:
-        """The claim of a job that has ended, if its cluster has gone or only waits for the results to be fetched."""
-        is_done = ending.keeps_head(job) or not cluster or marks.is_terminating(cluster)
-        claim = JobsClaim(self._session).own() if is_done and marks.annotation(rules.head(job), marks.CLAIM) else None
+        """The claim of a job that has ended, unless its cluster is still there because the file says so."""
+        session = self._session
+        is_wanted = cluster and not marks.is_terminating(cluster) and not session.desired(None).needs_results
+        claim = JobsClaim(session).own() if marks.annotation(rules.head(job), marks.CLAIM) and not is_wanted else None
         return claim if claim and claim["status"]["phase"] != "Pending" else None
 
-    def _release(self, cluster: Object | None, claim: Object | None) -> None:
+    def _release(self, job: Object, cluster: Object | None, claim: Object | None) -> None:
         """Once the results are fetched. The next job can have a claim only when this one has gone."""
         session = self._session
-        for item in filter(None, (cluster, claim)):
-            session.delete(item)
-        if claim:
+        if cluster:
+            session.delete(cluster)
+        if not (claim and session.changes.note(f"delete {title(claim)}")):
+            return
+        # This run has the turn only now, and another may have started the job anew in the same claim.
+        if (session.find()[0] or job)["metadata"]["uid"] == job["metadata"]["uid"]:
+            session.api.delete(claim)
             claim_reader.remove_leftovers(session)
             with contextlib.suppress(InputError):
                 until(lambda: not JobsClaim(session).exists(), min(self._limit, STUCK_SECONDS), "the claim's end")
@@ -222,13 +227,13 @@ class Wait:
         try:
             if is_new and cluster and head:
                 guard.fetch_results(session, job, cluster, head)
-                if ending.keeps_head(job):
-                    self._release(cluster, claim)
+                if claim or ending.keeps_head(job):
+                    self._release(job, cluster, claim)
                 elif name := marks.annotation(head, marks.CLAIM):
                     session.lines.append(f"The PersistentVolumeClaim {name} stays until `down`.")
             elif claim:
                 guard.fetch_from_claim(session, claim)
-                self._release(cluster, claim)
+                self._release(job, cluster, claim)
             elif is_new and status.get("jobStatus"):
                 name = claim_of(rules.head(job))
                 session.lines.append(

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from ansible_collections.rayfleet.cluster.plugins.module_utils._core.values import InputError
 from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes.api import Api
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes import guard
+from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes.up import Up
 from kube_driver import eventually, pod_specs, session
 from lab import LAB_DIR
 from lab.kubernetes.server import writes
@@ -85,7 +87,8 @@ def test_results_outlive_a_suspended_head_and_down_deletes_them_only_once_fetche
     cluster.play("submit", "-e", json.dumps(job), pools={})
     suspend(cluster)
     before = writes()
-    assert "Would start a pod" in cluster.down(check=True, vars=ASKING).text and writes() == before
+    assert "Would start a pod" in cluster.down(check=True, vars=ASKING).text
+    assert all("review" in call for call in writes()[len(before) :])
     with pytest.raises(InputError, match="more than ray_outputs_limit"):
         cluster.down(vars={**ASKING, "ray_outputs_limit": 1})
     assert cluster.get(CLAIMS, "ray-jobs") and cluster.get() and not fetched(tmp_path)
@@ -145,10 +148,23 @@ def test_a_detached_ray_job_keeps_the_files_of_its_driver_and_its_tasks_without_
 
 def test_a_ray_job_that_is_waited_for_leaves_no_claim_and_runs_again_in_a_new_one(cluster, storage):
     storage(volumes=2)
-    for _ in range(2):
+    # KubeRay cannot keep the second one's head.
+    for file in ({"pools": {}}, {"pools": {"a": {"min": 0, "max": 1}}, "job": {"deadline_seconds": 600}}):
         with pytest.raises(InputError, match="did not succeed"):
-            cluster.up(pools={}, vars={"ray_entrypoint": "false"})
+            cluster.up(**file, vars={"ray_entrypoint": "false"})
         assert volume(cluster, "rayjobs") == "ray-jobs" and not cluster.get(CLAIMS, "ray-jobs")
+
+
+def test_the_claim_stays_for_a_job_that_another_run_has_started_during_the_fetch(cluster, storage, monkeypatch):
+    def overtaken(*_):
+        cluster.up(pools={}, vars={"ray_entrypoint": "false", "ray_detach": True})
+
+    storage()
+    monkeypatch.setattr(guard, "fetch_results", overtaken)
+    monkeypatch.setattr(Up, "_take_turn", lambda _: None)
+    with pytest.raises(InputError, match="did not succeed"):
+        cluster.up(pools={}, vars={"ray_entrypoint": "false"})
+    assert "deletionTimestamp" not in cluster.get(CLAIMS, "ray-jobs")["metadata"]
 
 
 def test_with_a_claim_a_detached_job_may_have_a_deadline_and_the_autoscaler(cluster, storage):

@@ -11,9 +11,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes import mirror, on_head
+from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes import manifests, mirror, on_head
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes import program
-from kube_driver import eventually, pod_specs, ray
+from kube_driver import eventually, pod_specs, ray, wish
 
 KEPT = ".rayfleet/homes/ray"
 
@@ -180,3 +180,12 @@ def test_a_command_that_starts_ray_by_itself_is_left_as_it_is(file):
 )
 def test_an_entrypoint_that_may_start_where_the_program_is_not_is_left_as_it_is(given):
     assert ray(vars={"ray_entrypoint": "true", **given})["spec"]["entrypoint"] == "true"
+
+
+def test_the_head_of_a_run_gets_its_home_back_and_has_time_for_that():
+    desired = wish(vars={"ray_entrypoint": "supervise"})
+    desired.for_run = True
+    job = manifests.ray(desired)
+    [container] = pod_specs(job)["head"]["containers"]
+    [config] = [json.loads(each["value"]) for each in container["env"] if each["name"] == on_head.VARIABLE]
+    assert config["restores"] and "startupProbe" in container and job["spec"]["entrypoint"] == "supervise"
