@@ -6,7 +6,7 @@ import contextlib
 
 from ....module_utils._core.values import InputError
 from ....module_utils._kubernetes import additions, manifests, marks
-from ....module_utils._kubernetes.api import ApiError, Forbidden, Object, title
+from ....module_utils._kubernetes.api import RAY_KINDS, ApiError, Forbidden, Object, title
 from ....module_utils._ray.guard import REMOVAL, Disruption
 from . import claim_reader, guard
 from .jobs_claim import JobsClaim
@@ -106,6 +106,7 @@ class Down:
 
     def _stays(self, item: Object, users: list[Object]) -> bool:
         users = [each for each in users if each["metadata"]["uid"] not in self._gone and not marks.is_terminating(each)]
+        users.sort(key=lambda each: each["kind"] not in RAY_KINDS)
         if users:
             self._session.lines.append(f"{title(item)} stays, for {', '.join(map(title, users[:5]))}.")
         return bool(users)
