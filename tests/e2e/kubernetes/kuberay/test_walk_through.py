@@ -195,7 +195,7 @@ def test_the_tunnel_follows_a_replaced_head_and_carries_other_ports(walk, client
 def test_down_removes_the_cluster_the_team_the_operator_and_the_tunnel(walk, client):
     port = json.loads((walk.state / "tunnel.json").read_text())["ports"]["dashboard"]
     secrets = "the Secret vision/walk-env, the Secret vision/walk.program"
-    assert f"Removed the RayCluster vision/walk, {secrets}, KubeRay's operator" in walk("down")
+    assert f"Removed the RayCluster vision/walk, {secrets}, KubeRay's operator" in " ".join(walk("down").split())
     assert not client.list("rayclusters") and not client.list("pods", "vision") and not client.list("deployments")
     assert not client.get("priorityclasses", "ray-vision") and not walk.state.exists()
     with pytest.raises(ConnectionRefusedError):
