@@ -160,7 +160,7 @@ def test_a_polyaxon_spec_is_a_ray_job_that_the_api_server_takes(world):
     spec = world.api.get("rayjobs", "speech-tuning", "default")["spec"]
     groups = {each["groupName"]: each for each in spec["rayClusterSpec"]["workerGroupSpecs"]}
     assert [groups["trainers"][key] for key in ("minReplicas", "replicas", "maxReplicas")] == [0, 0, 6]
-    assert spec["entrypoint"] == "python tune.py --epochs 30"
+    assert spec["entrypoint"].endswith(" job 'python tune.py --epochs 30'")
     assert spec["rayClusterSpec"]["autoscalerOptions"]["idleTimeoutSeconds"] == 420
     world.do("down", path, "-e", "ray_force=true")
     assert world.api.list("rayjobs") == []
