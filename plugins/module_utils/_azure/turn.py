@@ -22,6 +22,7 @@ from .origin import turn_name
 _CONTESTED = {
     *("PreconditionFailed", "AnotherOperationInProgress", "InvalidResourceLocation"),
     *("InvalidResourceGroupLocation", "ResourceGroupBeingDeleted", "ResourceGroupNotFound"),
+    *("ConflictingConcurrentWriteNotAllowed", "RetryableError"),
 }
 
 
@@ -68,11 +69,15 @@ class AzureTurns:
             nonlocal is_there
             found = self._get()
             is_there = bool(found) and _identity(found) == wanted.identity
-            with suppress_status(404, 412):
+            try:
                 if found and is_there:
                     self._arm.change_plain(method, NSG, found, body)
-                return True
-            return False
+            except AzureError as error:
+                # Azure cancels an operation that a later write supersedes.
+                if error.status not in (404, 412) and error.codes.isdisjoint({*_CONTESTED, "Canceled"}):
+                    raise
+                return False
+            return True
 
         calls.until(attempt, f"the {NSG.noun} {self._name}")
         return is_there

@@ -65,6 +65,23 @@ def program_name(cluster: str) -> str:
     return f"{cluster}.program"
 
 
+def _saving_first(lifecycle: Data) -> Data:
+    """A container has one hook for its end. One that runs no command cannot be joined with ours."""
+    save, given = [*_PROGRAM, "save"], lifecycle.get("preStop")
+    if given and "exec" not in given:
+        return lifecycle
+    command = ["sh", "-c", f'{shlex.join(save)}; exec "$@"', "sh", *given["exec"]["command"]] if given else save
+    return {**lifecycle, "preStop": {"exec": {"command": command}}}
+
+
+def use_claim(pod: Data, name: str) -> None:
+    """In place of the emptyDir for the jobs' folders."""
+    claim = {"name": JOBS_VOLUME, "persistentVolumeClaim": {"claimName": name}}
+    pod["volumes"] = [claim if each["name"] == JOBS_VOLUME else each for each in pod["volumes"]]
+    container = pod["containers"][0]
+    container["env"] = [each for each in container["env"] if each["name"] != on_head.VOLUME_IS_EPHEMERAL]
+
+
 def add_program(group: Data, cluster: str, restores: bool, for_gitops: bool, annotations: Mapping[str, str]) -> None:
     """For the head. A team's members have no right to ConfigMaps, and files for GitOps hold no Secret."""
     pod, params, name = group["template"]["spec"], group["rayStartParams"], program_name(cluster)
@@ -75,6 +92,10 @@ def add_program(group: Data, cluster: str, restores: bool, for_gitops: bool, ann
     skip += [params[flag].strip("'") for flag in ("temp-dir", "object-spilling-directory") if flag in params]
     config = on_head.Config(dict(mounts)[JOBS_VOLUME], cluster, skip, restores)
     container["env"].append({"name": on_head.VARIABLE, "value": literal(json.dumps(config._asdict()))})
+    limit = {"resourceFieldRef": {"resource": "limits.ephemeral-storage"}}
+    container["env"].append({"name": on_head.DISK_BYTES, "valueFrom": limit})
+    if any(each["name"] == JOBS_VOLUME and "emptyDir" in each for each in pod["volumes"]):
+        container["env"].append({"name": on_head.VOLUME_IS_EPHEMERAL, "value": "1"})
     container["volumeMounts"].append({"name": _PROGRAM_VOLUME, "mountPath": posixpath.dirname(on_head.PROGRAM)})
     source = {"configMap": {"name": name}} if for_gitops else {"secret": {"secretName": name}}
     pod["volumes"].append({"name": _PROGRAM_VOLUME, **source})
@@ -84,7 +105,7 @@ def add_program(group: Data, cluster: str, restores: bool, for_gitops: bool, ann
     if overwritten or "ray start" in given:
         return
     container["args"] = [*container.get("args", ()), f"{'&& ' * bool(given)}({shlex.join(_PROGRAM)} keep || true)"]
-    container["lifecycle"] = {"preStop": {"exec": {"command": [*_PROGRAM, "save"]}}, **container.get("lifecycle", {})}
+    container["lifecycle"] = _saving_first(container.get("lifecycle") or {})
     if restores:
         safeguards.await_start(container, params)
 

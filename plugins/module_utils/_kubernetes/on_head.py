@@ -22,18 +22,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, NoReturn
 
-from .._jobs import collector, runner, store
+from .._jobs import runner, store
+from .._jobs.home_files import OF_THE_SYSTEM
 from .._jobs.record import PRIVATE
-from .mirror import Mirror
+from .mirror import Allowance, Mirror
 
 ENTRY = "_kubernetes.on_head"
 # With the runner's name, so that listings show a job's entrypoint as it was given.
 PROGRAM = f"/var/tmp/{store.RUNNER}"
 VARIABLE = "RAYFLEET_HEAD"
+# The container's limit of ephemeral storage, or else the node's. The second is set if the volume counts toward it.
+DISK_BYTES, VOLUME_IS_EPHEMERAL = "RAYFLEET_DISK_BYTES", "RAYFLEET_VOLUME_IS_EPHEMERAL"
 _PAUSE_SECONDS = 5
 # The copying takes at most a tenth of a CPU.
 _PAUSE_PER_CPU_SECOND = 10
-_OF_THE_SYSTEM = "/bin /boot /dev /etc /home /lib /lib64 /opt /root /run /sbin /tmp /usr /var"
 
 
 class Config(NamedTuple):
@@ -76,9 +78,10 @@ def _mirrors(config: Config) -> list[Mirror]:
     places = [(home, Path(home_copy(str(root), config.cluster)), store.HOME, skip)]
     if not other.is_relative_to(home):
         places.append((other, root / f"{label}-{config.cluster}", label, [*skip, str(home)]))
-    system = _OF_THE_SYSTEM.split()
+    # The other half is for the logs, the jobs' code and their packages.
+    allowance = Allowance(float(os.environ.get(DISK_BYTES, "inf")) / 2 / len(places), VOLUME_IS_EPHEMERAL in os.environ)
     return [
-        Mirror(root, source, kept, name, [*left, *system * (source == Path("/"))])
+        Mirror(root, source, kept, name, [*left, *OF_THE_SYSTEM * (source == Path("/"))], allowance)
         for source, kept, name, left in places
     ]
 
@@ -137,9 +140,9 @@ def save(config: Config) -> Saved:
 def job(config: Config, entrypoint: str) -> None:
     given = json.loads(os.environ["RAY_JOB_CONFIG_JSON_ENV_VAR"])
     in_home = (given["runtime_env"].get("working_dir") or "local://").startswith("local://")
-    program = base64.b64encode(Path(sys.argv[0]).read_bytes()).decode()
+    job_id, program = given["metadata"]["job_submission_id"], base64.b64encode(Path(sys.argv[0]).read_bytes()).decode()
     try:
-        folder = store.prepare(Path(config.root), given["metadata"]["job_submission_id"], in_home, "", program)
+        folder = store.prepare(Path(config.root), job_id, in_home, "", program, collects=True)
     except OSError as error:
         sys.exit(f"The job's folder cannot be made in {config.root}: {error}")
     # A RayJob has its cluster to itself, so its driver and the head's tasks can share one folder.
@@ -153,12 +156,11 @@ def job(config: Config, entrypoint: str) -> None:
 
 
 def main() -> None:
-    if sys.argv[1] == collector.FLAG:
-        # The runner starts its collector through this program.
+    config = Config(**json.loads(os.environ[VARIABLE])) if VARIABLE in os.environ else None
+    if not config or Path(sys.argv[0]) == Path(config.root, store.RUNNER):
+        # `job` has put this program in the runner's place, where the collector and any other job start it.
         runner.main()
-        return
-    config = Config(**json.loads(os.environ[VARIABLE]))
-    if sys.argv[1] == "keep":
+    elif sys.argv[1] == "keep":
         keep(config)
     elif sys.argv[1] == "job":
         job(config, sys.argv[2])

@@ -31,6 +31,7 @@ import threading
 from pathlib import Path
 
 from aiohttp import WSMsgType, web
+from kubernetes.utils import parse_quantity
 
 from . import kuberay
 from .server import free_ports
@@ -207,6 +208,14 @@ class Kubelet:
         for item in container.get("env", ()):
             if source := item.get("valueFrom", {}).get("secretKeyRef"):
                 env[item["name"]] = secret(source["name"])[source["key"]]
+            elif item.get("valueFrom", {}).get("resourceFieldRef", {}).get("resource") == "limits.ephemeral-storage":
+                # Without a limit, a kubelet gives what its node can allocate.
+                limit = (
+                    container.get("resources", {})
+                    .get("limits", {})
+                    .get("ephemeral-storage", CAPACITY["ephemeral-storage"])
+                )
+                env[item["name"]] = str(int(parse_quantity(limit)))
             elif source := item.get("valueFrom", {}).get("fieldRef"):
                 env[item["name"]] = {"status.podIP": pod["status"].get("podIP", "")}[source["fieldPath"]]
             else:

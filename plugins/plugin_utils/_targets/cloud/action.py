@@ -5,6 +5,7 @@ It runs in Ansible's own process, where the inventory plugin has already importe
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -167,8 +168,7 @@ class CloudAction(Action):
 
     def _start(self, cluster: Cluster, options: Mapping[str, Any], check: bool) -> dict[str, Any]:
         try:
-            if not check and self.turn.take():
-                failed_start.cancel()
+            has_waited = not check and self.turn.take()
         except InputError:
             # Another run is starting the head, which this one must not stop again as it exits.
             failed_start.cancel()
@@ -177,7 +177,10 @@ class CloudAction(Action):
         if not check and dig(self.vars, "rayfleet_cloud", "vms", "head_state") == STOPPED:
             self._watch_start(cluster, ssh_login.state_dir(cluster, options["state_dir"]), options["take_over"])
         cloud = self.provider.connect(cluster)
-        _caller(cluster, options).require_own(cloud, cloud.members(HEAD))
+        heads = cloud.members(HEAD)
+        if has_waited and any(vm.state in (PENDING, RUNNING) for vm in heads):
+            failed_start.cancel()
+        _caller(cluster, options).require_own(cloud, heads)
         return {**stop_stages.start(cloud, check), "notices": []}
 
     def _watch_start(self, cluster: Cluster, state_dir: Path, take_over: object) -> None:
@@ -221,8 +224,11 @@ class CloudAction(Action):
             nonlocal deleted, notices
             if cloud.members(HEAD) or self.turn.is_anybodys():
                 return True
-            deleted, notices = cloud.destroy(check=True)
-            return bool(deleted)
+            # A real removal ends the bill before it reports such an error.
+            with contextlib.suppress(CloudError):
+                deleted, notices = cloud.destroy(check=True)
+                return bool(deleted)
+            return True
 
         if check or self._begin_removal(cloud, has_work):
             deleted, notices = cloud.destroy(check)

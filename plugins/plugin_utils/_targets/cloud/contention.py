@@ -59,9 +59,14 @@ class Contender:
     def await_free(self) -> None:
         """A holder that renews its turn and wants something else is refused. No two clocks need to agree."""
         began, last, since, is_said = time.monotonic(), None, 0.0, False
+        # For each turn, its texts so far and their renewals.
+        seen: dict[str, dict[str, int]] = {}
         while found := self._store.read():
             self.has_waited, now, other = True, time.monotonic(), Holder.parse(found.text)
-            is_renewed = bool(last and last.identity == found.identity and last.text != found.text)
+            # A read that lags may go back to an earlier renewal.
+            earlier = seen.setdefault(found.identity, {})
+            is_renewed = bool(earlier) and found.text not in earlier and other.renewals >= max(earlier.values())
+            earlier[found.text] = other.renewals
             if is_renewed and (other.goal not in (self._turn["goal"], UNDECIDED) or now - began > calls.PATIENCE):
                 raise self._refusal(other)
             if found != last:
@@ -93,6 +98,8 @@ class Contender:
         raise CloudError("Another run has the turn at this cluster, or has only just given it up.")
 
 
-def renewed(own: Stored) -> Stored:
+def renewed(own: Stored, wanted: Turn | None = None) -> Stored:
+    """A run that was undecided when it took the turn may know by now what is `wanted`."""
     holder = Holder.parse(own.text)
+    holder = holder._replace(goal=wanted["goal"]) if wanted and holder.goal == UNDECIDED else holder
     return own._replace(text=holder._replace(renewals=holder.renewals + 1).text)

@@ -14,12 +14,12 @@ import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from ansible import constants
 from ansible.utils.display import Display
 
-from ....module_utils._cloud import provider, turn_store
+from ....module_utils._cloud import calls, provider, turn_store
 from ....module_utils._cloud.model import CloudError
 from ....module_utils._cloud.provider import Provider
 from ....module_utils._cloud.spec import Cluster
@@ -31,6 +31,8 @@ from ..._progress import updates
 from .contention import Contender, renewed
 
 _RELEASE_SECONDS = 60
+# A forced run ends a bill, and waits no longer than this for its turn.
+_FORCED_SECONDS = 15
 
 
 def _folder() -> Path:
@@ -52,6 +54,14 @@ def _await_release(kept: Path) -> str:
     return ""
 
 
+def _soon(take: Callable[[], Stored | None]) -> Stored | None:
+    """A turn that arrives later is not renewed, and lapses."""
+    try:
+        return calls.start(take).result(_FORCED_SECONDS)
+    except TimeoutError:
+        raise CloudError(f"The cloud has not given the turn within {_FORCED_SECONDS} s.") from None
+
+
 class CloudTurn:
     """A play that has not said what it wants takes no turn."""
 
@@ -70,14 +80,19 @@ class CloudTurn:
 
     @property
     def wanted(self) -> Turn | None:
-        return json.loads(self._wanted.read_text("utf-8")) if self._wanted.exists() else None
+        with contextlib.suppress(FileNotFoundError):
+            return cast(Turn, json.loads(self._wanted.read_text("utf-8")))
+        return None
 
     @property
     def is_held(self) -> bool:
         return self._held.exists()
 
     def want(self, turn: Turn) -> None:
-        self._wanted.write_text(json.dumps(turn), "utf-8")
+        """The background process may read it at any moment."""
+        draft = self._wanted.with_suffix(".draft")
+        draft.write_text(json.dumps(turn), "utf-8")
+        draft.replace(self._wanted)
 
     def is_anybodys(self) -> bool:
         """False if the cloud will not say. The run's other calls then explain that better."""
@@ -99,7 +114,7 @@ class CloudTurn:
         _await_release(self._kept)
         contender = Contender(self._connect(), turn, _say)
         try:
-            own = contender.take(is_needed)
+            own = _soon(partial(contender.take, is_needed)) if turn["forced"] else contender.take(is_needed)
         except CloudError as error:
             if not turn["forced"] and error.status not in (400, 403, 404, 409, 412):
                 raise
@@ -119,7 +134,7 @@ class CloudTurn:
         while playbook_runs() and self.is_held:
             time.sleep(0.05)
             if time.monotonic() > due:
-                own, due = renewed(own), time.monotonic() + turn_store.RENEW_SECONDS
+                own, due = renewed(own, self.wanted), time.monotonic() + turn_store.RENEW_SECONDS
                 with contextlib.suppress(Exception):
                     if self._connect().renew(own):
                         os.utime(self._held)

@@ -9,7 +9,7 @@ from ....module_utils._kubernetes import additions, manifests, marks
 from ....module_utils._kubernetes.api import RAY_KINDS, ApiError, Forbidden, Object, title
 from ....module_utils._ray.guard import REMOVAL, Disruption
 from . import claim_reader, guard
-from .jobs_claim import JobsClaim
+from .jobs_claim import JobsClaim, is_needed_to_end
 from .operator import Operator
 from .owners import Caller
 from .polling import until
@@ -42,10 +42,34 @@ class Down:
         found = (self._api.get(kind, name, namespace) for kind in ("RayJob", "RayCluster"))
         return {each["metadata"]["uid"]: each for each in found if each}
 
+    def _await_end(self, claim: Object | None) -> None:
+        session = self._session
+        name, namespace = session.cluster.name, session.namespace
+
+        def left() -> list[Object]:
+            return [
+                item
+                for kind in ("RayJob", "RayCluster", "Pod")
+                for item in self._api.list(kind, namespace, f"{marks.CLUSTER}={name}", names_only=True)
+                if marks.is_terminating(item) or "ownerReferences" in item["metadata"]
+            ] + list(filter(None, [claim and self._api.get(claim["kind"], claim["metadata"]["name"], namespace)]))
+
+        if session.changes.check:
+            return
+        what = f"the pods of {name} to end, and for KubeRay's operator to let go of it"
+        limit, force = session.settings["join_timeout"], session.settings["force"]
+        try:
+            until(lambda: not left(), min(limit, _FORCED_SECONDS) if force else limit, what)
+        except InputError:
+            # A pod on a node that does not answer never ends, and must not keep the bill running.
+            if force:
+                session.nodes.destroy(self._api)
+            raise
+
     def _cluster(self) -> bool:
         """False if the name is somebody else's."""
         session = self._session
-        name, namespace, labels = session.cluster.name, session.namespace, f"{marks.CLUSTER}={session.cluster.name}"
+        name, namespace = session.cluster.name, session.namespace
         found = self._found()
         for item in found.values():
             if not marks.is_ours(item, name):
@@ -67,30 +91,15 @@ class Down:
             session.lines.append(
                 f"There was nothing of the cluster {name} to stop in {namespace} (context {self._api.context})."
             )
-        # Kubernetes keeps the claim until the head's pod has ended.
-        for item in filter(None, [*found.values(), claim]):
+        for item in found.values():
             self._delete(item)
+        if claim and is_needed_to_end(inner):
+            self._await_end(None)
         if claim:
+            # Kubernetes keeps the claim until the head's pod has ended.
+            self._delete(claim)
             claim_reader.remove_leftovers(session)
-
-        def left() -> list[Object]:
-            return [
-                item
-                for kind in ("RayJob", "RayCluster", "Pod")
-                for item in self._api.list(kind, namespace, labels, names_only=True)
-                if marks.is_terminating(item) or "ownerReferences" in item["metadata"]
-            ] + list(filter(None, [claim and self._api.get(claim["kind"], claim["metadata"]["name"], namespace)]))
-
-        if not session.changes.check:
-            what = f"the pods of {name} to end, and for KubeRay's operator to let go of it"
-            limit, force = session.settings["join_timeout"], session.settings["force"]
-            try:
-                until(lambda: not left(), min(limit, _FORCED_SECONDS) if force else limit, what)
-            except InputError:
-                # A pod on a node that does not answer never ends, and must not keep the bill running.
-                if force:
-                    session.nodes.destroy(self._api)
-                raise
+        self._await_end(claim)
         with contextlib.suppress(Forbidden):
             for secret in session.own_secrets():
                 self._delete(secret)

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from ....module_utils._core.values import InputError
 from ....module_utils._kubernetes import marks, objects, rules
-from ....module_utils._kubernetes.additions import JOBS_PATH, JOBS_VOLUME
+from ....module_utils._kubernetes.additions import JOBS_PATH, JOBS_VOLUME, use_claim
 from ....module_utils._kubernetes.api import Api, ApiError, Forbidden, Object, title
 from ....module_utils._kubernetes.kinds import amount
 from ....module_utils._kubernetes.summary import ENDS
@@ -53,6 +53,11 @@ def _opener(image: str) -> Object:
         "resources": {"requests": _SMALL, "limits": _SMALL},
         "volumeMounts": [{"name": JOBS_VOLUME, "mountPath": JOBS_PATH}],
     }
+
+
+def is_needed_to_end(cluster: Object | None) -> bool:
+    """KubeRay clears a cluster's Redis from a pod that has the head's volumes, and starts only after the head's end."""
+    return bool(cluster and cluster["spec"].get("gcsFaultToleranceOptions"))
 
 
 class JobsClaim:
@@ -168,10 +173,7 @@ class JobsClaim:
             self._session.lines += [line] * (line not in self._session.lines)
             return ray
         self._let_ray_write(pod)
-        pod["volumes"][pod["volumes"].index(volume)] = {
-            "name": JOBS_VOLUME,
-            "persistentVolumeClaim": {"claimName": self.name},
-        }
+        use_claim(pod, self.name)
         head["metadata"]["annotations"][marks.CLAIM] = self.name
         return ray
 

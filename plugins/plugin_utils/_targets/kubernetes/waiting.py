@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Callable
+from functools import partial
 
 from ....module_utils._cloud.spec import HEAD
 from ....module_utils._core.values import InputError
@@ -17,7 +18,7 @@ from ....module_utils._system.system import HostError
 from ..._progress import updates
 from . import claim_reader, guard, token_check
 from .head import PodHead, claim_of
-from .jobs_claim import JobsClaim
+from .jobs_claim import JobsClaim, is_needed_to_end
 from .operator import Operator
 from .polling import polls, until
 from .session import Session, has_token
@@ -211,6 +212,9 @@ class Wait:
             session.delete(cluster)
         if not (claim and session.changes.note(f"delete {title(claim)}")):
             return
+        if cluster and is_needed_to_end(cluster):
+            inner = partial(session.api.get, "RayCluster", cluster["metadata"]["name"], session.namespace)
+            until(lambda: not inner(), self._limit, f"the end of {title(cluster)}")
         # This run has the turn only now, and another may have started the job anew in the same claim.
         if (session.find()[0] or job)["metadata"]["uid"] == job["metadata"]["uid"]:
             session.api.delete(claim)

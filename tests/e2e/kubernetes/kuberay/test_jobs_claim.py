@@ -97,6 +97,18 @@ def test_results_outlive_a_suspended_head_and_down_deletes_them_only_once_fetche
     assert not cluster.get(CLAIMS, "ray-jobs") and not cluster.client.list("pods", cluster.namespace)
 
 
+def test_the_claim_stays_until_kuberay_has_cleared_the_clusters_redis(cluster, storage):
+    storage()
+    cluster.up(pools={}, spec={"gcsFaultToleranceOptions": {"redisAddress": "redis:6379"}})
+    cluster.patch({"metadata": {"finalizers": ["ray.io/gcs-ft-redis-cleanup-finalizer"]}})
+    with pytest.raises(InputError, match="to let go of it"):
+        cluster.down(vars={"ray_join_timeout": 2})
+    assert "deletionTimestamp" not in cluster.get(CLAIMS, "ray-jobs")["metadata"]
+    cluster.patch({"metadata": {"finalizers": None}})
+    cluster.down()
+    assert not cluster.get(CLAIMS, "ray-jobs")
+
+
 def test_down_keeps_a_claim_that_no_pod_can_read_unless_it_is_forced(cluster, storage):
     storage()
     with pytest.raises(InputError, match="not ready"):

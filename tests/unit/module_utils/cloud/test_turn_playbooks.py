@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from ansible_collections.rayfleet.cluster.plugins.module_utils._azure import arm
 from ansible_collections.rayfleet.cluster.plugins.module_utils._cloud import stop_stages, stops
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.cloud.contention import Holder
 from cloud_driver import PLACES, Ansible, impatient  # noqa: F401
@@ -205,3 +206,42 @@ def test_a_turn_is_renewed_while_its_playbook_runs_and_released_when_that_is_kil
         until(lambda: store.read() is None)
     finally:
         go.touch()
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("provider", ["azure"])
+def test_with_no_head_down_deletes_the_workers_although_the_roles_cannot_be_read(stand_in, fleet, machine):
+    pools = {"cpu": {"count": 1}}
+    fleet.up(pools=pools)
+    cloud = fleet.connect()
+    cloud.arm.delete(arm.VM, cloud.members("head")[0].name)
+    until(lambda: len(fleet.vms()) == 1)
+    stand_in.fail("GET", "roleAssignments", status=400, code="Trouble", times=None)
+    machine.play("down", pools=pools, ok=None, ray_force=True)
+    assert not fleet.vms()
+
+
+@pytest.mark.full
+@on_one_cloud
+def test_a_run_that_has_only_waited_for_a_dead_turn_stops_the_head_again(fleet, machine):
+    fleet.up(pools={})
+    stop_stages.stop(fleet.connect(), stops.Stop(1_800_000_000, stops.COMMAND), False)
+    fleet.connect().turn_store().create(Holder("stop", "a", "me@laptop").text)
+    assert "being stopped again" in machine.play("run", ray_entrypoint="true")
+    assert [vm.state for vm in fleet.vms()] == ["stopped"]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("provider", ["azure"])
+def test_a_conflict_of_two_writes_is_no_reason_to_go_on_without_the_turn(stand_in, machine):
+    stand_in.fail("PUT", "ray-turn", status=409, code="ConflictingConcurrentWriteNotAllowed")
+    said = machine.play("up")
+    assert "is not kept from" not in said and AT_THE_HEAD in said
+
+
+@pytest.mark.full
+@on_one_cloud
+def test_a_forced_down_ends_the_bill_while_the_cloud_withholds_the_turn(stand_in, fleet, machine):
+    fleet.up(pools={})
+    stand_in.throttle("POST", "resourcePolicies", times=10_000)
+    assert "has not given the turn" in machine.play("down", ok=True, ray_force=True) and not fleet.vms()

@@ -83,7 +83,7 @@ def test_start_parameters_reach_ray_as_they_were_typed():
 def test_ray_starts_after_the_setup_commands_unless_one_fails(tmp_path, command, output):
     head = {"container": {"terminationMessagePath": str(tmp_path / "message")}}
     [container] = pod_specs(ray(head=head, vars={"ray_setup_commands": [command]}))["head"]["containers"]
-    env = {each["name"]: each["value"].replace("$$", "$") for each in container["env"]}
+    env = {each["name"]: each.get("value", "0").replace("$$", "$") for each in container["env"]}
     env.update(PATH=os.defpath, TMPDIR=str(tmp_path))
     line = f"{' '.join(container['command'])} && true; echo started"
     done = subprocess.run(["bash", "-c", line], env=env, capture_output=True, text=True)

@@ -11,7 +11,8 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes import manifests, mirror, on_head
+from ansible_collections.rayfleet.cluster.plugins.module_utils._jobs import store
+from ansible_collections.rayfleet.cluster.plugins.module_utils._kubernetes import additions, manifests, mirror, on_head
 from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernetes import program
 from kube_driver import eventually, pod_specs, ray, wish
 
@@ -38,15 +39,17 @@ class Head:
     def _local(self, line):
         return line.replace(on_head.PROGRAM, str(self._program))
 
-    def start(self, image=(), working="home", mounts=(), **file):
+    def start(self, image=(), working="home", mounts=(), disk_bytes=2**30, has_claim=True, container=(), **file):
         """A new container, after the last one was killed."""
         self.kill()
         shutil.rmtree(self.layer, ignore_errors=True)
         put(self.layer, {f"{working}/.profile": "", "home/.profile": "", **dict(image)})
         mounts = [{"name": "rayfleet-jobs", "mountPath": str(self.root)}, *mounts]
-        self.manifest = ray(head={"container": {"volumeMounts": mounts}}, **file)
+        self.manifest = ray(head={"container": {"volumeMounts": mounts, **dict(container)}}, **file)
+        if has_claim:
+            additions.use_claim(pod_specs(self.manifest)["head"], "claim")
         self.container = pod_specs(self.manifest)["head"]["containers"][0]
-        env = {each["name"]: each["value"] for each in self.container["env"]}
+        env = {each["name"]: each.get("value", str(disk_bytes)) for each in self.container["env"]}
         env.update(HOME=str(self.home), PATH=f"{Path(sys.executable).parent}:{os.defpath}")
         self._options = {"cwd": self.layer / working, "env": env}
         line = self._local(" ".join(self.container["args"]))
@@ -142,10 +145,54 @@ def test_a_ray_job_is_saved_before_it_ends_and_the_next_attempt_starts_from_the_
     assert files(head.root / "earlier-home") == {"out/a": "a $b\n"}
 
 
+def test_a_job_of_submit_still_runs_after_a_ray_job_has_put_its_program_in_the_runners_place(head):
+    head.start(vars={"ray_entrypoint": "true"})
+    assert head.run_job() == 0 and (head.root / "job").is_dir()
+    del head._options["env"]["RAY_JOB_CONFIG_JSON_ENV_VAR"]
+    store.prepare(head.root, "save", True, "", "")
+    assert subprocess.call(["python", head.root / store.RUNNER, "save", "exit 3"], **head._options) == 3
+
+
+def test_files_that_may_have_got_the_head_evicted_are_not_all_put_back(head):
+    head.start(disk_bytes=100)
+    put(head.home, {"large": "x" * 101, "small": "1"})
+    head.save()
+    head.start(disk_bytes=100)
+    assert files(head.home) == {".profile": "", "small": "1"} and list(files(head.root / "earlier-home")) == ["large"]
+
+
+def test_a_copy_in_an_empty_dir_never_brings_the_pod_to_its_limit(head):
+    head.start(disk_bytes=100, has_claim=False)
+    put(head.home, {"small": "1"})
+    assert not head.save().unkept and files(head.root / KEPT) == {"small": "1"}
+    put(head.home, {"large": "x" * 60})
+    assert "ephemeral storage" in head.save().unkept[0] and not files(head.root / KEPT)
+
+
+def test_a_file_that_is_being_written_anew_keeps_its_earlier_copy(head):
+    head.start()
+    put(head.home, {"model": "the first"})
+    head.save()
+    with (head.home / "model").open("w") as file:
+        print("the", end="", file=file, flush=True)
+        assert "being written" in head.save().unkept[0] and files(head.root / KEPT) == {"model": "the first"}
+        file.write(" 2nd")
+    assert not head.save().unkept and files(head.root / KEPT) == {"model": "the 2nd"}
+
+
+def test_the_last_copy_is_made_before_the_users_own_hook(head):
+    head.start(container={"lifecycle": {"preStop": {"exec": {"command": ["cp", f"{head.root / KEPT}/a", "seen $a"]}}}})
+    put(head.home, {"a": "1"})
+    head.save()
+    assert (head.home / "seen $a").read_text() == "1"
+
+
 def test_neither_the_volume_nor_the_nodes_disk_is_filled(tmp_path, monkeypatch):
     def begun(source):
         (tmp_path / source).mkdir()
-        made = mirror.Mirror(tmp_path / "volume", tmp_path / source, tmp_path / "volume" / KEPT, "home", [])
+        made = mirror.Mirror(
+            tmp_path / "volume", tmp_path / source, tmp_path / "volume" / KEPT, "home", [], mirror.Allowance()
+        )
         made.begin(restores=True)
         return made
 

@@ -74,7 +74,7 @@ def test_odd_text_survives_the_expansion_of_variables_in_a_pod():
         assert "$" not in text.replace("$$", "")
         return text.replace("$$", "$")
 
-    env = {each["name"]: expanded(each["value"]) for each in pod_specs(cluster)["head"]["containers"][0]["env"]}
+    env = {each["name"]: expanded(each.get("value", "")) for each in pod_specs(cluster)["head"]["containers"][0]["env"]}
     assert env["RAYFLEET_STORAGE_PATH"] == f"/{LINE}"
     assert shlex.split(env["RAYFLEET_SETUP"]) == ["bash", "-ec", TEXT]
     assert shlex.split(expanded(cluster["spec"]["headGroupSpec"]["rayStartParams"]["node-name"])) == [TEXT]
