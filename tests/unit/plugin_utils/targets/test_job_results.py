@@ -11,7 +11,8 @@ from ansible_collections.rayfleet.cluster.plugins.plugin_utils._targets.kubernet
 
 def test_the_head_stays_for_a_file_that_cannot_be_read(monkeypatch, tmp_path):
     folder = SimpleNamespace(name="home", files=1, size=1, unreadable=["/home/ray/model"], _replace=lambda used: folder)
-    monkeypatch.setattr(guard, "EndingFolders", lambda *_: SimpleNamespace(measure=lambda home: [folder]))
+    folders = SimpleNamespace(measure=lambda home: [folder], save_home=guard.Saved, claim=None)
+    monkeypatch.setattr(guard, "EndingFolders", lambda *_: folders)
     for name in ("PodDashboard", "_home"):
         monkeypatch.setattr(guard, name, lambda *_: None)
     monkeypatch.setattr(OutputFetch, "fetch", lambda self, check: [])
