@@ -15,6 +15,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import NoReturn
 
 from . import collector
 from . import record as records
@@ -43,12 +44,12 @@ def _copy_code(source: Path, folder: Path) -> dict[str, list[int]]:
     return code
 
 
-def _enter(root: Path, name: str) -> Record:
+def _enter(root: Path, name: str, is_alone: bool) -> Record:
     source, folder = Path.cwd(), root / name
     records.tidy(root)
     # From here on, the next job's `tidy` sees that the folder is in use.
     os.chdir(folder)
-    owned = source.name.startswith(OWN_PACKAGE)
+    owned = is_alone or source.name.startswith(OWN_PACKAGE)
     record = records.load(root, name)._replace(source=str(source) if owned else "", code=_copy_code(source, folder))
     record.save(root)
     if owned:
@@ -83,15 +84,12 @@ def _mark_success(root: Path, record: Record) -> None:
         os.fsync(mark.fileno())
 
 
-def main() -> None:
-    program, name, *rest = sys.argv
-    if name == collector.FLAG and len(rest) > 1:
-        collector.main(*rest)
-        return
+def run(program: str, name: str, entrypoint: str, is_alone: bool = False) -> NoReturn:
+    """`program` is this one's path. A job that `is_alone` on its cluster shares no package with another."""
     root, source, collecting = Path(program).parent.parent, Path.cwd(), None
     record = records.load(root, name)
     try:
-        record = record if record.in_home else _enter(root, name)
+        record = record if record.in_home else _enter(root, name, is_alone)
     except OSError as error:
         sys.exit(f"The job's code cannot be copied to {root / name}: {error}")
     if (root / name).is_dir():
@@ -101,7 +99,7 @@ def main() -> None:
     signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda received, _: signals.append(received))
-    code = subprocess.call(rest[0], shell=True)
+    code = subprocess.call(entrypoint, shell=True)
     if collecting:
         report = collecting.finish()
         sys.stderr.writelines(f"rayfleet: {line}\n" for line in report.lines)
@@ -114,3 +112,11 @@ def main() -> None:
         with contextlib.suppress(OSError):
             _leave(root, record)
     sys.exit(code if code >= 0 else 128 - code)
+
+
+def main() -> None:
+    program, name, *rest = sys.argv
+    if name == collector.FLAG and len(rest) > 1:
+        collector.main(*rest)
+    else:
+        run(program, name, rest[0])

@@ -92,7 +92,7 @@ def in_folder(top: str) -> Files:
     return ((name, info) for name, info in found if records.may_be_result(Path(top, name), info))
 
 
-def _written_in(top: Path, root: Path, since: float | None, skip: Iterable[str]) -> Files:
+def written_in(top: Path, root: Path, since: float | None, skip: Iterable[str]) -> Files:
     """What was written since the first job started, in a folder that holds other files too."""
     starts = [start for start in (since, (root / _FIRST).exists() and (root / _FIRST).stat().st_mtime) if start]
     return home_files.written_since(top, min(starts), [root, *skip]) if starts else ()
@@ -104,11 +104,11 @@ def outside_jobs(root: Path, home: Mapping[str, Any]) -> dict[str, tuple[Path, F
     if shared := home["shared"]:
         found[SHARED] = Path(shared), in_folder(shared)
     if notebooks := home["notebooks"]:
-        written = _written_in(Path(notebooks), root, since, [*home["skip"], str(own)])
+        written = written_in(Path(notebooks), root, since, [*home["skip"], str(own)])
         # A folder such as / also holds what the system and Ray write.
         is_wide = Path(trees.real(root)).is_relative_to(os.path.realpath(notebooks))
         found[NOTEBOOKS] = Path(notebooks), (file for file in written if not is_wide or file[0].endswith(".ipynb"))
-    found[HOME] = Path.home(), _written_in(own, root, since, home["skip"])
+    found[HOME] = Path.home(), written_in(own, root, since, home["skip"])
     return found
 
 

@@ -97,7 +97,7 @@ class Mirror:
         self._copied: dict[str, list[int]] = {}
 
     def _written(self) -> Files:
-        found = store._written_in(self._source, self._root, self.since, self._skip) if self.is_needed else ()
+        found = store.written_in(self._source, self._root, self.since, self._skip) if self.is_needed else ()
         return {name: info for name, info in found if records.is_content(info)}
 
     def _prune(self, name: str) -> None:

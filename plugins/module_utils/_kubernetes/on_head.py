@@ -145,11 +145,8 @@ def job(config: Config, entrypoint: str) -> None:
         folder = store.prepare(Path(config.root), job_id, in_home, "", program, collects=True)
     except OSError as error:
         sys.exit(f"The job's folder cannot be made in {config.root}: {error}")
-    # A RayJob has its cluster to itself, so its driver and the head's tasks can share one folder.
-    runner.OWN_PACKAGE = Path.cwd().name
-    sys.argv = [f"{config.root}/{store.RUNNER}", folder["name"], entrypoint]
     try:
-        runner.main()
+        runner.run(f"{config.root}/{store.RUNNER}", folder["name"], entrypoint, is_alone=True)
     finally:
         # KubeRay may delete the pod as soon as the job has ended.
         sys.stderr.writelines(f"rayfleet: {line}\n" for line in save(config).unkept)
