@@ -7,11 +7,10 @@ import subprocess
 import time
 from pathlib import Path
 
-from lab import BRIDGE_ADDRESS, call, network
+from lab import BRIDGE_ADDRESS, LAPTOP_ADDRESS, call, network
 
 from . import BenchmarkError
 
-ADDRESS = "10.77.0.2"
 ENTER = ("nsenter", "--net=/run/netns/laptop")
 
 
@@ -37,6 +36,6 @@ def plug_in(round_trip_ms: int) -> None:
     _await_link("near")
     _await_link("far")
     outside = ["link set near master lab0 up", "netns add laptop", "link set far netns laptop"]
-    network.ip("\n".join([*outside, f"rule add from {ADDRESS} table {network.CLOUD_TABLE}"]))
-    inside = ["link set lo up", f"address add {ADDRESS}/16 dev far", "link set far up"]
+    network.ip("\n".join([*outside, f"rule add from {LAPTOP_ADDRESS} table {network.CLOUD_TABLE}"]))
+    inside = ["link set lo up", f"address add {LAPTOP_ADDRESS}/16 dev far", "link set far up"]
     network.ip("\n".join([*inside, f"route add default via {BRIDGE_ADDRESS}"]), "-netns", "laptop")

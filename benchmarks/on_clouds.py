@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from lab import LAPTOP_ADDRESS
 from lab.clouds import control
 
-from . import BenchmarkError, cloud_floor, contenders, laptop, poller, ray_commands, ray_up_clouds
+from . import BenchmarkError, cloud_floor, contenders, poller, ray_commands, ray_up_clouds
 from .cases import FLOOR, RAY_UP, Case
 from .trial import Trial
 
@@ -23,7 +24,7 @@ def cluster_file(trial: Trial, workers: int) -> Path:
     cluster = yaml.safe_load(Path(os.environ["LAB_INVENTORY"]).read_text())
     name, pool = next(iter(cluster["pools"].items()))
     cluster.update(name="ray", pools={name: {**pool, "count": workers}})
-    cluster["ssh"]["allowed_cidrs"].append(f"{laptop.ADDRESS}/32")
+    cluster["ssh"]["allowed_cidrs"].append(f"{LAPTOP_ADDRESS}/32")
     return trial.write("bench.rayfleet.yml", yaml.safe_dump(cluster))
 
 

@@ -11,6 +11,8 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 LAB_DIR = Path("/run/lab")
 CONTROL_SOCKET = LAB_DIR / "control.sock"
 BRIDGE_ADDRESS = "10.77.0.1"
+# A controller in a namespace of its own, which the benchmarks put behind a slow link.
+LAPTOP_ADDRESS = "10.77.0.2"
 METADATA_ADDRESS = "169.254.169.254"
 MIRROR_PORT = 8080
 MIRROR_URL = f"http://{BRIDGE_ADDRESS}:{MIRROR_PORT}"

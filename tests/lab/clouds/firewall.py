@@ -5,7 +5,7 @@ Every VM has a /32 address and the lab's namespace as its gateway, so all of its
 
 import ipaddress
 
-from .. import BRIDGE_ADDRESS
+from .. import BRIDGE_ADDRESS, LAPTOP_ADDRESS
 
 _TABLE = """\
 table ip cloud {{}}
@@ -13,6 +13,11 @@ delete table ip cloud
 table ip cloud {{
     chain translate {{
         type nat hook output priority -110
+        {translations}
+    }}
+    chain translate_for_laptop {{
+        type nat hook prerouting priority -110
+        ip saddr != {laptop} accept
         {translations}
     }}
     chain from_controller {{
@@ -24,6 +29,9 @@ table ip cloud {{
     chain between_vms {{
         type filter hook forward priority 0
         iifname != "cloud0" oifname != "cloud0" accept
+        ip saddr {laptop} ct state established,related accept
+        ip saddr {laptop} ct status dnat jump to_vm
+        ip daddr {laptop} ct direction reply accept
         {neighbours}
         drop
     }}
@@ -78,4 +86,4 @@ def ruleset(exposures, metadata_port):
             parts["chains"].append("\n".join([f"chain vm{number}_{layer} {{", *lines, "drop", "}"]))
             parts["inbound"].append(f"ip daddr {here} jump vm{number}_{layer}")
         parts["inbound"].append(f"ip daddr {here} accept")
-    return _TABLE.format(**{name: "\n".join(lines) for name, lines in parts.items()})
+    return _TABLE.format(laptop=LAPTOP_ADDRESS, **{name: "\n".join(lines) for name, lines in parts.items()})

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from lab import BRIDGE_ADDRESS, MIRROR_URL, api
+from benchmarks import laptop
+from lab import BRIDGE_ADDRESS, LAPTOP_ADDRESS, MIRROR_URL, api
 from lab.clouds.aws.catalog import UBUNTU
 from lab.clouds.control import connect
 
@@ -255,6 +256,20 @@ def test_a_peered_controller_reaches_private_addresses(site):
     cloud.configure(peered=True)
     assert answers(vm("worker")["address"])
     cloud.configure(peered=False)
+
+
+def test_a_laptop_behind_a_slow_link_gets_in_only_by_the_public_address_and_the_rules(site):
+    def lets_in(address):
+        scan = [*laptop.ENTER, "ssh-keyscan", "-T", "2", "-t", "ed25519", address]
+        return "ssh-ed25519" in subprocess.run(scan, capture_output=True, text=True).stdout
+
+    head = vm("head")
+    until(lambda: host_key("head"))
+    laptop.plug_in(round_trip_ms=50)
+    assert not lets_in(head["public_address"])
+    site.allow_ssh(f"{LAPTOP_ADDRESS}/32")
+    assert until(lambda: lets_in(head["public_address"]))
+    assert not lets_in(head["address"])
 
 
 def test_a_private_vm_needs_nat_to_reach_the_mirrors(site):
